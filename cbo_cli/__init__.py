@@ -1,0 +1,1 @@
+"""Commands, file formats and the public Python API."""

@@ -1,0 +1,43 @@
+"""Lets one formula run on NumPy (real campaigns, float64) and under `jax.jit` (training, float32)."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+# A NumPy or a JAX array. The two share no static type, so shapes are given in docstrings.
+Array = Any
+Carry = TypeVar("Carry")
+
+# The log of an impossible event. It is finite so that sums and differences of such logs are never NaN.
+IMPOSSIBLE = -1e9
+
+
+def namespace(array: Array) -> ModuleType:
+    """`numpy` or `jax.numpy`, whichever the array belongs to."""
+    return array.__array_namespace__()
+
+
+def repeat(xp: ModuleType, count: int, body: Callable[[Any, Carry], Carry], carry: Carry) -> Carry:
+    """Apply `body(index, carry)` `count` times, as one compiled loop under JAX."""
+    if xp is np:
+        for index in range(count):
+            carry = body(index, carry)
+        return carry
+    from jax import lax  # Here, so that NumPy callers do not wait for JAX to load.
+
+    return lax.fori_loop(0, count, body, carry)
+
+
+def softmax(logits: Array) -> Array:
+    """Probabilities along the last axis."""
+    weights = namespace(logits).exp(logits - logits.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def pick(logits: Array, uniforms: Array) -> Array:
+    """Draw an index along the last axis by inverting the distribution function at `uniforms`."""
+    xp = namespace(logits)
+    totals = xp.cumsum(xp.exp(logits - logits.max(-1, keepdims=True)), -1)
+    return (totals < (1 - uniforms[..., None]) * totals[..., -1:]).sum(-1)

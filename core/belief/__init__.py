@@ -1,0 +1,1 @@
+"""The posterior over graphs and mechanisms, and prediction under an intervention."""

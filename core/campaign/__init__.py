@@ -1,0 +1,1 @@
+"""A real campaign: believe a history, ask for experiments, recommend a setting."""

@@ -1,0 +1,39 @@
+"""What a campaign answers with. All numbers are in the user's units and sign; intervals are 90%."""
+
+from dataclasses import dataclass
+
+from pyrsistent import PMap, PVector
+
+from core.problem import Value
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An expected value and its interval."""
+
+    mean: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Option:
+    """A setting and what it is expected to give.
+
+    `gain` is the improvement over doing nothing (over the average row, in a designed campaign), positive
+    when better. `outcomes` holds the variables that have limits. `reason` is a sentence for a person.
+    """
+
+    setting: PMap[str, Value]
+    target: Estimate
+    gain: Estimate
+    outcomes: PMap[str, Estimate]
+    cost: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Options, with the cautions that a person should read before acting on them."""
+
+    options: PVector[Option]
+    warnings: PVector[str]

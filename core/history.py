@@ -1,0 +1,71 @@
+"""Everything that a campaign has measured, is waiting for, or failed to measure."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, PVector, pmap, pvector
+
+from core.errors import InputError
+from core.problem import Problem, Setting, Value
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Rows of measurements, in the user's units.
+
+    `values[row, column]` is NaN where nothing was measured. For a column in `levels` it is the index of
+    the label. `was_set` marks the cells that an experimenter fixed, which are never NaN.
+    """
+
+    names: tuple[str, ...]
+    values: NDArray[np.float64]
+    was_set: NDArray[np.bool_]
+    levels: PMap[str, tuple[str, ...]] = field(default_factory=pmap)
+    pending: PVector[Setting] = field(default_factory=pvector)
+    failed: PVector[Setting] = field(default_factory=pvector)
+
+    def __post_init__(self) -> None:
+        if self.values.shape != self.was_set.shape or self.values.shape[1:] != (len(self.names),):
+            raise InputError("A history needs one column of values and of set-marks for each name.")
+        if np.isinf(self.values).any() or np.isnan(self.values[self.was_set]).any():
+            raise InputError("A history cannot hold an infinite value, or a set variable without a value.")
+        for name in ("values", "was_set"):
+            frozen = getattr(self, name).view()
+            frozen.flags.writeable = False
+            object.__setattr__(self, name, frozen)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def encode(self, name: str, value: Value) -> float:
+        """The number that stands for `value` in column `name`."""
+        labels = self.levels.get(name)
+        if labels is None and not isinstance(value, str):
+            return float(value)
+        if labels is None or value not in labels:
+            expected = "a number" if labels is None else f"one of {', '.join(labels)}"
+            raise InputError(f"{name!r} must be {expected}, not {value!r}.")
+        return float(labels.index(str(value)))
+
+
+def empty_history(problem: Problem, names: Iterable[str]) -> History:
+    """A history of the variables `names` with no rows yet."""
+    columns = tuple(names)
+    levels = {knob.name: tuple(map(str, knob.choices)) for knob in problem.knobs if knob.categorical}
+    return History(columns, np.empty((0, len(columns))), np.empty((0, len(columns)), bool), pmap(levels))
+
+
+def tell(history: History, setting: Setting, outcome: Mapping[str, Value]) -> History:
+    """The history with one more row. Variables absent from both mappings count as not measured."""
+    cells = {**outcome, **setting}
+    if unknown := sorted(set(cells) - set(history.names)):
+        raise InputError(f"Unknown variable {unknown[0]!r}; the variables are {', '.join(history.names)}.")
+    row = [history.encode(name, cells[name]) if name in cells else math.nan for name in history.names]
+    return replace(
+        history,
+        values=np.vstack([history.values, row]),
+        was_set=np.vstack([history.was_set, [name in setting for name in history.names]]),
+    )

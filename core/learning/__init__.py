@@ -1,0 +1,1 @@
+"""Simulated campaigns, losses and the algorithms that train a policy on them."""

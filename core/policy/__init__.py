@@ -1,0 +1,1 @@
+"""Features of candidate interventions, and the networks and rules that score them."""

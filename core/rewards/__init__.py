@@ -1,0 +1,1 @@
+"""The reward components, their common scale and their weights."""

@@ -1,0 +1,1 @@
+"""Structural causal models: equation systems, random families and the curriculum."""

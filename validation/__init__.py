@@ -1,0 +1,1 @@
+"""Statistics, gates and benchmarks. Verdicts come back as data."""
