@@ -1,0 +1,195 @@
+"""What every command prints: tables or one JSON document on stdout, warnings and progress on stderr."""
+
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Annotated, Any, TextIO
+
+import typer
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of tables.")]
+Seed = Annotated[
+    int, typer.Option("--seed", min=0, max=2**31 - 1, help="The same seed gives the same result.")
+]
+
+# Off a terminal nothing should wrap, so that a script can find a whole name or number on one line.
+_UNLIMITED_WIDTH = 100_000
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass
+class _Session:
+    stdout: TextIO
+    warnings: list[str] = field(default_factory=list)
+    answered: bool = False
+
+
+_SESSION: ContextVar[_Session] = ContextVar("session")
+
+
+@contextmanager
+def session(as_json: bool) -> Iterator[None]:
+    """The span of one command. With `as_json`, stray prints go to stderr and stdout keeps the document."""
+    token = _SESSION.set(_Session(sys.stdout))
+    try:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            yield
+    finally:
+        _SESSION.reset(token)
+
+
+def emit(as_json: bool, document: Mapping[str, Any], *views: RenderableType) -> None:
+    """Print a command's result: `document` and the warnings so far as JSON, or else `views`."""
+    current = _SESSION.get()
+    current.answered = True
+    if as_json:
+        text = json.dumps(plain_data({**document, "warnings": current.warnings}), indent=2, allow_nan=False)
+        _Console(current.stdout).out(text)
+    elif views:
+        spaced = [part for view in views for part in ("", _text(view) if isinstance(view, str) else view)]
+        _Console(current.stdout).print(Group(*spaced[1:]))
+
+
+def warn(*messages: str) -> None:
+    """Print each new warning on stderr now, and list it in the JSON document later."""
+    seen = _SESSION.get().warnings
+    for message in messages:
+        if message not in seen:
+            seen.append(message)
+            _say("Warning: ", "yellow", message)
+
+
+def note(message: str) -> None:
+    """Say on stderr how the work is going. Anything that a script should see belongs in `warn`."""
+    _say("", "", message)
+
+
+def fail(as_json: bool, message: str) -> None:
+    """Report the error that ends a command, also as its JSON document if it has printed none."""
+    _say("Error: ", "bold red", message)
+    if as_json and not _SESSION.get().answered:
+        emit(True, {"error": message})
+
+
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
+    """A titled table. Floats go through `number`; text is never markup (pass a `Text` for colour)."""
+    grid = Table(*(Column(_text(header), overflow="fold") for header in headers), box=box.ROUNDED)
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    return Group(_text(title, "bold"), grid)
+
+
+def number(value: float, digits: int = 4) -> str:
+    """`value` to `digits` significant digits, keeping all the whole digits of an everyday number."""
+    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
+
+
+def interval(bounds: Sequence[float], digits: int = 4) -> str:
+    """An interval as `[low, high]`."""
+    return f"[{number(bounds[0], digits)}, {number(bounds[1], digits)}]"
+
+
+@contextmanager
+def progress(description: str, total: int, completed: int = 0) -> Iterator[Callable[..., None]]:
+    """A bar with the time left, on stderr. Yields `advance(steps=1, status="")`.
+
+    Off a terminal it prints a plain line at each tenth of the work, which suits a job's log file.
+    """
+    from rich import progress as bars
+
+    console = _Console(sys.stderr)
+    remaining = bars.TimeRemainingColumn()
+    bar = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        remaining,
+        bars.TextColumn("left  {task.fields[status]}", markup=False),
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        speed_estimate_period=600,
+    )
+    bar.add_task(_text(description).plain, total=total, completed=completed, status="")
+    task = bar.tasks[0]
+
+    def advance(steps: int = 1, status: str = "") -> None:
+        tenth = 10 * task.completed // max(total, 1)
+        bar.update(task.id, advance=steps, status=_text(status).plain)
+        if not console.is_terminal and 10 * task.completed // max(total, 1) > tenth:
+            left = "" if task.finished or task.time_remaining is None else f", {remaining.render(task)} left"
+            note(f"{description}: {task.completed:.0f}/{total}{left}  {status}".rstrip())
+
+    if console.is_terminal:
+        with bar:
+            yield advance
+    else:
+        yield advance
+
+
+def plain_data(value: Any) -> Any:
+    """`value` in JSON's own types. NaN and infinity, which strict JSON lacks, become null."""
+    if hasattr(value, "dtype"):
+        return plain_data(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if is_dataclass(value):
+        return {item.name: plain_data(getattr(value, item.name)) for item in fields(value)}
+    if hasattr(value, "_asdict"):
+        return plain_data(value._asdict())
+    if isinstance(value, Mapping):
+        return {key: plain_data(item) for key, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [plain_data(item) for item in value]
+    return value
+
+
+class _Console(Console):
+    def __init__(self, stream: TextIO) -> None:
+        terminal = stream.isatty()
+        super().__init__(
+            file=stream,
+            force_terminal=terminal,
+            width=None if terminal else _UNLIMITED_WIDTH,
+            markup=False,
+            emoji=False,
+            highlight=False,
+        )
+
+    def on_broken_pipe(self) -> None:
+        """A reader that leaves, as `head` does, changes neither the work nor the exit code."""
+        self.quiet = True
+        sink = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(sink, self.file.fileno())
+        os.close(sink)
+
+
+def _text(content: str, style: str = "") -> Text:
+    """Text shown as it is; control characters are spelled out so that they cannot drive the terminal."""
+    return Text(_CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], content), style)
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, Text):
+        return value
+    return _text(number(value) if isinstance(value, float) else str(value))
+
+
+def _say(label: str, style: str, message: str) -> None:
+    console = _Console(sys.stderr)
+    if console.is_terminal:
+        console.file.write("\r\x1b[2K")  # Take over the line of a progress bar, which redraws below.
+    console.print(Text.assemble((label, style), _text(message)), soft_wrap=True)
