@@ -1,0 +1,1 @@
+"""The files that cbo reads and writes, apart from logs."""

@@ -1,0 +1,60 @@
+"""Reading TOML, and checking its tables with messages that name the key."""
+
+import difflib
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from cbo_cli.files import read_bytes
+from cbo_cli.formats.encodings import detect_encoding
+from core.errors import InputError
+
+MAX_BYTES = 2**20
+
+
+def read_toml(path: Path | str) -> dict[str, Any]:
+    """The content of a TOML file in any encoding that editors save."""
+    data = read_bytes(Path(path), MAX_BYTES)
+    text = detect_encoding(data, str(path)).decode(data)
+    try:
+        return parse_toml(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except ValueError as error:
+        raise InputError(
+            f"Not valid TOML: {error}. Put text, and names that hold spaces or signs, in straight quotes."
+        ) from error
+    except RecursionError as error:
+        raise InputError("The lists or tables nest too deeply. Flatten them.") from error
+
+
+def check_keys(table: Mapping[str, Any], known: Collection[str], where: str) -> None:
+    """Refuse the first key of `table` that is not `known`. `where` reads like "in [graph]"."""
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key.casefold(), known, n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(known)}."
+            raise InputError(f"Unknown key {key!r} {where}. {remedy}")
+
+
+def expect(value: Any, kinds: tuple[type, ...], where: str, wanted: str) -> Any:
+    """`value`, if its type is one of `kinds`. Unlike with `isinstance`, true is not a number."""
+    if value is None:
+        raise InputError(f"{where} is missing; it must be {wanted}.")
+    if type(value) is int and abs(value) >= 2**63:
+        raise InputError(f"{where} is too large for a whole number; write it like 1e20.")
+    if type(value) not in kinds:
+        raise InputError(f"{where} must be {wanted}, not {_shown(value)}.")
+    return value
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a table"
+    return repr(value) if isinstance(value, str) else str(value).lower()
