@@ -1,0 +1,28 @@
+"""What a checking command found, as data."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Check:
+    """One claim and its evidence. `interval` is None where the evidence cannot give one."""
+
+    name: str
+    passed: bool
+    estimate: float
+    interval: tuple[float, float] | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """The checks that were made. `unjudged` says which could not be, and why; none of those has passed."""
+
+    checks: tuple[Check, ...]
+    warnings: tuple[str, ...] = ()
+    unjudged: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        """Whether every check that was made passed."""
+        return all(check.passed for check in self.checks)
