@@ -16,6 +16,7 @@ from core.errors import InputError, RunError
 # Command name -> "module:function" in cbo_cli.commands. Those modules import their heavy libraries
 # inside the function, so that `cbo --help` stays quick.
 COMMANDS = {
+    "init": "init:init",
     "doctor": "doctor:doctor",
 }
 BENCHMARKS: dict[str, str] = {}

@@ -1,0 +1,56 @@
+"""`cbo init`: draft a problem file from a log."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbo_cli import output
+from cbo_cli.files import exclusive, write_atomically
+from core.errors import InputError
+from core.problem import Goal
+
+
+def init(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV or xlsx table of measurements.")],
+    out: Annotated[Path, typer.Option(help="Where to write the draft. It must not exist.")] = Path(
+        "problem.toml"
+    ),
+    target: Annotated[str | None, typer.Option(help="The column to optimise. Default: a guess.")] = None,
+    maximize: Annotated[bool, typer.Option("--maximize", help="Seek a high target.")] = False,
+    minimize: Annotated[bool, typer.Option("--minimize", help="Seek a low target.")] = False,
+    knob: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=LOW:HIGH]", help="A column that can be set. Repeatable."),
+    ] = None,
+    designed: Annotated[
+        bool | None, typer.Option(help="Whether every row sets every knob. Default: a guess.")
+    ] = None,
+    as_json: output.AsJson = False,
+    seed: output.Seed = 0,
+) -> None:
+    """Draft a commented problem file from a log.
+
+    It guesses what you leave out, and says what it guessed. Nothing in it is random.
+
+    Example:
+        cbo init log.csv --target yield --maximize
+    """
+    from cbo_cli.logs.draft import draft_text
+    from cbo_cli.logs.guesses import guess_problem
+
+    if maximize and minimize:
+        raise InputError("Give only one of --maximize and --minimize.")
+    goal: Goal | None = "maximize" if maximize else "minimize" if minimize else None
+    drafted = guess_problem(log, target, goal, tuple(knob or ()), designed)
+    text = draft_text(drafted)
+    with exclusive(out):
+        if os.path.lexists(out):
+            raise InputError(f"{out} exists already. Choose another file with --out, or remove it.")
+        write_atomically(out, text.encode())
+    output.warn(*drafted.notices)
+    command = shlex.join(["cbo", "suggest", str(log), "--problem", str(out)])
+    document = {"path": out, "text": text, "rows": drafted.rows}
+    output.emit(as_json, document, text.rstrip(), f"Wrote {out}. Check it, then run:\n    {command}")

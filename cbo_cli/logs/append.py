@@ -1,0 +1,147 @@
+"""Adding rows to a log, in the file's own form and without touching what is there."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+
+from cbo_cli.files import check_writable, exclusive, read_bytes, write_atomically
+from cbo_cli.logs import delimited
+from cbo_cli.logs.flags import Flags
+from cbo_cli.logs.names import INTERVENTION, adopt_names, names_used
+from cbo_cli.logs.sources import delimited_table, is_workbook
+from cbo_cli.logs.spelling import FAILED, PENDING, Style, column_style
+from cbo_cli.logs.table import MAX_BYTES, Table, check_size
+from cbo_cli.logs.text import counted, guard, listed
+from core.problem import Problem, Setting, Value
+
+Row = Mapping[str, Value]
+
+
+@contextmanager
+def appending(path: Path | str, spec: Problem | Flags) -> Iterator["LogWriter"]:
+    """Hold the log against other commands. Read it inside the block, so that no row is missed."""
+    check_writable(Path(path))
+    with exclusive(Path(path)):
+        yield LogWriter(Path(path), spec)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A delimited file's table, and how it writes its cells."""
+
+    table: Table
+    dialect: delimited.Dialect
+    styles: tuple[Style, ...]
+
+
+class LogWriter:
+    """Each method puts its rows on disk, all or none, and returns notices of any columns that it added."""
+
+    def __init__(self, path: Path, spec: Problem | Flags) -> None:
+        self._path = path
+        self._spec = spec
+        self._last: tuple[bytes, _Layout] | None = None
+
+    def add_pending(self, settings: Sequence[Setting]) -> tuple[str, ...]:
+        return self._add([(setting, {self._spec.target: PENDING}) for setting in settings])
+
+    def add_measurement(self, setting: Setting, outcome: Row) -> tuple[str, ...]:
+        """An empty setting is an observation."""
+        return self._add([(setting, outcome)])
+
+    def add_failure(self, setting: Setting, outcome: Row | None = None) -> tuple[str, ...]:
+        """`outcome` is whatever else was measured."""
+        return self._add([(setting, {**(outcome or {}), self._spec.target: FAILED})])
+
+    def _add(self, entries: Sequence[tuple[Setting, Row]]) -> tuple[str, ...]:
+        if not entries:
+            return ()
+        rows = [
+            {name: _plain(value) for name, value in {**setting, **outcome, **setting}.items()}
+            | {INTERVENTION: "|".join(setting)}
+            for setting, outcome in entries
+        ]
+        data = read_bytes(self._path, MAX_BYTES) if self._path.exists() else b""
+        workbook = is_workbook(data, str(self._path)) if data else self._path.suffix.lower() == ".xlsx"
+        data, table, added = (self._to_workbook if workbook else self._to_delimited)(data, rows)
+        write_atomically(self._path, data)
+        if not (added and table.names):
+            return ()
+        meaning = " Earlier rows are empty there, so they stay observations." * (INTERVENTION in added)
+        return (f"Added {counted(len(added), 'column')} to {self._path}: {listed(added)}.{meaning}",)
+
+    def _to_workbook(self, data: bytes, rows: list[dict[str, Value]]) -> tuple[bytes, Table, list[str]]:
+        # Here, so that a CSV file does not wait for openpyxl.
+        from cbo_cli.logs.workbook import read_sheet
+        from cbo_cli.logs.workbook_edit import blank_workbook, extend_sheet
+
+        data = data or blank_workbook()
+        sheet = read_sheet(data, str(self._path), self._wanted(rows), [])
+        added, cells = self._arranged(sheet.table, rows)
+        styles = _styles(sheet.table) + (Style(),) * len(added)
+        cells = [
+            [_text(value, style) if style.unit else value for value, style in zip(row, styles, strict=True)]
+            for row in cells
+        ]
+        return extend_sheet(data, sheet, added if sheet.table.names else (), cells), sheet.table, added
+
+    def _to_delimited(self, data: bytes, rows: list[dict[str, Value]]) -> tuple[bytes, Table, list[str]]:
+        layout = self._last[1] if self._last and self._last[0] == data else self._layout(data, rows)
+        table = layout.table
+        added, cells = self._arranged(table, rows)
+        styles = layout.styles + (Style(mark=max(table.marks, default=".")),) * len(added)
+        lines = [[_text(value, style) for value, style in zip(row, styles, strict=True)] for row in cells]
+        data = delimited.extend(
+            data, layout.dialect, table, list(map(guard, added if table.names else ())), lines
+        )
+        # Parsing a long log again for each measurement would take time that grows with the rows squared.
+        self._last = None if added else (data, layout)
+        return data, table, added
+
+    def _layout(self, data: bytes, rows: Sequence[Row]) -> _Layout:
+        label, wanted = str(self._path), self._wanted(rows)
+        dialect = delimited.sniff(data, label, wanted)
+        if not data:
+            dialect = replace(dialect, delimiter="\t" if self._path.suffix.lower() == ".tsv" else ",")
+        table = delimited_table(label, delimited.read_records(data, dialect, label), dialect, wanted, [])
+        return _Layout(table, dialect, _styles(table))
+
+    def _wanted(self, rows: Sequence[Row]) -> list[str]:
+        """The columns that the log must have, in the order for a new one."""
+        known = names_used(self._spec) if isinstance(self._spec, Problem) else ()
+        given = (name for row in rows for name in row)
+        names = dict.fromkeys((*known, *given))
+        return [*(name for name in names if name not in (self._spec.target, INTERVENTION)), self._spec.target]
+
+    def _arranged(self, table: Table, rows: Sequence[Row]) -> tuple[list[str], list[list[Value]]]:
+        """The columns to add, and the rows' cells in the file's order, under a header if it has none."""
+        wanted = self._wanted(rows)
+        ignored = self._spec.ignore if isinstance(self._spec, Problem) else ()
+        present = adopt_names(table, wanted, ignored, []).names
+        if not self._spec.designed and (not present or any(row[INTERVENTION] for row in rows)):
+            wanted.append(INTERVENTION)
+        added = [name for name in wanted if name not in present]
+        names: list[Value] = [*present, *added]
+        check_size(f"{table.label} with the new rows", len(table) + len(rows), len(names))
+        cells = [[row.get(str(name), "") for name in names] for row in rows]
+        return added, cells if present else [names, *cells]
+
+
+def _styles(table: Table) -> tuple[Style, ...]:
+    return tuple(column_style(table.sample(index), table.marks) for index in range(len(table.names)))
+
+
+def _plain(value: Value) -> Value:
+    """Python's own types, whose `repr` is exact. Anything not finite is stored as NaN, which reads back."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    return float(value) if math.isfinite(value) else "NaN"
+
+
+def _text(value: Value, style: Style) -> str:
+    return guard(value) if isinstance(value, str) else style.write(value)

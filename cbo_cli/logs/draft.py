@@ -1,0 +1,81 @@
+"""Drafting a commented problem file from a log."""
+
+from collections.abc import Iterable, Iterator
+
+import tomli_w
+
+from cbo_cli.formats.problem_file import VERSION
+from cbo_cli.logs.columns import Column
+from cbo_cli.logs.load import Log
+from core.problem import Knob, Problem, Value
+
+
+def draft_text(log: Log) -> str:
+    """A problem file that holds `log.problem`, and shows in comments what else it could say."""
+    problem = log.problem
+    sections = (_settings(log), _knobs(log), _mixtures(problem), _options(log))
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def _settings(log: Log) -> Iterator[str]:
+    problem = log.problem
+    yield "# A draft by `cbo init`. Check each line, then: cbo suggest LOG --problem THIS_FILE"
+    yield f"version = {VERSION}"
+    yield f"target = {_toml(problem.target)}"
+    yield f'goal = "{problem.goal}"  # "minimize" or "maximize"'
+    yield f"designed = {str(problem.designed).lower()}  # true: each row and suggestion sets every knob"
+    if not problem.designed:
+        yield "# max_set_size = 2  # the most knobs to set in one experiment"
+    if problem.ignore:
+        yield "\nignore = [  # columns that are not variables"
+        yield from (f"    {_toml(name)},  # {log.left_out[name]}" for name in problem.ignore)
+        yield "]"
+
+
+def _knobs(log: Log) -> Iterator[str]:
+    yield "[knobs]"
+    yield "# What can be set. Delete the line of anything that is only measured."
+    yield "# Other forms: { range = [1, 4], integer = true, cost = 2 } and { choices = [...] }"
+    for knob in log.problem.knobs:
+        whole = Column(log.history.values[:, log.history.names.index(knob.name)]).whole
+        yield f"{_key(knob.name)} = {_knob(knob, whole)}"
+
+
+def _knob(knob: Knob, whole: bool) -> str:
+    ends = _array(int(end) if end.is_integer() and abs(end) < 1e15 else end for end in (knob.low, knob.high))
+    if knob.categorical and len(_array(knob.choices)) > 80:
+        return "{ choices = [\n" + "".join(f"    {_toml(choice)},\n" for choice in knob.choices) + "] }"
+    if knob.choices:
+        hint = "" if knob.categorical else f"  # or {ends}, to try values between these"
+        return f"{{ choices = {_array(knob.choices)} }}{hint}"
+    return ends + ("  # all whole numbers so far: is it an integer?" if whole else "")
+
+
+def _mixtures(problem: Problem) -> Iterator[str]:
+    for mixture in problem.mixtures:
+        yield "[[mixtures]]  # these sum to the total throughout the log"
+        yield f"knobs = {_array(mixture.knobs)}"
+        yield f"total = {_toml(mixture.total)}"
+
+
+def _options(log: Log) -> Iterator[str]:
+    problem, history = log.problem, log.history
+    taken = (problem.target, *problem.knob_names, *history.levels)
+    measured = next((name for name in history.names if name not in taken), "purity")
+    yield "# [limits]  # measured variables whose expected value must stay in range"
+    yield f"# {_key(measured)} = {{ min = 90 }}\n"
+    yield "# [graph]  # what you know, cause first"
+    yield f"# required = [{_array((problem.knob_names[0], problem.target))}]"
+    yield f"# forbidden = [{_array((problem.target, problem.knob_names[0]))}]"
+
+
+def _toml(value: Value) -> str:
+    return tomli_w.dumps({"key": value}).removeprefix("key = ").rstrip("\n")
+
+
+def _key(name: str) -> str:
+    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
+
+
+def _array(values: Iterable[Value]) -> str:
+    return f"[{', '.join(map(_toml, values))}]"

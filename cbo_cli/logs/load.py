@@ -1,0 +1,108 @@
+"""From a log and a description of the problem to what the optimiser needs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+
+from cbo_cli.logs.columns import Column
+from cbo_cli.logs.flags import Flags
+from cbo_cli.logs.knobs import complete_problem, parse_knobs
+from cbo_cli.logs.mixtures import find_mixtures
+from cbo_cli.logs.names import INTERVENTION, adopt_names, names_used
+from cbo_cli.logs.rows import RowCounts, build_history, gap_words, notice_blanks, read_interventions
+from cbo_cli.logs.sources import Source, read_table
+from cbo_cli.logs.table import Table
+from cbo_cli.logs.text import listed, nearest, quoted
+from cbo_cli.logs.variables import Needs, read_variables
+from core.errors import InputError
+from core.history import History
+from core.problem import Problem
+
+
+@dataclass(frozen=True)
+class Log:
+    """`left_out` maps each column that was found not to be a variable, or is ignored, to the reason."""
+
+    problem: Problem
+    history: History
+    rows: RowCounts
+    notices: tuple[str, ...]
+    left_out: Mapping[str, str]
+
+
+def load_log(source: Source, spec: Problem | Flags, variables: Iterable[str] = ()) -> Log:
+    """Read a path, a DataFrame or dicts. The `variables` are kept even if absent, empty or constant."""
+    notices: list[str] = []
+    extra = tuple(variables)
+    table = read_table(source, (*_needs(spec).kept, *extra), notices)
+    if not table.names and isinstance(source, str | PathLike) and not extra:
+        raise InputError(f"{table.label} is empty. A log needs at least a row of column names.")
+    return interpret(table, spec, extra, notices)
+
+
+def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], notices: list[str]) -> Log:
+    """The log in a table that has been read already, with `notices` from reading it."""
+    needs = _needs(spec)
+    table = adopt_names(table, (*needs.kept, *variables), needs.ignored, notices)
+    _check_columns(table, needs, variables, notices)
+    marks = read_interventions(table)
+    also = [name for name in (*variables, *marks) if name not in (*needs.ignored, INTERVENTION)]
+    needs = replace(needs, kept=tuple(dict.fromkeys((*needs.kept, *also))))
+    columns, reasons = read_variables(table, needs, notices)
+    if isinstance(spec, Flags):
+        problem = complete_problem(spec, columns, _outcomes(table, spec, columns, notices), notices)
+    else:
+        problem = spec
+        _notice_mixtures(problem, columns, notices)
+    if len(table) and INTERVENTION not in table.names and not problem.designed:
+        notices.append(
+            f"There is no `{INTERVENTION}` column, so every row counts as an observation. If the knobs were "
+            "set in every row, use --designed, or `designed = true` in the problem file."
+        )
+    history, counts = build_history(table, problem, columns, marks, notices)
+    notice_blanks(history, notices)
+    left_out = reasons | dict.fromkeys(needs.ignored, "ignored")
+    return Log(problem, history, counts, tuple(dict.fromkeys(notices)), left_out)
+
+
+def _needs(spec: Problem | Flags) -> Needs:
+    if isinstance(spec, Flags):
+        knobs = parse_knobs(spec)
+        numeric = {spec.target, *(name for name, knob in knobs.items() if knob)}
+        return Needs(spec.target, (spec.target, *knobs), numeric, {}, knobs_named=bool(knobs))
+    choices = {knob.name: tuple(map(str, knob.choices)) for knob in spec.knobs if knob.categorical}
+    numeric = {spec.target, *spec.knob_names, *(limit.name for limit in spec.limits)} - choices.keys()
+    return Needs(spec.target, names_used(spec), numeric, choices, spec.ignore)
+
+
+def _check_columns(table: Table, needs: Needs, optional: tuple[str, ...], notices: list[str]) -> None:
+    for name in needs.kept:
+        if name == INTERVENTION or not name.strip():
+            raise InputError(f"A variable cannot be named {quoted(name)}. Give it another name.")
+        if name in needs.ignored:
+            raise InputError(f"{quoted(name)} is both used and ignored; remove it from `ignore`.")
+        if table.names and name not in table.names and name not in optional:
+            raise InputError(f"{table.label} has no column {quoted(name)}. {nearest(name, table.names)}")
+    if len(table) and (absent := [name for name in needs.ignored if name not in table.names]):
+        notices.append(f"`ignore` lists {listed(absent)}, but the log has no such column.")
+
+
+def _outcomes(table: Table, flags: Flags, columns: Mapping[str, Column], notices: list[str]) -> list[str]:
+    """The target, and the columns that wait for a result as it does."""
+    if flags.knobs:
+        return [flags.target]
+    waiting = [n for n in columns if n != flags.target and "pending" in gap_words(table, n, columns[n])]
+    if waiting:
+        notices.append(f"Took {listed(waiting)} as measured, not set: some cells there read PENDING.")
+    return [flags.target, *waiting]
+
+
+def _notice_mixtures(problem: Problem, columns: Mapping[str, Column], notices: list[str]) -> None:
+    declared = {name for mixture in problem.mixtures for name in mixture.knobs}
+    for mixture in find_mixtures(
+        {name: columns[name] for name in problem.knob_names if name not in declared}
+    ):
+        notices.append(
+            f"{listed(mixture.knobs)} sum to {mixture.total:g} throughout the log. If suggestions must too, "
+            "list them under [[mixtures]] in the problem file."
+        )

@@ -1,0 +1,99 @@
+"""Numbers as people write them: decimal commas, grouped thousands, units and words for "no value"."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cbo_cli.logs.text import tidy
+
+PENDING = "PENDING"
+FAILED = "FAILED"
+
+_GAP = re.compile(
+    r"|pending|fail(ed)?|[-+]?nan|n/?a|<na>|n\.a\.?|n\.?d\.?|null|none|missing|[-–—?.]+"
+    r"|#(n/a|div/0!|value!|ref!|num!|name\?|null!)",
+    re.IGNORECASE,
+)
+_PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys(
+    map(ord, "−–"), ord("-")
+)
+_NUMBER = re.compile(
+    r"'?(?P<sign>[-+]?)(?P<before>[$€£¥]?) ?(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '’](?=[0-9]{3}))*)"
+    r"(?P<exponent>[eE][-+]?[0-9]+)?(?P<minus>-?)"
+    r"(?P<after> ?(?:[%‰$€£¥℃]|°[CF]?|[^\W\d_][^\W\d]{0,5}(?:/\w+)?))?"
+)
+_DIGITS = {
+    mark: re.compile(rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{other} '’][0-9]{{3}})+)(?:[{mark}][0-9]*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+class Spelled(NamedTuple):
+    """A number's value under each decimal mark that fits it, and the unit written around it."""
+
+    readings: dict[str, float]
+    before: str
+    after: str
+
+    @property
+    def unit(self) -> str:
+        return self.before + self.after.strip()
+
+    @property
+    def ambiguous(self) -> bool:
+        """True for the likes of 1,234, which is about one or about a thousand."""
+        return len(set(self.readings.values())) > 1
+
+
+class Style(NamedTuple):
+    """How a column writes its numbers."""
+
+    mark: str = "."
+    before: str = ""
+    after: str = ""
+
+    @property
+    def unit(self) -> str:
+        return self.before + self.after
+
+    def write(self, value: float) -> str:
+        """Text that reads back as exactly `value`. A fourth decimal keeps 1,234 from meaning thousands."""
+        digits = repr(value).lstrip("-")
+        if self.mark == "," and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
+            digits += "0"
+        return "-" * (value < 0) + self.before + digits.replace(".", self.mark) + self.after
+
+
+def is_gap(cell: str) -> bool:
+    """Whether the cell is blank, or says that it has no number."""
+    return _GAP.fullmatch(tidy(cell)) is not None
+
+
+def spell(cell: str) -> Spelled | None:
+    """The number in a cell, or None. Accountants' negatives, (5) and 5-, are understood."""
+    text = tidy(cell).translate(_PLAIN_FORMS)
+    if text.startswith("(") and text.endswith(")"):
+        text = f"-{text[1:-1]}"
+    match = _NUMBER.fullmatch(text)
+    if match is None or (match["sign"] and match["minus"]):
+        return None
+    readings = {}
+    for mark, pattern in _DIGITS.items():
+        if pattern.fullmatch(match["digits"]):
+            digits = ".".join(re.sub("[^0-9]", "", part) for part in match["digits"].split(mark))
+            readings[mark] = float(match["sign"] + match["minus"] + digits + (match["exponent"] or ""))
+    return Spelled(readings, match["before"], match["after"] or "") if readings else None
+
+
+def proven_marks(numbers: Iterable[Spelled | None]) -> frozenset[str]:
+    """The decimal marks of those numbers that can be read in one way only."""
+    return frozenset(
+        next(iter(number.readings)) for number in numbers if number and len(number.readings) == 1
+    )
+
+
+def column_style(cells: Iterable[str], table_marks: frozenset[str]) -> Style:
+    """The style of a column's cells; where they show no decimal mark, that of the table."""
+    numbers = [number for cell in cells if (number := spell(cell))]
+    mark = max(proven_marks(numbers) or table_marks, default=".")
+    return Style(mark, numbers[0].before, numbers[0].after) if numbers else Style(mark)
