@@ -16,10 +16,15 @@ from core.errors import InputError, RunError
 # Command name -> "module:function" in cbo_cli.commands. Those modules import their heavy libraries
 # inside the function, so that `cbo --help` stays quick.
 COMMANDS = {
+    "suggest": "suggest:suggest",
+    "optimize": "optimize:optimize",
+    "example": "example:example",
     "init": "init:init",
     "doctor": "doctor:doctor",
 }
-BENCHMARKS: dict[str, str] = {}
+BENCHMARKS = {
+    "regret": "benchmark_regret:regret",
+}
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 

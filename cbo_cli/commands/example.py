@@ -1,0 +1,39 @@
+"""`cbo example`: files to try the other commands on."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbo_cli import examples
+from cbo_cli.output import AsJson, Seed, emit
+from core.errors import InputError
+
+
+def example(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False, help="The folder to fill.")],
+    as_json: AsJson = False,
+    seed: Seed = 0,
+) -> None:
+    """Copy out a small simulated log, with its problem file, system and simulator.
+
+    Example:
+        cbo example demo
+    """
+    from cbo_cli.files import write_atomically
+
+    contents = {directory / name: examples.read(name) for name in examples.FILES}
+    for path, data in contents.items():
+        if path.exists() and path.read_bytes() != data:
+            raise InputError(f"{path} exists and differs from the example. Give another folder.")
+    directory.mkdir(parents=True, exist_ok=True)
+    for path, data in contents.items():
+        write_atomically(path, data)
+    command = ["cbo", "suggest", str(directory / "log.csv"), "--problem", str(directory / "problem.toml")]
+    emit(
+        as_json,
+        {"files": list(contents)},
+        f"Wrote {', '.join(examples.FILES)} to {directory}. Now try:",
+        f"  {shlex.join(command)}",
+    )

@@ -1,0 +1,174 @@
+"""`cbo optimize`: a whole campaign on a simulated system or a user's function."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cbo_cli.commands.study_options import AimName, MaxSetSize, PolicyName, ProblemFile, ReportFile
+from cbo_cli.output import AsJson, Seed, emit, note, number, table, warn
+from cbo_cli.report import check_report_path
+from core.errors import InputError, RunError
+from core.problem import Problem, Setting
+
+if TYPE_CHECKING:
+    from cbo_cli.simulator import Simulator
+    from core.systems.system import System
+
+_DEFAULT_OBSERVATIONS = 100
+
+
+def optimize(
+    system: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_FILE", help="toy, synthetic, psa or a system file.")
+    ] = None,
+    simulator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE.py:FUNCTION",
+            help="A function from the knobs to set (none, to observe) to a dict of every variable.",
+        ),
+    ] = None,
+    problem: ProblemFile = None,
+    observations: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help="Calls that set nothing, made first. Default: 100; 0 if designed."
+        ),
+    ] = None,
+    trials: Annotated[int, typer.Option(metavar="N", min=0, help="Experiments, one call each.")] = 20,
+    log: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Read if it exists; appended to after every call."),
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option(metavar="COST", min=0, help="The most that the trials may cost in all.")
+    ] = None,
+    max_set_size: MaxSetSize = None,
+    max_failures: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Log up to N failed experiments as such, and go on.")
+    ] = 0,
+    aim: AimName = "balanced",
+    policy: PolicyName = "pretrained",
+    report: ReportFile = None,
+    as_json: AsJson = False,
+    seed: Seed = 0,
+) -> None:
+    """Run a whole campaign on a system of equations or on your own simulator.
+
+    With --log, the same command again finishes an interrupted run.
+
+    Examples:
+        cbo optimize --system psa
+        cbo optimize --simulator simulator.py:ferment --problem problem.toml --log runs.csv
+    """
+    from cbo_cli import answers
+    from cbo_cli.logs.append import appending
+    from cbo_cli.loop import Loop, Plan
+    from cbo_cli.measurements import finished_trials
+    from cbo_cli.study import Study
+
+    check_report_path(report, log, problem)
+    # A simulator may change the working folder.
+    log, report = (path and path.absolute() for path in (log, report))
+    spec, simulate, equations = _subject(system, simulator, problem, seed)
+    plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures)
+    with (
+        _kept_log(log, worth_keeping=equations is None) as path,
+        appending(path, spec) if path else nullcontext() as writer,
+    ):
+        study = Study(
+            path if path and path.exists() and path.stat().st_size else (),
+            spec,
+            variables=equations.variables if equations else (),
+            max_set_size=max_set_size,
+            policy=policy,
+            seed=seed,
+        )
+        warn(*study.warnings)
+        resumed_from = study.rows.used
+        if resumed_from:
+            note(f"Carrying on from {resumed_from} measurements in {path}.")
+        Loop(study, simulate, writer, plan).run()
+        best = study.best()
+    warn(*study.warnings)
+    done = finished_trials(study.problem, study.history)
+    listings = [
+        answers.trials_listing(study.problem, done),
+        answers.options_listing("Adopt", study.problem, [best]),
+        answers.causes_listing(study),
+    ]
+    document: dict[str, Any] = answers.findings_document(study, best) | {
+        "trials": [{"set": answers.in_knob_order(spec, t.setting), "outcome": t.outcome} for t in done],
+        "resumed_from": resumed_from,
+    }
+    closing = []
+    if equations is not None:
+        document["truth"] = truth = _truth(equations, best.setting)
+        closing.append(
+            f"By the equations, the true expected {spec.target} of that setting is {number(truth['best'])}"
+            f" ({number(truth['nothing_set'])} with nothing set)."
+        )
+    if report is not None:
+        from cbo_cli.report.page import write_report
+
+        write_report(report, study, best, [*listings[1:], listings[0]])
+        closing.append(f"Wrote the report to {report}.")
+    emit(as_json, document, answers.headline(study), *(table(*listing) for listing in listings), *closing)
+
+
+def _subject(
+    system: str | None, simulator: str | None, problem: Path | None, seed: int
+) -> "tuple[Problem, Simulator, System | None]":
+    from cbo_cli.formats.problem_file import read_problem, read_system
+    from cbo_cli.simulator import load_simulator, system_simulator
+
+    if system is not None and simulator is None:
+        if problem is not None:
+            raise InputError("A system holds its own problem; leave out --problem.")
+        equations = read_system(system)
+        return equations.problem, system_simulator(equations, seed), equations
+    if simulator is None or system is not None:
+        raise InputError("Give exactly one of --system NAME_OR_FILE and --simulator FILE.py:FUNCTION.")
+    if problem is None:
+        raise InputError("--simulator needs --problem FILE, which names the target and the knobs.")
+    return read_problem(problem), load_simulator(simulator), None
+
+
+def _observations(problem: Problem, requested: int | None) -> int:
+    if not problem.designed:
+        return _DEFAULT_OBSERVATIONS if requested is None else requested
+    if requested:
+        warn(f"--observations {requested} is not used: in a designed problem every call sets every knob.")
+    return 0
+
+
+@contextmanager
+def _kept_log(log: Path | None, worth_keeping: bool) -> Iterator[Path | None]:
+    """The log to write. Without `--log` a simulator gets a temporary one, which outlives a broken run."""
+    temporary = log is None and worth_keeping
+    if temporary:
+        log = Path(tempfile.mkdtemp(prefix="cbo-")) / "log.csv"
+        note(f"No --log given: measurements are kept in {log} until the run ends well.")
+    finished = False
+    try:
+        yield log
+        finished = True
+    except RunError as error:
+        if log is None or not log.exists():
+            raise
+        command = f"the same command with --log {log}" if temporary else "the same command"
+        raise RunError(f"{error}\nEvery finished measurement is in {log}; {command} carries on.") from error
+    finally:
+        if temporary and log is not None and (finished or not log.exists()):
+            shutil.rmtree(log.parent)
+
+
+def _truth(system: "System", setting: Setting) -> dict[str, float]:
+    from core.systems.system import expected_target
+
+    return {"best": expected_target(system, setting), "nothing_set": expected_target(system, {})}

@@ -1,0 +1,25 @@
+"""The flags that `suggest` and `optimize` have in common."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.policy.aims import Aim
+
+ProblemFile = Annotated[
+    Path | None, typer.Option("--problem", metavar="FILE", help="The problem file; `cbo init` drafts one.")
+]
+PolicyName = Annotated[
+    str, typer.Option("--policy", metavar="P", help="pretrained, a run directory, random, greedy or ucb.")
+]
+AimName = Annotated[
+    Aim, typer.Option("--aim", help="explore: only the end result counts. exploit: every trial counts.")
+]
+MaxSetSize = Annotated[
+    int | None, typer.Option("--max-set-size", metavar="N", min=1, help="Set at most N knobs at a time.")
+]
+ReportFile = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Also write a page with plots."),
+]

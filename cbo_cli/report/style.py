@@ -1,0 +1,29 @@
+"""What the report's plots have in common."""
+
+import textwrap
+from typing import Any
+
+ACCENT, HIGHLIGHT, MUTED = "#1f6fb2", "#d95f02", "#8a8f98"
+
+MATPLOTLIB: dict[Any, Any] = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # The browser draws the text, so that every script has its glyphs.
+    "svg.hashsalt": "cbo",  # The same study gives the same bytes.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+def label(text: str, width: int, lines: int = 2) -> str:
+    """`text` wrapped to fit a plot. A long one loses its middle, since names often differ at the end."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    wrapped = textwrap.wrap(text, width)
+    if len(wrapped) <= lines:
+        return "\n".join(wrapped)
+    half = (width * lines - 1) // 2
+    short = text if len(text) <= width * lines else f"{text[:half]}…{text[-half:]}"
+    return "\n".join(short[start : start + width] for start in range(0, len(short), width))

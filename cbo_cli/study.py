@@ -1,0 +1,191 @@
+"""The Python API: a campaign that can be asked for experiments and told their results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from core.belief.posterior import Belief, believe
+from core.campaign.ask import ask
+from core.campaign.assess import assess
+from core.campaign.recommend import recommend
+from pyrsistent import pmap
+from threadpoolctl import threadpool_limits
+
+from cbo_cli.formats.problem_file import read_problem
+from cbo_cli.logs.flags import Flags
+from cbo_cli.logs.load import RowCounts, Source, load_log
+from cbo_cli.measurements import as_values, checked_setting, with_result
+from cbo_cli.policies import load_policy
+from core.campaign.advice import Option
+from core.errors import InputError
+from core.history import History
+from core.policy.aims import AIMS, Aim
+from core.problem import Goal, Problem
+
+# Below this many cells the matrices are so small that BLAS threads only get in each other's way.
+_THREADED_CELLS = 1_000_000
+
+
+class Study:
+    """A log and a problem, held in memory. It never writes to the log.
+
+    `log` is a path, a DataFrame or a sequence of dicts. Say what to optimise either with `problem` (a
+    problem file or a `Problem`) or with `target`, `goal`, `knobs` and `designed`. `knobs` holds names, whose
+    ranges then come from the log, or maps names to `(low, high)`. `variables` names columns to keep even if
+    they are absent, constant or look like row numbers.
+    """
+
+    def __init__(
+        self,
+        log: Source = (),
+        problem: str | PathLike[str] | Problem | Flags | None = None,
+        *,
+        target: str | None = None,
+        goal: Goal | None = None,
+        knobs: Iterable[str] | Mapping[str, tuple[float, float]] = (),
+        designed: bool = False,
+        max_set_size: int | None = None,
+        variables: Iterable[str] = (),
+        policy: str | PathLike[str] = "pretrained",
+        seed: int = 0,
+    ) -> None:
+        if seed < 0:
+            raise InputError(f"The seed must be 0 or more, not {seed}.")
+        spec = _specification(problem, target, goal, _knob_flags(knobs), designed)
+        self._policy = load_policy(str(policy))
+        self._seed = seed
+        loaded = load_log(log, spec, variables)
+        self._problem = loaded.problem
+        if max_set_size is not None:
+            self._problem = replace(loaded.problem, max_set_size=max_set_size)
+        self._history = loaded.history
+        self._skipped = loaded.rows.skipped
+        self._notices = loaded.notices
+        self._cautions: dict[str, Sequence[str]] = {}
+
+    @property
+    def problem(self) -> Problem:
+        return self._problem
+
+    @property
+    def history(self) -> History:
+        return self._history
+
+    @property
+    def rows(self) -> RowCounts:
+        """How many rows are used, pending, failed and skipped."""
+        history = self._history
+        return RowCounts(len(history), len(history.pending), len(history.failed), self._skipped)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Notices from reading the log, then the cautions that go with the latest `ask` and `best`."""
+        cautions = (caution for group in self._cautions.values() for caution in group)
+        return list(dict.fromkeys((*self._notices, *cautions)))
+
+    def ask(
+        self,
+        batch: int = 1,
+        *,
+        budget: float | None = None,
+        aim: Aim = "balanced",
+        trials_left: int | None = None,
+    ) -> list[Option]:
+        """The next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
+        _check_request(batch, budget, aim, trials_left)
+        # Each new row brings fresh candidates, and the same ones again in a resumed campaign.
+        seed = int(np.random.default_rng((self._seed, len(self._history))).integers(2**31))
+        with self._threads():
+            answer = ask(
+                self._belief, self._policy, seed, batch=batch, budget=budget, aim=aim, trials_left=trials_left
+            )
+        self._cautions["ask"] = answer.warnings
+        return list(answer.options)
+
+    def mark_pending(self, setting: Mapping[str, Any]) -> None:
+        """Note that an experiment is under way, so that `ask` looks elsewhere until it is told."""
+        values = checked_setting(self._problem, self._history, setting)
+        if not values:
+            raise InputError("A pending experiment must set a knob.")
+        self._adopt(replace(self._history, pending=self._history.pending.append(pmap(values))))
+
+    def tell(self, setting: Mapping[str, Any], outcome: Mapping[str, Any]) -> None:
+        """Add a row: what was set (nothing, for an observation) and measured. A NaN target is a failure."""
+        values = checked_setting(self._problem, self._history, setting)
+        self._adopt(with_result(self._problem, self._history, pmap(values), as_values(outcome)))
+
+    def best(self) -> Option:
+        """What to adopt if the campaign stopped now."""
+        with self._threads():
+            answer = recommend(self._belief, self._seed)
+        self._cautions["best"] = answer.warnings
+        return answer.options[0]
+
+    def predict(self, settings: Iterable[Mapping[str, Any]]) -> list[Option]:
+        """What each of `settings` is expected to give."""
+        checked = [checked_setting(self._problem, self._history, setting) for setting in settings]
+        with self._threads():
+            return list(assess(self._belief, checked))
+
+    def parents(self) -> dict[str, float]:
+        """Each other variable's probability of being a direct cause of the target."""
+        return dict(self._belief.parents())
+
+    def edges(self) -> dict[tuple[str, str], float]:
+        """The probability of every (cause, effect) edge."""
+        names, chances = self._belief.names, self._belief.edges.tolist()
+        return {(a, b): chances[i][j] for i, a in enumerate(names) for j, b in enumerate(names) if i != j}
+
+    @cached_property
+    def _belief(self) -> Belief:
+        with self._threads():
+            return believe(self._problem, self._history, self._seed)
+
+    def _adopt(self, history: History) -> None:
+        self._history = history
+        self._cautions = {}
+        vars(self).pop("_belief", None)
+
+    def _threads(self) -> AbstractContextManager[object]:
+        return threadpool_limits(1 if self._history.values.size < _THREADED_CELLS else None)
+
+
+def _knob_flags(knobs: Iterable[str] | Mapping[str, tuple[float, float]]) -> tuple[str, ...]:
+    if isinstance(knobs, Mapping):
+        for name, bounds in knobs.items():
+            if np.shape(bounds) != (2,):
+                raise InputError(f"Knob {name!r}: give (low, high), or list choices in a problem file.")
+        return tuple(f"{name}={low}:{high}" for name, (low, high) in knobs.items())
+    return (knobs,) if isinstance(knobs, str) else tuple(knobs)
+
+
+def _specification(
+    problem: str | PathLike[str] | Problem | Flags | None,
+    target: str | None,
+    goal: Goal | None,
+    knobs: tuple[str, ...],
+    designed: bool,
+) -> Problem | Flags:
+    if problem is None:
+        if target is None or goal is None:
+            raise InputError('Give a problem, or a target and a goal ("minimize" or "maximize").')
+        return Flags(target, goal, knobs, designed)
+    if target or goal or knobs or designed:
+        raise InputError("The problem already gives the target, goal, knobs and `designed`; leave those out.")
+    return problem if isinstance(problem, Problem | Flags) else read_problem(Path(problem))
+
+
+def _check_request(batch: int, budget: float | None, aim: str, trials_left: int | None) -> None:
+    if batch < 1:
+        raise InputError(f"The batch must be 1 or more, not {batch}.")
+    if budget is not None and not budget >= 0:
+        raise InputError(f"The budget must be 0 or more, not {budget}.")
+    if aim not in AIMS:
+        raise InputError(f"The aim must be one of {', '.join(sorted(AIMS))}, not {aim!r}.")
+    if trials_left is not None and trials_left < batch:
+        raise InputError(f"The trials left ({trials_left}) include this batch, so give at least {batch}.")
