@@ -1,0 +1,1 @@
+"""How many experiments a method wastes: tasks, campaigns, scores and the figures to reach."""

@@ -1,0 +1,96 @@
+"""One method on one task: the same loop, observations and noise for every method."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from pyrsistent import PMap, pmap
+
+from core.errors import RunError
+from core.history import History, tell
+from core.problem import Problem, Setting, Value
+from validation.regret.suites import Task
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A setting, with the method's 90% interval for it and its parent probabilities if it has them."""
+
+    setting: Setting
+    interval: tuple[float, float] | None = None
+    parents: Mapping[str, float] | None = None
+
+
+class Optimiser(Protocol):
+    """A method during one campaign. Each history extends the one before."""
+
+    def propose(self, history: History, trials_left: int) -> Choice: ...
+
+    def conclude(self, history: History) -> Choice: ...
+
+
+Method = Callable[[Problem, int], Optimiser]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A choice, its true expected target, and the seconds that it took to make."""
+
+    setting: PMap[str, Value]
+    value: float
+    interval: tuple[float, float] | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished campaign. Its caller measures `peak_bytes`, the most memory that the process has held."""
+
+    trials: tuple[Step, ...]
+    final: Step
+    parents: PMap[str, float] | None
+    peak_bytes: int = 0
+
+
+def noise_seed(task: Task, seed: int, trial: int = 0) -> tuple[int, ...]:
+    """The seed of one trial's noise; trial 0 is the observations. No method has a say in it."""
+    return zlib.crc32(task.name.encode()), seed, trial
+
+
+def run_campaign(task: Task, method: Method, seed: int, clock: Callable[[], float]) -> Run:
+    """Observe, spend the trials and recommend. `clock` times the method alone, without the simulation."""
+    world, budget = task.world, task.suite.trials
+    history = world.observe(task.suite.observations, noise_seed(task, seed))
+    optimiser = method(world.problem, zlib.crc32(repr(noise_seed(task, seed)).encode()) >> 2)
+    trials = []
+    for trial in range(budget):
+        started = clock()
+        choice = optimiser.propose(history, budget - trial)
+        trials.append(_score(task, choice, clock() - started))
+        history = tell(
+            history, choice.setting, world.measure(choice.setting, noise_seed(task, seed, trial + 1))
+        )
+    started = clock()
+    choice = optimiser.conclude(history)
+    final = _score(task, choice, clock() - started)
+    return Run(tuple(trials), final, None if choice.parents is None else pmap(choice.parents))
+
+
+def _score(task: Task, choice: Choice, seconds: float) -> Step:
+    if not _allowed(task.world.problem, choice.setting):
+        raise RunError(
+            f"A method chose {dict(choice.setting)} on {task.name}, which its problem does not allow."
+        )
+    return Step(pmap(choice.setting), task.world.value(choice.setting), choice.interval, seconds)
+
+
+def _allowed(problem: Problem, setting: Setting) -> bool:
+    least = len(problem.knobs) if problem.designed else 0
+    if not least <= len(setting) <= problem.set_size or not set(setting) <= set(problem.knob_names):
+        return False
+    pairs = ((problem.knob(name), value) for name, value in setting.items())
+    return all(
+        value in knob.choices if knob.choices else knob.low <= float(value) <= knob.high
+        for knob, value in pairs
+    )

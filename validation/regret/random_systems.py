@@ -1,0 +1,173 @@
+"""Random test systems. They share no code with the training curriculum, so the policy has met none of them.
+
+Mechanisms are written on standard scores and then given raw units. A pilot sample, drawn as the system
+grows, supplies each variable's natural mean and spread.
+"""
+
+import string
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from core.problem import Goal, Knob, Problem
+from core.systems.equations import evaluate, parse
+from core.systems.system import System, build_system
+from validation.regret.truth import Truth, causes_of_target
+
+FAMILIES = ("additive", "interacting", "noisy", "confounded")
+LEAST_GAIN = 1.0  # In standard deviations of the target.
+_PILOT_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class _Graph:
+    """`parents` lists causes before their effects."""
+
+    parents: tuple[tuple[str, tuple[str, ...]], ...]
+    target: str
+    knobs: tuple[str, ...]
+    hidden: tuple[str, ...]
+
+
+def family_of(index: int) -> str:
+    return FAMILIES[index % len(FAMILIES)]
+
+
+def random_system(seed: int, index: int) -> System:
+    """System number `index` of the suite `seed`, redrawn until it has two causal knobs and a real gain."""
+    rng = np.random.default_rng((seed, index))
+    while True:
+        system, spread = _draw_system(rng, family_of(index))
+        levers = causes_of_target(system).intersection(system.problem.knob_names)
+        if len(levers) >= 2 and _easy_gain(rng, system) >= LEAST_GAIN * spread:
+            return system
+
+
+def _easy_gain(rng: Generator, system: System) -> float:
+    """The gain of the best of some random settings of every knob, which any method could reach."""
+    truth = Truth(system, 128)
+    settings = {knob.name: rng.uniform(knob.low, knob.high, 256) for knob in system.problem.knobs}
+    return float(np.max(system.problem.sign * (truth.values(settings) - truth.value({}))))
+
+
+def _pick(rng: Generator, names: list[str], count: int) -> list[str]:
+    return [names[index] for index in rng.permutation(len(names))[:count]]
+
+
+def _draw_graph(rng: Generator, family: str) -> _Graph:
+    size = int(rng.integers(7, 13))
+    names = _pick(rng, list(string.ascii_uppercase), size)
+    place = size - 1 - int(rng.integers(1, 4 if size > 8 else 3))
+    before, target, after = names[:place], names[place], names[place + 1 :]
+    parents = {
+        name: _pick(rng, names[:at], rng.choice(4, p=(0.2, 0.4, 0.3, 0.1))) for at, name in enumerate(names)
+    }
+    parents[target] = _pick(rng, before, int(rng.integers(2, 5)))
+    for name in after:
+        if name == after[0] or rng.random() < 0.5:
+            parents[name] = list(dict.fromkeys([target, *parents[name]]))[:3]
+    others = _pick(rng, before + after[1:], size)
+    knobs = [after[0], *others[: round(rng.uniform(0.5, 0.8) * len(others))]]
+    hidden = ("hidden1", "hidden2")[: rng.integers(1, 3)] if family == "confounded" else ()
+    settable = [name for name in before if name in knobs]
+    for cause in hidden:
+        for name in dict.fromkeys([target, *_pick(rng, settable, 1), *_pick(rng, before, 1)]):
+            parents[name].append(cause)
+    ordered = [(name, ()) for name in hidden], [(name, tuple(parents[name])) for name in names]
+    return _Graph((*ordered[0], *ordered[1]), target, tuple(sorted(knobs)), hidden)
+
+
+def _response(rng: Generator, score: str, *, of_target: bool) -> str:
+    """A dose-response curve. Only the target's may be quadratic, as a chain of squares would explode."""
+    shifted = f"({score} - {rng.uniform(-1.2, 1.2):.3f})"
+    curves = [
+        score,
+        score,
+        f"tanh({rng.uniform(0.6, 1.6):.3f} * {shifted})",
+        f"log(1 + exp({rng.choice((-2, 2))} * {shifted}))",
+        f"exp(-({shifted} / {rng.uniform(1.0, 2.0):.3f}) ** 2)",
+        f"sin({rng.uniform(0.7, 1.5):.3f} * {shifted})",
+        *[f"{shifted} ** 2"] * of_target,
+    ]
+    return curves[rng.integers(len(curves))]
+
+
+def _interaction(rng: Generator, first: str, second: str) -> str:
+    """A product, a switch, a limiting factor, or a ridge along which two causes must be balanced."""
+    shift, side = f"{rng.uniform(-1, 1):.3f}", rng.choice((-1, 1))
+    forms = [
+        f"tanh({first} / 3) * ({second} - {shift})",
+        f"sigmoid({2 * side} * ({first} - {shift})) * {_response(rng, second, of_target=False)}",
+        f"min({first}, {side} * {second} + {shift})",
+        f"exp(-(({first} + {side} * {second} - {shift}) / 2) ** 2)",
+    ]
+    return forms[rng.integers(len(forms))]
+
+
+def _noise(rng: Generator, family: str, scores: list[str]) -> str:
+    if family != "noisy":
+        return "normal(0, 1)"
+    tails = ("laplace(0, 1)", "normal(0, 1) * exp(normal(0, 0.6))", "exp(normal(0, 0.7)) - 1.2776")
+    tail = tails[rng.integers(len(tails) if scores else 1)]
+    if not scores:
+        return tail
+    return f"({tail}) * (0.3 + sigmoid({rng.choice((-2, 2))} * {_pick(rng, scores, 1)[0]}))"
+
+
+class _Builder:
+    """Grows the equations and the pilot sample together."""
+
+    def __init__(self, rng: Generator, family: str, graph: _Graph) -> None:
+        self.rng, self.family, self.graph = rng, family, graph
+        self.equations: dict[str, str] = {}
+        self.scores: dict[str, str] = {}
+        self.pilot: dict[str, NDArray] = {}
+
+    def add(self, name: str, parents: tuple[str, ...]) -> None:
+        rng, is_target = self.rng, name == self.graph.target
+        seen = [self.scores[parent] for parent in parents if parent not in self.graph.hidden]
+        share = (rng.uniform(0.25, 0.55) if is_target else rng.uniform(0.4, 0.8)) if parents else 1.0
+        score = self._scaled(_noise(rng, self.family, seen), share)
+        if parents:
+            unseen = [self.scores[parent] for parent in parents if parent in self.graph.hidden]
+            score += " + " + self._scaled(self._signal(seen, unseen, is_target), np.sqrt(1 - share**2))
+        scale = 10 ** rng.uniform(-2, 3)
+        offset = scale * rng.choice((0.0, rng.uniform(3, 10), rng.uniform(-100, 100)))
+        self.equations[name] = f"{offset:.6g} + {scale:.6g} * ({score})"
+        self.scores[name] = f"(({name} - {offset:.6g}) / {scale:.6g})"
+        self.pilot[name] = self._sample(self.equations[name])
+
+    def knob(self, name: str) -> Knob:
+        below, above = self.rng.uniform(2, 3, 2) * self.pilot[name].std()
+        mean = self.pilot[name].mean()
+        return Knob(name, float(f"{mean - below:.5g}"), float(f"{mean + above:.5g}"))
+
+    def _signal(self, seen: list[str], unseen: list[str], is_target: bool) -> str:
+        rng = self.rng
+        terms = [(_response(rng, score, of_target=is_target), rng.uniform(0.4, 1.0)) for score in seen]
+        terms += [(score, rng.uniform(0.7, 1.3)) for score in unseen]
+        if self.family == "interacting" and len(seen) > 1:
+            for _ in range(1 + (is_target and len(seen) > 2)):
+                terms.append((_interaction(rng, *_pick(rng, seen, 2)), rng.uniform(0.8, 1.5)))
+        return " + ".join(self._scaled(term, weight * rng.choice((-1, 1))) for term, weight in terms)
+
+    def _scaled(self, text: str, spread: float) -> str:
+        """The expression, centred and stretched to the standard deviation `spread`."""
+        values = self._sample(text)
+        return f"{spread / values.std():.4g} * ({text} - {values.mean():.4g})"
+
+    def _sample(self, text: str) -> NDArray:
+        return evaluate(parse(text), self.pilot, lambda kind: getattr(self.rng, kind)(size=_PILOT_ROWS), np)
+
+
+def _draw_system(rng: Generator, family: str) -> tuple[System, float]:
+    """A system and the standard deviation of its target."""
+    graph = _draw_graph(rng, family)
+    builder = _Builder(rng, family, graph)
+    for name, parents in graph.parents:
+        builder.add(name, parents)
+    goal: Goal = "maximize" if rng.random() < 0.5 else "minimize"
+    problem = Problem(graph.target, goal, tuple(map(builder.knob, graph.knobs)))
+    return build_system(problem, builder.equations, graph.hidden), float(builder.pilot[graph.target].std())

@@ -1,0 +1,156 @@
+"""From finished campaigns to regrets and the other scores, with their intervals."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap
+
+from validation.regret.campaign import Run, Step
+from validation.regret.networks import parents_by_testing
+from validation.regret.suites import ARYLATION, OURS, STANDARD, Task
+from validation.statistics import Mean, mean_interval
+
+
+@dataclass(frozen=True)
+class Result:
+    """A task's campaigns by method, in the order of `seeds`. `span` is from doing nothing to the optimum."""
+
+    task: Task
+    span: tuple[float, float]
+    seeds: tuple[int, ...]
+    runs: PMap[str, tuple[Run, ...]]
+
+    def regret(self, step: Step) -> float:
+        """The share of the possible gain that was missed: 0 at the optimum, 1 for doing nothing."""
+        nothing, best = self.span
+        return (best - step.value) / (best - nothing)
+
+
+Metric = Callable[[Result, Run], float | None]
+
+
+def f1(parents: Mapping[str, float], true: frozenset[str]) -> float:
+    """F1 of the variables that are more likely than not to be parents."""
+    named = {name for name, probability in parents.items() if probability > 0.5}
+    return 2 * len(named & true) / (len(named) + len(true))
+
+
+def _during(result: Result, run: Run) -> float:
+    return float(np.mean([result.regret(step) for step in run.trials]))
+
+
+def _best_found(result: Result, run: Run) -> float:
+    return min(run.trials, key=result.regret).value
+
+
+def _parent_f1(result: Result, run: Run) -> float | None:
+    true = result.task.world.parents
+    return None if run.parents is None or true is None else f1(run.parents, true)
+
+
+def _coverage(steps: Iterable[Step]) -> float | None:
+    held = [step.interval[0] <= step.value <= step.interval[1] for step in steps if step.interval]
+    return float(np.mean(held)) if held else None
+
+
+# A metric is None for a method that makes no such claim.
+METRICS: PMap[str, Metric] = pmap(
+    {
+        "final": lambda result, run: result.regret(run.final),
+        "during": _during,
+        "value": lambda result, run: run.final.value,
+        "best_found": _best_found,
+        "parent_f1": _parent_f1,
+        "final_coverage": lambda result, run: _coverage([run.final]),
+        "trial_coverage": lambda result, run: _coverage(run.trials),
+        "seconds": lambda result, run: float(np.mean([step.seconds for step in run.trials])),
+    }
+)
+
+
+def _units(by_system_and_seed: Sequence[Sequence[object]]) -> NDArray:
+    """Independent values: each system's mean over its seeds, or the seeds themselves of a lone system."""
+    values = np.array(by_system_and_seed, dtype=float)
+    return values.mean(1) if len(values) > 1 else values[0]
+
+
+def scores(results: Sequence[Result], method: str, metric: str) -> NDArray:
+    """One score a unit, in the same order for every method, so that differences are paired."""
+    return _units([[METRICS[metric](result, run) for run in result.runs[method]] for result in results])
+
+
+def attainable_f1(results: Sequence[Result]) -> NDArray:
+    """The parent F1 of someone who is told the true parents and only has to confirm them."""
+    return _units(
+        [
+            [
+                f1(parents_by_testing(result.task, seed), result.task.world.parents or frozenset())
+                for seed in result.seeds
+            ]
+            for result in results
+        ]
+    )
+
+
+def curve(results: Sequence[Result], method: str) -> tuple[Mean, ...]:
+    """The regret of each trial in turn; on the screen, of the best trial so far."""
+    regrets = np.array(
+        [[list(map(result.regret, run.trials)) for run in result.runs[method]] for result in results]
+    )
+    if results[0].task.suite == ARYLATION:
+        regrets = np.minimum.accumulate(regrets, axis=-1)
+    return tuple(map(mean_interval, _units(regrets.tolist()).T))
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A method's scores on a group of systems. `behind` is its paired excess regret over `pretrained`."""
+
+    suite: str
+    group: str
+    method: str
+    systems: int
+    seeds: int
+    scores: PMap[str, Mean]
+    behind: PMap[str, Mean]
+    peak_bytes: int
+
+
+def by_suite(results: Sequence[Result]) -> list[list[Result]]:
+    suites = dict.fromkeys(result.task.suite for result in results)
+    return [[result for result in results if result.task.suite == suite] for suite in suites]
+
+
+def groups(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
+    """One suite's results by family or network, after all of them together where that has a meaning."""
+    names = dict.fromkeys(result.task.group for result in results)
+    parts: dict[str, Sequence[Result]] = {
+        name: [result for result in results if result.task.group == name] for name in names
+    }
+    return parts if results[0].task.suite in (STANDARD, ARYLATION) else {"all": results, **parts}
+
+
+def summarise(results: Sequence[Result], methods: Sequence[str]) -> tuple[Summary, ...]:
+    """The scores of one suite, for each group and each of the `methods` that ran on it."""
+    return tuple(
+        _summary(group, members, method)
+        for group, members in groups(results).items()
+        for method in methods
+        if method in members[0].runs
+    )
+
+
+def _summary(group: str, results: Sequence[Result], method: str) -> Summary:
+    first = results[0]
+    raw = () if len(results) == 1 else ("value", "best_found")  # Each system has its own units.
+    measured = {metric: scores(results, method, metric) for metric in METRICS if metric not in raw}
+    means = {
+        metric: mean_interval(values) for metric, values in measured.items() if not np.isnan(values).any()
+    }
+    paired = ("final", "during") if method != OURS and OURS in first.runs else ()
+    behind = {metric: mean_interval(measured[metric] - scores(results, OURS, metric)) for metric in paired}
+    peak = max(run.peak_bytes for result in results for run in result.runs[method])
+    suite = first.task.suite.name
+    return Summary(suite, group, method, len(results), len(first.seeds), pmap(means), pmap(behind), peak)
