@@ -1,5 +1,6 @@
 """A study's answer, as JSON and as tables that both the terminal and the HTML report show."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -102,7 +103,7 @@ def causes_listing(study: Study) -> Listing:
         [name, f"{chance:.2f}", "knob" if name in knobs else "measured"] for name, chance in ranked[:count]
     ]
     if rest := ranked[count:]:
-        rows.append([f"({len(rest)} more)", f"at most {rest[0][1]:.2f}", ""])
+        rows.append([f"({len(rest)} more)", f"under {math.floor(100 * rest[0][1] + 1) / 100:.2f}", ""])
     return Listing(f"Direct causes of {study.problem.target}", ["Variable", "Probability", "Kind"], rows)
 
 
@@ -123,7 +124,7 @@ def estimate_text(estimate: Estimate) -> str:
     digits = 3
     while digits < _MOST_DIGITS and max(abs(low), abs(high)) > (high - low) * 10 ** (digits - 1) > 0:
         digits += 1
-    return f"{number(estimate.mean, digits)} {interval(estimate.interval, digits)}"
+    return f"{number(estimate.mean, digits)}\n{interval(estimate.interval, digits)}"
 
 
 def _value_text(knob: Knob, value: Value, exact: bool) -> str:

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from cbo_cli.runtime import enable_compilation_cache
+
 ROOT = Path(__file__).resolve().parents[1]
 
 # Tests leave the user's cache alone, but keep their own between runs, since compiling is most of their time.
 os.environ.setdefault("CBO_CACHE_DIR", str(ROOT / ".pytest_cache" / "cbo"))
+enable_compilation_cache()
 
 
 @pytest.fixture(scope="session")

@@ -97,11 +97,8 @@ def optimize(
         best = study.best()
     warn(*study.warnings)
     done = finished_trials(study.problem, study.history)
-    listings = [
-        answers.trials_listing(study.problem, done),
-        answers.options_listing("Adopt", study.problem, [best]),
-        answers.causes_listing(study),
-    ]
+    record = answers.trials_listing(study.problem, done)
+    advice = answers.options_listing("Adopt", study.problem, [best])
     document: dict[str, Any] = answers.findings_document(study, best) | {
         "trials": [{"set": answers.in_knob_order(spec, t.setting), "outcome": t.outcome} for t in done],
         "resumed_from": resumed_from,
@@ -116,9 +113,10 @@ def optimize(
     if report is not None:
         from cbo_cli.report.page import write_report
 
-        write_report(report, study, best, [*listings[1:], listings[0]])
+        write_report(report, study, best, [advice], record)
         closing.append(f"Wrote the report to {report}.")
-    emit(as_json, document, answers.headline(study), *(table(*listing) for listing in listings), *closing)
+    tables = [table(*listing) for listing in (record, answers.causes_listing(study), advice)]
+    emit(as_json, document, answers.headline(study), *tables, *closing)
 
 
 def _subject(

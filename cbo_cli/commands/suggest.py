@@ -67,16 +67,15 @@ def suggest(
         options = study.ask(batch, budget=budget, aim=aim, trials_left=trials_left)
         best = study.best()
         warn(*study.warnings)
-        listings = [
+        advice = [
             answers.options_listing("Try next", study.problem, options),
             answers.options_listing("Adopt if you stop now", study.problem, [best]),
-            answers.causes_listing(study),
         ]
         written = []
         if report is not None:
             from cbo_cli.report.page import write_report
 
-            write_report(report, study, best, listings)
+            write_report(report, study, best, advice)
             written.append(f"Wrote the report to {report}.")
         if writer is not None:  # Last, so that a command that fails leaves the log as it was.
             warn(*writer.add_pending([answers.in_knob_order(study.problem, o.setting) for o in options]))
@@ -86,7 +85,7 @@ def suggest(
         as_json,
         {"suggestions": suggestions, **answers.findings_document(study, best)},
         answers.headline(study),
-        *(table(*listing) for listing in listings),
+        *(table(*listing) for listing in (*advice, answers.causes_listing(study))),
         *written,
     )
 

@@ -31,14 +31,16 @@ def response(
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
         _dots(axes, y, x + jitter, history.was_set[:, column], ("observed", "set"))
         axes.hlines(places, lows, highs, color="black", label="90% interval")
-        axes.plot(means, places, "o", color="black", markersize=4, label="expected")
+        axes.plot(means, places, "o", color="black", label="expected")
         labels = history.levels[knob.name]
         axes.set_yticks(range(len(labels)), [label(text, 30) for text in labels], fontsize=7)
         axes.set(xlabel=label(problem.target, 50), ylim=(len(labels) - 0.5, -0.5))
     else:
         _dots(axes, x, y, history.was_set[:, column], ("observed", "set"))
         axes.fill_between(places, lows, highs, color=ACCENT, alpha=0.2, linewidth=0, label="90% interval")
-        axes.plot(places, means, color="black", label="expected")
+        axes.plot(
+            places, means, "o-" if knob.choices or knob.integer else "-", color="black", label="expected"
+        )
         axes.set(xlabel=label(knob.name, 60), ylabel=label(problem.target, 40))
     if best is not None:
         mark = axes.axhline if knob.categorical else axes.axvline
@@ -53,7 +55,7 @@ def progress(problem: Problem, history: History) -> Figure:
     axes = figure.subplots()
     y = history.values[:, history.names.index(problem.target)]
     rows = np.arange(1, len(y) + 1)
-    _dots(axes, rows, y, history.was_set.any(axis=1), ("observation", "experiment"))
+    _dots(axes, rows, y, np.any(history.was_set, axis=1), ("observation", "experiment"))
     record = problem.sign * np.fmax.accumulate(problem.sign * y)
     corners = np.isfinite(record) & ((np.diff(record, prepend=np.nan) != 0) | (rows == len(y)))
     axes.step(rows[corners], record[corners], where="post", color=HIGHLIGHT, label="best measured so far")
@@ -64,11 +66,11 @@ def progress(problem: Problem, history: History) -> Figure:
 
 
 def _dots(axes: Axes, x: NDArray, y: NDArray, was_set: NDArray, names: tuple[str, str]) -> None:
-    """Observed and set rows in two colours, each thinned evenly to keep the page small."""
+    """Observed and set rows in two colours, each thinned at random to keep the page small."""
     for chosen, name, colour in zip((~was_set, was_set), names, (MUTED, ACCENT), strict=True):
         rows = np.flatnonzero(chosen & np.isfinite(x) & np.isfinite(y))
         if len(rows) > _MOST_DOTS:
-            rows = rows[np.linspace(0, len(rows) - 1, _MOST_DOTS).astype(int)]
+            rows = np.random.default_rng(0).choice(rows, _MOST_DOTS, replace=False)
             name = f"{name} (sample)"
         if len(rows):
-            axes.plot(x[rows], y[rows], "o", color=colour, markersize=4, mew=0, alpha=0.65, label=name)
+            axes.plot(x[rows], y[rows], "o", color=colour, mew=0, alpha=0.65, label=name)

@@ -35,8 +35,9 @@ def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
     shown = {edge: chance for edge, chance in edges.items() if set(edge) <= set(nodes)}
     columns = _columns(nodes, shown)
     tallest = max(map(len, columns))
-    width = min(26, 105 // len(columns) - 2)
-    figure = Figure((min(10.4, 2.8 * len(columns)), 0.7 + 0.75 * tallest))
+    width = min(26, 100 // len(columns) - 2)
+    # At SVG's own resolution, so that the boxes measured below are the boxes saved.
+    figure = Figure((min(10.4, 2.8 * len(columns)), 0.7 + 0.75 * tallest), dpi=72)
     axes = figure.add_axes(
         (0, 0, 1, 1), xlim=(-0.5, len(columns) - 0.5), ylim=(tallest / 2 + 0.4, -tallest / 2 - 0.4)
     )

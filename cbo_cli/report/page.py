@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from cbo_cli.answers import Listing, headline
+from cbo_cli.answers import Listing, causes_listing, headline
 from cbo_cli.files import write_atomically
 from cbo_cli.report import charts, graph
 from cbo_cli.report.style import MATPLOTLIB
@@ -37,23 +37,28 @@ th, td { text-align: left; vertical-align: top; padding: .35rem 1.2rem .35rem 0;
 img { max-width: 100% } figure { margin: 0 } figcaption { font-weight: 600 }
 .curves { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr));
           gap: 1.5rem }
-.warnings { background: #fff6e5; border-left: 4px solid #d95f02; padding: .6rem 1rem .6rem 2rem }
+.warnings { background: #fff6e5; border-left: 4px solid #d95f02; padding: .6rem 1rem .6rem 2rem;
+            margin-top: 2rem }
 </style>"""
 
 
-def write_report(path: Path, study: Study, best: Option, listings: Sequence[Listing]) -> None:
-    """Write the warnings, `listings`, the likely graph, the response curves and the progress."""
+def write_report(
+    path: Path, study: Study, best: Option, advice: Sequence[Listing], *appendix: Listing
+) -> None:
+    """Write `advice`, the warnings, the likely causes and graph, the response curves and the progress."""
     title = escape(f"{study.problem.goal.capitalize()} {study.problem.target}")
     with matplotlib.rc_context(MATPLOTLIB), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The browser's fonts draw the text.
         parts = [
             _HEAD,
             f"<title>{title}</title>\n<h1>{title}</h1>\n<p>{escape(headline(study))}</p>",
+            *map(_section, advice),
             _warnings(study.warnings),
-            *(f"<h2>{escape(listing.title)}</h2>\n{_table(listing)}" for listing in listings),
+            _section(causes_listing(study)),
             *_graph(study),
             *_curves(study, best),
             *_progress(study),
+            *map(_section, appendix),
             "</html>\n",
         ]
     write_atomically(path, "\n".join(parts).encode())
@@ -62,6 +67,10 @@ def write_report(path: Path, study: Study, best: Option, listings: Sequence[List
 def _warnings(messages: Sequence[str]) -> str:
     items = "".join(f"<li>{escape(message)}</li>" for message in messages)
     return f'<ul class="warnings">{items}</ul>' if items else ""
+
+
+def _section(listing: Listing) -> str:
+    return f"<h2>{escape(listing.title)}</h2>\n{_table(listing)}"
 
 
 def _table(listing: Listing) -> str:

@@ -11,6 +11,7 @@ MATPLOTLIB: dict[Any, Any] = {
     "font.size": 9,
     "legend.fontsize": 8,
     "legend.frameon": False,
+    "lines.markersize": 4,
     "svg.fonttype": "none",  # The browser draws the text, so that every script has its glyphs.
     "svg.hashsalt": "cbo",  # The same study gives the same bytes.
     "text.parse_math": False,
