@@ -1,5 +1,6 @@
 """Lets one formula run on NumPy (real campaigns, float64) and under `jax.jit` (training, float32)."""
 
+import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
@@ -41,3 +42,22 @@ def pick(logits: Array, uniforms: Array) -> Array:
     xp = namespace(logits)
     totals = xp.cumsum(xp.exp(logits - logits.max(-1, keepdims=True)), -1)
     return (totals < (1 - uniforms[..., None]) * totals[..., -1:]).sum(-1)
+
+
+def log_sum_exp(logits: Array, axis: int) -> Array:
+    xp = namespace(logits)
+    peak = logits.max(axis, keepdims=True)
+    return xp.log(xp.exp(logits - peak).sum(axis)) + peak.squeeze(axis)
+
+
+def log_gamma(values: Array) -> Array:
+    if namespace(values) is np:
+        return np.vectorize(math.lgamma, otypes=[float])(values)
+    from jax import lax
+
+    return lax.lgamma(values)
+
+
+def subset_bits(size: int) -> Array:
+    """`[2**size, size]` booleans: row `s` marks the members of the subset whose binary code is `s`."""
+    return (np.arange(2**size)[:, None] >> np.arange(size)) & 1 == 1

@@ -1,0 +1,151 @@
+"""The posterior over directed acyclic graphs, given a score for every family of every variable.
+
+Scoring each variable alone would take its effects for its causes. Summing over causal orders (Friedman
+and Koller 2003) makes the families compete. The prior is uniform over orders, so a graph's prior weight is
+its families' weights times the number of orders that it fits.
+
+A family, or the set of candidates that precede a variable, is a binary code over that variable's row of
+`candidates`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from core.arrays import IMPOSSIBLE, Array, log_sum_exp, namespace, pick, repeat, subset_bits
+
+
+class Families(NamedTuple):
+    candidates: Array  # [variables, k] the variables that may be parents
+    scores: Array  # [variables, 2**k] log of prior times evidence
+    totals: Array  # [variables, 2**k] log of the summed scores of all subsets
+
+
+class Orders(NamedTuple):
+    """The posterior over what precedes each variable, and some whole orders drawn from it."""
+
+    before: Array  # [variables, cases] codes
+    weights: Array  # [variables, cases] summing to 1 over the cases
+    drawn: Array  # [draws, variables] codes
+
+
+def tabulate(candidates: Array, scores: Array) -> Families:
+    xp = namespace(scores)
+    scores = scores - scores.max(-1, keepdims=True)
+    totals = scores
+    for bit in range(candidates.shape[1]):
+        halves = totals.reshape(len(scores), -1, 2, 2**bit)
+        totals = xp.stack([halves[:, :, 0], xp.logaddexp(halves[:, :, 0], halves[:, :, 1])], 2)
+    return Families(candidates, scores, totals.reshape(scores.shape))
+
+
+def _encode(members: Array) -> Array:
+    return (members * (1 << np.arange(members.shape[-1], dtype=np.int32))).sum(-1)
+
+
+def exact_orders(families: Families, uniforms: Array) -> Orders:
+    """Sum over all orders by dynamic programming on subsets (Koivisto and Sood 2004).
+
+    `uniforms` is `[draws, variables]`. Time and memory double with each variable.
+    """
+    xp = namespace(families.scores)
+    size = len(families.scores)
+    each, subsets = xp.arange(size), np.arange(2**size)
+    inside = xp.asarray(subset_bits(size).T)
+    toggled = xp.asarray(subsets ^ (1 << np.arange(size))[:, None])
+    before = _encode(xp.swapaxes(inside[families.candidates], 1, 2))
+    # step[v, s]: the score of placing v directly after the subset s.
+    step = xp.where(inside, 4 * IMPOSSIBLE, families.totals[each[:, None], before])
+    arrival = step[each[:, None], toggled]
+
+    def extend(_: Array, sums: Array) -> Array:
+        ways = xp.stack([sums[0][toggled] + arrival, sums[1][toggled] + step])
+        return xp.where(ends, 0.0, log_sum_exp(ways, 1))
+
+    ends = xp.asarray(np.stack([subsets == 0, subsets == subsets[-1]]))
+    forward, backward = repeat(xp, size, extend, xp.where(ends, 0.0, IMPOSSIBLE))
+    joint = forward + step + backward[toggled]
+    weights = xp.exp(joint - log_sum_exp(joint, 1)[:, None])
+
+    def place_last(position: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        left, drawn = carry
+        last = pick((forward[toggled[:, left]] + arrival[:, left]).T, uniforms[:, position])
+        left = toggled[last, left]
+        return left, xp.where(each == last[:, None], before[last, left][:, None], drawn)
+
+    start = (xp.full(len(uniforms), subsets[-1], toggled.dtype), xp.zeros(uniforms.shape, before.dtype))
+    return Orders(before, weights, repeat(xp, size, place_last, start)[1])
+
+
+def sampled_orders(families: Families, ranks: Array, uniforms: Array, heat: Array) -> Orders:
+    """Gibbs sampling: lift one variable out of the order and put it back where the scores say.
+
+    `ranks` `[chains, variables]` are the starting positions and `uniforms` is `[sweeps, variables, chains]`.
+    The temperature falls from `heat` to 1 over the first two thirds of the sweeps.
+    """
+    xp = namespace(families.scores)
+    candidates, _, totals = families
+    sweeps, size, _ = uniforms.shape
+    each = xp.arange(size)
+    bits = _encode(candidates[None] == each[:, None, None])  # [v, u]: v's bit in u's code, or 0
+
+    def move(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        ranks, before = carry
+        sweep, mover = index // size, index % size
+        moved = each == mover
+        others = xp.where(moved, size - 1, ranks - (ranks > ranks[:, mover, None]))
+        without = before & ~bits[mover]
+        benefit = totals[each, without | bits[mover]] - totals[each, without]
+        benefit = xp.take_along_axis(benefit, xp.argsort(others, -1), -1)
+        own = _encode(others[:, None, candidates[mover]] < each[:, None])
+        scores = totals[mover][own] - (xp.cumsum(benefit, -1) - benefit)
+        temperature = heat ** xp.maximum(1 - 1.5 * index / (sweeps * size), 0)
+        place = pick(scores / temperature, uniforms[sweep, mover])[:, None]
+        after = others >= place
+        before = xp.where(moved, xp.take_along_axis(own, place, -1), without | (after * bits[mover]))
+        return xp.where(moved, place, others + after), before
+
+    before = _encode(ranks[:, candidates] < ranks[:, :, None])
+    _, before = repeat(xp, sweeps * size, move, (ranks, before))
+    return Orders(before.T, xp.full(before.T.shape, 1 / len(before)), before)
+
+
+def edge_probabilities(families: Families, orders: Orders) -> Array:
+    """`[cause, effect]`. Given the order they are exact, so a sampler's noise is in the orders alone."""
+    xp = namespace(families.scores)
+    size, count = families.candidates.shape
+    each = xp.arange(size)
+    lacking = families.totals[each[:, None, None], orders.before[..., None] & ~(1 << xp.arange(count))]
+    present = -xp.expm1(xp.minimum(lacking - families.totals[each[:, None], orders.before][..., None], 0))
+    chances = (orders.weights[..., None] * present).sum(1)
+    return xp.clip(((families.candidates == each[:, None, None]) * chances).sum(-1), 0, 1)
+
+
+def _allowed(scores: Array, before: Array) -> Array:
+    xp = namespace(scores)
+    return xp.where(xp.arange(scores.shape[-1]) & ~before[..., None] == 0, scores, 4 * IMPOSSIBLE)
+
+
+def family_probabilities(families: Families, orders: Orders, variable: Array) -> Array:
+    """The posterior `[2**k]` over the parent sets of one variable."""
+    before = orders.before[variable]
+    given = _allowed(families.scores[variable], before) - families.totals[variable][before][:, None]
+    return (orders.weights[variable][:, None] * namespace(given).exp(given)).sum(0)
+
+
+def draw_families(scores: Array, before: Array, uniforms: Array) -> Array:
+    """Draw a family from `scores` `[..., 2**k]` among the candidates in `before` `[...]`."""
+    return pick(_allowed(scores, before), uniforms)
+
+
+def adjacency(candidates: Array, codes: Array) -> Array:
+    """`[draws, cause, effect]` booleans for the families `codes` `[draws, variables]`."""
+    xp = namespace(codes)
+    return _encode(candidates[None] == xp.arange(len(candidates))[:, None, None]) & codes[:, None] > 0
+
+
+def ancestors(graphs: Array, marked: Array) -> Array:
+    """`[draws, variables]`: whether a variable is `marked` or has a directed path to one that is."""
+    xp = namespace(graphs)
+    start = xp.broadcast_to(marked, graphs.shape[:2])
+    return repeat(xp, graphs.shape[1] - 1, lambda _, found: found | (graphs & found[:, None]).any(-1), start)

@@ -1,0 +1,100 @@
+"""Gathering a batch of experience, as groups of single interventions or of whole campaigns."""
+
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from core.arrays import pick
+from core.learning import episodes
+from core.learning.rollout import rollout
+from core.learning.types import Batch, Hyper, Plan
+from core.policy import networks
+from core.policy.aims import AIMS
+from core.systems.tasks import Task, take
+
+
+class Running(NamedTuple):
+    """Campaigns that last from step to step, each advancing by one trial, so that a batch mixes their ages."""
+
+    episodes: episodes.Episode
+    left: Array  # trials before a restart; -1 before the first start
+
+
+def idle(plan: Plan, bank: Task) -> Running | None:
+    """Campaigns that will all start at the next step. Groups of whole campaigns carry nothing over."""
+    if plan.campaigns:
+        return None
+    leaves, layout = jax.tree.flatten(bank)
+    shapes = _episode_shapes(
+        plan.arena, layout, tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
+    )
+    blank = jax.tree.map(lambda leaf: np.zeros((plan.batch_size, *leaf.shape), leaf.dtype), shapes)
+    return jax.device_put(Running(blank, np.full(plan.batch_size, -1, np.int32)))
+
+
+@cache
+def _episode_shapes(arena: episodes.Arena, layout: Any, leaves: tuple) -> episodes.Episode:
+    task = jax.tree.unflatten(layout, leaves)
+    return jax.eval_shape(partial(episodes.start, arena), jax.random.key(0), task, jnp.zeros(()))
+
+
+def _draw_setting(hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
+    """A system and an aim. Aims differ only through the final reward, so without it there is just one."""
+    system, aim = jax.random.uniform(key, (2,))
+    aim = jnp.asarray(sorted(AIMS.values()))[(aim * len(AIMS)).astype(int)]
+    return take(bank, (system * len(bank.sign)).astype(int)), jnp.where(
+        hyper.weights[-1] > 0, aim, AIMS["balanced"]
+    )
+
+
+def _interventions(
+    plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running, slot: Array
+) -> tuple[Running, Batch]:
+    arena = plan.arena
+    setting_key, start_key, look_key, reward_key, action_key, noise_key = jax.random.split(key, 6)
+    started = episodes.start(arena, start_key, *_draw_setting(hyper, setting_key, bank))
+    episode = jax.tree.map(partial(jnp.where, running.left > 0), running.episodes, started)
+    # The first campaigns are cut short by different amounts, which spreads the ages.
+    left = jnp.select(
+        [running.left > 0, running.left == 0],
+        [running.left, arena.trials],
+        arena.trials - slot % arena.trials,
+    )
+    view = episodes.look(arena, look_key, episode)
+    log_probs = jax.nn.log_softmax(networks.logits(plan.network, params, view.state))
+    actions = pick(log_probs, jax.random.uniform(action_key, (plan.group_size,)))
+    rewards, gains = episodes.score_pool(arena, reward_key, episode, view, hyper.relative)
+    episode_after = episodes.advance(arena, noise_key, episode, view, actions[0], gains[actions[0]])
+    return Running(episode_after, left - 1), Batch(
+        view.state, log_probs, actions, rewards[actions], episode.aim
+    )
+
+
+def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array) -> Batch:
+    """One group: campaigns on one system, with the same observations and the same noise."""
+    arena = plan.arena
+    setting_key, shared_key, action_key = jax.random.split(key, 3)
+    task, aim = _draw_setting(hyper, setting_key, bank)
+    play = partial(
+        rollout, arena, partial(networks.logits, plan.network, params), task, aim, hyper.relative, shared_key
+    )
+    trace = jax.vmap(play, out_axes=1)(jax.random.uniform(action_key, (plan.group_size, arena.trials + 1)))
+    # The final reward is paid as it is earned; its instalments add up to the last recommendation's gain.
+    final = arena.trials * jnp.diff(trace.recommended, axis=0)
+    rewards = jnp.concatenate([trace.rewards[:, :, :1], final[..., None, None]], -1)
+    return Batch(trace.states, trace.log_probs, trace.choices[..., None], rewards, jnp.full(final.shape, aim))
+
+
+def collect(
+    plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running | None
+) -> tuple[Running | None, Batch]:
+    keys = jax.random.split(key, plan.batch_size)
+    if running is None:
+        batch = jax.vmap(partial(_campaigns, plan, hyper, params, bank))(keys)
+        return None, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[3:]), batch)
+    return jax.vmap(partial(_interventions, plan, hyper, params, bank))(keys, running, jnp.arange(len(keys)))

@@ -1,0 +1,75 @@
+"""Everything that decides a training run."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from core.errors import InputError
+from core.rewards.weights import Weights
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """See docs/training.md for what each setting does."""
+
+    steps: int = 600
+    seed: int = 0
+    network: str = "attention"
+    algorithm: str = "grpo"
+    weights: Weights = field(default_factory=Weights)
+    optimization_reward: str = "continuous"
+    final_weight: float = 0.0
+    reward_clip: float = 0.0
+    groups: str = "interventions"
+    group_size: int = 64
+    batch_size: int = 32
+    discount: float = 0.99
+    passes: int = 4
+    clip: float = 0.2
+    entropy: float = 0.01
+    kl_weight: float = 0.1
+    kl_target: float = 0.01
+    learning_rate: float = 3e-4
+    schedule: str = "cosine"
+    max_grad_norm: float = 0.5
+    trials: int = 16
+    fewest_observations: int = 12
+    most_observations: int = 128
+
+    def __post_init__(self) -> None:
+        one_of("network", self.network, ("basic", "attention"))
+        one_of("optimization_reward", self.optimization_reward, ("continuous", "relative"))
+        one_of("groups", self.groups, ("interventions", "campaigns"))
+        one_of("schedule", self.schedule, ("cosine", "constant"))
+        if self.group_size == 1:
+            raise InputError(
+                "group_size (--group-size) is 1, which leaves nothing to compare; use 2 or more."
+            )
+        within("steps", self.steps, 1, 10**9)
+        within("seed", self.seed, 0, 2**32 - 1)
+        within("group_size", self.group_size, 2, 65_536)
+        within("batch_size", self.batch_size, 1, 65_536)
+        within("passes", self.passes, 1, 1000)
+        within("trials", self.trials, 1, 1000)
+        within("most_observations", self.most_observations, 4, 100_000)
+        within("fewest_observations", self.fewest_observations, 4, self.most_observations)
+        within("discount", self.discount, 0, 1)
+        within("clip", self.clip, 1e-6, 1)
+        within("max_grad_norm", self.max_grad_norm, 1e-9)
+        for name in ("final_weight", "reward_clip", "entropy", "kl_weight", "kl_target", "learning_rate"):
+            within(name, getattr(self, name), 0)
+
+
+def _label(name: str) -> str:
+    return f"{name} (--{name.replace('_', '-')})"
+
+
+def one_of(name: str, value: str, known: Collection[str]) -> None:
+    if value not in known:
+        raise InputError(f"{_label(name)} must be one of {', '.join(known)}, not {value!r}.")
+
+
+def within(name: str, value: float, low: float, high: float = math.inf) -> None:
+    if not (low <= value <= high and value < math.inf):
+        allowed = f"from {low:,} to {high:,}" if high < math.inf else f"finite and at least {low:,}"
+        raise InputError(f"{_label(name)} must be {allowed}, not {value}.")

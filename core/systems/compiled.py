@@ -1,0 +1,84 @@
+"""Equation systems as tasks that training can run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from core.errors import InputError
+from core.systems.families import stack_tasks
+from core.systems.system import System, sample, solve
+from core.systems.tasks import Task
+
+
+@dataclass(frozen=True)
+class EquationSimulator:
+    """A task's model is the index of its system."""
+
+    systems: tuple[System, ...]
+    draws: int = 256
+
+    def __call__(self, model: Array, key: Array, sets: Array, values: Array, count: int) -> Array:
+        branches = [partial(_simulate, system, count) for system in self.systems]
+        return jax.lax.switch(model, branches, key, sets, values)
+
+
+def _simulate(system: System, count: int, key: Array, sets: Array, values: Array) -> Array:
+    total = sum(len(equation.draws) for _, equation in system.equations)
+    uniforms = iter(jax.random.uniform(key, (total, count), minval=1e-7, maxval=1 - 1e-7))
+    quantiles = {
+        "uniform": lambda u: u,
+        "normal": jax.scipy.special.ndtri,
+        "laplace": lambda u: -jnp.sign(u - 0.5) * jnp.log(2 * jnp.minimum(u, 1 - u)),
+    }
+
+    def intervene(name: str, natural: Array) -> Array:
+        if name not in system.problem.knob_names:
+            return natural
+        column = system.variables.index(name)
+        return jnp.where(sets[:, column, None], values[:, column, None], natural)
+
+    solved = solve(system, lambda kind: quantiles[kind](next(uniforms)), intervene, jnp)
+    columns = [solved[name] for name in system.variables] + [0.0] * (sets.shape[1] - len(system.variables))
+    return jnp.stack([jnp.broadcast_to(column, (len(sets), count)) for column in columns], -1).astype(float)
+
+
+def equation_bank(systems: Sequence[System]) -> tuple[EquationSimulator, Task]:
+    padded = max(len(system.variables) for system in systems)
+    choices = max(len(knob.choices) for system in systems for knob in system.problem.knobs)
+    tasks = [_task(index, system, padded, max(choices, 1)) for index, system in enumerate(systems)]
+    return EquationSimulator(tuple(systems)), stack_tasks(tasks)
+
+
+def _task(index: int, system: System, padded: int, most_choices: int) -> Task:
+    problem, names = system.problem, system.variables
+    if problem.mixtures or problem.limits:
+        raise InputError(
+            "Training cannot use a system with mixtures or limits. Remove them for training; "
+            "`cbo optimize` honours them with any policy."
+        )
+    outcomes = sample(system, {}, 0, 4096)[problem.target]
+    if outcomes.std() <= 1e-5 * abs(outcomes.mean()):
+        raise InputError(
+            f"The target {problem.target!r} barely varies when nothing is set, and rewards are measured in "
+            "its standard deviations. Give it or its causes some noise, or subtract its large offset."
+        )
+    knobs, integer = np.zeros((2, padded), bool)
+    low, high = np.zeros((2, padded))
+    choices = np.full((padded, most_choices), np.inf)
+    for knob in problem.knobs:
+        at = names.index(knob.name)
+        knobs[at], integer[at] = True, knob.integer
+        low[at], high[at] = (
+            (np.ceil(knob.low), np.floor(knob.high)) if knob.integer else (knob.low, knob.high)
+        )
+        choices[at, : len(knob.choices)] = knob.choices
+    each = np.arange(padded)
+    parents = np.isin(each, [names.index(name) for name in system.parents(problem.target)])
+    fewest = problem.set_size if problem.designed else 1
+    space = (each < len(names), knobs, low, high, integer, choices, names.index(problem.target))
+    return Task(index, parents, *space, problem.sign, fewest, problem.set_size, outcomes.std())

@@ -1,0 +1,133 @@
+"""Random systems to train on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from core.systems.parametric import MOST_PARENTS, Mechanisms, signal
+from core.systems.tasks import Task
+
+Shape = Literal["chain", "fork", "collider", "erdos_renyi", "scale_free"]
+Form = Literal["linear", "nonlinear", "interacting"]
+
+SHAPES: tuple[Shape, ...] = ("chain", "fork", "collider", "erdos_renyi", "scale_free")
+FORMS: tuple[Form, ...] = ("linear", "nonlinear", "interacting")
+_CALIBRATION_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution over systems. Each draws its size, shape, form and set size uniformly."""
+
+    fewest: int
+    most: int
+    shapes: tuple[Shape, ...] = SHAPES
+    forms: tuple[Form, ...] = FORMS
+    set_sizes: tuple[int, ...] = (2,)
+    confounded: float = 0.0  # the share of systems with a hidden common cause
+
+
+def random_graph(generator: np.random.Generator, shape: Shape, size: int) -> list[list[int]]:
+    """The parents of each variable, all of which come before it."""
+    parents: list[list[int]] = [[] for _ in range(size)]
+    links = np.ones(size)
+    meeting = min(size - 1, MOST_PARENTS)
+    for child in range(1, size):
+        if shape == "chain":
+            chosen = [child - 1]
+        elif shape == "fork":
+            chosen = [(child - 1) // 2]
+        elif shape == "collider":
+            chosen = list(range(child - meeting, child)) if child % meeting == 0 else []
+        elif shape == "erdos_renyi":
+            count = min(generator.binomial(child, min(0.6, 3.2 / size)), MOST_PARENTS)
+            chosen = generator.permutation(child)[:count].tolist()
+        else:
+            chances = links[:child] / links[:child].sum()
+            chosen = generator.choice(child, min(child, 2), replace=False, p=chances).tolist()
+        parents[child] = chosen
+        links[[child, *chosen]] += 1
+    if not any(parents):
+        parents[-1] = [0]
+    return parents
+
+
+def _random_mechanisms(
+    generator: np.random.Generator, parents: list[list[int]], form: Form, confounded: bool, padded: int
+) -> Mechanisms:
+    """Every variable gets mean 0 and variance 1, so that its scale does not betray its place in the order."""
+    grid = (padded, MOST_PARENTS)
+    counts = np.array([len(causes) for causes in parents] + [0] * (padded - len(parents)))
+    used = np.arange(MOST_PARENTS) < counts[:, None]
+    indices = np.zeros(grid, np.int32)
+    indices[used] = [cause for causes in parents for cause in causes]
+    strength = used * generator.choice([-1, 1], grid) * generator.uniform(0.4, 1.2, grid)
+    kind = generator.choice(3, grid, p=[1, 0, 0] if form == "linear" else [0.25, 0.25, 0.5])
+    tilt = np.where(kind == 0, 1, generator.normal(0, 0.2, grid))
+    product = (form == "interacting") * (counts > 1) * generator.choice([-1, 1], padded)
+    noise = np.where(counts > 0, generator.uniform(0.3, 0.8, padded), 1)
+    hidden = np.zeros(padded)
+    if confounded:
+        pair = generator.permutation(len(parents))[:3]
+        hidden[pair] = noise[pair] * generator.choice([-0.75, 0.75], len(pair))
+    model = Mechanisms(
+        indices,
+        strength * tilt,
+        1.4 * strength * (kind == 1),
+        3.0 * strength * (kind == 2),
+        generator.uniform(-1.8, 1.8, grid) * np.where(kind == 1, 0.5, 1),
+        generator.uniform(0.6, 1.6, grid),
+        product * generator.uniform(0.6, 1.4, padded),
+        np.zeros(padded),
+        np.sqrt(noise**2 - hidden**2),
+        hidden,
+    )
+    shocks = generator.normal(size=(padded + 1, _CALIBRATION_ROWS))
+    rows = model.noise[:, None] * shocks[:-1] + hidden[:, None] * shocks[-1]
+    for child in np.flatnonzero(counts):
+        raw = signal(Mechanisms(*(field[child] for field in model)), rows[indices[child]])
+        gain = np.sqrt(1 - noise[child] ** 2) / raw.std()
+        for weights in (model.slope, model.step, model.bump, model.product):
+            weights[child] *= gain
+        model.offset[child] = -gain * raw.mean()
+        rows[child] += gain * (raw - raw.mean())
+    return model
+
+
+def parametric_task(
+    model: Mechanisms, size: int, target: int, knobs: NDArray, reach: NDArray, sign: float, most: int
+) -> Task:
+    """A task on a model whose target has variance 1. `reach` `[2, variables]` is each knob's range."""
+    each = np.arange(len(knobs))
+    acting = (model.slope[target] != 0) | (model.step[target] != 0) | (model.bump[target] != 0)
+    parents = np.isin(each, model.parents[target][acting])
+    continuous, unlisted = np.zeros(len(each), bool), np.full((len(each), 1), np.inf)
+    most = min(most, int(knobs.sum()))
+    return Task(model, parents, each < size, knobs, *reach, continuous, unlisted, target, sign, 1, most, 1.0)
+
+
+def random_task(generator: np.random.Generator, family: Family, padded: int) -> Task:
+    """The target is any variable with a parent, so it often has children; one of its parents is a knob."""
+    size = int(generator.integers(family.fewest, family.most + 1))
+    parents = random_graph(generator, family.shapes[generator.integers(len(family.shapes))], size)
+    form = family.forms[generator.integers(len(family.forms))]
+    model = _random_mechanisms(generator, parents, form, generator.random() < family.confounded, padded)
+    chances = np.array([len(causes) ** 2 for causes in parents])
+    target = int(generator.choice(size, p=chances / chances.sum()))
+    knobs = (generator.random(padded) < 0.8) & (np.arange(padded) < size)
+    knobs[generator.choice(parents[target])], knobs[target] = True, False
+    reach = generator.uniform(1.5, 3.2, (2, padded)) * [[-1], [1]]
+    sign, most = generator.choice([-1.0, 1.0]), int(generator.choice(family.set_sizes))
+    return parametric_task(model, size, target, knobs, reach, sign, most)
+
+
+def stack_tasks(tasks: list[Task]) -> Task:
+    return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *tasks)
+
+
+def random_bank(seed: tuple[int, ...], family: Family, count: int, padded: int) -> Task:
+    generator = np.random.default_rng(seed)
+    return stack_tasks([random_task(generator, family, padded) for _ in range(count)])
