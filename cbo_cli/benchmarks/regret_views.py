@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 from rich.console import RenderableType
 
 from cbo_cli.benchmarks.regret_methods import METHODS
@@ -20,6 +21,7 @@ _PALETTE = ("#0072B2", "#56B4E9", "#009E73", "#999999", "#D55E00", "#E69F00", "#
 _COLOURS = dict(zip(METHODS, _PALETTE, strict=True))
 _PANELS_A_ROW = 3
 _LINEAR_BELOW = 0.01
+_TICKS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
 
 def tables(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
@@ -119,6 +121,7 @@ def _draw(axes: Axes, title: str, results: Sequence[Result]) -> None:
     axes.set_ylim(
         bottom=max(least / 2, 0) if least > _LINEAR_BELOW else min(least, 0), top=max(axes.dataLim.y1, 1.2)
     )
+    axes.yaxis.set_major_locator(FixedLocator(_TICKS))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.locator_params("x", integer=True)
     axes.set(
