@@ -92,7 +92,8 @@ def exclusive(path: Path) -> Iterator[None]:
         _remove_drafts(real)
         yield
     finally:
-        if os.name == "posix":  # Elsewhere an open file cannot be removed, and filelock does it on release.
+        # Safe while held: filelock turns down a lock on a removed file. Windows cannot remove an open file.
+        if os.name == "posix":
             marker.unlink(missing_ok=True)
         lock.release()
 

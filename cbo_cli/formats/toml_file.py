@@ -1,7 +1,9 @@
 """Reading TOML, and checking its tables with messages that name the key."""
 
 import difflib
+import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,17 +20,20 @@ def read_toml(path: Path | str) -> dict[str, Any]:
     data = read_bytes(Path(path), MAX_BYTES)
     text = detect_encoding(data, str(path)).decode(data)
     try:
-        return parse_toml(text)
+        return parse_toml(unicodedata.normalize("NFC", text))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def parse_toml(text: str) -> dict[str, Any]:
+    lines = re.split(r"\r\n|\r|\n", text)
     try:
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads("\n".join(lines))
     except ValueError as error:
+        place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        shown = f": {lines[int(place[1]) - 1][:120]!r}" if place else ""
         raise InputError(
-            f"Not valid TOML: {error}. Put text, and names that hold spaces or signs, in straight quotes."
+            f"Not valid TOML: {error}{shown}. Put text, and names with spaces or signs, in straight quotes."
         ) from error
     except RecursionError as error:
         raise InputError("The lists or tables nest too deeply. Flatten them.") from error

@@ -82,10 +82,7 @@ class LogWriter:
         sheet = read_sheet(data, str(self._path), self._wanted(rows), [])
         added, cells = self._arranged(sheet.table, rows)
         styles = _styles(sheet.table) + (Style(),) * len(added)
-        cells = [
-            [_text(value, style) if style.unit else value for value, style in zip(row, styles, strict=True)]
-            for row in cells
-        ]
+        cells = [[_stored(value, style) for value, style in zip(row, styles, strict=True)] for row in cells]
         return extend_sheet(data, sheet, added if sheet.table.names else (), cells), sheet.table, added
 
     def _to_delimited(self, data: bytes, rows: list[dict[str, Value]]) -> tuple[bytes, Table, list[str]]:
@@ -141,6 +138,11 @@ def _plain(value: Value) -> Value:
     if isinstance(value, Integral):
         return int(value)
     return float(value) if math.isfinite(value) else "NaN"
+
+
+def _stored(value: Value, style: Style) -> Value:
+    """A workbook holds numbers as numbers, unless the column has them as text."""
+    return value if isinstance(value, str) or style == Style() else style.write(value)
 
 
 def _text(value: Value, style: Style) -> str:

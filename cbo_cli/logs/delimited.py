@@ -104,8 +104,10 @@ def _widen(data: bytes, dialect: Dialect, table: Table, names: Sequence[str]) ->
 
 def _join(cells: list[str], dialect: Dialect) -> str:
     buffer = io.StringIO()
-    quoting = csv.QUOTE_ALL if dialect.quote_all else csv.QUOTE_MINIMAL
-    csv.writer(buffer, delimiter=dialect.delimiter, quoting=quoting).writerow(cells)
+    writer = csv.writer(
+        buffer, delimiter=dialect.delimiter, quoting=csv.QUOTE_ALL if dialect.quote_all else csv.QUOTE_MINIMAL
+    )
+    writer.writerow(cells)
     return buffer.getvalue().removesuffix("\r\n")
 
 

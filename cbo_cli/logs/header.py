@@ -43,7 +43,8 @@ def _is_subheader(cells: Cells, below: Sequence[Cells]) -> bool:
         return False
     for index, cell in enumerate(cells):
         column = [row[index] for row in below if index < len(row) and not is_gap(row[index])]
-        if not is_gap(cell) and 2 * sum(spell(other) is not None for other in column) > len(column):
+        unit = tidy(cell) == "-" or not is_gap(cell)
+        if unit and 2 * sum(spell(other) is not None for other in column) > len(column):
             return True
     return False
 

@@ -9,7 +9,7 @@ from cbo_cli.logs.flags import Flags
 from cbo_cli.logs.knobs import complete_problem, parse_knobs
 from cbo_cli.logs.mixtures import find_mixtures
 from cbo_cli.logs.names import INTERVENTION, adopt_names, names_used
-from cbo_cli.logs.rows import RowCounts, build_history, gap_words, notice_blanks, read_interventions
+from cbo_cli.logs.rows import Mask, RowCounts, build_history, gap_words, notice_blanks, read_interventions
 from cbo_cli.logs.sources import Source, read_table
 from cbo_cli.logs.table import Table
 from cbo_cli.logs.text import listed, nearest, quoted
@@ -54,11 +54,7 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
     else:
         problem = spec
         _notice_mixtures(problem, columns, notices)
-    if len(table) and INTERVENTION not in table.names and not problem.designed:
-        notices.append(
-            f"There is no `{INTERVENTION}` column, so every row counts as an observation. If the knobs were "
-            "set in every row, use --designed, or `designed = true` in the problem file."
-        )
+    _notice_design(table, problem, marks, notices)
     history, counts = build_history(table, problem, columns, marks, notices)
     notice_blanks(history, notices)
     left_out = reasons | dict.fromkeys(needs.ignored, "ignored")
@@ -95,6 +91,18 @@ def _outcomes(table: Table, flags: Flags, columns: Mapping[str, Column], notices
     if waiting:
         notices.append(f"Took {listed(waiting)} as measured, not set: some cells there read PENDING.")
     return [flags.target, *waiting]
+
+
+def _notice_design(table: Table, problem: Problem, marks: Mapping[str, Mask], notices: list[str]) -> None:
+    stated = INTERVENTION in table.names
+    if len(table) and not stated and not problem.designed:
+        notices.append(
+            f"There is no `{INTERVENTION}` column, so every row counts as an observation. If the knobs were "
+            "set in every row, use --designed, or `designed = true` in the problem file."
+        )
+    complete = all(name in marks and marks[name].all() for name in problem.knob_names)
+    if len(table) and stated and problem.designed and not complete:
+        notices.append(f"In a designed log every knob counts as set, even where `{INTERVENTION}` omits it.")
 
 
 def _notice_mixtures(problem: Problem, columns: Mapping[str, Column], notices: list[str]) -> None:

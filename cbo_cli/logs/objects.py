@@ -10,9 +10,10 @@ from core.errors import InputError
 
 
 def cell_text(value: object) -> str:
-    """A value as a CSV file would hold it. Floats keep every digit."""
+    """A value as a CSV file would hold it. Floats keep every digit, and 1.234 cannot pass for thousands."""
     if isinstance(value, float | np.floating):
-        return repr(float(value))
+        text = repr(float(value))
+        return f"{text}0" if text[-4:-3] == "." else text
     text = "" if value is None else str(value).replace("\0", " ")
     return "" if text in ("<NA>", "NaT") else text
 

@@ -148,7 +148,7 @@ def _settings(
             for knob in problem.knobs
             if was_set[knob.name][row]
         }
-        for row in np.flatnonzero(rows)
+        for row in np.flatnonzero(rows).tolist()
     )
 
 

@@ -57,6 +57,8 @@ def reason_from_values(name: str, column: Column, finished: NDArray[np.bool_]) -
         return "a single value in all finished rows"
     if len(column.labels) > MAX_LABELS or (known.size >= 8 and len(column.labels) > 0.8 * known.size):
         return "text that hardly repeats"
+    if column.labels and 4 * known.size < finished.sum():
+        return "text in few rows"
     counts_up = known.size >= 8 and known[0] in (0, 1) and bool(np.all(np.diff(known) == 1))
     named_so = re.fullmatch(r"name|.*[ _]id", fold(name)) and 2 * np.unique(known).size > known.size
     if (counts_up and not column.labels) or (named_so and column.whole):

@@ -1,7 +1,6 @@
 """Getting a table from wherever a log is kept."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,7 +8,7 @@ from typing import Any, Protocol
 from cbo_cli.files import read_bytes
 from cbo_cli.logs.delimited import Dialect, read_records, sniff
 from cbo_cli.logs.objects import dicts_table, frame_table
-from cbo_cli.logs.table import MAX_BYTES, Record, Table, cut_table, decimal_marks
+from cbo_cli.logs.table import MAX_BYTES, Record, Table, cut_table, with_marks
 from core.errors import InputError
 
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
@@ -27,9 +26,9 @@ Source = str | PathLike[str] | Frame | Iterable[Mapping[str, Any]]
 def read_table(source: Source, wanted: Collection[str], notices: list[str]) -> Table:
     """The table in `source`. The `wanted` names help to find its header."""
     if hasattr(source, "itertuples"):
-        return frame_table(source)
+        return with_marks(frame_table(source))
     if not isinstance(source, str | PathLike):
-        return dicts_table(source)
+        return with_marks(dicts_table(source))
     label = str(source)
     data = read_bytes(Path(source), MAX_BYTES)
     if is_workbook(data, label):
@@ -45,8 +44,7 @@ def read_table(source: Source, wanted: Collection[str], notices: list[str]) -> T
 def delimited_table(
     label: str, records: Iterable[Record], dialect: Dialect, wanted: Collection[str], notices: list[str]
 ) -> Table:
-    table = cut_table(label, records, wanted, notices)
-    return replace(table, marks=decimal_marks(table, semicolons=dialect.delimiter == ";"))
+    return with_marks(cut_table(label, records, wanted, notices), semicolons=dialect.delimiter == ";")
 
 
 def is_workbook(data: bytes, label: str) -> bool:

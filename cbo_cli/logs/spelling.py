@@ -52,10 +52,6 @@ class Style(NamedTuple):
     before: str = ""
     after: str = ""
 
-    @property
-    def unit(self) -> str:
-        return self.before + self.after
-
     def write(self, value: float) -> str:
         """Text that reads back as exactly `value`. A fourth decimal keeps 1,234 from meaning thousands."""
         digits = repr(value).lstrip("-")

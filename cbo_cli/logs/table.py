@@ -39,7 +39,7 @@ class Table:
     packed: tuple[str, ...]
     lines: NDArray[np.int64]
     header_line: int = 0
-    marks: frozenset[str] = frozenset(".")
+    marks: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -108,8 +108,8 @@ def pack(label: str, header: list[str], records: Iterable[Record]) -> Table:
     return Table(label, tuple(map(tidy, header)), packed, np.array(lines, np.int64))
 
 
-def decimal_marks(table: Table, semicolons: bool) -> frozenset[str]:
-    """The marks that the numeric columns prove. Failing proof, 1,234 among semicolons has a decimal comma."""
+def with_marks(table: Table, semicolons: bool = False) -> Table:
+    """The table with the decimal marks that its columns prove. Failing proof, semicolons imply the comma."""
     marks: frozenset[str] = frozenset()
     commas = False
     for index in range(len(table.names)):
@@ -118,7 +118,7 @@ def decimal_marks(table: Table, semicolons: bool) -> frozenset[str]:
         if 2 * numbers.count(None) < len(numbers):
             marks |= proven_marks(numbers)
             commas |= any("," in cell for cell in cells)
-    return marks or frozenset("," if semicolons and commas else "")
+    return replace(table, marks=marks or frozenset("," if semicolons and commas else ""))
 
 
 def _extent(cells: list[str]) -> int:
@@ -159,7 +159,9 @@ def _is_remark(cells: list[str], width: int) -> bool:
     first = tidy(cells[0])
     if _extent(cells) > 1 or (first and is_gap(first)) or spell(first):
         return False
-    return width > 2 or not first or first.startswith(("#", "```"))
+    # A short label alone in its row is an experiment still to be run.
+    prose = len(cells) == 1 or first.count(" ") > 2
+    return not first or first.startswith(("#", "```")) or (prose and width > 2)
 
 
 def _without_summaries(table: Table, notices: list[str]) -> Table:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbo_cli.logs.columns import Column, read_column, read_labels
+from cbo_cli.logs.columns import Column
+from cbo_cli.logs.labels import read_labels
 from cbo_cli.logs.names import INTERVENTION
+from cbo_cli.logs.numeric import read_column
 from cbo_cli.logs.screening import MAX_LABELS, find_descriptors, reason_from_cells, reason_from_values
 from cbo_cli.logs.table import Table
 from cbo_cli.logs.text import listed, quoted

@@ -17,7 +17,7 @@ from openpyxl.utils import range_boundaries
 
 from cbo_cli.logs.header import HEAD_ROWS, count_names
 from cbo_cli.logs.objects import cell_text
-from cbo_cli.logs.table import MAX_BYTES, Record, Table, check_size, cut_table
+from cbo_cli.logs.table import MAX_BYTES, Record, Table, check_size, cut_table, with_marks
 from cbo_cli.logs.text import listed, quoted
 from core.errors import InputError
 
@@ -64,7 +64,7 @@ def read_sheet(data: bytes, label: str, wanted: Collection[str], notices: list[s
                 "Open the workbook in a spreadsheet program and save it."
             )
         records = _unmerged(_records(sheet), xml, notices)
-        return Sheet(cut_table(label, _squared(records), wanted, notices), member)
+        return Sheet(with_marks(cut_table(label, _squared(records), wanted, notices)), member)
 
 
 @contextmanager
