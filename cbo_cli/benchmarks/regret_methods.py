@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
@@ -31,8 +31,10 @@ class Entrant:
     edition: str
 
 
-def entrant(name: str, policy: str = OURS, aim: Aim = "balanced") -> Entrant:
-    """One of `METHODS`. `policy` is the one that runs as `pretrained`."""
+def entrant(
+    name: str, policy: str = OURS, aim: Aim = "balanced", warn: Callable[[str], object] | None = None
+) -> Entrant:
+    """One of `METHODS`. `policy` is the one that runs as `pretrained`; `warn` hears if it is unfinished."""
     if name in (*PEERS, STOCK_BOTORCH):
         return _peer(name)
     if name == REGRESSION:
@@ -40,7 +42,7 @@ def entrant(name: str, policy: str = OURS, aim: Aim = "balanced") -> Entrant:
     from cbo_cli.policies import load_policy
     from validation.regret.causal import Causal
 
-    loaded = load_policy(policy if name == OURS else name)
+    loaded = load_policy(policy if name == OURS else name, warn)
     sources = [Path(inspect.getfile(Causal)), *sorted(Path(core.__file__).parent.rglob("*.py"))]
     edition = f"{aim} {_digest(sources)} {policy_digest(loaded)}"
     return Entrant(name, partial(Causal, policy=loaded, aim=aim), edition)

@@ -9,7 +9,7 @@ import typer
 
 from cbo_cli.commands.study_options import AimName
 from cbo_cli.files import write_atomically
-from cbo_cli.output import AsJson, Seed, note, progress
+from cbo_cli.output import AsJson, Seed, note, progress, warn
 from cbo_cli.runtime import cache_directory
 from cbo_cli.verdicts import JUnit, conclude
 from core.errors import InputError
@@ -87,7 +87,7 @@ def regret(
     tasks = Selection(suites, systems, generator_seed, networks, tuple(target or ()), arylation).tasks()
     store = Cache(cache or cache_directory() / "regret")
     plot = _plot_path(plot or store.root / "regret.png")
-    campaigns = plan(tasks, names, partial(entrant, policy=policy, aim=aim), seed, seeds)
+    campaigns = plan(tasks, names, partial(entrant, policy=policy, aim=aim, warn=warn), seed, seeds)
     todo = [job for job in campaigns if store.load(job) is None]
     counts = {"run": len(todo), "cached": len(campaigns) - len(todo)}
     note(f"Campaigns: {counts['run']} to run, {counts['cached']} already in {store.root}")

@@ -36,7 +36,7 @@ def test_a_longer_run_resumes_and_processes_change_nothing(on_network, tmp_path)
 def test_the_exit_code_follows_the_figure(command, tmp_path, monkeypatch, setting, code):
     # Toy's optimum gives -2.17 and its other valley -1.86, either side of the figure.
     stand_in = regret_methods.Entrant("pretrained", Scripted(setting), "scripted")
-    monkeypatch.setattr(regret_methods, "entrant", lambda name, policy, aim: stand_in)
+    monkeypatch.setattr(regret_methods, "entrant", lambda name, **options: stand_in)
     flags = "--suite", "standard", "--systems", 1, "--method", "pretrained", "--junit", tmp_path / "out.xml"
     result = cbo(*command, *flags)
     assert result.code == code and ("FAIL" if code else "PASS") in result.stdout
