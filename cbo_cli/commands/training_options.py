@@ -1,0 +1,96 @@
+"""The flags of the training settings, shared by every command that trains."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from cbo_cli.runs.recipe import Safeguards
+from core.learning.config import TrainConfig
+from core.rewards.weights import Weights
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+# A setting becomes a flag by having a line here; its type and default come from its dataclass.
+HELP = {
+    "steps": "Updates, each on a fresh batch.",
+    "seed": "The same seed gives the same result.",
+    "network": "basic or attention.",
+    "algorithm": "The learning algorithm, such as grpo or ppo.",
+    "weights": "Reward weights to change, such as optimization=1,structure=1.",
+    "optimization_reward": "continuous, or relative (improvement over the best so far, kept to show its fault).",
+    "final_weight": "Weight of the reward for the final recommendation; above 0 it also teaches --aim.",
+    "reward_clip": "Bound on each scaled reward component; 0 for none.",
+    "groups": "What a group compares: interventions from one state, or whole campaigns.",
+    "group_size": "Members of a group.",
+    "batch_size": "States in a step, or systems with --groups campaigns.",
+    "discount": "Weight of the next trial's return.",
+    "passes": "Gradient steps on each batch.",
+    "clip": "How far the probability ratio may move from 1.",
+    "entropy": "Weight of the entropy bonus.",
+    "kl_weight": "Weight of the penalty on KL(old || new) above --kl-target.",
+    "kl_target": "The KL divergence that goes unpenalised.",
+    "learning_rate": "Adam's peak learning rate.",
+    "schedule": "cosine (warm up, then fall to a tenth) or constant.",
+    "max_grad_norm": "Gradients are scaled down to this norm.",
+    "trials": "Experiments in a simulated campaign.",
+    "fewest_observations": "Fewest observations that a simulated campaign starts with.",
+    "most_observations": "Most observations that a simulated campaign starts with.",
+    "checkpoint_every": "Steps between checkpoints.",
+    "rollback": "After a NaN, return to the last checkpoint with a lower rate instead of stopping.",
+}
+
+_SOURCES = {
+    "config": Annotated[
+        Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML; flags override them.")
+    ],
+    "system": Annotated[
+        list[str] | None,
+        typer.Option(
+            "--system",
+            metavar="NAME_OR_FILE",
+            help="Train on toy, synthetic, psa or a system file; repeatable. Default: random systems.",
+        ),
+    ],
+}
+
+
+def training_flags(*names: str, base: TrainConfig | None = None) -> Callable[[Command], Command]:
+    """Give a command the named flags, or all of them, in its `**flags`. Those not given arrive as None.
+
+    `base` only supplies the defaults that the help shows. Pass `flags` to `runs.config_file.configure`.
+    """
+    defaults = {
+        item.name: getattr(settings, item.name)
+        for settings in (base or TrainConfig(), Safeguards())
+        for item in fields(settings)
+    }
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=_SOURCES.get(name) or _option(name, defaults[name]),
+        )
+        for name in names or (*_SOURCES, *HELP)
+    ]
+
+    def decorate(command: Command) -> Command:
+        own = [
+            item for item in inspect.signature(command).parameters.values() if item.kind != item.VAR_KEYWORD
+        ]
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def _option(name: str, default: Any) -> Any:
+    dashed = name.replace("_", "-")
+    kind = str if isinstance(default, Weights) else type(default)
+    flag = f"--{dashed}/--no-{dashed}" if kind is bool else f"--{dashed}"
+    shown = ("off", "on")[default] if kind is bool else default
+    return Annotated[kind | None, typer.Option(flag, help=f"{HELP[name]} Default: {shown}.")]
