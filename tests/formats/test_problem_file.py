@@ -1,5 +1,6 @@
 """Problem and system files."""
 
+import re
 import tomllib
 from contextlib import suppress
 
@@ -12,7 +13,8 @@ from cbo_cli.formats.problem_file import read_problem, read_system, system_from_
 from core.errors import InputError
 from core.problem import Knob, Limit, Mixture, Problem
 from core.systems.builtin import BUILTIN
-from tests.support.logs import FIXTURES, saved, seeded
+from tests.support.logs import FIXTURES, saved
+from tests.support.properties import seeded
 
 PROBLEM = (FIXTURES / "problem_v1.toml").read_text(encoding="utf-8")
 SYSTEM = (FIXTURES / "system_v1.toml").read_text(encoding="utf-8")
@@ -130,3 +132,10 @@ def test_any_slip_of_the_pen_gives_a_system_or_an_input_error(start, length, tex
     with suppress(InputError):
         system = system_from_toml(SYSTEM[:start] + text + SYSTEM[start + length :])
         assert system.problem.target in system.variables
+
+
+def test_the_documented_files_are_valid(tmp_path):
+    page = (FIXTURES.parents[1] / "docs" / "problems.md").read_text(encoding="utf-8")
+    problem, system = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    assert len(read_problem(saved(tmp_path, problem, "problem.toml")).knobs) == 5
+    assert system_from_toml(system) == system_from_toml(SYSTEM)

@@ -18,7 +18,8 @@ from cbo_cli.logs.guesses import guess_problem
 from cbo_cli.logs.load import load_log
 from core.errors import InputError
 from core.problem import Knob, Problem
-from tests.support.logs import CLEAN, PROBLEM, column, loaded, saved, seeded
+from tests.support.logs import CLEAN, PROBLEM, column, loaded, saved
+from tests.support.properties import seeded
 
 pytestmark = pytest.mark.filterwarnings("error")
 

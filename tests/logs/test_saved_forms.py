@@ -2,6 +2,8 @@
 
 import codecs
 import io
+import subprocess
+import sys
 import unicodedata
 from datetime import datetime
 
@@ -13,7 +15,7 @@ from cbo_cli.logs.flags import Flags
 from cbo_cli.logs.load import load_log
 from cbo_cli.logs.table import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
 from core.errors import InputError
-from tests.support.logs import CLEAN, PROBLEM, assert_is_clean_log, column, loaded, noticed, saved
+from tests.support.logs import CLEAN, FIXTURES, PROBLEM, assert_is_clean_log, column, loaded, noticed, saved
 
 ROWS = [line.split(",") for line in CLEAN.splitlines()]
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -214,3 +216,12 @@ def test_a_missing_file_or_a_folder(tmp_path):
     for path in (saved(tmp_path, CLEAN).with_name("other.csv"), tmp_path):
         with pytest.raises(InputError, match="Cannot read"):
             load_log(path, PROBLEM)
+
+
+def test_reading_csv_loads_no_heavy_library():
+    script = (
+        "import sys; from cbo_cli.logs.load import Flags, load_log;"
+        "load_log(sys.argv[1], Flags('Y', 'maximize'));"
+        "print(*{'pandas', 'openpyxl', 'scipy', 'jax'} & sys.modules.keys())"
+    )
+    assert not subprocess.check_output([sys.executable, "-c", script, FIXTURES / "log.csv"]).strip()

@@ -1,9 +1,8 @@
-"""Small logs, and settings for the tests that feed the readers arbitrary input."""
+"""A small log, and shorthands for saving, loading and inspecting others."""
 
 from pathlib import Path
 
 import numpy as np
-from hypothesis import HealthCheck, settings
 
 from cbo_cli.logs.load import load_log
 from core.problem import Knob, Problem
@@ -11,16 +10,6 @@ from core.problem import Knob, Problem
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 CLEAN = (FIXTURES / "log.csv").read_text(encoding="utf-8")
 PROBLEM = Problem("Y", "maximize", (Knob("temp", 0, 2000), Knob("solvent", choices=("water", "éther"))))
-
-
-def seeded(examples):
-    return settings(
-        max_examples=examples,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
 
 
 def saved(folder, content, name="log.csv"):

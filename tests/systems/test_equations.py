@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from core.errors import InputError
 from core.systems.equations import MAX_LENGTH, MAX_NESTING, evaluate, parse
-from tests.support.logs import seeded
+from tests.support.properties import seeded
 
 
 def value(text, **values):
