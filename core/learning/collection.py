@@ -15,11 +15,12 @@ from core.learning.rollout import rollout
 from core.learning.types import Batch, Hyper, Plan
 from core.policy import networks
 from core.policy.aims import AIMS
+from core.policy.features import State
 from core.systems.tasks import Task, take
 
 
 class Running(NamedTuple):
-    """Campaigns that last from step to step, each advancing by one trial, so that a batch mixes their ages."""
+    """Campaigns that last from step to step, one trial a step, so that a batch mixes their ages."""
 
     episodes: episodes.Episode
     left: Array  # trials before a restart; -1 before the first start
@@ -52,6 +53,19 @@ def _draw_setting(hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
     )
 
 
+def _act(plan: Plan, params: hk.Params, state: State, uniforms: Array) -> tuple[Array, Array]:
+    """The log-probabilities and a group of actions.
+
+    The policies of a population take turns through the group, and the log-probabilities are their mixture's.
+    """
+    if plan.population == 1:
+        log_probs = jax.nn.log_softmax(networks.logits(plan.network, params, state))
+        return log_probs, pick(log_probs, uniforms)
+    each = jax.nn.log_softmax(jax.vmap(lambda own: networks.logits(plan.network, own, state))(params))
+    actions = pick(each, uniforms.reshape(-1, plan.population)).ravel()
+    return jax.nn.logsumexp(each, 0) - jnp.log(plan.population), actions
+
+
 def _interventions(
     plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running, slot: Array
 ) -> tuple[Running, Batch]:
@@ -66,10 +80,10 @@ def _interventions(
         arena.trials - slot % arena.trials,
     )
     view = episodes.look(arena, look_key, episode)
-    log_probs = jax.nn.log_softmax(networks.logits(plan.network, params, view.state))
-    actions = pick(log_probs, jax.random.uniform(action_key, (plan.group_size,)))
+    log_probs, actions = _act(plan, params, view.state, jax.random.uniform(action_key, (plan.group_size,)))
     rewards, gains = episodes.score_pool(arena, reward_key, episode, view, hyper.relative)
-    episode_after = episodes.advance(arena, noise_key, episode, view, actions[0], gains[actions[0]])
+    choice = actions[0 if plan.population == 1 else slot % plan.population]
+    episode_after = episodes.advance(arena, noise_key, episode, view, choice, gains[choice])
     return Running(episode_after, left - 1), Batch(
         view.state, log_probs, actions, rewards[actions], episode.aim
     )

@@ -35,6 +35,20 @@ class TrainConfig:
     trials: int = 16
     fewest_observations: int = 12
     most_observations: int = 128
+    advantage: str = "grpo"
+    adaptive_groups: bool = False
+    smallest_group: int = 4
+    learn_weights: bool = False
+    review_every: int = 25
+    classifier: str = "local"
+    classifier_model: str = "gpt-4o-mini"
+    classifier_url: str = ""
+    diversity_power: float = 0.7
+    diversity_power_end: float = 0.0
+    diversity_schedule: str = "constant"
+    population: int = 4
+    gae_lambda: float = 0.95
+    dpo_beta: float = 0.1
 
     def __post_init__(self) -> None:
         one_of("network", self.network, ("basic", "attention"))
@@ -58,18 +72,31 @@ class TrainConfig:
         within("max_grad_norm", self.max_grad_norm, 1e-9)
         for name in ("final_weight", "reward_clip", "entropy", "kl_weight", "kl_target", "learning_rate"):
             within(name, getattr(self, name), 0)
+        self._check_algorithm_options()
+
+    def _check_algorithm_options(self) -> None:
+        one_of("advantage", self.advantage, ("grpo", "dr_grpo", "gdpo"))
+        one_of("classifier", self.classifier, ("local", "llm", "off"))
+        one_of("diversity_schedule", self.diversity_schedule, ("constant", "linear", "cosine"))
+        within("smallest_group", self.smallest_group, 2, self.group_size if self.adaptive_groups else 65_536)
+        within("review_every", self.review_every, 1)
+        within("diversity_power", self.diversity_power, 0, 10)
+        within("diversity_power_end", self.diversity_power_end, 0, 10)
+        within("population", self.population, 2, 256)
+        within("gae_lambda", self.gae_lambda, 0, 1)
+        within("dpo_beta", self.dpo_beta, 1e-6)
 
 
-def _label(name: str) -> str:
+def label(name: str) -> str:
     return f"{name} (--{name.replace('_', '-')})"
 
 
 def one_of(name: str, value: str, known: Collection[str]) -> None:
     if value not in known:
-        raise InputError(f"{_label(name)} must be one of {', '.join(known)}, not {value!r}.")
+        raise InputError(f"{label(name)} must be one of {', '.join(known)}, not {value!r}.")
 
 
 def within(name: str, value: float, low: float, high: float = math.inf) -> None:
     if not (low <= value <= high and value < math.inf):
         allowed = f"from {low:,} to {high:,}" if high < math.inf else f"finite and at least {low:,}"
-        raise InputError(f"{_label(name)} must be {allowed}, not {value}.")
+        raise InputError(f"{label(name)} must be {allowed}, not {value}.")

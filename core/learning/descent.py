@@ -49,6 +49,13 @@ def descend(hyper: Hyper, learner: Learner, loss: Loss) -> tuple[Learner, Metric
     return jax.lax.fori_loop(0, hyper.passes, one_pass, (learner, dict.fromkeys(names, jnp.zeros(()))))
 
 
+def scheduled_power(schedule: str, first: float, last: float, step: int, steps: int) -> float:
+    """The diversity weights' power at `step`, counted from 0. Only "constant" does not end at `last`."""
+    done = step / max(steps - 1, 1)
+    moved = {"constant": 0.0, "linear": done, "cosine": (1 - math.cos(math.pi * done)) / 2}[schedule]
+    return first + moved * (last - first)
+
+
 def scheduled_rate(schedule: str, step: int, steps: int) -> float:
     """The share of the peak learning rate at `step`, counted from 0.
 

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import astuple
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from core.arrays import Array
-from core.errors import RunError
-from core.learning import collection, engine
+from core.errors import InputError, RunError
+from core.learning import collection, engine, presets, steering
 from core.learning.algorithms import ALGORITHMS
-from core.learning.config import TrainConfig, one_of
+from core.learning.config import TrainConfig
 from core.learning.course import Course
-from core.learning.descent import scheduled_rate
+from core.learning.descent import scheduled_power, scheduled_rate
 from core.learning.episodes import Arena
 from core.learning.types import Batch, Hyper, Plan
 from core.rewards import scale
@@ -39,10 +40,19 @@ def arena_of(config: TrainConfig, course: Course) -> Arena:
 
 
 def plan_of(config: TrainConfig, course: Course) -> Plan:
-    one_of("algorithm", config.algorithm, ALGORITHMS)
-    campaigns = config.groups == "campaigns"
-    arena = arena_of(config, course)
-    return Plan(arena, config.network, config.algorithm, campaigns, config.group_size, config.batch_size)
+    presets.check(config)
+    return Plan(
+        arena_of(config, course),
+        config.network,
+        config.algorithm,
+        config.groups == "campaigns",
+        config.group_size,
+        config.batch_size,
+        config.population if "population" in ALGORITHMS[config.algorithm].options else 1,
+        config.advantage,
+        config.adaptive_groups,
+        config.classifier,
+    )
 
 
 def hyper_of(config: TrainConfig, units: Array, learning_rate: float) -> Hyper:
@@ -52,6 +62,7 @@ def hyper_of(config: TrainConfig, units: Array, learning_rate: float) -> Hyper:
         "relative": np.bool_(config.optimization_reward == "relative"),
         "passes": np.int32(config.passes),
         "learning_rate": np.float32(learning_rate),
+        "members": np.int32(config.group_size),
     }
     return Hyper(
         *(given[name] if name in given else np.float32(getattr(config, name)) for name in Hyper._fields)
@@ -61,16 +72,20 @@ def hyper_of(config: TrainConfig, units: Array, learning_rate: float) -> Hyper:
 def untrained(config: TrainConfig, course: Course, stage: int = 0) -> engine.Carry:
     plan = plan_of(config, course)
     key, learner = engine.initial(plan, jax.random.key(config.seed))
-    return engine.Carry(key, learner, collection.idle(plan, course.lessons[stage].bank))
+    return engine.Carry(
+        key, learner, collection.idle(plan, course.lessons[stage].bank), steering.initial(config)
+    )
 
 
-def calibrate(config: TrainConfig, course: Course) -> Array:
+def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = None) -> Array:
     """The rewards' units, measured while the untrained policy plays one campaign's length."""
     plan, bank = plan_of(config, course), course.lessons[course.typical].bank
     carry, hyper = untrained(config, course, course.typical), hyper_of(config, np.ones(len(CHANNELS)), 0.0)
-    spreads = []
+    # The llm classifier trains in halves. Calibration learns nothing, so it shares them but asks no one.
+    step = step or (engine.step_in_halves if config.classifier == "llm" else engine.step)
+    carry, spreads = carry._replace(steering=None), []
     for _ in range(1 if plan.campaigns else config.trials):
-        after, metrics, _ = engine.step(plan, hyper, bank, carry)
+        after, metrics, _ = step(plan, hyper, bank, carry)
         carry = after._replace(learner=carry.learner)
         spreads.append([metrics[f"spread_{name}"] for name in CHANNELS])
     return np.asarray(scale.calibrate(np.mean(jax.device_get(spreads), 0)))
@@ -84,21 +99,39 @@ def begin(config: TrainConfig, course: Course, units: Array | None = None) -> Tr
 
 
 def advance(
-    config: TrainConfig, course: Course, state: TrainState
+    config: TrainConfig, course: Course, state: TrainState, step: engine.Step | None = None
 ) -> tuple[TrainState, dict[str, float], Batch]:
-    """One step, with its metrics and the batch that it learned from. Raises `DivergedError`."""
+    """One step, with its metrics and the batch that it learned from. Raises `DivergedError`.
+
+    `step` stands in for `engine.step`.
+    """
+    if config.classifier == "llm" and step is None:
+        raise InputError("Only `cbo train` asks the llm classifier. Set classifier to local here.")
     plan, stage = plan_of(config, course), course.stage_at(state.step, config.steps)
-    bank, carry = course.lessons[stage].bank, state.carry
+    bank, carry = course.lessons[stage].bank, state.carry._replace(steering=None)
     if state.step and stage != course.stage_at(state.step - 1, config.steps):
         carry = carry._replace(running=collection.idle(plan, bank))
     rate = (
         config.learning_rate * state.rate_factor * scheduled_rate(config.schedule, state.step, config.steps)
     )
-    carry, arrays, batch = engine.step(plan, hyper_of(config, state.units, rate), bank, carry)
+    hyper = _hyper_now(config, state, rate)
+    carry, arrays, batch = (step or engine.step)(plan, hyper, bank, carry)
     metrics = {"step": state.step + 1, "stage": stage + 1, "learning_rate": rate}
+    metrics["interventions"] = int(hyper.members) * plan.batch_size * (config.trials if plan.campaigns else 1)
     metrics |= {name: float(value) for name, value in jax.device_get(arrays).items()}
     _check_finite(config, metrics)
+    if state.carry.steering is not None:
+        review = partial(steering.review, config, course, plan.arena, carry.learner.params, state.units)
+        steered, metrics = steering.updated(config, state.carry.steering, metrics, review)
+        carry = carry._replace(steering=steered)
     return state._replace(step=state.step + 1, carry=carry), metrics, batch
+
+
+def _hyper_now(config: TrainConfig, state: TrainState, rate: float) -> Hyper:
+    powers = (config.diversity_power, config.diversity_power_end)
+    power = scheduled_power(config.diversity_schedule, *powers, state.step, config.steps)
+    hyper = hyper_of(config, state.units, rate)._replace(diversity_power=np.float32(power))
+    return hyper if state.carry.steering is None else steering.applied(config, state.carry.steering, hyper)
 
 
 def _check_finite(config: TrainConfig, metrics: Mapping[str, float]) -> None:

@@ -1,12 +1,13 @@
 """What the engine and the algorithms hand to each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import haiku as hk
 import optax
 from jax import Array
+from pyrsistent import pmap
 
 from core.learning.episodes import Arena
 from core.policy.features import State
@@ -24,6 +25,16 @@ class Plan:
     campaigns: bool  # whether a group is whole campaigns rather than single interventions
     group_size: int
     batch_size: int
+    population: int = 1  # policies that share each group
+    advantage: str = "grpo"
+    adaptive: bool = False  # whether only `Hyper.members` of each group count
+    classifier: str = "local"
+
+    def for_collection(self) -> "Plan":
+        """Without what only the update reads, so that algorithms can share the collection's compilation."""
+        return Plan(
+            self.arena, self.network, "", self.campaigns, self.group_size, self.batch_size, self.population
+        )
 
 
 class Hyper(NamedTuple):
@@ -41,6 +52,10 @@ class Hyper(NamedTuple):
     kl_target: Array
     learning_rate: Array  # of this step
     max_grad_norm: Array
+    members: Array  # the group size of this step
+    diversity_power: Array  # of this step
+    gae_lambda: Array
+    dpo_beta: Array
 
 
 class Batch(NamedTuple):
@@ -55,6 +70,7 @@ class Batch(NamedTuple):
     actions: Array  # [states, actions] indices of candidates
     rewards: Array  # [states, actions, channels] raw and immediate
     aims: Array  # [states]
+    approaches: Array | None = None  # [groups, group_size] from a `Classifier`, if there is one
 
 
 class Learner(NamedTuple):
@@ -66,5 +82,12 @@ class Learner(NamedTuple):
 
 
 class Algorithm(NamedTuple):
+    """A pure pair of functions, and what the engine needs to know in order to feed them."""
+
     init: Callable[[Plan, Array], Learner]
     update: Callable[[Plan, Hyper, Learner, Batch], tuple[Learner, Metrics]]
+    groups: tuple[str, ...] = ("interventions", "campaigns")  # what it can learn from, the usual one first
+    defaults: Mapping[str, Any] = pmap()  # settings that suit it, unless the user says otherwise
+    options: tuple[str, ...] = ()  # the settings that it reads and some other algorithms do not
+    # The parameters that act. With the option "population" they have a leading axis over its policies.
+    actors: Callable[[Learner], hk.Params] = lambda learner: learner.params

@@ -1,6 +1,7 @@
 """Group relative policy optimisation (Shao et al. 2024). The group is the baseline; there is no critic."""
 
 import haiku as hk
+import jax.numpy as jnp
 from jax import Array
 
 from core.learning import advantages, descent, losses
@@ -13,14 +14,23 @@ def init(plan: Plan, key: Array) -> Learner:
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
-    returns = advantages.grouped_returns(plan, hyper, batch).sum(-1)
-    scores = advantages.group_advantages(returns).reshape(batch.actions.shape)
+    return improve(plan, hyper, learner, batch, advantages.grpo_advantages(plan, hyper, batch))
+
+
+def improve(
+    plan: Plan, hyper: Hyper, learner: Learner, batch: Batch, scores: Array
+) -> tuple[Learner, Metrics]:
+    """Descend the clipped loss, given an advantage for each action in the batch's order."""
+    shape, counted = batch.actions.shape, advantages.counted_members(plan, hyper)
+    if counted is not None:
+        counted = jnp.broadcast_to(counted, scores.shape).reshape(shape)
+    scores = scores.reshape(shape)
 
     def loss(params: hk.Params) -> tuple[Array, Metrics]:
         new = descent.log_policy(plan.network, params, batch.states)
-        return losses.surrogate_loss(hyper, batch.log_probs, new, batch.actions, scores)
+        return losses.surrogate_loss(hyper, batch.log_probs, new, batch.actions, scores, counted)
 
     return descent.descend(hyper, learner, loss)
 
 
-ALGORITHM = Algorithm(init, update)
+ALGORITHM = Algorithm(init, update, options=("advantage", "adaptive_groups", "smallest_group"))

@@ -1,0 +1,60 @@
+"""Several policies share every group, each learning from its reward less the population's mean."""
+
+from functools import partial
+from typing import NamedTuple
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from core.learning import advantages, descent
+from core.learning.algorithms import grpo
+from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
+from core.systems.tasks import take
+
+# One batch says little about which of several similar policies is best, so about ten are remembered.
+_MEMORY = 0.9
+
+
+class Population(NamedTuple):
+    params: hk.Params  # with a leading axis over the policies, as the optimiser's state has
+    leads: Array  # [policies] a running mean of each one's reward less the population's
+
+
+def init(plan: Plan, key: Array) -> Learner:
+    each = jax.vmap(partial(grpo.init, plan))(jax.random.split(key, plan.population))
+    return Learner(take(each.params, 0), each.opt_state, Population(each.params, jnp.zeros(plan.population)))
+
+
+def _dealt(plan: Plan, values: Array) -> Array:
+    """`[policies, states, actions of each]`: the policies took turns through every group."""
+    return values.reshape(len(values), -1, plan.population).transpose(2, 0, 1)
+
+
+def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
+    """`learner.params` becomes a copy of the policy that leads."""
+
+    def improve(own: Learner, actions: Array, scores: Array) -> tuple[Learner, Metrics]:
+        old = descent.log_policy(plan.network, own.params, batch.states)
+        return grpo.improve(plan, hyper, own, batch._replace(log_probs=old, actions=actions), scores)
+
+    scores = _dealt(plan, advantages.grpo_advantages(plan, hyper, batch))
+    each = Learner(learner.extra.params, learner.opt_state)
+    each, metrics = jax.vmap(improve)(each, _dealt(plan, batch.actions), scores)
+    rewards = _dealt(plan, advantages.contributions(hyper, batch).sum(-1)).mean((1, 2))
+    leads = _MEMORY * learner.extra.leads + (1 - _MEMORY) * (rewards - rewards.mean())
+    best = leads.argmax()
+    return (
+        Learner(take(each.params, best), each.opt_state, Population(each.params, leads)),
+        jax.tree.map(jnp.mean, metrics) | {"best_policy": best + 1, "best_lead": leads[best]},
+    )
+
+
+ALGORITHM = Algorithm(
+    init,
+    update,
+    groups=("interventions",),
+    options=("advantage", "population"),
+    actors=lambda learner: learner.extra.params,
+)

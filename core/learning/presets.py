@@ -1,0 +1,63 @@
+"""The defaults that suit each algorithm, and the settings that it cannot run with."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pyrsistent import pmap
+
+from core.errors import InputError
+from core.learning.algorithms import ALGORITHMS
+from core.learning.config import TrainConfig, label, one_of
+
+_USUAL = TrainConfig()
+# Each member of a group of campaigns takes a decision a trial, so a step affords far fewer of them.
+_SHAPES = pmap(
+    {
+        "interventions": pmap({"group_size": _USUAL.group_size, "batch_size": _USUAL.batch_size}),
+        "campaigns": pmap({"group_size": 4, "batch_size": 8}),
+    }
+)
+
+
+def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
+    """`base` with `changes`. A new algorithm or kind of group brings defaults, which `changes` beat."""
+    name = changes.get("algorithm", base.algorithm)
+    one_of("algorithm", name, ALGORITHMS)
+    suited: dict[str, Any] = {}
+    if name != base.algorithm:
+        algorithm = ALGORITHMS[name]
+        left_behind = (*ALGORITHMS[base.algorithm].defaults, *_foreign_options(name))
+        suited = {setting: getattr(_USUAL, setting) for setting in left_behind} | dict(algorithm.defaults)
+        if base.groups not in algorithm.groups:
+            suited["groups"] = algorithm.groups[0]
+    groups = {**suited, **changes}.get("groups", base.groups)
+    shape = _SHAPES.get(groups, {}) if groups != base.groups else {}
+    config = replace(base, **{**shape, **suited, **changes})
+    check(config)
+    return config
+
+
+def check(config: TrainConfig) -> None:
+    """Refuse what the algorithm cannot do, and settings that it would ignore."""
+    name = config.algorithm
+    one_of("algorithm", name, ALGORITHMS)
+    algorithm = ALGORITHMS[name]
+    if config.groups not in algorithm.groups:
+        raise InputError(
+            f"{name} cannot learn from {config.groups}; set {label('groups')} to {algorithm.groups[0]}."
+        )
+    for option in _foreign_options(name):
+        if getattr(config, option) != getattr(_USUAL, option):
+            readers = ", ".join(other for other, known in ALGORITHMS.items() if option in known.options)
+            raise InputError(f"{label(option)} does nothing in {name}. Leave it out, or use {readers}.")
+    if "population" in algorithm.options and config.group_size % config.population:
+        raise InputError(
+            f"The {config.population} policies of the {label('population')} share each group equally; "
+            f"make {label('group_size')} a multiple of that, not {config.group_size}."
+        )
+
+
+def _foreign_options(name: str) -> list[str]:
+    every = {option for algorithm in ALGORITHMS.values() for option in algorithm.options}
+    return sorted(every - set(ALGORITHMS[name].options))
