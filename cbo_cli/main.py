@@ -20,6 +20,7 @@ COMMANDS = {
     "optimize": "optimize:optimize",
     "example": "example:example",
     "init": "init:init",
+    "train": "train:train",
     "doctor": "doctor:doctor",
 }
 BENCHMARKS = {

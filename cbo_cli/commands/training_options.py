@@ -19,14 +19,14 @@ HELP = {
     "steps": "Updates, each on a fresh batch.",
     "seed": "The same seed gives the same result.",
     "network": "basic or attention.",
-    "algorithm": "The learning algorithm, such as grpo or ppo.",
+    "algorithm": "grpo, grpo_weighted_add, grpo_weighted_mul, grpo_population, reinforce, ppo or dpo.",
     "weights": "Reward weights to change, such as optimization=1,structure=1.",
-    "optimization_reward": "continuous, or relative (improvement over the best so far, kept to show its fault).",
+    "optimization_reward": "continuous, or relative (to the best so far; kept to show its fault).",
     "final_weight": "Weight of the reward for the final recommendation; above 0 it also teaches --aim.",
     "reward_clip": "Bound on each scaled reward component; 0 for none.",
     "groups": "What a group compares: interventions from one state, or whole campaigns.",
-    "group_size": "Members of a group.",
-    "batch_size": "States in a step, or systems with --groups campaigns.",
+    "group_size": "Members of a group; 4 with whole campaigns unless given.",
+    "batch_size": "States in a step, or systems (8 unless given) with whole campaigns.",
     "discount": "Weight of the next trial's return.",
     "passes": "Gradient steps on each batch.",
     "clip": "How far the probability ratio may move from 1.",
@@ -39,6 +39,22 @@ HELP = {
     "trials": "Experiments in a simulated campaign.",
     "fewest_observations": "Fewest observations that a simulated campaign starts with.",
     "most_observations": "Most observations that a simulated campaign starts with.",
+    "advantage": "grpo, dr_grpo (no division by the spread) or gdpo (each component normalised apart).",
+    "adaptive_groups": "Shrink the groups as the reward's variance falls.",
+    "smallest_group": "The least size of an adaptive group.",
+    "learn_weights": "Move reward weight to the components that lag on unseen systems.",
+    "review_every": "Steps between changes of the learned weights.",
+    "classifier": "What sorts interventions into approaches for weighted GRPO: local, llm or off.",
+    "classifier_model": "The llm classifier's model.",
+    "classifier_url": "The llm classifier's base URL, in place of OPENAI_BASE_URL or OpenAI's own.",
+    "classifier_timeout": "Seconds to wait for the llm classifier.",
+    "strict_classifier": "Stop when the llm classifier fails, instead of using plain GRPO for that batch.",
+    "diversity_power": "An approach's weight is 1 / frequency ** power.",
+    "diversity_power_end": "Where a schedule takes the power.",
+    "diversity_schedule": "constant, linear or cosine.",
+    "population": "Policies in grpo_population.",
+    "gae_lambda": "PPO's trade between the critic (0) and the observed return (1).",
+    "dpo_beta": "How closely DPO keeps to its reference.",
     "checkpoint_every": "Steps between checkpoints.",
     "rollback": "After a NaN, return to the last checkpoint with a lower rate instead of stopping.",
 }
@@ -92,5 +108,5 @@ def _option(name: str, default: Any) -> Any:
     dashed = name.replace("_", "-")
     kind = str if isinstance(default, Weights) else type(default)
     flag = f"--{dashed}/--no-{dashed}" if kind is bool else f"--{dashed}"
-    shown = ("off", "on")[default] if kind is bool else default
+    shown = ("off", "on")[default] if kind is bool else "none" if default == "" else default
     return Annotated[kind | None, typer.Option(flag, help=f"{HELP[name]} Default: {shown}.")]

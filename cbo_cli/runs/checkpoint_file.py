@@ -70,7 +70,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
     path = folder / FILE_NAME
     if not path.exists():
         raise InputError(
-            f"{folder} holds no {FILE_NAME}. Give a folder that `cbo train` wrote, or finish it with --resume."
+            f"{folder} holds no {FILE_NAME}. Give a folder that `cbo train` wrote, or --resume that run."
         )
     return decode(read_bytes(path, _MAX_BYTES), str(path))
 

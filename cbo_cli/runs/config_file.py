@@ -27,8 +27,10 @@ _KINDS: dict[type, tuple[tuple[type, ...], str]] = {
 
 def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
     """`base`, changed by the file in `flags["config"]` and then by the other flags. None means not given."""
+    from core.learning import presets  # Here, because the algorithms import JAX.
+
     changes = requested(base, flags)
-    config = replace(base.config, **changes_to(base.config, changes))
+    config = presets.configure(base.config, changes_to(base.config, changes))
     safeguards = replace(base.safeguards, **changes_to(base.safeguards, changes))
     return Recipe(config, changes.get("system", base.systems), safeguards)
 

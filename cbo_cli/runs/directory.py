@@ -18,6 +18,8 @@ from cbo_cli.runs.metrics import MetricsLog
 from cbo_cli.runs.recipe import Recipe
 from core.errors import InputError
 
+CURVE, SUMMARY = "learning_curve.png", "summary.json"
+
 _CONFIG, _ENVIRONMENT, _METRICS = "config.toml", "environment.json", "metrics.jsonl"
 _LIBRARIES = ("cbo", "jax", "jaxlib", "dm-haiku", "optax", "numpy")
 _JSON_VERSION = 1
@@ -98,13 +100,8 @@ class RunDirectory:
 
     def remove_drafts(self) -> None:
         """Clear away the half-written files of a process that was killed."""
-        for pattern in (
-            f".{checkpoint_file.FILE_NAME}",
-            f".{_METRICS}",
-            ".summary.json",
-            ".learning_curve.png",
-        ):
-            for draft in self.path.glob(f"{pattern}.*.tmp"):
+        for name in (checkpoint_file.FILE_NAME, CURVE, SUMMARY):
+            for draft in self.path.glob(f".{name}.*.tmp"):
                 draft.unlink()
 
 

@@ -16,9 +16,12 @@ class Safeguards:
 
     checkpoint_every: int = 50
     rollback: bool = False
+    classifier_timeout: float = 20.0
+    strict_classifier: bool = False
 
     def __post_init__(self) -> None:
         within("checkpoint_every", self.checkpoint_every, 1)
+        within("classifier_timeout", self.classifier_timeout, 0.001, 600)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from core.arrays import pick
-from core.learning import episodes
+from core.learning import axes, episodes
 from core.learning.rollout import rollout
 from core.learning.types import Batch, Hyper, Plan
 from core.policy import networks
@@ -107,7 +107,7 @@ def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Arr
 def collect(
     plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running | None
 ) -> tuple[Running | None, Batch]:
-    keys = jax.random.split(key, plan.batch_size)
+    keys = axes.split(jax.random.split(key, plan.batch_size), axes.STATES)
     if running is None:
         batch = jax.vmap(partial(_campaigns, plan, hyper, params, bank))(keys)
         return None, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[3:]), batch)

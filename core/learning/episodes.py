@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from core.belief import compiled
+from core.learning import axes
 from core.policy import pool
 from core.policy.features import Outlook, State, describe
 from core.rewards import components
@@ -65,6 +66,7 @@ def believe(episode: Episode, posterior: compiled.Posterior, actions: Actions) -
 
 def look(arena: Arena, key: Array, episode: Episode) -> View:
     task, evidence = episode.task, episode.evidence
+    evidence = evidence._replace(grams=axes.split(evidence.grams, axes.VARIABLES))
     belief_key, pool_key = jax.random.split(key)
     posterior = compiled.infer(belief_key, evidence, task.present, task.target)
     candidates = pool.next_pool(pool_key, task, episode.elites)

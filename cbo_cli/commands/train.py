@@ -1,0 +1,103 @@
+"""`cbo train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cbo_cli.commands.training_options import training_flags
+from cbo_cli.output import AsJson, emit, note, plain_data, warn
+from cbo_cli.runtime import enable_compilation_cache
+
+if TYPE_CHECKING:
+    from cbo_cli.runs.session import Finished
+
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: a new one under runs/.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Finish the run in --out from its last checkpoint.")]
+RequireImprovement = Annotated[
+    bool, typer.Option("--require-improvement", help="Exit 1 if the policy is no better than untrained.")
+]
+Unseen = Annotated[int, typer.Option(min=2, max=100_000, help="Systems in the closing comparison.")]
+Coordinator = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Where process 0 listens; not needed under srun.")
+]
+Processes = Annotated[int | None, typer.Option(min=1, max=2**16, help="How many processes train together.")]
+ProcessId = Annotated[int | None, typer.Option(min=0, help="This process, from 0. Only process 0 writes.")]
+VariableShards = Annotated[
+    int | None,
+    typer.Option(min=1, help="Devices that share one belief. Default: 1, unless devices outnumber states."),
+]
+
+
+@training_flags()
+def train(
+    out: Out = None,
+    resume: Resume = False,
+    require_improvement: RequireImprovement = False,
+    unseen: Unseen = 128,
+    coordinator: Coordinator = None,
+    num_processes: Processes = None,
+    process_id: ProcessId = None,
+    variable_shards: VariableShards = None,
+    as_json: AsJson = False,
+    **flags: Any,
+) -> None:
+    """Train a policy on simulated systems.
+
+    The run's folder gets its config, metrics, checkpoint and learning curve, and can then be given to any
+    command as --policy. An interrupted run goes on with --resume, exactly as if it had never stopped.
+
+    Example:
+        cbo train --out runs/first
+        cbo train --out runs/psa --system psa --steps 200 --weights structure=1
+        cbo train --out runs/first --resume
+    """
+    enable_compilation_cache()
+    from cbo_cli.cluster import find_cluster
+    from cbo_cli.runs.opening import choose_folder
+    from cbo_cli.runs.session import Request, trained
+
+    cluster = find_cluster(coordinator, num_processes, process_id)
+    folder = choose_folder(out, resume)
+    with trained(Request(folder, resume, flags, cluster, variable_shards)) as run:
+        document = {
+            "steps": run.progress.state.step,
+            "resumed_from": run.resumed_from,
+            "rollbacks": len(run.progress.rollbacks),
+            "devices": run.mesh,
+            "process_id": cluster.index,
+        }
+        if not cluster.writes:
+            emit(as_json, document, "Done. Process 0 writes the run and reports on it.")
+        elif not _report(run, folder, unseen, document, as_json) and require_improvement:
+            raise typer.Exit(1)
+
+
+def _report(run: "Finished", folder: Path, unseen: int, document: dict[str, Any], as_json: bool) -> bool:
+    """Judge the policy, save and print the result, and say whether it improved."""
+    from cbo_cli.files import write_atomically
+    from cbo_cli.runs.curve import curve_png
+    from cbo_cli.runs.directory import CURVE, SUMMARY, RunDirectory
+    from cbo_cli.runs.summary import gain_text, summary_document, summary_table
+    from validation.improvement import measure_improvement
+
+    config, state, directory = run.recipe.config, run.progress.state, RunDirectory(folder)
+    stages = [lesson.name for lesson in run.course.lessons]
+    write_atomically(folder / CURVE, curve_png(directory.metrics.rows(), config.steps, stages))
+    note("Comparing the policy with the untrained one and with random.")
+    result = measure_improvement(config, run.course, state.carry.learner.params, state.units, unseen)
+    directory.write_json(SUMMARY, plain_data(summary_document(result)))
+    if not result.improved:
+        warn(
+            "The trained policy is no better than the untrained one: its gain in weighted reward is "
+            f"{gain_text(result.objective.over_untrained)}. Try more --steps or another --learning-rate."
+        )
+    emit(
+        as_json,
+        {"out": folder, "learning_curve": folder / CURVE, **document, **summary_document(result)},
+        summary_table(result, bool(run.recipe.systems)),
+        f"Learning curve: {folder / CURVE}\nUse the policy with: --policy {folder}",
+    )
+    return result.improved

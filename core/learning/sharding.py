@@ -1,0 +1,105 @@
+"""The training step spread over several devices.
+
+It is the same program as on one device: only the layout of its arrays is stated, and the compiler adds the
+communication. No gradient is averaged by hand, so none can be scaled by the number of devices.
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from core.errors import InputError
+from core.learning import engine
+from core.learning.axes import STATES, VARIABLES
+from core.learning.types import Hyper, Plan
+from core.systems.tasks import Task
+
+
+def mesh_shape(devices: int, states: int, variable_shards: int | None = None) -> tuple[int, int]:
+    """How many ways to split the states and the belief's variables.
+
+    States need no communication until the gradient, so they get as many devices as they can fill.
+    """
+    if variable_shards is None:
+        variable_shards = next(
+            n for n in range(1, devices + 1) if devices % n == 0 and devices // n <= states
+        )
+    if devices % variable_shards:
+        raise InputError(
+            f"--variable-shards is {variable_shards}, but must divide the number of devices, {devices}."
+        )
+    return devices // variable_shards, variable_shards
+
+
+def mesh_of(devices: Sequence[jax.Device], states: int, variable_shards: int | None = None) -> Mesh:
+    grid = np.array(devices).reshape(mesh_shape(len(devices), states, variable_shards))
+    return Mesh(grid, (STATES, VARIABLES))
+
+
+def step_on(mesh: Mesh) -> engine.Step:
+    """A stand-in for `engine.step`. The carry may come from the host or from an earlier step."""
+    return engine.step if mesh.size == 1 else partial(_step, mesh)
+
+
+def to_host(tree: Any) -> Any:
+    """`tree` with whole NumPy arrays. Every process must call this at the same point."""
+
+    def fetch(leaf: Any) -> Any:
+        if not isinstance(leaf, jax.Array):
+            return leaf
+        if not (leaf.is_fully_addressable or leaf.is_fully_replicated):
+            leaf = jax.device_put(leaf, NamedSharding(leaf.sharding.mesh, PartitionSpec()))  # type: ignore[attr-defined]
+        return np.asarray(leaf)
+
+    return jax.tree.map(fetch, tree)
+
+
+def _step(mesh: Mesh, plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry) -> Any:
+    whole = NamedSharding(mesh, PartitionSpec())
+    hyper, bank = jax.tree.map(partial(_place, sharding=whole), (hyper, bank))
+    carry = jax.tree.map(_place, carry, _layout(mesh, carry))
+    with jax.set_mesh(mesh):
+        return _compiled(mesh)(plan, hyper, bank, carry)
+
+
+@cache
+def _compiled(mesh: Mesh) -> engine.Step:
+    def sharded_step(plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry) -> Any:
+        carry, metrics, batch = engine.step(plan, hyper, bank, carry)
+        carry = jax.lax.with_sharding_constraint(carry, _layout(mesh, carry))
+        return carry, jax.lax.with_sharding_constraint(metrics, PartitionSpec()), batch
+
+    return jax.jit(sharded_step, static_argnums=0)
+
+
+def _layout(mesh: Mesh, carry: engine.Carry) -> engine.Carry:
+    """Where the carry rests between steps: the learner on every device, the campaigns divided among them.
+
+    Unlike inside a step, an axis can be divided only evenly here.
+    """
+
+    def divided(leaf: Any, *axes: str) -> NamedSharding:
+        fitting = [
+            None if size % mesh.shape[axis] else axis for axis, size in zip(axes, leaf.shape, strict=False)
+        ]
+        return NamedSharding(mesh, PartitionSpec(*fitting))
+
+    layout = jax.tree.map(divided, carry)
+    if carry.running is None:
+        return layout
+    running = jax.tree.map(lambda leaf: divided(leaf, STATES), carry.running)
+    grams = divided(carry.running.episodes.evidence.grams, STATES, VARIABLES)
+    episodes = running.episodes._replace(evidence=running.episodes.evidence._replace(grams=grams))
+    return layout._replace(running=running._replace(episodes=episodes))
+
+
+def _place(leaf: Any, sharding: NamedSharding) -> jax.Array:
+    """Every process holds the same host values, so each can fill its own devices without a message."""
+    if isinstance(leaf, jax.Array) and len(leaf.sharding.device_set) > 1:
+        return jax.device_put(leaf, sharding)
+    values = np.asarray(leaf)
+    return jax.make_array_from_callback(values.shape, sharding, lambda index: values[index])

@@ -1,0 +1,77 @@
+"""Whether training helped: the trained policy beside the untrained one and `random`, on unseen systems."""
+
+from dataclasses import astuple, dataclass
+from functools import partial
+
+import haiku as hk
+import numpy as np
+from numpy.typing import NDArray
+
+from core.learning import training
+from core.learning.config import TrainConfig
+from core.learning.course import Course
+from core.learning.evaluation import Outcomes, evaluate
+from core.rewards.weights import COMPONENTS
+from validation.scores import HEADLINE, Score
+from validation.statistics import Mean, mean_interval
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One score's means, and the trained policy's paired gains, in which more is always better."""
+
+    score: Score
+    trained: float
+    untrained: float
+    random: float
+    over_untrained: Mean
+    over_random: Mean
+
+
+@dataclass(frozen=True)
+class Improvement:
+    objective: Comparison
+    scores: tuple[Comparison, ...]
+
+    @property
+    def improved(self) -> bool:
+        """A significant gain in what this run was paid for, whichever components that is."""
+        return self.objective.over_untrained.above_zero
+
+
+def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) -> NDArray:
+    """The mean reward of a trial on each system, under the run's own weights and scale."""
+    per_trial = outcomes.rewards[:, :, 0].mean(1)
+    recommendation = outcomes.recommended[:, -1] - outcomes.recommended[:, 0]
+    channels = np.column_stack([per_trial[:, : len(COMPONENTS)], recommendation]) / units
+    weights = np.array([*astuple(config.weights), config.final_weight])
+    return channels[:, weights > 0] @ weights[weights > 0]
+
+
+def measure_improvement(
+    config: TrainConfig, course: Course, params: hk.Params, units: NDArray, systems: int
+) -> Improvement:
+    """All three players meet the same systems, observations and noise."""
+    play = partial(
+        evaluate,
+        training.arena_of(config, course),
+        config.network,
+        bank=course.unseen(config.seed, systems),
+        seed=config.seed,
+        relative=config.optimization_reward == "relative",
+    )
+    initial = training.untrained(config, course).learner.params
+    players = play(params), play(initial), play(initial, rule="random")
+    objective = Score("weighted_reward", "Weighted reward", 1, partial(weighted_objective, config, units))
+    return Improvement(compare(objective, *players), tuple(compare(score, *players) for score in HEADLINE))
+
+
+def compare(score: Score, trained: Outcomes, untrained: Outcomes, random: Outcomes) -> Comparison:
+    return Comparison(
+        score,
+        float(score.of(trained).mean()),
+        float(score.of(untrained).mean()),
+        float(score.of(random).mean()),
+        mean_interval(score.improvement(trained, untrained)),
+        mean_interval(score.improvement(trained, random)),
+    )
