@@ -1,0 +1,131 @@
+"""A history as the belief reads it: standardised in float64, with its gaps filled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.errors import InputError
+from core.history import History
+from core.problem import Knob, Problem
+
+# No model is exact, and with enough rows every flaw in it would pass for an edge. So observations, and
+# experiments, each count for at most this many rows. All of them still enter the estimates.
+CERTAINTY = 2500
+_CHUNK = 20_000
+_ENOUGH = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    names: tuple[str, ...]
+    z: NDArray  # [rows, variables] standardised numbers, or indices of labels
+    measured: NDArray  # [rows, variables] false where `z` was filled in
+    was_set: NDArray  # [rows, variables]
+    weight: NDArray  # [rows] see CERTAINTY
+    centre: NDArray  # [variables]
+    scale: NDArray  # [variables]
+    levels: NDArray  # [variables] how many labels; 0 for a number
+    resting: tuple[NDArray, ...]  # for each variable, the rows that best show it when nothing is set
+
+    def usable(self, variable: int) -> NDArray:
+        """The rows that tell of a variable's causes: those in which it was measured but not set."""
+        return np.flatnonzero(self.measured[:, variable] & ~self.was_set[:, variable])
+
+    def thin(self, rows: NDArray, most: int) -> tuple[NDArray, NDArray]:
+        """At most `most` observations and as many experiments, weighted so as to stand for all of `rows`."""
+        if len(rows) <= most:
+            return rows, self.weight[rows]
+        experimental = self.was_set[rows].any(1)
+        groups = [group for group in (rows[experimental], rows[~experimental]) if len(group)]
+        kept = [spread_out(group, most) for group in groups]
+        weights = [self.weight[few] * len(group) / len(few) for few, group in zip(kept, groups, strict=True)]
+        return np.concatenate(kept), np.concatenate(weights)
+
+
+def spread_out(rows: NDArray, most: int) -> NDArray:
+    """A fixed sample. Evenly spaced rows would alias with the pattern of a factorial design."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def chunks(rows: NDArray) -> Iterator[NDArray]:
+    """Pieces small enough that features for one fit in memory. There is always at least one."""
+    return (rows[start : start + _CHUNK] for start in range(0, max(len(rows), 1), _CHUNK))
+
+
+def prepare(problem: Problem, history: History, generator: np.random.Generator) -> Data:
+    names = history.names
+    _check_columns(problem, history)
+    measured, was_set = ~np.isnan(history.values), history.was_set
+    experimental = was_set.any(1)
+    levels = np.array([len(history.levels.get(name, ())) for name in names])
+    z = np.array(history.values, order="F")
+    centre, scale, resting = np.zeros(len(names)), np.ones(len(names)), []
+    observed = np.flatnonzero(~experimental)
+    for at, name in enumerate(names):
+        seen = measured[:, at]
+        rows = observed if seen.all() else observed[seen[observed]]
+        for wider in (seen & ~was_set[:, at], seen):
+            rows = rows if len(rows) >= _ENOUGH else np.flatnonzero(wider)
+        resting.append(rows)
+        if not levels[at]:
+            knob = problem.knob(name) if name in problem.knob_names else None
+            centre[at], scale[at] = _units(z[rows, at], z[seen, at], knob)
+            z[:, at] = (z[:, at] - centre[at]) / scale[at]
+    _fill(z, measured, levels, generator)
+    counts = np.bincount(experimental, minlength=2)
+    weight = np.minimum(1, CERTAINTY / np.maximum(counts, 1))[1 * experimental]
+    return Data(names, z, measured, was_set, weight, centre, scale, levels, tuple(resting))
+
+
+def _check_columns(problem: Problem, history: History) -> None:
+    outcomes = (problem.target, *(limit.name for limit in problem.limits))
+    known = (name for edge in (*problem.required, *problem.forbidden) for name in edge)
+    for name in (*outcomes, *problem.knob_names, *known):
+        if name not in history.names:
+            raise InputError(f"The problem names {name!r}, but the variables are {', '.join(history.names)}.")
+    for name in (*outcomes, *(knob.name for knob in problem.knobs if not knob.categorical)):
+        if name in history.levels:
+            raise InputError(
+                f"{name!r} must hold numbers, but holds labels such as {history.levels[name][0]!r}."
+            )
+
+
+def _units(resting: NDArray, everything: NDArray, knob: Knob | None) -> tuple[float, float]:
+    """The mean and spread at rest, widened if experiments or a knob's range go far beyond them."""
+    span = (knob.high - knob.low) if knob else 0.0
+    if not len(resting):
+        return (knob.low + span / 2 if knob else 0.0), span / 4 or 1.0
+    size = np.abs(everything).max() or 1.0  # Dividing by it first keeps the squares from overflowing.
+    spread = max((resting / size).std(), (everything / size).std() / 3)
+    spread = size * spread if spread > 1e-14 else 0.0
+    return size * (resting / size).mean(), max(spread, span / 20) or size
+
+
+def _fill(z: NDArray, measured: NDArray, levels: NDArray, generator: np.random.Generator) -> None:
+    """Draw each gap given the rest of its row, under a Gaussian fitted to all the numbers.
+
+    Draws, unlike means, keep the variances and so invent no dependence. A label is drawn by its frequency.
+    """
+    gappy = np.flatnonzero(~measured.all(0))
+    for at in gappy:
+        gaps, seen = ~measured[:, at], z[measured[:, at], at]
+        z[gaps, at] = generator.choice(seen, gaps.sum()) if len(seen) else 0
+    numeric = levels == 0
+    for _ in range(4 if numeric[gappy].any() else 0):
+        sample = z[spread_out(np.arange(len(z)), _CHUNK)][:, numeric]
+        mean = np.zeros(len(levels))
+        mean[numeric] = sample.mean(0)
+        sample -= mean[numeric]
+        prior = 1 + numeric.sum() / 10
+        precision = np.zeros((len(levels), len(levels)))
+        precision[np.ix_(numeric, numeric)] = np.linalg.inv(
+            (sample.T @ sample + prior * np.eye(numeric.sum())) / (len(sample) + prior)
+        )
+        for at in gappy[numeric[gappy]]:
+            gaps = ~measured[:, at]
+            pull = ((z @ precision[at])[gaps] - mean @ precision[at]) / precision[at, at]
+            z[gaps, at] += generator.normal(size=len(pull)) / np.sqrt(precision[at, at]) - pull

@@ -1,0 +1,40 @@
+"""What is known of the graph before any row is read."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.belief.data import Data
+from core.errors import InputError
+from core.problem import Problem
+
+MOST_REQUIRED = 14
+
+
+class Knowledge(NamedTuple):
+    allowed: NDArray  # [cause, effect]
+    required: NDArray  # [cause, effect]
+
+
+def knowledge_of(problem: Problem, data: Data) -> Knowledge:
+    """Labels, the parts of a mixture and the knobs of a design are chosen, not caused, so have no parents."""
+    index = data.names.index
+    allowed = ~np.eye(len(data.names), dtype=bool)
+    required = np.zeros_like(allowed)
+    chosen = [name for mixture in problem.mixtures for name in mixture.knobs]
+    chosen += problem.knob_names if problem.designed else ()
+    allowed[:, [index(name) for name in chosen]] = False
+    allowed[:, (data.levels > 0) | (data.was_set.any(0) & (data.was_set | ~data.measured).all(0))] = False
+    for cause, effect in problem.forbidden:
+        allowed[index(cause), index(effect)] = False
+    for cause, effect in problem.required:
+        if data.levels[index(effect)]:
+            raise InputError(
+                f"{effect!r} holds labels, whose causes are not modelled; drop the required edge."
+            )
+        allowed[index(cause), index(effect)] = required[index(cause), index(effect)] = True
+    if required.sum(0).max() > MOST_REQUIRED:
+        name = data.names[required.sum(0).argmax()]
+        raise InputError(f"{name!r} has more than {MOST_REQUIRED} required parents; require fewer.")
+    return Knowledge(allowed, required)

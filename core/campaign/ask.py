@@ -1,0 +1,215 @@
+"""What to try next: the policy chooses from a pool that the search supplies."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import pvector
+
+from core.belief.posterior import Belief
+from core.campaign import cautions
+from core.campaign.advice import Answer
+from core.campaign.assess import assess
+from core.campaign.recommend import past_points
+from core.campaign.search import Found, search
+from core.campaign.settings import to_points, to_setting
+from core.campaign.space import Space, distinct, every_point, keys, random_points, space_of
+from core.campaign.utility import utility_of
+from core.errors import InputError, RunError
+from core.policy.aims import AIMS, Aim
+from core.policy.features import Outlook, State, describe
+from core.policy.policies import Policy
+
+MOST_BATCH = 384
+# With no end in sight, a campaign is planned as if this many trials were always left.
+_USUAL_TRIALS_LEFT = 10
+_OPTIMISMS = (0.0, 1.0, 2.5)
+_FRESH = 24
+# Settings closer than these shares of every range count as the same experiment.
+_NEAR_PLANNED, _NEAR_FAILED = 0.03, 0.06
+
+
+def ask(
+    belief: Belief,
+    policy: Policy,
+    seed: int,
+    *,
+    batch: int = 1,
+    budget: float | None = None,
+    aim: Aim = "balanced",
+    trials_left: int | None = None,
+) -> Answer:
+    """Distinct experiments that cost at most `budget` together.
+
+    Each is chosen as if the pending ones, and those before it in the batch, had come out as expected.
+    """
+    _check_request(batch, aim, trials_left)
+    history, generator = belief.history, np.random.default_rng([seed % 2**64, 1])
+    space = space_of(belief, math.inf if budget is None else budget)
+    utility = utility_of(belief, space)
+    pending, failed = to_points(belief, history.pending), to_points(belief, history.failed)
+    relevance = belief.ancestors[belief.knobs.columns]
+    found = search(space, utility, relevance, past_points(belief, 6), _OPTIMISMS, 3, generator)
+    pool, fresh, repeats = _pool(belief, space, found, np.vstack([pending, failed]), batch, generator)
+
+    planned = pending[space_of(belief).allows(pending)][-MOST_BATCH:]
+    gains = utility(np.vstack([pool, planned]), generator)
+    for at in range(len(pool), len(gains)):
+        gains = _as_if_measured(gains, at, belief.noise)
+    gains, costs = gains[: len(pool)], space.cost(pool)
+    crowded = _near(pool, failed, _NEAR_FAILED, space) | _near(pool, planned, _NEAR_PLANNED, space)
+    left, taken, picks, reasons = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), [], []
+    while len(picks) < batch and (free := ~taken & (costs <= left)).any():
+        # In order: keep enough for the rest of the batch, avoid repeats, and keep a distance, where possible.
+        reserve = space.cheapest * (batch - len(picks) - 1)
+        for wish in (costs <= max(left - reserve, space.cheapest), ~repeats, ~crowded):
+            free = free & wish if (free & wish).any() else free
+        remaining = max((trials_left or _USUAL_TRIALS_LEFT + len(picks)) - len(picks), 1)
+        state = _state(belief, pool, fresh, gains, np.vstack([planned, pool[picks]]), remaining, AIMS[aim])
+        scores = np.asarray(policy(state), float)
+        if not np.isfinite(scores).all():
+            raise RunError("The policy gave a score that is not finite; its weights may be damaged.")
+        choice = int(generator.choice(np.flatnonzero(free & (scores == scores[free].max()))))
+        picks.append(choice)
+        reasons.append(_reason(belief, state, choice))
+        taken[choice], left = True, left - costs[choice]
+        crowded |= _near(pool, pool[[choice]], _NEAR_PLANNED, space)
+        gains = _as_if_measured(gains, choice, belief.noise)
+
+    options = assess(belief, [to_setting(belief, pool[choice]) for choice in picks])
+    warnings = [*cautions.too_few_rows(belief)]
+    if len(picks) < batch:
+        warnings.append(f"The budget of {budget:g} covers only {len(picks)} of the {batch} experiments.")
+    if repeats[picks].any():
+        warnings.append("Too few untried settings are left, so a suggestion repeats one that was measured.")
+    for number, option in enumerate(options, 1):
+        warnings += cautions.outside_the_data(belief, option, f"Suggestion {number}")
+    return Answer(
+        pvector(replace(o, reason=why) for o, why in zip(options, reasons, strict=True)), pvector(warnings)
+    )
+
+
+def _check_request(batch: int, aim: str, trials_left: int | None) -> None:
+    if not 1 <= batch <= MOST_BATCH:
+        raise InputError(f"The batch (--batch) must be from 1 to {MOST_BATCH}, not {batch}.")
+    if aim not in AIMS:
+        raise InputError(f"The aim (--aim) must be one of {', '.join(sorted(AIMS))}, not {aim!r}.")
+    if trials_left is not None and trials_left < 1:
+        raise InputError(f"The number of trials left (--trials-left) must be 1 or more, not {trials_left}.")
+
+
+def _pool(
+    belief: Belief, space: Space, found: Found, barred: NDArray, batch: int, generator: np.random.Generator
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Candidates, which of them were drawn at random, and which would repeat a measured setting."""
+    listed, finite = every_point(space), not space.continuous.any()
+    drawn = (
+        random_points(space, 4 * (_FRESH + batch), generator)
+        if listed is None
+        else generator.permutation(listed)
+    )
+    measured = _measured(belief) if finite else set()
+    blocked = set(keys(barred))
+
+    def first(points: NDArray, count: int) -> NDArray:
+        names = keys(points)
+        order = np.argsort([name in measured for name in names], kind="stable")
+        return points[[at for at in order if names[at] not in blocked][:count]]
+
+    random = first(drawn, _FRESH + batch)
+    # The best few by each measure, and the best of each set of knobs, so that they do not all look alike.
+    ranked = [
+        found.points[np.argsort(-found.score(optimism), kind="stable")] for optimism in (*_OPTIMISMS, 6)
+    ]
+    leaders = [
+        points[np.sort(np.unique(np.isnan(points), axis=0, return_index=True)[1])] for points in ranked
+    ]
+    share = (32 if belief.problem.designed else 8) + 2 * batch
+    parts = [*(first(points, share) for points in ranked), *(first(points, 8) for points in leaders)]
+    pool = distinct(np.vstack([random, *parts]))
+    # Pool members that would print alike must count as one.
+    pool = distinct(to_points(belief, [to_setting(belief, point) for point in pool]))
+    pool = pool[[name not in blocked for name in keys(pool)]]
+    if len(pool) < batch and (math.isinf(space.budget) or not len(pool)):
+        raise InputError(
+            f"There are too few distinct points for a batch of {batch}: the knobs allow {len(pool)} that are "
+            "neither pending nor failed. Ask for fewer, or widen the knobs."
+        )
+    fresh = set(keys(to_points(belief, [to_setting(belief, point) for point in random])))
+    return (
+        pool,
+        np.array([name in fresh for name in keys(pool)]),
+        np.array([name in measured for name in keys(pool)]),
+    )
+
+
+def _measured(belief: Belief) -> set[bytes]:
+    """Each measured row, both as the experiment that it was and as a setting of all the knobs."""
+    rows = belief.data.usable(belief.outputs[0])
+    whole = belief.knobs.locate(belief.data.z[rows])
+    return {*keys(whole), *keys(past_points(belief, len(rows)))}
+
+
+def _near(points: NDArray, others: NDArray, radius: float, space: Space) -> NDArray:
+    """Whether a point sets the same knobs as one of `others`, to the same or nearly the same values."""
+    near, tolerance = np.zeros(len(points), bool), np.where(space.continuous, radius, 1e-9)
+    for other in others:
+        near |= ((np.abs(points - other) <= tolerance) | np.isnan(points) & np.isnan(other)).all(1)
+    return near
+
+
+def _as_if_measured(gains: NDArray, at: int, noise: float) -> NDArray:
+    """Narrow the draws as a measurement of candidate `at` would, leaving their means (Whitaker and Hamill 2002)."""
+    centred = gains - gains.mean(1, keepdims=True)
+    total = centred[at].var() + noise**2
+    response = centred @ centred[at] / gains.shape[1] / (total + noise * np.sqrt(total))
+    return gains - np.outer(response, centred[at])
+
+
+def _state(
+    belief: Belief,
+    pool: NDArray,
+    fresh: NDArray,
+    gains: NDArray,
+    planned: NDArray,
+    trials_left: int,
+    aim: float,
+) -> State:
+    data, knobs, each = belief.data, belief.knobs, np.arange(len(belief.names))
+    sets, z = knobs.standardise(pool, len(each))
+    outlook = Outlook(
+        gains=gains,
+        noise=np.asarray(belief.noise),
+        sets=sets,
+        values=np.where(data.levels > 0, 1, z),
+        fresh=fresh,
+        edges=belief.edges,
+        ancestors=belief.ancestors,
+        present=each >= 0,
+        knobs=np.isin(each, knobs.columns),
+        target=each == belief.outputs[0],
+        tried=data.was_set.sum(0) + knobs.standardise(planned, len(each))[0].sum(0),
+        rows=len(data.z),
+        trials_done=data.was_set.any(1).sum() + len(planned),
+        trials_left=trials_left,
+        aim=aim,
+    )
+    return describe(outlook)
+
+
+def _reason(belief: Belief, state: State, choice: int) -> str:
+    """Say how the choice compares with the candidate that looks best now."""
+    leader = state.mean.argmax()
+    behind, spread = state.mean[leader] - state.mean[choice], state.spread[choice]
+    if behind <= 0.1 * spread + 0.02:
+        reason = "It is among the settings with the best expected outcome."
+    elif behind < 2 * spread:
+        reason = "Its outcome is uncertain, and could beat the best setting known."
+    else:
+        reason = "It is unlikely to be the best setting, but explores."
+    parents = belief.parents()
+    names = [name for name, is_set in zip(belief.names, state.sets[choice], strict=True) if is_set]
+    if not belief.problem.designed and (doubtful := [name for name in names if 0.15 < parents[name] < 0.85]):
+        reason += f" It also tests whether {belief.problem.target} depends directly on {', '.join(doubtful)}."
+    return reason

@@ -1,0 +1,42 @@
+"""What a belief expects of given settings, in the user's units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PVector, pmap, pvector
+
+from core.belief.posterior import Belief, baseline, forecast
+from core.campaign.advice import Estimate, Option
+from core.campaign.settings import to_points
+from core.errors import InputError, RunError
+from core.problem import Setting
+
+
+def _estimate(draws: NDArray, centre: float, scale: float) -> Estimate:
+    mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
+    numbers = [float(centre + scale * value) for value in (mean, min(low, mean), max(high, mean))]
+    if not np.isfinite(numbers).all():
+        raise RunError("The belief gave a prediction that is not finite. Check the log for wild values.")
+    return Estimate(numbers[0], (numbers[1], numbers[2]))
+
+
+def assess(belief: Belief, settings: Sequence[Setting]) -> PVector[Option]:
+    problem, data = belief.problem, belief.data
+    for setting in settings:
+        if unknown := sorted(set(setting) - set(problem.knob_names)):
+            raise InputError(f"{unknown[0]!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.")
+        if problem.designed and (unset := sorted(set(problem.knob_names) - set(setting))):
+            raise InputError(f"A designed experiment sets every knob, but {unset[0]!r} has no value.")
+    resting, options = baseline(belief), []
+    for setting, draws in zip(
+        settings, forecast(belief, to_points(belief, settings)).swapaxes(0, 1), strict=True
+    ):
+        target, *others = (
+            _estimate(row, data.centre[column], data.scale[column])
+            for row, column in zip(draws, belief.outputs, strict=True)
+        )
+        gain = _estimate(problem.sign * (draws[0] - resting), 0, data.scale[belief.outputs[0]])
+        outcomes = pmap({limit.name: other for limit, other in zip(problem.limits, others, strict=True)})
+        options.append(Option(pmap(setting), target, gain, outcomes, problem.cost(setting), ""))
+    return pvector(options)
