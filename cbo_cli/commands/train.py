@@ -88,7 +88,12 @@ def _report(run: "Finished", folder: Path, unseen: int, document: dict[str, Any]
     write_atomically(folder / CURVE, curve_png(directory.metrics.rows(), config.steps, stages))
     note("Comparing the policy with the untrained one and with random.")
     result = measure_improvement(config, run.course, state.carry.learner.params, state.units, unseen)
-    directory.write_json(SUMMARY, plain_data(summary_document(result)))
+    summary = summary_document(result)
+    if config.classifier == "llm":
+        summary["classifier_failures"] = failures = int(state.carry.learner.extra)
+        if failures:
+            warn(f"The llm classifier failed on {failures} of {state.step} batches, which used plain GRPO.")
+    directory.write_json(SUMMARY, plain_data(summary))
     if not result.improved:
         warn(
             "The trained policy is no better than the untrained one: its gain in weighted reward is "
@@ -96,7 +101,7 @@ def _report(run: "Finished", folder: Path, unseen: int, document: dict[str, Any]
         )
     emit(
         as_json,
-        {"out": folder, "learning_curve": folder / CURVE, **document, **summary_document(result)},
+        {"out": folder, "learning_curve": folder / CURVE, **document, **summary},
         summary_table(result, bool(run.recipe.systems)),
         f"Learning curve: {folder / CURVE}\nUse the policy with: --policy {folder}",
     )

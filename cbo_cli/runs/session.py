@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from cbo_cli.classifier.llm import classifying_step
 from cbo_cli.cluster import Cluster, joined
 from cbo_cli.files import exclusive
 from cbo_cli.output import note, progress, warn
@@ -52,6 +53,8 @@ def trained(request: Request) -> Iterator[Finished]:
                 course = recipe.course()
                 mesh = sharding.mesh_of(jax.devices(), recipe.config.batch_size, request.variable_shards)
                 step = sharding.step_on(mesh)
+                if recipe.config.classifier == "llm":
+                    step = locks.enter_context(classifying_step(recipe, mesh.size, warn))
                 saved = restore(recipe, course, start.checkpoint) if start.checkpoint else None
                 done = saved.state.step if saved else 0
                 directory = _open_folder(request, recipe, done, locks) if cluster.writes else None

@@ -27,7 +27,7 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
     suited: dict[str, Any] = {}
     if name != base.algorithm:
         algorithm = ALGORITHMS[name]
-        left_behind = (*ALGORITHMS[base.algorithm].defaults, *_foreign_options(name))
+        left_behind = (*ALGORITHMS[base.algorithm].defaults, *foreign_options(name))
         suited = {setting: getattr(_USUAL, setting) for setting in left_behind} | dict(algorithm.defaults)
         if base.groups not in algorithm.groups:
             suited["groups"] = algorithm.groups[0]
@@ -47,7 +47,7 @@ def check(config: TrainConfig) -> None:
         raise InputError(
             f"{name} cannot learn from {config.groups}; set {label('groups')} to {algorithm.groups[0]}."
         )
-    for option in _foreign_options(name):
+    for option in foreign_options(name):
         if getattr(config, option) != getattr(_USUAL, option):
             readers = ", ".join(other for other, known in ALGORITHMS.items() if option in known.options)
             raise InputError(f"{label(option)} does nothing in {name}. Leave it out, or use {readers}.")
@@ -58,6 +58,7 @@ def check(config: TrainConfig) -> None:
         )
 
 
-def _foreign_options(name: str) -> list[str]:
+def foreign_options(name: str) -> list[str]:
+    """The settings that only other algorithms read."""
     every = {option for algorithm in ALGORITHMS.values() for option in algorithm.options}
     return sorted(every - set(ALGORITHMS[name].options))

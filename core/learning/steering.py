@@ -6,6 +6,7 @@ from dataclasses import astuple
 from typing import NamedTuple
 
 import haiku as hk
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -66,7 +67,9 @@ def review(
     seed = step << 32 | config.seed
     relative = config.optimization_reward == "relative"
     bank = course.unseen(seed, evaluation.CHUNK)
-    outcomes = evaluation.evaluate(arena, config.network, params, bank, seed, relative=relative)
+    outcomes = evaluation.evaluate(
+        arena, config.network, jax.device_get(params), bank, seed, relative=relative
+    )
     chosen, random = outcomes.rewards.mean((0, 1))
     return (chosen - random) / units[: len(COMPONENTS)]
 

@@ -82,7 +82,7 @@ def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = No
     plan, bank = plan_of(config, course), course.lessons[course.typical].bank
     carry, hyper = untrained(config, course, course.typical), hyper_of(config, np.ones(len(CHANNELS)), 0.0)
     # The llm classifier trains in halves. Calibration learns nothing, so it shares them but asks no one.
-    step = step or (engine.step_in_halves if config.classifier == "llm" else engine.step)
+    step = engine.step_in_halves if config.classifier == "llm" else step or engine.step
     carry, spreads = carry._replace(steering=None), []
     for _ in range(1 if plan.campaigns else config.trials):
         after, metrics, _ = step(plan, hyper, bank, carry)

@@ -33,4 +33,4 @@ def improve(
     return descent.descend(hyper, learner, loss)
 
 
-ALGORITHM = Algorithm(init, update, options=("advantage", "adaptive_groups", "smallest_group"))
+ALGORITHM = Algorithm(init, update, options=("clip", "advantage", "adaptive_groups", "smallest_group"))

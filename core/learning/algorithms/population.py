@@ -55,6 +55,6 @@ ALGORITHM = Algorithm(
     init,
     update,
     groups=("interventions",),
-    options=("advantage", "population"),
+    options=("clip", "advantage", "population"),
     actors=lambda learner: learner.extra.params,
 )

@@ -57,5 +57,5 @@ def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Le
 
 
 ALGORITHM = Algorithm(
-    init, update, groups=("campaigns",), defaults=pmap({"passes": 4}), options=("gae_lambda",)
+    init, update, groups=("campaigns",), defaults=pmap({"passes": 4}), options=("clip", "gae_lambda")
 )

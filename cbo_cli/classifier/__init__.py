@@ -1,0 +1,1 @@
+"""The `llm` classifier: a language model sorts a group's interventions into approaches."""
