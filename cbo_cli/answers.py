@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rich.console import Group
+
 from cbo_cli.measurements import Trial
-from cbo_cli.output import interval, number
+from cbo_cli.output import interval, literal, number, table
 from cbo_cli.study import Study
 from core.campaign.advice import Estimate, Option
 from core.problem import Knob, Problem, Setting, Value
@@ -16,11 +18,15 @@ _MOST_DIGITS = 17
 
 
 class Listing(NamedTuple):
-    """A table of plain text."""
+    """A table of plain text, and sentences to go under it."""
 
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    def __rich__(self) -> Group:
+        return Group(table(self.title, self.headers, self.rows), *map(literal, self.notes))
 
 
 def option_document(problem: Problem, option: Option) -> dict[str, Any]:
@@ -61,21 +67,20 @@ def headline(study: Study) -> str:
 
 
 def options_listing(title: str, problem: Problem, options: Sequence[Option]) -> Listing:
-    """One row an option. Cost has a column only where the knobs' costs are not all the default."""
-    limited = [limit.name for limit in problem.limits if limit.name != problem.target]
-    priced = any(knob.cost != 1 for knob in problem.knobs)
+    """One row an option, with the reasons below. A column that would tell nothing is left out."""
     baseline = "the average row" if problem.designed else "doing nothing"
-    headers = ["Set", *(f"Expected {name}" for name in (problem.target, *limited)), f"Gain over {baseline}"]
-    rows = [
-        [
-            setting_text(problem, option.setting),
-            *map(estimate_text, (option.target, *(option.outcomes[name] for name in limited), option.gain)),
-            *([number(option.cost)] if priced else []),
-            option.reason,
-        ]
-        for option in options
-    ]
-    return Listing(f"{title} (with 90% intervals)", [*headers, *(["Cost"] if priced else []), "Why"], rows)
+    columns = {"#": [str(index) for index in range(1, len(options) + 1)]} if len(options) > 1 else {}
+    columns["Set"] = [setting_text(problem, option.setting) for option in options]
+    for limit in problem.limits:
+        columns[f"Expected {limit.name}"] = [estimate_text(option.outcomes[limit.name]) for option in options]
+    columns[f"Expected {problem.target}"] = [estimate_text(option.target) for option in options]
+    columns[f"Gain over {baseline}"] = [estimate_text(option.gain) for option in options]
+    if any(knob.cost != 1 for knob in problem.knobs):
+        columns["Cost"] = [number(option.cost) for option in options]
+    labels = [f"Why {index}" for index in columns["#"]] if "#" in columns else ["Why"]
+    reasons = [f"{label}: {option.reason}" for label, option in zip(labels, options, strict=True)]
+    rows = list(zip(*columns.values(), strict=True))
+    return Listing(f"{title} (with 90% intervals)", list(columns), rows, reasons)
 
 
 def trials_listing(problem: Problem, trials: Sequence[Trial]) -> Listing:

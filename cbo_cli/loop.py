@@ -12,7 +12,7 @@ from cbo_cli.simulator import Simulator
 from cbo_cli.study import Study
 from core.errors import InputError, RunError
 from core.policy.aims import Aim
-from core.problem import Problem, Setting
+from core.problem import Setting
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Loop:
         problem = self._study.problem
         while left:
             budget = self._budget_left()
-            if budget is not None and budget < _cheapest(problem):
+            if budget is not None and budget < round(self._study.cheapest(), 12):
                 warn(f"Stopped {left} short of --trials: {number(budget)} is left of the budget.")
                 return
             (option,) = self._study.ask(budget=budget, aim=self._plan.aim, trials_left=left)
@@ -130,11 +130,3 @@ def _check_complete(study: Study, setting: Setting, outcome: Setting) -> None:
         if name not in outcome and name not in setting:
             returned = ", ".join(outcome) or "an empty dict"
             raise RunError(f"The simulator omitted {name!r}; it returned {returned}.")
-
-
-def _cheapest(problem: Problem) -> float:
-    """The cost of the cheapest experiment that the problem allows."""
-    groups = [mixture.knobs for mixture in problem.mixtures]
-    groups += [(name,) for name in problem.knob_names if not any(name in group for group in groups)]
-    costs = [sum(problem.knob(name).cost for name in group) for group in groups]
-    return sum(costs) if problem.designed else min(costs)

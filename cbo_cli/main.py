@@ -21,10 +21,13 @@ COMMANDS = {
     "example": "example:example",
     "init": "init:init",
     "train": "train:train",
+    "compare-algorithms": "compare_algorithms:compare_algorithms",
+    "tune": "tune:tune",
     "doctor": "doctor:doctor",
 }
 BENCHMARKS = {
     "regret": "benchmark_regret:regret",
+    "speed": "benchmark_speed:speed",
 }
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
@@ -141,5 +144,6 @@ def main() -> None:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:  # Before a command has started.
         code = _INTERRUPTED
-    sys.stdout = sys.stderr  # A simulator's exit hooks may still print.
+    finally:
+        sys.stdout = sys.stderr  # A simulator's exit hooks may still print.
     sys.exit(code)

@@ -56,7 +56,7 @@ def emit(as_json: bool, document: Mapping[str, Any], *views: RenderableType) -> 
         text = json.dumps(plain_data({**document, "warnings": current.warnings}), indent=2, allow_nan=False)
         _Console(current.stdout).out(text)
     elif views:
-        spaced = [part for view in views for part in ("", _text(view) if isinstance(view, str) else view)]
+        spaced = [part for view in views for part in ("", literal(view) if isinstance(view, str) else view)]
         _Console(current.stdout).print(Group(*spaced[1:]))
 
 
@@ -83,10 +83,15 @@ def fail(as_json: bool, message: str) -> None:
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
     """A titled table. Floats go through `number`; text is never markup (pass a `Text` for colour)."""
-    grid = Table(*(Column(_text(header), overflow="fold") for header in headers), box=box.ROUNDED)
+    grid = Table(*(Column(literal(header), overflow="fold") for header in headers), box=box.ROUNDED)
     for row in rows:
         grid.add_row(*map(_cell, row))
-    return Group(_text(title, "bold"), grid)
+    return Group(literal(title, "bold"), grid)
+
+
+def literal(content: str, style: str = "") -> Text:
+    """Text shown as it is; control characters are spelled out so that they cannot drive the terminal."""
+    return Text(_CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], content), style)
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -121,12 +126,12 @@ def progress(description: str, total: int, completed: int = 0) -> Iterator[Calla
         redirect_stderr=False,
         speed_estimate_period=600,
     )
-    bar.add_task(_text(description).plain, total=total, completed=completed, status="")
+    bar.add_task(literal(description).plain, total=total, completed=completed, status="")
     task = bar.tasks[0]
 
     def advance(steps: int = 1, status: str = "") -> None:
         tenth = 10 * task.completed // max(total, 1)
-        bar.update(task.id, advance=steps, status=_text(status).plain)
+        bar.update(task.id, advance=steps, status=literal(status).plain)
         if not console.is_terminal and 10 * task.completed // max(total, 1) > tenth:
             left = "" if task.finished or task.time_remaining is None else f", {remaining.render(task)} left"
             note(f"{description}: {task.completed:.0f}/{total}{left}  {status}".rstrip())
@@ -177,19 +182,14 @@ class _Console(Console):
         os.close(sink)
 
 
-def _text(content: str, style: str = "") -> Text:
-    """Text shown as it is; control characters are spelled out so that they cannot drive the terminal."""
-    return Text(_CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], content), style)
-
-
 def _cell(value: object) -> Text:
     if isinstance(value, Text):
         return value
-    return _text(number(value) if isinstance(value, float) else str(value))
+    return literal(number(value) if isinstance(value, float) else str(value))
 
 
 def _say(label: str, style: str, message: str) -> None:
     console = _Console(sys.stderr)
     if console.is_terminal:
         console.file.write("\r\x1b[2K")  # Take over the line of a progress bar, which redraws below.
-    console.print(Text.assemble((label, style), _text(message)), soft_wrap=True)
+    console.print(Text.assemble((label, style), literal(message)), soft_wrap=True)

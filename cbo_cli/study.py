@@ -22,9 +22,10 @@ from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.measurements import as_values, checked_setting, with_result
 from cbo_cli.policies import load_policy
 from core.campaign.advice import Option
+from core.campaign.space import space_of
 from core.errors import InputError
 from core.history import History
-from core.policy.aims import AIMS, Aim
+from core.policy.aims import Aim
 from core.problem import Goal, Problem
 
 # Below this many cells the matrices are so small that BLAS threads only get in each other's way.
@@ -57,7 +58,8 @@ class Study:
         if seed < 0:
             raise InputError(f"The seed must be 0 or more, not {seed}.")
         spec = _specification(problem, target, goal, _knob_flags(knobs), designed)
-        self._policy = load_policy(str(policy))
+        self._notices: list[str] = []
+        self._policy = load_policy(str(policy), self._notices.append)
         self._seed = seed
         loaded = load_log(log, spec, variables)
         self._problem = loaded.problem
@@ -65,7 +67,7 @@ class Study:
             self._problem = replace(loaded.problem, max_set_size=max_set_size)
         self._history = loaded.history
         self._skipped = loaded.rows.skipped
-        self._notices = loaded.notices
+        self._notices += loaded.notices
         self._cautions: dict[str, Sequence[str]] = {}
 
     @property
@@ -97,7 +99,6 @@ class Study:
         trials_left: int | None = None,
     ) -> list[Option]:
         """The next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
-        _check_request(batch, budget, aim, trials_left)
         # Each new row brings fresh candidates, and the same ones again in a resumed campaign.
         seed = int(np.random.default_rng((self._seed, len(self._history))).integers(2**31))
         with self._threads():
@@ -106,6 +107,10 @@ class Study:
             )
         self._cautions["ask"] = answer.warnings
         return list(answer.options)
+
+    def cheapest(self) -> float:
+        """The cost of the cheapest experiment that the problem allows."""
+        return space_of(self._belief).cheapest
 
     def mark_pending(self, setting: Mapping[str, Any]) -> None:
         """Note that an experiment is under way, so that `ask` looks elsewhere until it is told."""
@@ -178,14 +183,3 @@ def _specification(
     if target or goal or knobs or designed:
         raise InputError("The problem already gives the target, goal, knobs and `designed`; leave those out.")
     return problem if isinstance(problem, Problem | Flags) else read_problem(Path(problem))
-
-
-def _check_request(batch: int, budget: float | None, aim: str, trials_left: int | None) -> None:
-    if batch < 1:
-        raise InputError(f"The batch must be 1 or more, not {batch}.")
-    if budget is not None and not budget >= 0:
-        raise InputError(f"The budget must be 0 or more, not {budget}.")
-    if aim not in AIMS:
-        raise InputError(f"The aim must be one of {', '.join(sorted(AIMS))}, not {aim!r}.")
-    if trials_left is not None and trials_left < batch:
-        raise InputError(f"The trials left ({trials_left}) include this batch, so give at least {batch}.")

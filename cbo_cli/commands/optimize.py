@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cbo_cli.commands.study_options import AimName, MaxSetSize, PolicyName, ProblemFile, ReportFile
-from cbo_cli.output import AsJson, Seed, emit, note, number, table, warn
+from cbo_cli.output import AsJson, Seed, emit, note, number, warn
 from cbo_cli.report import check_report_path
 from core.errors import InputError, RunError
 from core.problem import Problem, Setting
@@ -115,8 +115,7 @@ def optimize(
 
         write_report(report, study, best, [advice], record)
         closing.append(f"Wrote the report to {report}.")
-    tables = [table(*listing) for listing in (record, answers.causes_listing(study), advice)]
-    emit(as_json, document, answers.headline(study), *tables, *closing)
+    emit(as_json, document, answers.headline(study), record, answers.causes_listing(study), advice, *closing)
 
 
 def _subject(

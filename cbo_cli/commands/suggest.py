@@ -8,7 +8,7 @@ import typer
 
 from cbo_cli.commands.study_options import AimName, MaxSetSize, PolicyName, ProblemFile, ReportFile
 from cbo_cli.logs.flags import Flags
-from cbo_cli.output import AsJson, Seed, emit, table, warn
+from cbo_cli.output import AsJson, Seed, emit, warn
 from cbo_cli.report import check_report_path
 from core.errors import InputError
 from core.problem import Problem
@@ -85,7 +85,8 @@ def suggest(
         as_json,
         {"suggestions": suggestions, **answers.findings_document(study, best)},
         answers.headline(study),
-        *(table(*listing) for listing in (*advice, answers.causes_listing(study))),
+        *advice,
+        answers.causes_listing(study),
         *written,
     )
 

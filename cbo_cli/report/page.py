@@ -70,7 +70,8 @@ def _warnings(messages: Sequence[str]) -> str:
 
 
 def _section(listing: Listing) -> str:
-    return f"<h2>{escape(listing.title)}</h2>\n{_table(listing)}"
+    notes = "".join(f"<p>{escape(note)}</p>" for note in listing.notes)
+    return f"<h2>{escape(listing.title)}</h2>\n{_table(listing)}\n{notes}"
 
 
 def _table(listing: Listing) -> str:
