@@ -9,10 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from core.belief.posterior import Belief, believe
-from core.campaign.ask import ask
-from core.campaign.assess import assess
-from core.campaign.recommend import recommend
 from pyrsistent import pmap
 from threadpoolctl import threadpool_limits
 
@@ -21,15 +17,16 @@ from cbo_cli.logs.flags import Flags
 from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.measurements import as_values, checked_setting, with_result
 from cbo_cli.policies import load_policy
+from core.belief.posterior import Belief, believe
 from core.campaign.advice import Option
+from core.campaign.ask import ask
+from core.campaign.assess import assess
+from core.campaign.recommend import recommend
 from core.campaign.space import space_of
 from core.errors import InputError
 from core.history import History
 from core.policy.aims import Aim
 from core.problem import Goal, Problem
-
-# Below this many cells the matrices are so small that BLAS threads only get in each other's way.
-_THREADED_CELLS = 1_000_000
 
 
 class Study:
@@ -101,7 +98,7 @@ class Study:
         """The next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
         # Each new row brings fresh candidates, and the same ones again in a resumed campaign.
         seed = int(np.random.default_rng((self._seed, len(self._history))).integers(2**31))
-        with self._threads():
+        with _one_thread():
             answer = ask(
                 self._belief, self._policy, seed, batch=batch, budget=budget, aim=aim, trials_left=trials_left
             )
@@ -126,7 +123,7 @@ class Study:
 
     def best(self) -> Option:
         """What to adopt if the campaign stopped now."""
-        with self._threads():
+        with _one_thread():
             answer = recommend(self._belief, self._seed)
         self._cautions["best"] = answer.warnings
         return answer.options[0]
@@ -134,7 +131,7 @@ class Study:
     def predict(self, settings: Iterable[Mapping[str, Any]]) -> list[Option]:
         """What each of `settings` is expected to give."""
         checked = [checked_setting(self._problem, self._history, setting) for setting in settings]
-        with self._threads():
+        with _one_thread():
             return list(assess(self._belief, checked))
 
     def parents(self) -> dict[str, float]:
@@ -148,7 +145,7 @@ class Study:
 
     @cached_property
     def _belief(self) -> Belief:
-        with self._threads():
+        with _one_thread():
             return believe(self._problem, self._history, self._seed)
 
     def _adopt(self, history: History) -> None:
@@ -156,8 +153,10 @@ class Study:
         self._cautions = {}
         vars(self).pop("_belief", None)
 
-    def _threads(self) -> AbstractContextManager[object]:
-        return threadpool_limits(1 if self._history.values.size < _THREADED_CELLS else None)
+
+def _one_thread() -> AbstractContextManager[object]:
+    """The matrices are small even for a long log, and on a busy machine BLAS threads spin for minutes."""
+    return threadpool_limits(1)
 
 
 def _knob_flags(knobs: Iterable[str] | Mapping[str, tuple[float, float]]) -> tuple[str, ...]:

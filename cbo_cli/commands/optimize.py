@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cbo_cli.commands.study_options import AimName, MaxSetSize, PolicyName, ProblemFile, ReportFile
+from cbo_cli.commands.study_options import (
+    AimName,
+    MaxSetSize,
+    PolicyName,
+    ProblemFile,
+    ReportFile,
+    prepare_policy,
+)
 from cbo_cli.output import AsJson, Seed, emit, note, number, warn
 from cbo_cli.report import check_report_path
 from core.errors import InputError, RunError
@@ -77,6 +84,7 @@ def optimize(
     log, report = (path and path.absolute() for path in (log, report))
     spec, simulate, equations = _subject(system, simulator, problem, seed)
     plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures)
+    prepare_policy(policy)
     with (
         _kept_log(log, worth_keeping=equations is None) as path,
         appending(path, spec) if path else nullcontext() as writer,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from cbo_cli.runtime import enable_compilation_cache
 from core.policy.aims import Aim
 
 ProblemFile = Annotated[
@@ -23,3 +24,11 @@ ReportFile = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Also write a page with plots."),
 ]
+
+
+def prepare_policy(policy: str) -> None:
+    """Keep a network's compiled code for the next command. A rule needs no JAX, and does not wait for it."""
+    from core.policy.policies import RULES
+
+    if policy not in RULES:
+        enable_compilation_cache()

@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from cbo_cli.commands.study_options import AimName, MaxSetSize, PolicyName, ProblemFile, ReportFile
+from cbo_cli.commands.study_options import (
+    AimName,
+    MaxSetSize,
+    PolicyName,
+    ProblemFile,
+    ReportFile,
+    prepare_policy,
+)
 from cbo_cli.logs.flags import Flags
 from cbo_cli.output import AsJson, Seed, emit, warn
 from cbo_cli.report import check_report_path
@@ -61,6 +68,7 @@ def suggest(
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
 
+    prepare_policy(policy)
     with appending(log, spec) if append else nullcontext() as writer:
         study = Study(log, spec, max_set_size=max_set_size, policy=policy, seed=seed)
         warn(*study.warnings)

@@ -91,7 +91,9 @@ def run(knobs):
     return {"y": core.SLOPE * knobs.pop("x") + validation.OFFSET}
 """
     flags = simulator_flags(tmp_path, source, problem_text("x = [0, 1]"))
-    result = cbo_process("optimize", *flags, "--trials", 3, "--log", "log.csv", "--json", cwd=tmp_path)
+    result = cbo_process(
+        "optimize", *flags, "--policy", "ucb", "--trials", 3, "--log", "log.csv", "--json", cwd=tmp_path
+    )
     assert result.code == 0, result.stderr
     assert [t["outcome"]["y"] for t in result.json["trials"]] == [
         2 * t["set"]["x"] + 100 for t in result.json["trials"]

@@ -1,6 +1,7 @@
 """Published tables, unedited."""
 
 import math
+import statistics
 
 import pytest
 
@@ -16,20 +17,13 @@ def numbers(rows, name):
     return [float(row[name]) for row in rows if row[name] not in ("", "PENDING", "DATA")]
 
 
-def test_the_best_arylation_is_one_that_yielded_85(shared_data):
+@pytest.mark.parametrize("flags", [["--designed"], []])
+def test_the_best_arylation_is_one_that_yielded_85(shared_data, flags):
     path = shared_data / "lab_logs/edbo_direct_arylation.csv"
-    answer = cbo_json("suggest", path, "--target", "yield", "--maximize", "--designed")
+    answer = cbo_json("suggest", path, "--target", "yield", "--maximize", *flags)
     best = answer["best"]["set"]
-    assert set(best) == {"Base_SMILES", "Ligand_SMILES", "Solvent_SMILES", "Concentration", "Temp_C"}
-    same = [row for row in read_log(path) if all(row[k] == v for k, v in best.items() if isinstance(v, str))]
-    nearest = min(
-        same,
-        key=lambda row: (
-            abs(float(row["Concentration"]) - best["Concentration"]) / 0.1
-            + abs(float(row["Temp_C"]) - best["Temp_C"]) / 30
-        ),
-    )
-    assert float(nearest["yield"]) >= 85
+    same = [row for row in read_log(path) if all(row[name] == str(value) for name, value in best.items())]
+    assert statistics.mean(numbers(same, "yield")) >= 85
     assert answer["rows"]["used"] == 1728
 
 
@@ -60,7 +54,7 @@ def test_a_reaction_log_gives_settings_of_its_own_kind(shared_data, file, target
             else:
                 assert min(numbers(rows, name)) <= value <= max(numbers(rows, name))
     yields = numbers(rows, target)
-    assert sum(yields) / len(yields) < answer["best"]["mean"] < 1.3 * max(yields)
+    assert statistics.mean(yields) < answer["best"]["mean"] < 1.3 * max(yields)
 
 
 @pytest.mark.parametrize(
@@ -99,5 +93,5 @@ def test_petshop_is_usable_without_a_complete_row(shared_data):
     latencies = numbers(read_log(path), "PetSite")
     assert sum(answer["rows"].values()) == 589
     assert answer["rows"]["used"] >= len(latencies)
-    assert 0 < answer["best"]["mean"] < sum(latencies) / len(latencies)
+    assert 0 < answer["best"]["mean"] < statistics.mean(latencies)
     assert any("observation" in warning for warning in answer["warnings"])

@@ -137,9 +137,11 @@ def test_append_refuses_a_log_that_another_command_holds(demo):
     assert (demo / "log.csv").read_bytes() == before
 
 
-def test_suggest_needs_no_cache(demo, monkeypatch):
+def test_a_cache_that_cannot_be_written_does_not_stop_a_suggestion(demo, monkeypatch):
     monkeypatch.setenv("CBO_CACHE_DIR", str(demo / "log.csv" / "cache"))
-    assert cbo_json("suggest", demo / "log.csv", "--problem", demo / "problem.toml")["suggestions"]
+    answer = cbo_json("suggest", demo / "log.csv", "--problem", demo / "problem.toml")
+    assert answer["suggestions"]
+    assert any("CBO_CACHE_DIR" in warning for warning in answer["warnings"])
 
 
 @pytest.mark.parametrize(
