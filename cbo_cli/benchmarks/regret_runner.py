@@ -1,14 +1,8 @@
 """Running the campaigns that the cache lacks, in this process or in several."""
 
-import multiprocessing
-import os
-import resource
-import signal
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import replace
 
 from pyrsistent import pmap
@@ -16,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from cbo_cli.benchmarks.regret_cache import Cache, Job
 from cbo_cli.benchmarks.regret_methods import Entrant
+from cbo_cli.benchmarks.workers import peak_bytes, worker_pool
 from core.errors import InputError, RunError
 from validation.regret.campaign import Run, run_campaign
 from validation.regret.scores import Result
@@ -44,7 +39,7 @@ def play(job: Job, cache: Cache) -> Run:
         return run
     with threadpool_limits(1):
         run = run_campaign(job.task, job.entrant.method, job.seed, time.process_time)
-    run = replace(run, peak_bytes=_peak_bytes())
+    run = replace(run, peak_bytes=peak_bytes())
     cache.store(job, run)
     return run
 
@@ -75,8 +70,7 @@ def _result(jobs: Sequence[Job], cache: Cache) -> Result:
 
 
 def _in_parallel(jobs: Sequence[Job], cache: Cache, processes: int) -> Iterator[Job]:
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(processes, context, initializer=_follow_parent) as pool:
+    with worker_pool(processes) as pool:
         try:
             futures = {pool.submit(play, job, cache): job for job in jobs}
             for future in as_completed(futures):
@@ -89,18 +83,3 @@ def _in_parallel(jobs: Sequence[Job], cache: Cache, processes: int) -> Iterator[
             ) from error
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def _follow_parent() -> None:
-    """End a worker quietly on Ctrl-C, and when the command dies: it would wait for work for ever."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    def watch(parent: multiprocessing.process.BaseProcess) -> None:
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
