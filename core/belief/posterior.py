@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from core.belief import graphs
 from core.belief.causal import draw_worlds
 from core.belief.data import Data, prepare
-from core.belief.discrepancy import DiscrepancyKernel, fit_discrepancy
+from core.belief.discrepancy import DiscrepancyKernel, Influence, fit_discrepancy
 from core.belief.knowledge import knowledge_of
 from core.belief.process import Process
 from core.belief.structure import learn_structure
@@ -110,25 +110,26 @@ def believe(problem: Problem, history: History, seed: int) -> Belief:
     }
     worlds, edges = draw_worlds(data, structure, reach, outputs, generator)
     # A knob that seems to do nothing is cleared by degrees, as the rows pile up.
-    benefit = 0.05 + 1 / (1 + len(data.z) / 10)
-    relevance = [allowed * np.minimum(ancestors[knobs.columns] + benefit, 1) for allowed in possible]
-    processes = tuple(_correct(data, knobs, worlds, outputs, at, relevance[at]) for at in range(len(outputs)))
+    benefit = 0.01 + 1 / (1 + len(data.z) / 5)
+    processes = tuple(
+        _correct(data, knobs, worlds, at, Influence(edges, output, knobs.columns, benefit * possible[at]))
+        for at, output in enumerate(outputs)
+    )
     noise = np.sqrt(worlds.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2)
     return Belief(problem, history, data, knobs, edges, ancestors, outputs, worlds, processes, noise)
 
 
-def _correct(
-    data: Data, knobs: Knobs, worlds: Worlds, outputs: tuple[int, ...], at: int, relevance: NDArray
-) -> Process:
-    usable = data.usable(outputs[at])
+def _correct(data: Data, knobs: Knobs, worlds: Worlds, at: int, influence: Influence) -> Process:
+    """Fit the errors of output number `at` in the experiments that set knobs and nothing else."""
+    usable = data.usable(influence.output)
     size = data.was_set.sum(1)[usable]
     rows = usable[(size > 0) & (size == data.was_set[np.ix_(usable, knobs.columns)].sum(1))][
         -_RECENT_EXPERIMENTS:
     ]
     predicted, variance = propagate(worlds, data.was_set[rows], data.z[rows])
     points = np.where(data.was_set[np.ix_(rows, knobs.columns)], knobs.locate(data.z[rows]), np.nan)
-    kernel = DiscrepancyKernel(knobs.labelled, -knobs.low / knobs.span, knobs.span, relevance)
-    gaps = data.z[rows, outputs[at], None] - predicted[at]
+    kernel = DiscrepancyKernel(knobs.labelled, -knobs.low / knobs.span, knobs.span, influence)
+    gaps = data.z[rows, influence.output, None] - predicted[at]
     return fit_discrepancy(kernel, points, gaps, variance[at] + 1e-3, len(usable))
 
 
