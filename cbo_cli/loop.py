@@ -79,7 +79,8 @@ class Loop:
         """One call of the simulator; None if it failed and the run may go on."""
         study = self._study
         try:
-            outcome = as_values(self._simulator(setting, len(study.history) + len(study.history.failed)))
+            returned = self._simulator(setting, len(study.history) + len(study.history.failed))
+            outcome = as_values(study.problem, returned)
             _check_complete(study, setting, outcome)
             study.tell(setting, outcome)
         except InputError as error:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from pyrsistent import pvector
 
+from cbo_cli.logs.names import INTERVENTION
+from cbo_cli.logs.numeric import MAX_MAGNITUDE
 from core.errors import InputError
 from core.history import History, tell
 from core.problem import Problem, Setting, Value
@@ -38,26 +40,33 @@ def finished_trials(problem: Problem, history: History) -> list[Trial]:
     return trials
 
 
-def as_values(cells: Mapping[str, Any]) -> dict[str, Value]:
-    """Plain text and numbers in place of NumPy's and others' scalars. None becomes NaN."""
+def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
+    """Names and values as they would read back from a log, so that a resumed run sees the same variables."""
     values: dict[str, Value] = {}
-    for name, cell in cells.items():
-        if not isinstance(name, str) or name.strip().casefold() in ("", "intervention"):
-            raise InputError(f"{name!r} cannot name a variable; choose another name.")
-        values[name] = _as_value(name, cell)
+    labelled = {knob.name for knob in problem.knobs if knob.categorical}
+    for key, cell in cells.items():
+        if not isinstance(key, str) or key.strip().casefold() in ("", INTERVENTION):
+            raise InputError(f"{key!r} cannot name a variable; choose another name.")
+        name = key if key in (problem.target, *problem.knob_names) else key.strip()
+        if name in problem.ignore or name in labelled:
+            values[name] = math.nan if cell is None or is_missing(cell) else str(cell)
+        else:
+            values[name] = _as_value(name, cell)
     return values
 
 
 def _as_value(name: str, cell: Any) -> Value:
-    if isinstance(cell, str):
-        return str(cell)
+    """None is NaN; a NumPy, JAX or PyTorch array of one element is that element; "3" is 3."""
     try:
-        value = math.nan if cell is None else float(cell)
-    except (TypeError, ValueError, OverflowError) as error:
+        scalar = cell.item() if hasattr(cell, "item") else cell
+        value = math.nan if scalar is None else float(scalar)
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        if isinstance(cell, str):
+            return cell.strip() or math.nan
         raise InputError(f"{name!r} must be one number or label, not {cell!r}.") from error
-    if math.isinf(value):
-        raise InputError(f"{name!r} must be finite, not {value}.")
-    return int(cell) if isinstance(cell, int | np.integer) else value
+    if abs(value) > MAX_MAGNITUDE:
+        raise InputError(f"{name!r} must be finite and within {MAX_MAGNITUDE:g} of 0, not {value}.")
+    return int(scalar) if isinstance(scalar, int) else value
 
 
 def is_missing(value: Value) -> bool:
@@ -66,7 +75,7 @@ def is_missing(value: Value) -> bool:
 
 def checked_setting(problem: Problem, history: History, setting: Mapping[str, Any]) -> dict[str, Value]:
     """`setting` as plain values. It may lie outside the ranges, as a row of a log may."""
-    values = as_values(setting)
+    values = as_values(problem, setting)
     for name, value in values.items():
         if name not in problem.knob_names:
             raise InputError(f"{name!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.")
@@ -91,7 +100,7 @@ def with_result(problem: Problem, history: History, setting: Setting, outcome: S
         name: value for name, value in outcome.items() if name not in ignored and not is_missing(value)
     }
     for name, value in measured.items():
-        history = _with_room_for(problem, history, name, value)
+        history = _with_room_for(history, name, value)
     return tell(history, setting, measured)
 
 
@@ -102,8 +111,8 @@ def _without_pending(history: History, setting: Setting) -> History:
     return history
 
 
-def _with_room_for(problem: Problem, history: History, name: str, value: Value) -> History:
-    """The history with a column for `name` and, if `value` is a new label of a measured variable, that."""
+def _with_room_for(history: History, name: str, value: Value) -> History:
+    """The history with a column for `name`, and with `value` among its labels if it is one."""
     is_new = name not in history.names
     if is_new:
         place = sum(other.casefold() < name.casefold() for other in history.names)
@@ -113,8 +122,7 @@ def _with_room_for(problem: Problem, history: History, name: str, value: Value) 
             values=np.insert(history.values, place, np.nan, axis=1),
             was_set=np.insert(history.was_set, place, False, axis=1),
         )
-    takes_labels = (is_new or name in history.levels) and name not in problem.knob_names
     labels = history.levels.get(name, ())
-    if takes_labels and isinstance(value, str) and value not in labels:
+    if (is_new or name in history.levels) and isinstance(value, str) and value not in labels:
         history = replace(history, levels=history.levels.set(name, (*labels, value)))
     return history

@@ -119,7 +119,9 @@ class Study:
     def tell(self, setting: Mapping[str, Any], outcome: Mapping[str, Any]) -> None:
         """Add a row: what was set (nothing, for an observation) and measured. A NaN target is a failure."""
         values = checked_setting(self._problem, self._history, setting)
-        self._adopt(with_result(self._problem, self._history, pmap(values), as_values(outcome)))
+        self._adopt(
+            with_result(self._problem, self._history, pmap(values), as_values(self._problem, outcome))
+        )
 
     def best(self) -> Option:
         """What to adopt if the campaign stopped now."""

@@ -92,7 +92,7 @@ def optimize(
         study = Study(
             path if path and path.exists() and path.stat().st_size else (),
             spec,
-            variables=equations.variables if equations else (),
+            variables=_measured_only(equations),
             max_set_size=max_set_size,
             policy=policy,
             seed=seed,
@@ -142,6 +142,15 @@ def _subject(
     if problem is None:
         raise InputError("--simulator needs --problem FILE, which names the target and the knobs.")
     return read_problem(problem), load_simulator(simulator), None
+
+
+def _measured_only(system: "System | None") -> list[str]:
+    """The columns that a log may lack. One without the target or a knob belongs to another problem."""
+    if system is None:
+        return []
+    return [
+        name for name in system.variables if name not in (system.problem.target, *system.problem.knob_names)
+    ]
 
 
 def _observations(problem: Problem, requested: int | None) -> int:

@@ -44,7 +44,7 @@ def response(
         axes.set(xlabel=label(knob.name, 60), ylabel=label(problem.target, 40))
     if best is not None:
         mark = axes.axhline if knob.categorical else axes.axvline
-        mark(history.encode(knob.name, best), color=HIGHLIGHT, linestyle="--", label="adopt")
+        mark(history.encode(knob.name, best), color=HIGHLIGHT, linestyle="--", zorder=1, label="adopt")
     figure.legend(loc="outside upper center", ncols=5, columnspacing=1, handlelength=1.4)
     return figure
 

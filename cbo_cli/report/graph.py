@@ -1,10 +1,12 @@
 """A drawing of the likely causal graph around the target."""
 
+import math
 from collections.abc import Mapping
-from statistics import fmean
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
+from matplotlib.text import Text
 
 from cbo_cli.report.style import ACCENT, HIGHLIGHT, label
 from core.problem import Problem
@@ -31,79 +33,52 @@ def nearest(problem: Problem, names: tuple[str, ...], edges: Edges) -> list[str]
 
 
 def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
-    """Causes to the left of their effects. An arrow's weight is its probability."""
-    shown = {edge: chance for edge, chance in edges.items() if set(edge) <= set(nodes)}
-    columns = _columns(nodes, shown)
-    tallest = max(map(len, columns))
-    width = min(26, 100 // len(columns) - 2)
+    """The variables on a ring, which stays legible when dense. An arrow's weight is its probability."""
     # At SVG's own resolution, so that the boxes measured below are the boxes saved.
-    figure = Figure((min(10.4, 2.8 * len(columns)), 0.7 + 0.75 * tallest), dpi=72)
-    axes = figure.add_axes(
-        (0, 0, 1, 1), xlim=(-0.5, len(columns) - 0.5), ylim=(tallest / 2 + 0.4, -tallest / 2 - 0.4)
-    )
+    figure = Figure((min(10.4, 4.5 + 0.45 * len(nodes)), 1.6 + 0.33 * len(nodes)), dpi=72)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-1.3, 1.3), ylim=(-1.2, 1.2))
     axes.set_axis_off()
-    boxes = {}
-    for x, column in enumerate(columns):
-        for row, name in enumerate(column):
-            colour = HIGHLIGHT if name == problem.target else ACCENT if name in problem.knob_names else None
-            boxes[name] = axes.text(
-                x,
-                row - (len(column) - 1) / 2,
-                label(name, max(width, 4), lines=3),
-                ha="center",
-                va="center",
-                color="white" if colour else "black",
-                bbox={"boxstyle": "round,pad=0.45", "facecolor": colour or "#eceef1", "linewidth": 0},
-            )
-    for (cause, effect), chance in shown.items():
-        start, end = boxes[cause].get_position(), boxes[effect].get_position()
-        # An arrow that skips a column, or has a twin in the other direction, bends out of the way.
-        bend = 0 if end[0] - start[0] == 1 else 0.45 / max(abs(end[0] - start[0]), 1.5)
-        arrow = FancyArrowPatch(
-            start,
-            end,
-            patchA=boxes[cause].get_bbox_patch(),
-            patchB=boxes[effect].get_bbox_patch(),
-            arrowstyle="-|>",
-            connectionstyle=f"arc3,rad={bend}",
-            mutation_scale=13,
-            linewidth=0.4 + 1.4 * chance,
-            linestyle="-" if chance > 0.5 else "--",
-            color="#30343a",
-            alpha=0.25 + 0.65 * chance,
-        )
-        axes.add_patch(arrow)
+    boxes = {name: _box(axes, problem, name, math.tau * at / len(nodes)) for at, name in enumerate(nodes)}
+    for (cause, effect), chance in edges.items():
+        if cause in boxes and effect in boxes:
+            colour = HIGHLIGHT if effect == problem.target else "#4a4f57"
+            bend = 0.2 if (effect, cause) in edges else _inward(boxes[cause], boxes[effect], len(nodes))
+            axes.add_patch(_arrow(boxes[cause], boxes[effect], chance, colour, bend))
     figure.draw_without_rendering()  # Gives the boxes their sizes, at which the arrows stop.
     return figure
 
 
-def _columns(nodes: list[str], edges: Edges) -> list[list[str]]:
-    """Layers by the longest path from a root, each ordered by where its causes stand."""
-    causes = _acyclic_causes(nodes, edges)
-    depth = dict.fromkeys(nodes, 0)
-    for _ in nodes:
-        depth = {name: max((depth[cause] + 1 for cause in causes[name]), default=0) for name in nodes}
-    for name in nodes:  # A root stands just before its first effect, which keeps its arrows short.
-        if not causes[name]:
-            depth[name] = min((depth[other] - 1 for other in nodes if name in causes[other]), default=0)
-    columns: list[list[str]] = []
-    height: dict[str, float] = {}
-    for level in range(max(depth.values()) + 1):
-        column = [name for name in nodes if depth[name] == level]
-        column.sort(key=lambda name: fmean([height[cause] for cause in causes[name]] or [len(nodes)]))
-        height |= {name: row - (len(column) - 1) / 2 for row, name in enumerate(column)}
-        columns.append(column)
-    return columns
+def _box(axes: Axes, problem: Problem, name: str, angle: float) -> Text:
+    colour = HIGHLIGHT if name == problem.target else ACCENT if name in problem.knob_names else None
+    return axes.text(
+        math.cos(angle),
+        math.sin(angle),
+        label(name, 14, lines=3),
+        ha="center",
+        va="center",
+        fontsize=8.5,
+        color="white" if colour else "black",
+        bbox={"boxstyle": "round,pad=0.45", "facecolor": colour or "#eceef1", "linewidth": 0},
+    )
 
 
-def _acyclic_causes(nodes: list[str], edges: Edges) -> dict[str, list[str]]:
-    """Each node's causes, taking the likeliest edges first and passing over any that would close a cycle."""
-    causes: dict[str, list[str]] = {name: [] for name in nodes}
-    ancestors = {name: {name} for name in nodes}
-    for cause, effect in edges:
-        if effect not in ancestors[cause]:
-            causes[effect].append(cause)
-            for known in ancestors.values():
-                if effect in known:
-                    known |= ancestors[cause]
-    return causes
+def _inward(cause: Text, effect: Text, count: int) -> float:
+    """The bend that bows an arrow towards the centre; the more crowded the ring, the further."""
+    (x0, y0), (x1, y1) = cause.get_position(), effect.get_position()
+    return 0.35 * count / MOST_NODES * (x1 * y0 - x0 * y1)
+
+
+def _arrow(cause: Text, effect: Text, chance: float, colour: str, bend: float) -> FancyArrowPatch:
+    return FancyArrowPatch(
+        cause.get_position(),
+        effect.get_position(),
+        patchA=cause.get_bbox_patch(),
+        patchB=effect.get_bbox_patch(),
+        arrowstyle="-|>",
+        connectionstyle=f"arc3,rad={bend}",
+        mutation_scale=13,
+        linewidth=0.4 + chance,
+        linestyle="-" if chance > 0.5 else "--",
+        color=colour,
+        alpha=0.25 + 0.65 * chance,
+    )

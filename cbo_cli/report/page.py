@@ -94,7 +94,8 @@ def _graph(study: Study) -> Iterator[str]:
     )
     yield "<h2>Likely graph</h2>"
     yield (
-        "<p>Knobs are blue and the target is orange. A solid arrow is more likely than not; "
+        "<p>Knobs are blue; the target and the arrows into it are orange. "
+        "A solid arrow is more likely than not; "
         f"a dashed one has a probability of at least {graph.LIKELY}.{part}</p>"
     )
     yield _image(graph.draw(study.problem, nodes, edges), "The likely causal graph")

@@ -39,6 +39,14 @@ def test_a_run_in_two_parts_equals_an_unbroken_one(tmp_path):
     assert not {"U1", "U2"} & set(read_log(tmp_path / "whole.csv")[0])
 
 
+def test_the_log_of_another_system_is_refused(tmp_path):
+    log = tmp_path / "log.csv"
+    cbo_json("optimize", "--system", "toy", *QUICK, "--trials", 0, "--log", log)
+    before = log.read_bytes()
+    assert "aspirin" in refusal("optimize", "--system", "psa", "--log", log)
+    assert log.read_bytes() == before
+
+
 def test_the_seed_changes_the_draws():
     runs = [cbo_json("optimize", "--system", "toy", *QUICK, "--trials", 2, "--seed", seed) for seed in (0, 1)]
     assert runs[0]["trials"] != runs[1]["trials"]
@@ -56,6 +64,21 @@ def test_a_designed_problem_observes_nothing_and_takes_labels(tmp_path):
     assert all(type(trial["set"]["n"]) is int for trial in answer["trials"])
     assert all(trial["outcome"]["phase"] in ("gas", "oil") for trial in answer["trials"])
     assert answer["best"]["set"] == {"n": 4, "s": "b"}
+
+
+def test_odd_but_usable_values_survive_a_resume(tmp_path):
+    source = """
+import numpy as np
+def run(k):
+    return {"y": np.array([k["x"]]), " m ": str(k["x"] + 1), "on": k["x"] > 0.5, "tags": ["a", None]}
+"""
+    problem = problem_text("x = [0, 1]", 'designed = true\nignore = ["tags"]')
+    command = ("optimize", *simulator_flags(tmp_path, source, problem), "--log", tmp_path / "log.csv")
+    for trials in (1, 3):
+        answer = cbo_json(*command, "--policy", "random", "--trials", trials)
+    x = answer["trials"][-1]["set"]["x"]
+    assert answer["trials"][-1]["outcome"] == {"x": x, "y": x, "m": x + 1, "on": x > 0.5}
+    assert [row["tags"] for row in read_log(tmp_path / "log.csv")] == ["['a', None]"] * 3
 
 
 def test_the_budget_covers_earlier_runs_too(tmp_path):

@@ -82,6 +82,7 @@ def test_sachs_uses_every_row_and_finds_a_known_cause(shared_data):
     answer = cbo_json("suggest", shared_data / "sachs/sachs.csv", *flags)
     assert answer["rows"] == {"used": 7466, "pending": 0, "failed": 0, "skipped": 0}
     assert set(settings(answer)[0]) <= {"pka", "mek"}
+    assert answer["best"]["mean"] > 0  # As is every measured level.
     known = [edge["from"] for edge in read_log(shared_data / "sachs/edges.csv") if edge["to"] == "akt"]
     assert len(answer["parents"]) == 10
     assert max(answer["parents"][name] for name in known) > 0.5

@@ -88,6 +88,5 @@ def test_a_large_graph_is_cut_down_to_the_targets_causes():
     nodes = graph.nearest(problem, names, graph.likely_edges(edges))
     assert nodes[:5] == ["y", "v59", "v58", "v00", "v30"]
     assert len(nodes) == graph.MOST_NODES
-    texts = graph.draw(problem, nodes, graph.likely_edges(edges)).axes[0].texts
-    x = {text.get_text(): text.get_position()[0] for text in texts}
-    assert x["v58"] < x["v59"] < x["y"] < x["v00"]
+    axes = graph.draw(problem, nodes, graph.likely_edges(edges)).axes[0]
+    assert ([text.get_text() for text in axes.texts], len(axes.patches)) == (nodes, 4)
