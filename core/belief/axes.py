@@ -9,8 +9,10 @@ from core.belief.data import Data, spread_out
 
 GRID = 96
 # The parts of a curve, each with its own prior variance.
-LINE, SMOOTH, WIGGLY, BEYOND = range(4)
-_LENGTHS = {SMOOTH: 1.5, WIGGLY: 0.55}
+LINE, TREND, SMOOTH, WAVY, WIGGLY, BEYOND = range(6)
+_LENGTHS = {SMOOTH: 2.0, WAVY: 1.0, WIGGLY: 0.5}
+# The share of its slope that a curved trend keeps once it has left the data.
+_PERSISTENCE = 0.15
 _HIGHEST_FREQUENCY = 4.2
 _KNEE = 3.0
 
@@ -47,13 +49,13 @@ def axis_of(data: Data, variable: int, reach: tuple[float, ...]) -> Axis:
         marks = np.eye(max(levels, 2), levels)
         marks -= marks[resting.astype(int)].mean(0)
         parts = np.zeros((BEYOND + 1, levels))
-        parts[LINE] = 1
+        parts[[LINE, TREND]] = 1
         return Axis(0, 1, 0, 0, marks, parts, marks, resting)
 
     low, lower, middle, upper, high = resting[
         (np.array([0.02, 0.25, 0.5, 0.75, 0.98]) * len(resting)).astype(int)
     ]
-    bend = _KNEE * np.clip((upper - lower) / 1.35, 0.3, 1)
+    bend = _KNEE * np.clip((upper - lower) / 1.35 or 1, 0.05, 1)
     column = data.z[:, variable]
     ends = np.array([min(column.min(initial=-1), *reach, -1), max(column.max(initial=1), *reach, 1)])
     first, last = _KNEE * np.arcsinh((ends - middle) / bend) + [-1.5, 1.5]
@@ -64,16 +66,17 @@ def axis_of(data: Data, variable: int, reach: tuple[float, ...]) -> Axis:
     width = last - first + 2
     frequencies = np.arange(1, min(int(width * _HIGHEST_FREQUENCY / np.pi), 28) + 1) * np.pi / width
     sines = np.sin((warped[:, None] - first + 1) * frequencies) * np.sqrt(2 / width)
-    # Past the data the slope may change, so doubt grows with the distance from them.
-    others = np.stack(
-        [z, (warped * bend / _KNEE) ** 2 / 4, np.maximum(low - z, 0), np.maximum(z - high, 0)], 1
-    )
+    # A line goes on for ever, but a trend levels off past the data. There the slope may change, so doubt
+    # grows with the distance from them.
+    before, after = np.maximum(low - z, 0), np.maximum(z - high, 0)
+    trend = z + (1 - _PERSISTENCE) * (before - after)
+    others = np.stack([z, trend, before, after], 1)
     parts = np.zeros((BEYOND + 1, 4 + len(frequencies)))
-    parts[LINE, 0] = parts[SMOOTH, 1] = parts[BEYOND, 2:4] = 1
+    parts[LINE, 0] = parts[TREND, 1] = parts[BEYOND, 2:4] = 1
     for part, length in _LENGTHS.items():
         parts[part, 4:] = np.sqrt(2 * np.pi) * length * np.exp(-((length * frequencies) ** 2) / 2)
     hump = np.exp(-(warped**2) / 3)
-    factors = np.stack([z / np.sqrt(1 + z * z / 64), 3 * hump, 2 * warped * hump], 1)
+    factors = np.stack([(z + trend) / 2, 3 * hump, 2 * warped * hump], 1)
 
     gain = (GRID - 1) * _KNEE / (last - first)
     at_rest = np.interp(_KNEE * np.arcsinh((resting - middle) / bend), warped, np.arange(GRID))

@@ -14,7 +14,13 @@ from core.belief.process import Process, condition
 
 _SIZES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6])
 _USUAL_SIZE = 0.06
-_SIZE_DOUBT = 1.0  # the prior standard deviation of the size's logarithm
+_SIZE_DOUBT = 1.2  # the prior standard deviation of the size's logarithm
+# The graph may be wrong about which knobs matter; the last floor ignores it altogether.
+_FLOORS = np.array([0.01, 0.15, 1.0])
+_FLOOR_PRIOR = np.array([0.75, 0.15, 0.1])
+# Under an intervention the noise may be less than the model expects, or more.
+_NOISE_FACTORS = np.array([0.4, 1.0, 2.5])
+_NOISE_PRIOR = np.array([0.15, 0.7, 0.15])
 _LENGTH = 0.25
 _PATH_LENGTH = 4
 
@@ -26,7 +32,8 @@ class Influence:
     edges: NDArray  # [cause, effect] probabilities
     output: int
     columns: NDArray  # [knobs]
-    floor: NDArray  # [knobs] the benefit of the doubt
+    possible: NDArray  # [knobs] false where what is known of the graph rules out any effect
+    floor: float = 0.0  # the benefit of the doubt
 
     def __call__(self, is_set: NDArray) -> NDArray:
         passable = np.ones((len(is_set), len(self.edges)))
@@ -34,7 +41,7 @@ class Influence:
         reaches = np.broadcast_to(np.arange(len(self.edges)) == self.output, passable.shape)
         for _ in range(_PATH_LENGTH):
             reaches = np.maximum(reaches, np.minimum((reaches * passable) @ self.edges.T, 1))
-        return is_set * np.minimum(reaches[:, self.columns] + self.floor, 1)
+        return is_set * np.minimum(reaches[:, self.columns] + self.floor * self.possible, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +80,21 @@ def fit_discrepancy(
     kernel: DiscrepancyKernel, points: NDArray, gaps: NDArray, noise: NDArray, rows: float
 ) -> Process:
     """`gaps` is `[experiments, worlds]`. The fewer `rows` the causal model had, the less it is trusted."""
-    spread = np.sqrt(noise)
-    values, vectors = np.linalg.eigh(kernel(points, points) / spread / spread[:, None])
-    variances = 1 + _SIZES[:, None] ** 2 * np.maximum(values, 0)
+    ignorance, spread = 1 / (1 + rows / 4), np.sqrt(noise)
     # An outlier alone should not discredit the model.
-    surprise = (np.clip(gaps.mean(1) / spread, -4, 4) @ vectors) ** 2
-    evidence = -(surprise / variances + np.log(variances)).sum(1) / 2
-    expected = _USUAL_SIZE + 1 / (1 + rows / 4)
-    chances = softmax(evidence - (np.log(_SIZES / expected) / _SIZE_DOUBT) ** 2 / 2)
-    return condition(replace(kernel, size=np.sqrt(chances @ _SIZES**2)), points, gaps, noise)
+    surprises = np.clip(gaps.mean(1) / spread, -4, 4)
+
+    def with_floor(floor: float) -> DiscrepancyKernel:
+        return replace(kernel, influence=replace(kernel.influence, floor=floor + ignorance))
+
+    scores = []
+    for floor in _FLOORS:
+        values, vectors = np.linalg.eigh(with_floor(floor)(points, points) / spread / spread[:, None])
+        variances = _NOISE_FACTORS[:, None, None] + _SIZES[:, None] ** 2 * np.maximum(values, 0)
+        scores.append(-((surprises @ vectors) ** 2 / variances + np.log(variances)).sum(-1) / 2)
+    prior = np.log(_FLOOR_PRIOR[:, None] * _NOISE_PRIOR)[..., None]
+    prior = prior - (np.log(_SIZES / (_USUAL_SIZE + ignorance)) / _SIZE_DOUBT) ** 2 / 2
+    chances = softmax((prior + scores).ravel()).reshape(prior.shape)
+    tuned = with_floor(np.exp(chances.sum((1, 2)) @ np.log(_FLOORS)))
+    tuned = replace(tuned, size=np.sqrt(chances.sum((0, 1)) @ _SIZES**2))
+    return condition(tuned, points, gaps, noise * (chances.sum((0, 2)) @ _NOISE_FACTORS))

@@ -1,23 +1,28 @@
 """Scores of every variable's possible parent sets, on the rows of a real campaign.
 
-A family is straight, curved or interacting, and its score sums over the three. Straight families have the
+A family is faint, straight, curved or interacting, and its score sums over the four. The first two have the
 power to find many weak causes; the others find causes that leave no correlation, and tell cause from effect.
 """
 
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import IMPOSSIBLE, subset_bits
+from core.arrays import IMPOSSIBLE, log_sum_exp, softmax, subset_bits
 from core.belief import regression
-from core.belief.data import Data, chunks
+from core.belief.data import Data, chunks, spread_out
 from core.belief.knowledge import Knowledge
 from core.belief.screening import screen
 
-STRAIGHT, CURVED, INTERACTING = range(3)
-_FORM_PRIOR = np.log([0.45, 0.35, 0.2])
+FAINT, STRAIGHT, CURVED, INTERACTING = range(4)
+_FORM_PRIOR = np.array([0.15, 0.3, 0.35, 0.2])
+# The prior spread of a faint family's slopes, where a straight family's is 1.
+_FAINT_SLOPE = 0.25
+_HEAVY_TAILS = 5.0  # kurtosis
+_BEND = 1.5
 _MOST_LABELS = 12
 _SCREENING_ROWS = 1500
 
@@ -138,30 +143,62 @@ def _interacting(grams: NDArray, counts: NDArray, sizes: Sizes) -> NDArray:
 
 def score_families(data: Data, knowledge: Knowledge) -> tuple[NDArray, NDArray]:
     """Candidates `[variables, k]`, and the log of prior times evidence `[forms, variables, 2**k]`."""
+    data = _tamed(data)
     sizes, each = _sizes(data, knowledge), np.arange(len(data.names))
     candidates = _candidates(data, knowledge, sizes)
     grams, counts = map(
         np.array, zip(*(_gram(data, child, candidates[child], sizes) for child in each), strict=True)
     )
 
-    def additive(columns: NDArray, width: int) -> NDArray:
-        fits = regression.fit_subsets(np.moveaxis(grams[:, columns[:, None], columns], 0, -1).copy(), width)
+    def additive(columns: NDArray, width: int, spread: float = 1) -> NDArray:
+        scale = np.r_[1, np.full(len(columns) - 2, spread), 1]
+        tables = grams[:, columns[:, None], columns] * scale * scale[:, None]
+        fits = regression.fit_subsets(np.moveaxis(tables, 0, -1).copy(), width)
         parents = subset_bits((len(columns) - 2) // width).sum(1)
         return regression.log_evidence(fits.log_det, fits.misfit, counts, parents)
 
     end = 1 + sizes.curved * sizes.width
+    slopes = np.r_[0, 1 : end : sizes.width, sizes.curved - sizes.straight - 1 : 0]
     forms = (
-        additive(np.r_[0, 1 : end : sizes.width, sizes.curved - sizes.straight - 1 : 0], 1),
+        additive(slopes, 1, _FAINT_SLOPE),
+        additive(slopes, 1),
         additive(np.r_[:end, -1], sizes.width),
         _interacting(grams, counts, sizes),
     )
     members = subset_bits(sizes.straight)
     scores = np.full((len(forms), len(each), len(members)), IMPOSSIBLE)
     for form, evidence in enumerate(forms):
-        scores[form, :, : len(evidence)] = evidence.T + _FORM_PRIOR[form]
-    scores += regression.log_family_prior(np.array(len(each)), members.sum(1))
+        scores[form, :, : len(evidence)] = evidence.T
+    # A target is chosen because things cause it, so a large graph holds less against its parents.
+    usual, lenient = (regression.log_family_prior(np.array(len(each) * share), members.sum(1)) for share in (1, 0.3))
+    scores += np.where(each[:, None] == knowledge.target, lenient, usual)
     banned, needed = (
         np.take_along_axis(edges.T, candidates, 1) for edges in (~knowledge.allowed, knowledge.required)
     )
     broken = 1.0 * banned @ members.T + 1.0 * needed @ ~members.T > 0
-    return candidates, np.where(broken, 2 * IMPOSSIBLE, scores)
+    scores = np.where(broken, 2 * IMPOSSIBLE, scores)
+    return candidates, scores + np.log(_form_shares(scores))[:, None, None]
+
+
+def _form_shares(scores: NDArray) -> NDArray:
+    """How common each form is in this system. A large linear one thus learns to expect straight lines."""
+    evidence = log_sum_exp(scores, 2).T
+    shares = _FORM_PRIOR
+    for _ in range(5):
+        shares = (8 * _FORM_PRIOR + softmax(evidence + np.log(shares)).sum(0)) / (8 + len(evidence))
+    return shares
+
+
+def _tamed(data: Data) -> Data:
+    """Compress the columns that have heavy tails, whose extremes would drown everything else in them."""
+    z = data.z
+    for at in np.flatnonzero(data.levels == 0):
+        values = data.z[spread_out(data.resting[at], 5000), at]
+        if len(values) < 30 or np.mean((values - values.mean()) ** 4) <= _HEAVY_TAILS * values.var() ** 2:
+            continue
+        lower, middle, upper = np.quantile(values, [0.25, 0.5, 0.75])
+        bend = _BEND * max((upper - lower) / 1.35, 0.1 * values.std())
+        warped = np.arcsinh((values - middle) / bend)
+        z = z.copy(order="F") if z is data.z else z
+        z[:, at] = (np.arcsinh((z[:, at] - middle) / bend) - warped.mean()) / warped.std()
+    return replace(data, z=z)

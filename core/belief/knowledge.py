@@ -15,6 +15,7 @@ MOST_REQUIRED = 14
 class Knowledge(NamedTuple):
     allowed: NDArray  # [cause, effect]
     required: NDArray  # [cause, effect]
+    target: int
 
 
 def knowledge_of(problem: Problem, data: Data) -> Knowledge:
@@ -37,4 +38,4 @@ def knowledge_of(problem: Problem, data: Data) -> Knowledge:
     if required.sum(0).max() > MOST_REQUIRED:
         name = data.names[required.sum(0).argmax()]
         raise InputError(f"{name!r} has more than {MOST_REQUIRED} required parents; require fewer.")
-    return Knowledge(allowed, required)
+    return Knowledge(allowed, required, index(problem.target))

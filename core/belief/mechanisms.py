@@ -17,15 +17,16 @@ from scipy.special import expit, logit
 from core.belief import ridge
 from core.belief.axes import Axis, interpolate
 from core.belief.data import Data, chunks, spread_out
-from core.belief.families import CURVED, INTERACTING, STRAIGHT
+from core.belief.families import CURVED, FAINT, INTERACTING, STRAIGHT
 
 # The prior probability that a parent's apparent effect is wholly due to a hidden cause.
 CONFOUNDED = 0.12
 # Prior variances, for a child of variance 1, of a curve's parts (see `axes`) and of a pair's products.
 _CURVE_PRIOR = {
-    STRAIGHT: (0.3, 0.004, 0.0005, 0.01),
-    CURVED: (0.3, 0.5, 0.05, 0.05),
-    INTERACTING: (0.3, 0.2, 0.02, 0.05),
+    FAINT: (0.03, 0.01, 0.002, 0.002, 0.0003, 0.003),
+    STRAIGHT: (0.25, 0.03, 0.003, 0.002, 0.0005, 0.01),
+    CURVED: (0.02, 0.2, 0.3, 0.25, 0.02, 0.02),
+    INTERACTING: (0.02, 0.2, 0.2, 0.1, 0.01, 0.02),
 }
 _PAIR_PRIOR = {CURVED: (0.02, 0.002), INTERACTING: (0.2, 0.015)}
 _SHIFT_PRIOR = 0.006
@@ -78,7 +79,7 @@ def _layout(axes: Mapping[int, Axis], parents: tuple[int, ...], settable: NDArra
     curves, shifts, pairs = {}, {}, []
     for parent in parents:
         axis = axes[parent]
-        kept = slice(10 if form == STRAIGHT and axis.gain else None)
+        kept = slice(10 if form <= STRAIGHT and axis.gain else None)
         curves[parent] = (axis.curves[:, kept], place(axis.parts[:, kept], _CURVE_PRIOR[form]))
         if settable[parent] and axis.gain:
             table = np.stack([np.full(len(axis.factors), 0.7), axis.factors[:, 0]], 1)
@@ -86,7 +87,7 @@ def _layout(axes: Mapping[int, Axis], parents: tuple[int, ...], settable: NDArra
     rich = form == INTERACTING and len(parents) <= 4
     factors = {p: axes[p].factors[:, : None if rich or not axes[p].gain else 1] for p in parents}
     room = _MOST_PRODUCTS
-    for first, second in combinations(parents if form != STRAIGHT else (), 2):
+    for first, second in combinations(parents if form > STRAIGHT else (), 2):
         count = factors[first].shape[1] * factors[second].shape[1]
         if count <= room:
             room -= count

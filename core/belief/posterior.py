@@ -109,10 +109,8 @@ def believe(problem: Problem, history: History, seed: int) -> Belief:
         int(at): (low, low + span) for at, low, span in zip(knobs.columns, knobs.low, knobs.span, strict=True)
     }
     worlds, edges = draw_worlds(data, structure, reach, outputs, generator)
-    # A knob that seems to do nothing is cleared by degrees, as the rows pile up.
-    benefit = 0.01 + 1 / (1 + len(data.z) / 5)
     processes = tuple(
-        _correct(data, knobs, worlds, at, Influence(edges, output, knobs.columns, benefit * possible[at]))
+        _correct(data, knobs, worlds, at, Influence(edges, output, knobs.columns, possible[at]))
         for at, output in enumerate(outputs)
     )
     noise = np.sqrt(worlds.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2)

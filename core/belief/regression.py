@@ -98,5 +98,5 @@ def log_family_prior(variables: Array, parents: Array) -> Array:
     A first parent is unlikely in a large graph, and each one makes the next likelier, up to odds of 1 to 2.
     """
     xp = namespace(variables)
-    odds = xp.minimum(np.arange(1.0, parents.max() + 1) / (0.6 * variables), 0.5)
+    odds = xp.minimum(np.arange(1.0, parents.max() + 1) / (3 + 0.2 * variables), 0.5)
     return xp.concatenate([xp.zeros(1), xp.cumsum(xp.log(odds))])[parents]

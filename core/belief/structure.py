@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import log_sum_exp, pick
+from core.arrays import log_sum_exp, pick, subset_bits
 from core.belief import graphs
 from core.belief.data import Data
 from core.belief.families import score_families
@@ -13,6 +13,9 @@ from core.belief.knowledge import Knowledge
 
 EXACT_UP_TO = 12
 _SWEEPS = 9
+# Drawn graphs lean towards more edges, by this much log odds each. A mechanism shrinks a needless parent
+# away, but nothing makes up for a missing one.
+_GENEROSITY = 1.0
 
 
 class Structure(NamedTuple):
@@ -34,8 +37,9 @@ def learn_structure(
         starts = _starting_ranks(knowledge.required, draws, generator)
         orders = graphs.sampled_orders(families, starts, generator.random((_SWEEPS, size, draws)), heat)
     uniforms = _stratified(generator, draws, size)
+    generous = families.scores + _GENEROSITY * subset_bits(candidates.shape[1]).sum(1)
     codes = np.stack(
-        [graphs.draw_families(families.scores[v], orders.drawn[:, v], uniforms[:, v]) for v in range(size)], 1
+        [graphs.draw_families(generous[v], orders.drawn[:, v], uniforms[:, v]) for v in range(size)], 1
     )
     forms = pick(np.moveaxis(by_form[:, np.arange(size), codes], 0, -1), _stratified(generator, draws, size))
     return Structure(graphs.edge_probabilities(families, orders), graphs.adjacency(candidates, codes), forms)

@@ -32,7 +32,7 @@ def aim_factors(aim: Array) -> Array:
 
 def signal_shares(contributions: Array) -> Array:
     """Each channel's share of the spread within groups, for contributions `[groups, members, channels]`."""
-    spread = contributions.std(1)
+    spread = (contributions - contributions[:, :1]).std(1)  # Exactly 0 for a constant.
     total = spread.sum(-1, keepdims=True)
     shares = jnp.where(total > 0, spread / total, 0).sum(0)
     return shares / jnp.maximum(shares.sum(), 1e-12)

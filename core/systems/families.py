@@ -28,6 +28,8 @@ class Family:
     forms: tuple[Form, ...] = FORMS
     set_sizes: tuple[int, ...] = (2,)
     confounded: float = 0.0  # the share of systems with a hidden common cause
+    settable: float = 0.8  # the chance that a variable is a knob
+    reach: tuple[float, float] = (1.5, 3.2)  # how far a knob's bounds may lie, in standard deviations
 
 
 def random_graph(generator: np.random.Generator, shape: Shape, size: int) -> list[list[int]]:
@@ -117,9 +119,9 @@ def random_task(generator: np.random.Generator, family: Family, padded: int) -> 
     model = _random_mechanisms(generator, parents, form, generator.random() < family.confounded, padded)
     chances = np.array([len(causes) ** 2 for causes in parents])
     target = int(generator.choice(size, p=chances / chances.sum()))
-    knobs = (generator.random(padded) < 0.8) & (np.arange(padded) < size)
+    knobs = (generator.random(padded) < family.settable) & (np.arange(padded) < size)
     knobs[generator.choice(parents[target])], knobs[target] = True, False
-    reach = generator.uniform(1.5, 3.2, (2, padded)) * [[-1], [1]]
+    reach = generator.uniform(*family.reach, (2, padded)) * [[-1], [1]]
     sign, most = generator.choice([-1.0, 1.0]), int(generator.choice(family.set_sizes))
     return parametric_task(model, size, target, knobs, reach, sign, most)
 
