@@ -31,7 +31,7 @@ def inverse_root(matrix: NDArray) -> NDArray:
     if not len(matrix):
         return matrix
     factor, failed = lapack.dpotrf(matrix, lower=True)
-    if failed:
+    if failed or not np.isfinite(factor.diagonal()).all():
         raise RunError(
             "The belief could not be built: a covariance is singular. Check the log for wild values."
         )
