@@ -29,7 +29,7 @@ def utility_of(belief: Belief, space: Space) -> Utility:
             low, high = (np.array([limit.low, limit.high]) - data.centre[column]) / data.scale[column]
             excess += np.maximum(low - draws, 0) + np.maximum(draws - high, 0)
         # A setting that breaks a limit is worse than any that keeps them, and worse the further it is out.
-        gains = np.where(excess > 0, -4 - 4 * excess + 0.05 * gains, gains)
+        gains = np.where(excess > 0, np.minimum(gains, 0.05 * gains) - 4 - 4 * excess, gains)
         return gains if problem.designed else gains - price * space.cost(points)[:, None]
 
     return utility
