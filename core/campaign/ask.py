@@ -105,7 +105,7 @@ def _pool(
     """Candidates, which of them were drawn at random, and which would repeat a measured setting."""
     listed, finite = every_point(space), not space.continuous.any()
     drawn = (
-        random_points(space, 4 * (_FRESH + batch), generator)
+        distinct(random_points(space, 4 * _FRESH + 16 * batch, generator))
         if listed is None
         else generator.permutation(listed)
     )
@@ -131,7 +131,7 @@ def _pool(
     # Pool members that would print alike must count as one.
     pool = distinct(to_points(belief, [to_setting(belief, point) for point in pool]))
     pool = pool[[name not in blocked for name in keys(pool)]]
-    if len(pool) < batch and (math.isinf(space.budget) or not len(pool)):
+    if len(pool) < batch and (batch * space.costs.sum() <= space.budget or not len(pool)):
         raise InputError(
             f"There are too few distinct points for a batch of {batch}: the knobs allow {len(pool)} that are "
             "neither pending nor failed. Ask for fewer, or widen the knobs."
