@@ -91,7 +91,8 @@ def _random_mechanisms(
     rows = model.noise[:, None] * shocks[:-1] + hidden[:, None] * shocks[-1]
     for child in np.flatnonzero(counts):
         raw = signal(Mechanisms(*(field[child] for field in model)), rows[indices[child]])
-        gain = np.sqrt(1 - noise[child] ** 2) / raw.std()
+        shared = hidden[child] * np.cov(raw, shocks[-1])[0, 1]  # The hidden cause may act on the parents too.
+        gain = (np.sqrt(shared**2 + raw.var() * (1 - noise[child] ** 2)) - shared) / raw.var()
         for weights in (model.slope, model.step, model.bump, model.product):
             weights[child] *= gain
         model.offset[child] = -gain * raw.mean()
