@@ -1,5 +1,6 @@
 """What `cbo optimize` experiments on: a system of equations, or a function in the user's own file."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -55,7 +56,7 @@ class _Script:
     """A user's file, which imports its neighbours as it would under `python FILE`.
 
     A neighbour named like one of this project's packages is in `sys.modules` only while the user's code
-    runs, so each side finds its own.
+    runs, so each side finds its own. Each side also keeps its own working folder.
     """
 
     def __init__(self, path: Path) -> None:
@@ -64,6 +65,7 @@ class _Script:
         self._names = {path.stem} | {n for n in _COMMON_NAMES if PathFinder.find_spec(n, [self._folder])}
         self._resting_modules: dict[str, ModuleType] = {}
         self._search_path = [self._folder, *sys.path]
+        self._working_folder = Path.cwd()
 
     def load(self) -> ModuleType:
         loader = SourceFileLoader(self._path.stem, str(self._path))
@@ -97,6 +99,8 @@ class _Script:
         sys.modules.update(self._resting_modules)
         self._resting_modules = leaving
         sys.path, self._search_path = self._search_path, sys.path
+        destination, self._working_folder = self._working_folder, Path.cwd()
+        os.chdir(destination)
 
     def _describe(self, error: BaseException) -> str:
         """The exception, and the last line of the user's own code that it passed through."""

@@ -24,6 +24,7 @@ from core.problem import Problem, Setting
 
 if TYPE_CHECKING:
     from cbo_cli.simulator import Simulator
+    from cbo_cli.study import Study
     from core.systems.system import System
 
 _DEFAULT_OBSERVATIONS = 100
@@ -73,15 +74,11 @@ def optimize(
         cbo optimize --system psa
         cbo optimize --simulator simulator.py:ferment --problem problem.toml --log runs.csv
     """
-    from cbo_cli import answers
     from cbo_cli.logs.append import appending
     from cbo_cli.loop import Loop, Plan
-    from cbo_cli.measurements import finished_trials
     from cbo_cli.study import Study
 
     check_report_path(report, log, problem)
-    # A simulator may change the working folder.
-    log, report = (path and path.absolute() for path in (log, report))
     spec, simulate, equations = _subject(system, simulator, problem, seed)
     plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures)
     prepare_policy(policy)
@@ -102,20 +99,29 @@ def optimize(
         if resumed_from:
             note(f"Carrying on from {resumed_from} measurements in {path}.")
         Loop(study, simulate, writer, plan).run()
-        best = study.best()
+        _conclude(study, equations, resumed_from, report, as_json)
+
+
+def _conclude(
+    study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
+) -> None:
+    from cbo_cli import answers
+    from cbo_cli.measurements import finished_trials
+
+    problem, best = study.problem, study.best()
     warn(*study.warnings)
-    done = finished_trials(study.problem, study.history)
-    record = answers.trials_listing(study.problem, done)
-    advice = answers.options_listing("Adopt", study.problem, [best])
+    done = finished_trials(problem, study.history)
+    record = answers.trials_listing(problem, done)
+    advice = answers.options_listing("Adopt", problem, [best])
     document: dict[str, Any] = answers.findings_document(study, best) | {
-        "trials": [{"set": answers.in_knob_order(spec, t.setting), "outcome": t.outcome} for t in done],
+        "trials": [{"set": answers.in_knob_order(problem, t.setting), "outcome": t.outcome} for t in done],
         "resumed_from": resumed_from,
     }
     closing = []
-    if equations is not None:
-        document["truth"] = truth = _truth(equations, best.setting)
+    if equations is not None and (truth := _truth(equations, best.setting)):
+        document["truth"] = truth
         closing.append(
-            f"By the equations, the true expected {spec.target} of that setting is {number(truth['best'])}"
+            f"By the equations, the true expected {problem.target} of that setting is {number(truth['best'])}"
             f" ({number(truth['nothing_set'])} with nothing set)."
         )
     if report is not None:
@@ -182,7 +188,12 @@ def _kept_log(log: Path | None, worth_keeping: bool) -> Iterator[Path | None]:
             shutil.rmtree(log.parent)
 
 
-def _truth(system: "System", setting: Setting) -> dict[str, float]:
+def _truth(system: "System", setting: Setting) -> dict[str, float] | None:
+    """Many draws can leave a function's domain where the campaign's few did not; its answer stands."""
     from core.systems.system import expected_target
 
-    return {"best": expected_target(system, setting), "nothing_set": expected_target(system, {})}
+    try:
+        return {"best": expected_target(system, setting), "nothing_set": expected_target(system, {})}
+    except RunError as error:
+        warn(f"The true expected value cannot be given. {error}")
+        return None

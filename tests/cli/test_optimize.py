@@ -47,6 +47,14 @@ def test_the_log_of_another_system_is_refused(tmp_path):
     assert log.read_bytes() == before
 
 
+def test_a_rare_bad_draw_costs_only_the_true_value(tmp_path):
+    equations = '[equations]\nx = "uniform(0, 1)"\ny = "x + sqrt(normal(3.5, 1))"'
+    (tmp_path / "system.toml").write_text(problem_text("x = [0, 1]", "", equations))
+    answer = cbo_json("optimize", "--system", tmp_path / "system.toml", *QUICK, "--trials", 1)
+    assert "truth" not in answer
+    assert "true expected value" in answer["warnings"][-1]
+
+
 def test_the_seed_changes_the_draws():
     runs = [cbo_json("optimize", "--system", "toy", *QUICK, "--trials", 2, "--seed", seed) for seed in (0, 1)]
     assert runs[0]["trials"] != runs[1]["trials"]
