@@ -106,9 +106,10 @@ def _mix(knobs: list[Knob], total: float, points: NDArray) -> NDArray:
     values = np.clip(values + above, low, high)
     # Rounding the running total, not each part, keeps the sum; what is left goes to the parts with room.
     values[:, whole] = np.diff(np.round(values[:, whole].cumsum(1) + 1e-9), prepend=0)
-    for at in [*np.flatnonzero(~whole), *np.flatnonzero(whole), *np.flatnonzero(~whole)]:
-        missing = total - values.sum(1)
-        missing = np.sign(missing) * np.ceil(np.abs(missing) - 1e-6) if whole[at] else missing
+    least, most = np.ceil(total - high[~whole].sum() - 1e-9), np.floor(total - low[~whole].sum() + 1e-9)
+    for at in [*np.flatnonzero(whole), *np.flatnonzero(~whole)]:
+        counted = values[:, whole].sum(1)
+        missing = np.clip(counted, least, most) - counted if whole[at] else total - values.sum(1)
         values[:, at] = np.clip(values[:, at] + missing, low[at], high[at])
     return (values - start) / span
 
