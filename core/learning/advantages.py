@@ -14,9 +14,9 @@ def group_advantages(rewards: Array, counted: Array | None = None, *, scaled: bo
     Unscaled it is r - mean (Dr. GRPO, Liu et al. 2025). Members that are not `counted` get 0.
     """
     relative = rewards - rewards[..., :1]  # The mean of equal floats can differ from them; of zeros, not.
-    scores = relative - relative.mean(-1, keepdims=True, where=counted)
+    scores = relative - jnp.mean(relative, -1, keepdims=True, where=counted)
     if scaled:
-        scores /= relative.std(-1, keepdims=True, where=counted) + 1e-8
+        scores /= jnp.std(relative, -1, keepdims=True, where=counted) + 1e-8
     return scores if counted is None else jnp.where(counted, scores, 0)
 
 

@@ -35,7 +35,7 @@ def idle(plan: Plan, bank: Task) -> Running | None:
         plan.arena, layout, tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
     )
     blank = jax.tree.map(lambda leaf: np.zeros((plan.batch_size, *leaf.shape), leaf.dtype), shapes)
-    return jax.device_put(Running(blank, np.full(plan.batch_size, -1, np.int32)))
+    return Running(*jax.device_put((blank, np.full(plan.batch_size, -1, np.int32))))
 
 
 @cache

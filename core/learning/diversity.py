@@ -17,7 +17,7 @@ def chosen(plan: Plan, batch: Batch, table: AnyArray) -> AnyArray:
 
 def approaches(sets: Array, values: Array) -> Array:
     """Labels `[members]`, equal where the same knobs are moved to the same sides of their usual values."""
-    moves = jnp.where(values < 0, -sets, sets).astype(jnp.int8)
+    moves = jnp.packbits(jnp.concatenate([sets > 0, values < 0], -1), -1)  # Fewer columns sort faster.
     return jnp.unique(moves, axis=0, size=len(moves), return_inverse=True)[1].ravel()
 
 

@@ -32,7 +32,7 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
         if base.groups not in algorithm.groups:
             suited["groups"] = algorithm.groups[0]
     groups = {**suited, **changes}.get("groups", base.groups)
-    shape = _SHAPES.get(groups, {}) if groups != base.groups else {}
+    shape: Mapping[str, int] = _SHAPES.get(groups, {}) if groups != base.groups else {}
     config = replace(base, **{**shape, **suited, **changes})
     check(config)
     return config

@@ -79,7 +79,7 @@ def applied(config: TrainConfig, steering: Steering, hyper: Hyper) -> Hyper:
         hyper = hyper._replace(members=np.int32(group_size(config, steering)))
     if config.learn_weights:
         weights = learned_weights(np.array(astuple(config.weights)), steering.tilts)
-        hyper = hyper._replace(weights=np.float32([*weights, config.final_weight]))
+        hyper = hyper._replace(weights=np.array([*weights, config.final_weight], np.float32))
     return hyper
 
 

@@ -57,7 +57,7 @@ def plan_of(config: TrainConfig, course: Course) -> Plan:
 
 def hyper_of(config: TrainConfig, units: Array, learning_rate: float) -> Hyper:
     given = {
-        "weights": np.float32([*astuple(config.weights), config.final_weight]),
+        "weights": np.array([*astuple(config.weights), config.final_weight], np.float32),
         "units": np.asarray(units, np.float32),
         "relative": np.bool_(config.optimization_reward == "relative"),
         "passes": np.int32(config.passes),

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import haiku as hk
 import optax
-from jax import Array
 from pyrsistent import pmap
 
+from core.arrays import Array
 from core.learning.episodes import Arena
 from core.policy.features import State
 

@@ -17,9 +17,7 @@ _HIDDEN = 64
 _CRITIC_RATE = 3
 
 
-@hk.without_apply_rng
-@hk.transform
-def _critic(state: State) -> Array:
+def _value(state: State) -> Array:
     """The reward that each remaining trial is expected to bring."""
     variables = jnp.where(state.present[:, None], state.variables, 0)
     gains = jnp.arcsinh(
@@ -29,6 +27,9 @@ def _critic(state: State) -> Array:
     return hk.nets.MLP([_HIDDEN, _HIDDEN, 1], name="critic")(
         jnp.concatenate([state.context, gains, *pooled])
     )[0]
+
+
+_critic: hk.Transformed = hk.without_apply_rng(hk.transform(_value))
 
 
 def init(plan: Plan, key: Array) -> Learner:

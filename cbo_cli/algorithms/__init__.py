@@ -1,0 +1,1 @@
+"""What `cbo compare-algorithms` and `cbo tune` show and store."""
