@@ -61,6 +61,8 @@ def next_pool(key: Array, task: Task, elites: Actions) -> Actions:
 def choose_elites(pool: Actions, mean: Array, spread: Array) -> Actions:
     """The best candidate at each of several degrees of optimism, without repeats."""
     chosen, taken = [], jnp.zeros(len(mean), bool)
+    # Useless candidates tie. Left to rounding, the choice would differ with the number of devices.
+    mean = mean - 1e-5 * jnp.arange(len(mean))
     for optimism in (0, 1, 2, 0, 1, 4):
         chosen.append(jnp.where(taken, -jnp.inf, mean + optimism * spread).argmax())
         taken |= jnp.arange(len(mean)) == chosen[-1]

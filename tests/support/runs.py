@@ -1,0 +1,37 @@
+"""The small run that the tests of `cbo train` share, and ways to look at a run's folder."""
+
+import json
+import time
+from pathlib import Path
+
+from cbo_cli.runs.config_file import configure
+from cbo_cli.runs.recipe import Recipe
+
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "runs"
+SMALL = FIXTURES / "small.toml"
+STEPS = 60
+
+
+def small_recipe(**flags):
+    return configure(Recipe(), {"config": SMALL, **flags})
+
+
+def train_arguments(out, *flags):
+    return [str(part) for part in ("train", "--config", SMALL, "--unseen", 32, "--out", out, *flags)]
+
+
+def metrics_of(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def wait_for_steps(folder, steps, process):
+    """Return once a training process has logged `steps` steps."""
+    log, deadline = folder / "metrics.jsonl", time.monotonic() + 600
+    while not (log.exists() and log.read_bytes().count(b"\n") >= steps):
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
