@@ -12,8 +12,8 @@ from core.learning.course import Course, family_course
 from core.systems.families import Family
 from validation.algorithms import diversity
 from validation.algorithms.arms import arms_of
+from validation.algorithms.defaults import BASELINE
 from validation.algorithms.runs import SHARES, Run, track_of, train
-from validation.algorithms.setup import BASELINE
 
 
 def clock() -> tuple[float, float]:

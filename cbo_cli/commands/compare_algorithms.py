@@ -12,7 +12,7 @@ from cbo_cli.plots import plot_path
 from cbo_cli.runtime import cache_directory, enable_compilation_cache
 from cbo_cli.verdicts import JUnit, conclude
 from core.errors import InputError
-from validation.algorithms.setup import INTERVENTIONS, OPTIONS, SETUP, VARIABLES
+from validation.algorithms.defaults import INTERVENTIONS, OPTIONS, SETUP, VARIABLES
 from validation.verdicts import Report
 
 Algorithms = Annotated[

@@ -6,8 +6,8 @@ from core.errors import InputError
 from core.learning import presets
 from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig
+from validation.algorithms.defaults import BASELINE, OPTIONS
 from validation.algorithms.runs import step_size
-from validation.algorithms.setup import BASELINE, OPTIONS
 
 
 def arms_of(

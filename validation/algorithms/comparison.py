@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from validation.algorithms.defaults import BASELINE
 from validation.algorithms.runs import Run
-from validation.algorithms.setup import BASELINE
 from validation.scores import BRIER, FINAL_REGRET, REGRET
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check

@@ -16,8 +16,8 @@ from core.rewards.weights import CHANNELS, only
 from core.systems.families import Family, parametric_task, stack_tasks
 from core.systems.parametric import MOST_PARENTS, Mechanisms, ParametricSimulator
 from core.systems.tasks import take
+from validation.algorithms.defaults import BASELINE, SETUP, VARIABLES
 from validation.algorithms.runs import Clock, Run
-from validation.algorithms.setup import BASELINE, SETUP, VARIABLES
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
 

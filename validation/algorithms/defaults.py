@@ -8,7 +8,7 @@ from pyrsistent import pmap
 from core.learning.config import TrainConfig
 
 VARIABLES = 5
-INTERVENTIONS = 25_600
+INTERVENTIONS = 12_800
 # A step is 256 interventions whether its groups are single interventions or whole campaigns.
 SETUP = TrainConfig(
     network="basic", group_size=16, batch_size=16, learning_rate=1e-3, trials=8, most_observations=32
