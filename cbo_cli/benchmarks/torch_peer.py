@@ -103,7 +103,8 @@ def _attend(params: Tensors, name: str, tokens: Tensor, states: Tensors) -> Tens
     links = _linear(params, f"{name}_edges", torch.stack([edges, edges.mT], -1)).permute(0, 3, 1, 2)
     mixed = _linear(params, f"{name}_inputs", tokens).unflatten(-1, (3, links.shape[1], -1))
     bias = links.masked_fill(~present[:, None, None], -torch.inf)
-    heard = functional.scaled_dot_product_attention(*mixed.permute(2, 0, 3, 1, 4), attn_mask=bias)
+    query, key, value = mixed.permute(2, 0, 3, 1, 4)
+    heard = functional.scaled_dot_product_attention(query, key, value, attn_mask=bias)
     return _linear(params, f"{name}_output", torch.cat([tokens, heard.transpose(1, 2).flatten(2)], -1)).tanh()
 
 

@@ -18,6 +18,7 @@ from cbo_cli.runs.opening import Start, check_folder, read_start, share_start
 from cbo_cli.runs.recipe import Recipe
 from cbo_cli.runs.snapshots import Progress, restore
 from cbo_cli.runs.trainer import Trainer
+from core.errors import RunError
 from core.learning import sharding
 from core.learning.course import Course
 
@@ -106,6 +107,10 @@ def _train(trainer: Trainer, saved: Progress | None, out: Path) -> Progress:
     except KeyboardInterrupt:
         note(f"`cbo train --out {out} --resume` goes on from the last checkpoint.")
         raise
+    except jax.errors.JaxRuntimeError as error:
+        if "out of memory" not in str(error).lower():
+            raise
+        raise RunError("Out of memory. Lower --batch-size or --group-size, or use more devices.") from error
 
 
 def _devices(mesh: jax.sharding.Mesh) -> str:

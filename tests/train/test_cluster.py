@@ -86,13 +86,13 @@ def test_two_processes_of_two_devices_train_as_one_and_fail_as_one(interrupted, 
         peer.send_signal(signal.SIGKILL)
         stdout, stderr = writer.communicate(timeout=2 * HEARTBEAT_SECONDS)
     assert "4 cpu devices (2 over states x 2 over variables)" in stderr
-    assert writer.returncode == 1
-    assert "--resume" in json.loads(stdout)["error"]
+    # A broken connection gets our message; if the writer was not using one, JAX's heartbeat aborts it.
+    assert writer.returncode == -signal.SIGABRT or (writer.returncode, "--resume" in stdout) == (1, True)
     assert list(tmp_path.iterdir()) == [interrupted]
 
     for row, alone in zip(metrics_of(interrupted)[:7], metrics_of(unbroken[0]), strict=False):
         for name in ("reward", "loss", "entropy", "kl", "grad_norm"):
-            assert row[name] == pytest.approx(alone[name], rel=2e-3), (row["step"], name)
+            assert row[name] == pytest.approx(alone[name], rel=1e-3), (row["step"], name)
     checkpoint = read_checkpoint(interrupted)
     for layer, moments in adam_moments_after(checkpoint.header.step).items():
         shared = checkpoint.arrays[f"carry/learner/opt_state/1/mu/{layer}/w"]

@@ -35,6 +35,7 @@ def test_a_nan_reward_is_named_and_never_reaches_the_checkpoint(interrupted, mon
     assert kept_step(interrupted) == len(metrics_of(interrupted)) == 3
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("passes", [1, 2])
 def test_a_rate_that_overflows_ends_the_run(passes, tmp_path):
     flags = ("--learning-rate", "1e39", "--steps", 1, "--passes", passes, "--schedule", "constant")
@@ -74,3 +75,10 @@ def test_a_rollback_goes_on_from_the_checkpoint_at_a_tenth_of_the_rate(interrupt
     assert [row["learning_rate"] for row in rows[3:]] == pytest.approx(
         [r["learning_rate"] / 10 for r in usual[3:]]
     )
+
+
+def test_running_out_of_device_memory_is_explained(interrupted, monkeypatch):
+    monkeypatch.setattr(engine, "step", lambda *_: jax.numpy.ones((2**25, 2**25)).block_until_ready())
+    result = cbo(*train_arguments(interrupted, "--resume"))
+    assert result.code == 1
+    assert "Lower --batch-size" in result.stderr
