@@ -129,7 +129,7 @@ def progress(description: str, total: int, completed: int = 0) -> Iterator[Calla
     bar.add_task(literal(description).plain, total=total, completed=completed, status="")
     task = bar.tasks[0]
 
-    def advance(steps: int = 1, status: str = "") -> None:
+    def advance(steps: float = 1, status: str = "") -> None:
         tenth = 10 * task.completed // max(total, 1)
         bar.update(task.id, advance=steps, status=literal(status).plain)
         if not console.is_terminal and 10 * task.completed // max(total, 1) > tenth:

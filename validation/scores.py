@@ -49,6 +49,7 @@ def _coverage(outcomes: Outcomes) -> NDArray:
 REGRET = Score("regret_during", "Regret during", -1, lambda o: o.optimum - o.gains[:, :, 0].mean(1))
 FINAL_REGRET = Score("final_regret", "Final regret", -1, lambda o: o.optimum - o.recommended[:, -1])
 BRIER = Score("parent_brier", "Parent Brier", -1, lambda o: brier_path(o)[:, -1])
+BRIER_DURING = Score("brier_during", "Parent Brier during", -1, lambda o: brier_path(o)[:, 1:].mean(1))
 F1 = Score("parent_f1", "Parent F1", 1, _f1)
 HIT_RATE = Score("parent_hit_rate", "Parent hit rate", 1, lambda o: hit_path(o).mean(1))
 COVERAGE = Score("coverage", "Coverage", 1, _coverage)

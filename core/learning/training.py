@@ -21,6 +21,8 @@ from core.learning.types import Batch, Hyper, Plan
 from core.rewards import scale
 from core.rewards.weights import CHANNELS
 
+_CALIBRATION_GROUPS = 512
+
 
 class TrainState(NamedTuple):
     """All that a run needs in order to go on exactly as if it had never stopped."""
@@ -78,17 +80,19 @@ def untrained(config: TrainConfig, course: Course, stage: int = 0) -> engine.Car
 
 
 def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = None) -> Array:
-    """The rewards' units, measured while the untrained policy plays one campaign's length."""
+    """The rewards' units, measured while the untrained policy plays."""
     plan, bank = plan_of(config, course), course.lessons[course.typical].bank
     carry, hyper = untrained(config, course, course.typical), hyper_of(config, np.ones(len(CHANNELS)), 0.0)
     # The llm classifier trains in halves. Calibration learns nothing, so it shares them but asks no one.
     step = engine.step_in_halves if config.classifier == "llm" else step or engine.step
-    carry, spreads = carry._replace(steering=None), []
-    for _ in range(1 if plan.campaigns else config.trials):
-        after, metrics, _ = step(plan, hyper, bank, carry)
-        carry = after._replace(learner=carry.learner)
-        spreads.append([metrics[f"spread_{name}"] for name in CHANNELS])
-    return np.asarray(scale.calibrate(np.mean(jax.device_get(spreads), 0)))
+    carry, rewards, features = carry._replace(steering=None), [], []
+    for _ in range(-(-_CALIBRATION_GROUPS // (plan.batch_size * (config.trials if plan.campaigns else 1)))):
+        after, _, batch = step(plan, hyper, bank, carry)
+        carry, batch = after._replace(learner=carry.learner), jax.device_get(batch)
+        chosen = np.take_along_axis(batch.states.candidates, batch.actions[..., None], 1)
+        rewards.append(batch.rewards.reshape(-1, plan.group_size, len(CHANNELS)))
+        features.append(chosen.reshape(-1, plan.group_size, chosen.shape[2]))
+    return scale.calibrate(np.concatenate(rewards), np.concatenate(features))
 
 
 def begin(config: TrainConfig, course: Course, units: Array | None = None) -> TrainState:

@@ -1,23 +1,40 @@
 """A common scale for the components, on which a weight means what it says."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from core.rewards.weights import CHANNELS
 
 _OPTIMIZATION, _FINAL = CHANNELS.index("optimization"), CHANNELS.index("final")
+# A reward that nothing foretells is not magnified without bound.
+_LEAST_CORRELATION = 0.15
 
 
-def calibrate(spreads: Array) -> Array:
-    """Each channel's unit, from the mean standard deviation within groups of its raw reward in random play.
+def calibrate(rewards: NDArray, features: NDArray) -> NDArray:
+    """Each channel's unit, from raw rewards `[groups, members, channels]` and the actions' features.
 
-    Learning sees only the differences between actions in one state, so those set the scale. The final reward
-    is a gain in the target too, and shares that unit. A component that never varies, such as `parent` when
-    every knob is a parent, keeps the unit 1. So does one that is not finite, so that the fault shows in the
-    first step, under its own name.
+    Learning sees only the differences within a group, and can act only on the part that the state foretells.
+    So the unit is the mean standard deviation within groups, times the reward's multiple correlation with
+    the features. Without that factor the structure reward, which is mostly luck, would barely steer.
+
+    The final reward is a gain in the target too, and shares that unit. A component that never varies, such
+    as `parent` when every knob is a parent, keeps the unit 1. So does one that is not finite, so that the
+    fault shows in the first step, under its own name.
     """
-    units = jnp.where(jnp.isfinite(spreads) & (spreads > 1e-6), spreads, 1)
-    return units.at[_FINAL].set(units[_OPTIMIZATION])
+    rewards, features = (
+        np.where(np.isfinite(part).all((0, 1)), part, 0).astype(float) for part in (rewards, features)
+    )
+    spread = rewards.std(1).mean(0)
+    rewards, features = (
+        (part - part.mean(1, keepdims=True)).reshape(-1, part.shape[2]) for part in (rewards, features)
+    )
+    foretold = features @ np.linalg.lstsq(features, rewards, rcond=1e-6)[0]
+    correlation = np.maximum(foretold.std(0) / (rewards.std(0) + 1e-30), _LEAST_CORRELATION)
+    units = np.where(spread > 1e-6, spread * correlation, 1)
+    units[_FINAL] = units[_OPTIMIZATION]
+    return units.astype(np.float32)
 
 
 def weigh(rewards: Array, weights: Array) -> Array:

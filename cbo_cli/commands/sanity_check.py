@@ -1,0 +1,27 @@
+"""`cbo sanity-check`."""
+
+from typing import Any
+
+from cbo_cli.commands.training_options import training_flags
+from cbo_cli.gates import GATE_FLAGS, gate_recipe, ticking
+from cbo_cli.output import AsJson
+from cbo_cli.verdicts import JUnit, conclude
+from validation.gates.settings import SANITY
+
+
+@training_flags(*GATE_FLAGS, "seed", base=SANITY)
+def sanity_check(junit: JUnit = None, as_json: AsJson = False, **flags: Any) -> None:
+    """Check that training solves small tasks whose best action is known.
+
+    It also checks that states are finite, non-zero and follow the data, that gradients reach every
+    parameter, and that the step compiles once. With --system it must learn on your systems as well.
+
+    Example:
+      cbo sanity-check --network attention --junit sanity.xml
+    """
+    recipe = gate_recipe(SANITY, flags)
+    from validation.gates import sanity
+
+    with ticking("Sanity check") as tick:
+        report = sanity.sanity_check(recipe.config, recipe.systems, tick)
+    conclude("sanity-check", report, as_json=as_json, junit=junit)

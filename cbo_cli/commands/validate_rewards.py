@@ -1,0 +1,50 @@
+"""`cbo validate-rewards`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from cbo_cli.commands.training_options import training_flags
+from cbo_cli.gates import GATE_FLAGS, gate_recipe, ticking, with_interval
+from cbo_cli.output import AsJson, table
+from cbo_cli.verdicts import JUnit, conclude
+from core.errors import InputError
+from core.rewards.weights import COMPONENTS, check_component
+from validation.gates.settings import GATE
+
+
+@training_flags(*GATE_FLAGS, "weights", "optimization_reward", "seed", base=GATE)
+def validate_rewards(
+    disable: Annotated[
+        list[str] | None, typer.Option(metavar="COMPONENT", help="Switch a component off; repeatable.")
+    ] = None,
+    only: Annotated[str | None, typer.Option(metavar="COMPONENT", help="Switch all the others off.")] = None,
+    junit: JUnit = None,
+    as_json: AsJson = False,
+    **flags: Any,
+) -> None:
+    """Check that each reward component does its job, and that a disabled one does nothing.
+
+    The components are optimization, structure, parent and exploration. With neither --disable nor --only,
+    each is disabled in turn.
+
+    Example:
+      cbo validate-rewards --disable structure
+    """
+    disabled = [check_component(name) for name in disable or ()]
+    if only is not None:
+        if disabled:
+            raise InputError("--only and --disable both choose the components; give one of them.")
+        disabled = [name for name in COMPONENTS if name != check_component(only)]
+    recipe = gate_recipe(GATE, flags)
+    from validation.gates import rewards
+
+    with ticking("Validating rewards") as tick:
+        report, costs = rewards.validate_rewards(recipe.config, disabled, recipe.systems, tick)
+    rows = [(", ".join(c.disabled), c.score.label, with_interval(c.cost), c.reading) for c in costs]
+    headers = ("Without", "Score", "Cost (above 0 is worse)", "Reading")
+    views = [table("What disabling cost, against the full reward", headers, rows)] if rows else []
+    listed = [
+        {"disabled": c.disabled, "score": c.score.key, "reading": c.reading, **vars(c.cost)} for c in costs
+    ]
+    conclude("validate-rewards", report, *views, as_json=as_json, junit=junit, extra={"costs": listed})

@@ -1,0 +1,34 @@
+"""What the gate commands share: their settings, their progress bar and their tables."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from cbo_cli.output import interval, number, progress
+from cbo_cli.runs.recipe import Recipe
+from cbo_cli.runtime import enable_compilation_cache
+from core.learning.config import TrainConfig
+
+if TYPE_CHECKING:
+    from validation.statistics import Mean
+
+# The training flags that every gate takes.
+GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorithm")
+
+
+def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
+    from cbo_cli.runs.config_file import configure
+
+    enable_compilation_cache()
+    return configure(Recipe(base), flags)
+
+
+@contextmanager
+def ticking(description: str) -> Iterator[Callable[[str, int], None]]:
+    """A progress bar in per cent, for work that tells its size as it goes."""
+    with progress(description, 100) as advance:
+        yield lambda name, total: advance(100 / total + 1e-9, name)
+
+
+def with_interval(mean: "Mean") -> str:
+    return f"{number(mean.estimate, 3)} {interval(mean.interval) if mean.interval else ''}"

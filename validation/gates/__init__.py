@@ -1,0 +1,1 @@
+"""The gates: checks that pass only when a policy really learns."""

@@ -1,0 +1,72 @@
+"""`evaluate`: judge a policy that is already trained, alone or against another."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import haiku as hk
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap
+
+from core.learning import training
+from core.learning.config import TrainConfig
+from core.learning.course import Course
+from core.learning.evaluation import Outcomes, evaluate
+from validation.gates.arms import Tick
+from validation.gates.claims import Claim, judge
+from validation.improvement import weighted_objective
+from validation.scores import HEADLINE, REGRET
+from validation.verdicts import Report
+
+
+class Trained(NamedTuple):
+    config: TrainConfig
+    params: hk.Params
+    units: NDArray
+
+
+@dataclass(frozen=True)
+class Player:
+    name: str
+    scores: PMap[str, float]
+
+
+def evaluate_run(
+    run: Trained, other: Trained | None, course: Course, systems: int, seed: int, tick: Tick
+) -> tuple[Report, tuple[Player, ...]]:
+    """All players meet campaigns like `run`'s. The training is fixed, so systems are the unit."""
+    config = run.config
+    arena, bank = training.arena_of(config, course), course.unseen(seed, systems)
+    start = training.untrained(config, course).learner.params
+    entries = {"run": (config.network, run.params, None), "untrained": (config.network, start, None)}
+    players: dict[str, Outcomes] = {}
+    against = {"other run": (other.config.network, other.params, None)} if other else {}
+    everyone = {**entries, "random": (config.network, start, "random"), **against}
+    for name, (network, params, rule) in everyone.items():
+        relative = config.optimization_reward == "relative"
+        players[name] = evaluate(arena, network, params, bank, seed, rule=rule, relative=relative)
+        tick(name, len(everyone))
+
+    ours, objective = players["run"], partial(weighted_objective, config, run.units)
+    advice = "Look at the run's learning curve, learning rate and number of steps."
+    gain = objective(ours) - objective(players["untrained"])
+    claims = [
+        Claim("improves_its_objective", gain, "Gain in its weighted reward over the untrained policy", advice)
+    ]
+    for rival in ("untrained", "random") if config.weights.optimization else ():
+        measure = f"Fall in regret during the trials, against {rival}"
+        claims.append(Claim(f"beats_{rival}", REGRET.improvement(ours, players[rival]), measure, advice))
+    for score in HEADLINE if other else ():
+        claims.append(
+            Claim(
+                f"no_regression_in_{score.key}",
+                score.improvement(ours, players["other run"]),
+                f"Gain in {score.label.lower()} over the other run",
+                "Compare the two runs' config.toml files and library versions.",
+                kind="not below",
+            )
+        )
+    table = (
+        Player(name, pmap({s.key: float(s.of(o).mean()) for s in HEADLINE})) for name, o in players.items()
+    )
+    return Report(tuple(judge(claims))), tuple(table)

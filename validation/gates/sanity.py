@@ -1,0 +1,98 @@
+"""`sanity-check`: the engine learns tasks with known answers, and its parts are alive."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from core.learning import engine, training
+from core.learning.config import TrainConfig
+from core.learning.evaluation import Outcomes
+from core.rewards.weights import only
+from core.systems.system import System
+from validation.gates.arms import Bench, Tick, bench_of, gate_course
+from validation.gates.claims import Claim, fact, judge
+from validation.gates.known import BEST_ACTIONS, KINDS, known_course
+from validation.scores import REGRET
+from validation.verdicts import Check, Report
+
+NEAR_OPTIMUM = 0.8
+_REPLICATES = 6
+_CAMPAIGNS = 96
+_ADVICE = "Look at the learning rate, the advantages, and whether the state reaches the network."
+
+
+def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> Report:
+    """Only the optimization component is paid, since a best action is best for the target."""
+    traces = []
+
+    @wraps(engine.step)
+    def counted(*arguments: Any) -> Any:
+        traces.append(None)  # This runs only while JAX traces the step.
+        return engine.step.__wrapped__(*arguments)
+
+    weights = only("optimization")
+    config = replace(config, weights=weights)
+    bench = bench_of(config, known_course(), _REPLICATES, jax.jit(counted, static_argnums=0))
+
+    def part(name: str, total: int) -> None:
+        tick(name, total * (2 if systems else 1))
+
+    _, arms = bench.run({weights: _CAMPAIGNS}, part)
+    claims = [
+        Claim(
+            f"learns_{kind}",
+            arms[weights].means(partial(_share_of_optimum, at)),
+            f"Share of the best possible gain in the later trials, when the best action is to {BEST_ACTIONS[kind]}",
+            _ADVICE,
+            NEAR_OPTIMUM,
+        )
+        for at, kind in enumerate(KINDS)
+    ]
+    if systems:
+        untrained, arms = bench_of(config, gate_course(config, systems), _REPLICATES).run({weights: 32}, part)
+        gains = arms[weights].gain_over(untrained, REGRET.of, REGRET.sign)
+        claims.append(Claim("learns_your_systems", gains, "Fall in regret during the trials", _ADVICE))
+    parts = _living_parts(bench)
+    advice = "Something that it is given changes shape or type from step to step."
+    once = fact("step_compiles_once", 1 / len(traces), "Compilations of the step that were needed", advice)
+    return Report((*judge(claims), *parts, once))
+
+
+def _share_of_optimum(kind: int, outcomes: Outcomes) -> NDArray:
+    """The first half of a campaign is left for finding out."""
+    later = outcomes.gains[:, outcomes.gains.shape[1] // 2 :, 0].mean(1)
+    return (later / outcomes.optimum)[kind :: len(KINDS)]
+
+
+def _living_parts(bench: Bench) -> list[Check]:
+    # With no entropy bonus or KL penalty, a parameter can move only through the rewards.
+    config = replace(bench.config, learning_rate=1e-3, entropy=0.0, kl_weight=0.0)
+    start = training.begin(config, bench.course, bench.units)
+    middle, _, first = training.advance(config, bench.course, start, bench.step)
+    end, _, second = training.advance(config, bench.course, middle, bench.step)
+    before, after = jax.device_get((first.states, second.states))
+    parts = [part.reshape(len(part), -1) for part in (after.variables, after.candidates, after.context)]
+    finite = np.all([np.isfinite(part).all(1) for part in parts], 0)
+    filled = np.all([part.any(1) for part in parts], 0)
+    changed = (before.variables != after.variables).any((1, 2)) & (before.mean != after.mean).any(1)
+    moved = jax.tree.map(
+        lambda a, b: bool((a != b).any()), start.carry.learner.params, end.carry.learner.params
+    )
+    stuck = [f"{layer}/{name}" for layer, arrays in moved.items() for name, did in arrays.items() if not did]
+    advice = "Look at the belief and at `core.policy.features`."
+    return [
+        fact("states_finite", finite.mean(), "States that are finite", advice),
+        fact("states_nonzero", filled.mean(), "States with no part all zeros", advice),
+        fact("states_follow_data", changed.mean(), "States that changed with new data", advice),
+        fact(
+            "gradients_reach_parameters",
+            float(np.mean(jax.tree.leaves(moved))),
+            "Parameter arrays that the rewards moved",
+            f"No gradient reached {', '.join(stuck)}; look at the loss and the advantages.",
+        ),
+    ]
