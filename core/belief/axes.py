@@ -1,6 +1,7 @@
 """Functions of one variable, as tables on a grid that is fine where the data are and coarse far out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,38 @@ _HIGHEST_FREQUENCY = 4.2
 _KNEE = 3.0
 
 
+class Link(NamedTuple):
+    """The scale on which a variable's causes add up.
+
+    For one that piles up against a floor with a long tail above, as concentrations and latencies do, it is
+    (log(z - floor) - centre) / spread, so that no prediction falls through the floor. Otherwise it is z.
+    """
+
+    floor: float = 0.0
+    centre: float = 0.0
+    spread: float = 0.0  # 0 for no logarithm
+    ceiling: float = 0.0  # of log(z - floor), which keeps extrapolation finite
+
+    def __call__(self, z: NDArray) -> NDArray:
+        return (np.log(z - self.floor) - self.centre) / self.spread if self.spread else z
+
+
+def _skewness(values: NDArray) -> float:
+    return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)
+
+
+def _link(resting: NDArray, column: NDArray) -> Link:
+    """A logarithm, if it turns a strongly skewed variable into a fairly symmetric one."""
+    least, middle = column.min(initial=resting[0]), resting[len(resting) // 2]
+    if len(resting) < 50 or middle == resting[0] or _skewness(resting) < 2:
+        return Link()
+    floor = least - 0.03 * (middle - least)
+    logs = np.log(resting - floor)
+    if abs(_skewness(logs)) > 1 or resting[len(resting) // 10] - least > 0.6 * (middle - least):
+        return Link()
+    return Link(floor, logs.mean(), logs.std(), np.log(column.max() - floor) + 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     """For a number, position = offset + gain * asinh((z - middle) / bend). For a label it is the index."""
@@ -29,6 +62,7 @@ class Axis:
     parts: NDArray  # [parts, features] how much of each part's variance goes to each feature
     factors: NDArray  # [grid, features] to be multiplied with another variable's
     resting: NDArray  # sorted values when nothing is set
+    link: Link
 
     def position(self, z: NDArray) -> NDArray:
         if not self.gain:
@@ -50,7 +84,7 @@ def axis_of(data: Data, variable: int, reach: tuple[float, ...]) -> Axis:
         marks -= marks[resting.astype(int)].mean(0)
         parts = np.zeros((BEYOND + 1, levels))
         parts[[LINE, TREND]] = 1
-        return Axis(0, 1, 0, 0, marks, parts, marks, resting)
+        return Axis(0, 1, 0, 0, marks, parts, marks, resting, Link())
 
     low, lower, middle, upper, high = resting[
         (np.array([0.02, 0.25, 0.5, 0.75, 0.98]) * len(resting)).astype(int)
@@ -81,4 +115,6 @@ def axis_of(data: Data, variable: int, reach: tuple[float, ...]) -> Axis:
     gain = (GRID - 1) * _KNEE / (last - first)
     at_rest = np.interp(_KNEE * np.arcsinh((resting - middle) / bend), warped, np.arange(GRID))
     curves, factors = (t - interpolate(t, at_rest).mean(0) for t in (np.hstack([others, sines]), factors))
-    return Axis(middle, bend, -first * gain / _KNEE, gain, curves, parts, factors, resting)
+    return Axis(
+        middle, bend, -first * gain / _KNEE, gain, curves, parts, factors, resting, _link(resting, column)
+    )

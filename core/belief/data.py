@@ -15,6 +15,7 @@ from core.problem import Knob, Problem
 CERTAINTY = 2500
 _CHUNK = 20_000
 _ENOUGH = 8
+_WILD = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Data:
     centre: NDArray  # [variables]
     scale: NDArray  # [variables]
     levels: NDArray  # [variables] how many labels; 0 for a number
+    wild: tuple[tuple[int, int], ...]  # the rows and columns of cells that were reined in
     resting: tuple[NDArray, ...]  # for each variable, the rows that best show it when nothing is set
 
     def usable(self, variable: int) -> NDArray:
@@ -64,7 +66,7 @@ def prepare(problem: Problem, history: History, generator: np.random.Generator) 
     levels = np.array([len(history.levels.get(name, ())) for name in names])
     z = np.array(history.values, order="F")
     centre, scale, resting = np.zeros(len(names)), np.ones(len(names)), []
-    observed = np.flatnonzero(~experimental)
+    observed, wild = np.flatnonzero(~experimental), []
     for at, name in enumerate(names):
         seen = measured[:, at]
         rows = observed if seen.all() else observed[seen[observed]]
@@ -72,13 +74,15 @@ def prepare(problem: Problem, history: History, generator: np.random.Generator) 
             rows = rows if len(rows) >= _ENOUGH else np.flatnonzero(wider)
         resting.append(rows)
         if not levels[at]:
+            ordinary = np.flatnonzero(seen & ~was_set[:, at] & (problem.designed | ~experimental))
+            wild += [(row, at) for row in _rein_in(z[:, at], ordinary)]
             knob = problem.knob(name) if name in problem.knob_names else None
             centre[at], scale[at] = _units(z[rows, at], z[seen, at], knob)
             z[:, at] = (z[:, at] - centre[at]) / scale[at]
     _fill(z, measured, levels, generator)
     counts = np.bincount(experimental, minlength=2)
     weight = np.minimum(1, CERTAINTY / np.maximum(counts, 1))[1 * experimental]
-    return Data(names, z, measured, was_set, weight, centre, scale, levels, tuple(resting))
+    return Data(names, z, measured, was_set, weight, centre, scale, levels, tuple(wild), tuple(resting))
 
 
 def _check_columns(problem: Problem, history: History) -> None:
@@ -92,6 +96,23 @@ def _check_columns(problem: Problem, history: History) -> None:
             raise InputError(
                 f"{name!r} must hold numbers, but holds labels such as {history.levels[name][0]!r}."
             )
+
+
+def _rein_in(column: NDArray, rows: NDArray) -> list[int]:
+    """Pull in a lone value that lies hundreds of times further out than all the others span.
+
+    It is most likely a slip or a code for "no reading", and would flatten the rest. It stays the extreme.
+    """
+    if len(rows) < 12:
+        return []
+    values = column[rows]
+    ordered = np.partition(values, [1, 2, -3, -2])
+    low, high = ordered[1], ordered[-2]
+    if ordered[2] == ordered[-3]:
+        return []
+    far = rows[(values > high + _WILD * (high - low)) | (values < low - _WILD * (high - low))]
+    column[far] = np.clip(column[far], low - (high - low) / 4, high + (high - low) / 4)
+    return far.tolist()
 
 
 def _units(resting: NDArray, everything: NDArray, knob: Knob | None) -> tuple[float, float]:

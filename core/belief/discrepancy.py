@@ -63,7 +63,10 @@ class DiscrepancyKernel:
         return shift, reach, weight * (shift + self.labelled) / (2 * _LENGTH)
 
     def __call__(self, first: NDArray, second: NDArray) -> NDArray:
-        (shift, reach, place), (other_shift, other_reach, other_place) = self._embed(first), self._embed(second)
+        (shift, reach, place), (other_shift, other_reach, other_place) = (
+            self._embed(first),
+            self._embed(second),
+        )
         squared = (place**2).sum(1)[:, None] + (other_place**2).sum(1) - 2 * place @ other_place.T
         total = np.outer(reach.max(1), other_reach.max(1)) * np.exp(-np.maximum(squared, 0) / 2)
         for knob in np.flatnonzero(reach.any(0) & other_reach.any(0)):

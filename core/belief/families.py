@@ -1,7 +1,8 @@
 """Scores of every variable's possible parent sets, on the rows of a real campaign.
 
-A family is faint, straight, curved or interacting, and its score sums over the four. The first two have the
-power to find many weak causes; the others find causes that leave no correlation, and tell cause from effect.
+A family's score sums over several forms. Straight ones have the power to find many weak causes; curved and
+interacting ones find causes that leave no correlation, and tell cause from effect. Each comes with a prior
+for effects that are faint beside the noise, or sharp.
 """
 
 from dataclasses import replace
@@ -17,10 +18,12 @@ from core.belief.data import Data, chunks, spread_out
 from core.belief.knowledge import Knowledge
 from core.belief.screening import screen
 
-FAINT, STRAIGHT, CURVED, INTERACTING = range(4)
-_FORM_PRIOR = np.array([0.15, 0.3, 0.35, 0.2])
-# The prior spread of a faint family's slopes, where a straight family's is 1.
-_FAINT_SLOPE = 0.25
+FAINT, STRAIGHT, GENTLE, CURVED, INTERACTING = range(5)
+_FORM_PRIOR = np.array([0.15, 0.3, 0.15, 0.2, 0.2])
+# How much each form magnifies its features. The sharp ones magnify the response too, to expect less noise.
+_ZOOMS = (0.3, 2.0, 0.55, 2.0, 1.5)
+# A target is a response by choice, so it is a little less likely than others to be a cause.
+_TARGET_AS_CAUSE = -0.7
 _HEAVY_TAILS = 5.0  # kurtosis
 _BEND = 1.5
 _MOST_LABELS = 12
@@ -46,7 +49,7 @@ def _sizes(data: Data, knowledge: Knowledge) -> Sizes:
 
 
 def _features(data: Data, rows: NDArray, columns: NDArray, width: int) -> NDArray:
-    """`[columns, width, rows]`. A label's features mark its levels, sharing the last ones if there are many."""
+    """`[columns, width, rows]`. A label's features mark its levels, which share them if many."""
     z = data.z[np.ix_(rows, columns)].T
     features = np.zeros((len(columns), width, len(rows)))
     for at, term in enumerate(regression.terms(z, width)):
@@ -116,6 +119,12 @@ def _gram(data: Data, child: int, candidates: NDArray, sizes: Sizes) -> tuple[ND
     return np.asarray(gram), count
 
 
+def _additive(grams: NDArray, counts: NDArray, columns: NDArray, width: int) -> NDArray:
+    fits = regression.fit_subsets(np.moveaxis(grams[:, columns[:, None], columns], 0, -1).copy(), width)
+    parents = subset_bits((len(columns) - 2) // width).sum(1)
+    return regression.log_evidence(fits.log_det, fits.misfit, counts, parents)
+
+
 def _interacting(grams: NDArray, counts: NDArray, sizes: Sizes) -> NDArray:
     """Products belong to two candidates at once, so these regressions are solved one by one."""
     members = subset_bits(sizes.interacting)
@@ -150,28 +159,29 @@ def score_families(data: Data, knowledge: Knowledge) -> tuple[NDArray, NDArray]:
         np.array, zip(*(_gram(data, child, candidates[child], sizes) for child in each), strict=True)
     )
 
-    def additive(columns: NDArray, width: int, spread: float = 1) -> NDArray:
-        scale = np.r_[1, np.full(len(columns) - 2, spread), 1]
-        tables = grams[:, columns[:, None], columns] * scale * scale[:, None]
-        fits = regression.fit_subsets(np.moveaxis(tables, 0, -1).copy(), width)
-        parents = subset_bits((len(columns) - 2) // width).sum(1)
-        return regression.log_evidence(fits.log_det, fits.misfit, counts, parents)
-
     end = 1 + sizes.curved * sizes.width
-    slopes = np.r_[0, 1 : end : sizes.width, sizes.curved - sizes.straight - 1 : 0]
-    forms = (
-        additive(slopes, 1, _FAINT_SLOPE),
-        additive(slopes, 1),
-        additive(np.r_[:end, -1], sizes.width),
-        _interacting(grams, counts, sizes),
-    )
+    slopes, curves = np.r_[0, 1 : end : sizes.width, sizes.curved - sizes.straight - 1 : 0], np.r_[:end, -1]
+    forms = []
+    for form, zoom in enumerate(_ZOOMS):
+        scale = np.r_[1, np.full(grams.shape[1] - 2, zoom), max(zoom, 1)]
+        zoomed = grams * scale * scale[:, None]
+        if form == INTERACTING:
+            evidence = _interacting(zoomed, counts, sizes)
+        else:
+            evidence = _additive(
+                zoomed, counts, *((slopes, 1) if form <= STRAIGHT else (curves, sizes.width))
+            )
+        forms.append(evidence + counts * np.log(scale[-1]))
     members = subset_bits(sizes.straight)
     scores = np.full((len(forms), len(each), len(members)), IMPOSSIBLE)
     for form, evidence in enumerate(forms):
         scores[form, :, : len(evidence)] = evidence.T
     # A target is chosen because things cause it, so a large graph holds less against its parents.
-    usual, lenient = (regression.log_family_prior(np.array(len(each) * share), members.sum(1)) for share in (1, 0.3))
+    usual, lenient = (
+        regression.log_family_prior(np.array(len(each) * share), members.sum(1)) for share in (1, 0.3)
+    )
     scores += np.where(each[:, None] == knowledge.target, lenient, usual)
+    scores += _TARGET_AS_CAUSE * (candidates == knowledge.target) @ members.T
     banned, needed = (
         np.take_along_axis(edges.T, candidates, 1) for edges in (~knowledge.allowed, knowledge.required)
     )

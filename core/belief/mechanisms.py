@@ -17,7 +17,7 @@ from scipy.special import expit, logit
 from core.belief import ridge
 from core.belief.axes import Axis, interpolate
 from core.belief.data import Data, chunks, spread_out
-from core.belief.families import CURVED, FAINT, INTERACTING, STRAIGHT
+from core.belief.families import CURVED, FAINT, GENTLE, INTERACTING, STRAIGHT
 
 # The prior probability that a parent's apparent effect is wholly due to a hidden cause.
 CONFOUNDED = 0.12
@@ -25,17 +25,19 @@ CONFOUNDED = 0.12
 _CURVE_PRIOR = {
     FAINT: (0.03, 0.01, 0.002, 0.002, 0.0003, 0.003),
     STRAIGHT: (0.25, 0.03, 0.003, 0.002, 0.0005, 0.01),
+    GENTLE: (0.01, 0.08, 0.1, 0.1, 0.008, 0.01),
     CURVED: (0.02, 0.2, 0.3, 0.25, 0.02, 0.02),
     INTERACTING: (0.02, 0.2, 0.2, 0.1, 0.01, 0.02),
 }
-_PAIR_PRIOR = {CURVED: (0.02, 0.002), INTERACTING: (0.2, 0.015)}
+_PAIR_PRIOR = {GENTLE: (0.008, 0.001), CURVED: (0.02, 0.002), INTERACTING: (0.2, 0.015)}
 _SHIFT_PRIOR = 0.006
+_SHIFTED = 0.005  # the prior probability that a real effect changes much when the parent is set
 _TUNING_ROWS = 1000
 _MOST_PRODUCTS = 400
 
 
 class Mechanism(NamedTuple):
-    """Draws of a mechanism. Tables are `[draws, 2, grid]`, for a parent left alone and for one that is set."""
+    """Draws of a mechanism. Tables are `[draws, 2, grid]`, for a parent left alone and for one set."""
 
     level: NDArray  # [draws] the constant
     curves: dict[int, NDArray]  # by parent
@@ -130,7 +132,7 @@ def fit_mechanism(
     """Draws come in mirrored pairs, so that their mean is the posterior mean."""
     layout, usable = _layout(axes, parents, settable, form), data.usable(child)
     rows, weight = data.thin(usable, _TUNING_ROWS)
-    design, response = _design(data, axes, layout, rows), data.z[rows, child]
+    design, response = _design(data, axes, layout, rows), axes[child].link(data.z[rows, child])
     tuning, pilot = ridge.tune(design, response, weight, layout.parts, layout.prior)
 
     def precision(design: NDArray, response: NDArray, weight: NDArray) -> NDArray:
@@ -146,20 +148,23 @@ def fit_mechanism(
         gram, moment = ridge.moments(design, response, precision(design, response, weight) * ~apart)
     else:
         for chunk in chunks(usable[~data.was_set[np.ix_(usable, tested)].any(1)]):
-            part = (_design(data, axes, layout, chunk), data.z[chunk, child])
+            part = (_design(data, axes, layout, chunk), axes[child].link(data.z[chunk, child]))
             more = ridge.moments(*part, precision(*part, data.weight[chunk]))
             gram, moment = gram + more[0], moment + more[1]
     # A surprising experiment may be the truth, so it is never discounted by more than half.
     trusted = np.maximum(precision(design, response, weight), weight / tuning.noise / 2)[apart]
     fits: dict[tuple[int, ...], ridge.Fit] = {}
 
+    def solve_without(confounded: tuple[int, ...], variances: NDArray) -> ridge.Fit:
+        changed = design[apart]
+        for parent in confounded:
+            changed[np.ix_(data.was_set[rows[apart], parent], layout.touched(parent))] = 0
+        more = ridge.moments(changed, response[apart], trusted)
+        return ridge.solve(gram + more[0], moment + more[1], variances)
+
     def fit_without(confounded: tuple[int, ...]) -> ridge.Fit:
         if confounded not in fits:
-            changed = design[apart]
-            for parent in confounded:
-                changed[np.ix_(data.was_set[rows[apart], parent], layout.touched(parent))] = 0
-            more = ridge.moments(changed, response[apart], trusted)
-            fits[confounded] = ridge.solve(gram + more[0], moment + more[1], tuning.variances)
+            fits[confounded] = solve_without(confounded, tuning.variances)
         return fits[confounded]
 
     doubts = {parent: fit_without((parent,)).log_evidence - fit_without(()).log_evidence for parent in tested}
@@ -167,6 +172,13 @@ def fit_mechanism(
     confounded = {
         parent: _stratified_flags(chance, pairs_of_draws, generator) for parent, chance in chances.items()
     }
+    for parent in tested:
+        # A shift tuned to be large can cancel the whole effect, so it must pay as a hidden cause would.
+        columns, plain = layout.shifts[parent][1], tuning.variances.copy()
+        if plain[columns].max() > 3 * _SHIFT_PRIOR:
+            plain[columns] = _SHIFT_PRIOR
+            real, spurious = (solve_without(which, plain).log_evidence for which in ((), (parent,)))
+            doubts[parent] = spurious - np.logaddexp(real, np.log(_SHIFTED) + fit_without(()).log_evidence)
     weights = np.empty((pairs_of_draws, 2, design.shape[1]))
     for draw in range(pairs_of_draws):
         fit = fit_without(tuple(parent for parent in tested if confounded[parent][draw]))

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from core.belief import graphs
 from core.belief.causal import draw_worlds
-from core.belief.data import Data, prepare
+from core.belief.data import Data, prepare, spread_out
 from core.belief.discrepancy import DiscrepancyKernel, Influence, fit_discrepancy
 from core.belief.knowledge import knowledge_of
 from core.belief.process import Process
@@ -21,7 +21,7 @@ from core.problem import Knob, Problem
 
 GRAPHS = 32
 _DESIGNED_DRAWS = 256
-_RECENT_EXPERIMENTS = 400
+_MOST_EXPERIMENTS = 400
 
 
 class Knobs(NamedTuple):
@@ -84,7 +84,7 @@ def _knobs(problem: Problem, data: Data) -> Knobs:
 
 def believe(problem: Problem, history: History, seed: int) -> Belief:
     """Learn from all the rows. Raises rather than return a belief that could not be built."""
-    generator = np.random.default_rng([seed % 2**64, 0])
+    generator = np.random.default_rng([seed % 2**64, 3])
     data = prepare(problem, history, generator)
     knobs, knowledge = _knobs(problem, data), knowledge_of(problem, data)
     outputs = tuple(map(data.names.index, (problem.target, *(limit.name for limit in problem.limits))))
@@ -121,9 +121,8 @@ def _correct(data: Data, knobs: Knobs, worlds: Worlds, at: int, influence: Influ
     """Fit the errors of output number `at` in the experiments that set knobs and nothing else."""
     usable = data.usable(influence.output)
     size = data.was_set.sum(1)[usable]
-    rows = usable[(size > 0) & (size == data.was_set[np.ix_(usable, knobs.columns)].sum(1))][
-        -_RECENT_EXPERIMENTS:
-    ]
+    rows = usable[(size > 0) & (size == data.was_set[np.ix_(usable, knobs.columns)].sum(1))]
+    rows = spread_out(rows, _MOST_EXPERIMENTS)
     predicted, variance = propagate(worlds, data.was_set[rows], data.z[rows])
     points = np.where(data.was_set[np.ix_(rows, knobs.columns)], knobs.locate(data.z[rows]), np.nan)
     kernel = DiscrepancyKernel(knobs.labelled, -knobs.low / knobs.span, knobs.span, influence)
@@ -141,7 +140,7 @@ def forecast(belief: Belief, points: NDArray, generator: np.random.Generator | N
         draws = np.zeros((len(belief.outputs), len(points), _DESIGNED_DRAWS))
     else:
         draws, _ = propagate(belief.worlds, *belief.knobs.standardise(points, len(belief.names)))
-    for output, process in zip(draws, belief.processes, strict=True):
+    for at, (output, process) in enumerate(zip(draws, belief.processes, strict=True)):
         mean, variance = process.marginal(points)
         count = output.shape[1] // 2
         if generator is None:
@@ -153,7 +152,11 @@ def forecast(belief: Belief, points: NDArray, generator: np.random.Generator | N
             shocks -= shocks.mean(1, keepdims=True)
         # Both worlds of a mirrored pair get the same shock, so that it is uncorrelated with their difference.
         shocks = np.repeat(shocks / (shocks.std(1, keepdims=True) + 1e-12), 2, 1)
-        output += mean + np.sqrt(variance)[:, None] * shocks
+        correction = mean + np.sqrt(variance)[:, None] * shocks
+        if belief.worlds is not None and np.isfinite(floor := belief.worlds.floors[at]):
+            room = np.maximum(output - floor, 1e-6)  # Downwards it acts as a factor, and so keeps the floor.
+            correction = np.maximum(correction, 0) + room * np.expm1(np.minimum(correction, 0) / room)
+        output += correction
     return draws
 
 

@@ -42,7 +42,7 @@ class Process:
 
 
 def condition(kernel: Kernel, points: NDArray, responses: NDArray, noise: NDArray) -> Process:
-    """Exact up to a couple of thousand rows. Beyond, all rows are projected on a sample (Seeger et al. 2003)."""
+    """Exact up to 2,000 rows. Beyond, all rows are projected on a sample (Seeger et al. 2003)."""
     if len(points) <= _EXACT_ROWS:
         root = inverse_root(kernel(points, points) + np.diag(noise))
         return Process(kernel, points, root.T @ (root @ responses), root.T @ root)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from core.belief.axes import GRID, Axis
+from core.belief.axes import GRID, Axis, Link
 from core.belief.mechanisms import Mechanism
 
 PARTICLES = 6
@@ -42,6 +42,7 @@ class _Layer(NamedTuple):
     left: _Lookups | None
     right: _Lookups | None
     corrections: NDArray  # [products] added while neither factor is set
+    links: NDArray  # [4, nodes], see `Link`
     owners: csr_array  # [nodes, curves + products]; sums the terms of each node
 
 
@@ -51,6 +52,7 @@ class Worlds:
     warps: NDArray  # [5, nodes]: middle, bend, offset, gain and the last position
     layers: tuple[_Layer, ...]
     outputs: NDArray  # [outputs, worlds] nodes
+    floors: NDArray  # [outputs] see `Link`; minus infinity where there is none
     unexplained: NDArray  # [outputs, worlds] variance of each output's own noise
 
 
@@ -101,9 +103,12 @@ def _values(layer: _Layer, positions: NDArray, sets: NDArray) -> NDArray:
             layer.corrections[:, None] * ~(sets[layer.left.variables] | sets[layer.right.variables])
         )[:, None]
         terms = np.concatenate([terms, products])
-    return layer.base[..., None] + (layer.owners @ terms.reshape(len(terms), -1)).reshape(
-        len(layer.base), *terms.shape[1:]
-    )
+    values = (layer.owners @ terms.reshape(len(terms), -1)).reshape(len(layer.base), *terms.shape[1:])
+    values += layer.base[..., None]
+    if (logged := layer.links[2] > 0).any():
+        floor, centre, spread, ceiling = layer.links[:, logged, None, None]
+        values[logged] = floor + np.exp(np.minimum(centre + spread * values[logged], ceiling))
+    return values
 
 
 def _positions(warps: NDArray, z: NDArray) -> NDArray:
@@ -119,7 +124,7 @@ def assemble(
     outputs: Sequence[int],
     generator: np.random.Generator,
 ) -> Worlds:
-    """`depths` is `[worlds, variables]`; `counts` `[variables]` is how many rows show each variable at rest."""
+    """`depths` is `[worlds, variables]`; `counts` is how many rows show each variable at rest."""
     variables = np.concatenate([np.full(len(node.worlds), node.variable) for node in nodes])
     worlds = np.concatenate([node.worlds for node in nodes])
     index, noise = np.zeros(depths.shape, int), np.zeros(depths.shape)
@@ -132,9 +137,9 @@ def assemble(
     by_depth: dict[int, list[tuple[Node, NDArray]]] = defaultdict(list)
     for node in nodes:
         depth = depths[node.worlds, node.variable]
-        noise[node.worlds, node.variable] = (
-            node.mechanism.residuals if node.mechanism else axes[node.variable].resting
-        ).var()
+        axis = axes[node.variable]
+        residuals = node.mechanism.residuals if node.mechanism and not axis.link.spread else axis.resting
+        noise[node.worlds, node.variable] = residuals.var()
         for level in np.unique(depth):
             by_depth[level].append((node, np.flatnonzero(depth == level)))
 
@@ -145,7 +150,8 @@ def assemble(
         layer = _centred(layer, at_rest, nothing, counts, generator)
         at_rest[layer.nodes] = _positions(warps[:, layer.nodes], _values(layer, at_rest, nothing))
         layers.append(layer)
-    return Worlds(variables, warps, tuple(layers), index[:, outputs].T, noise[:, outputs].T)
+    floors = np.array([axes[at].link.floor if axes[at].link.spread else -np.inf for at in outputs])
+    return Worlds(variables, warps, tuple(layers), index[:, outputs].T, floors, noise[:, outputs].T)
 
 
 def _layer(
@@ -157,6 +163,7 @@ def _layer(
     generator: np.random.Generator,
 ) -> _Layer:
     nodes, bases, curves, left, right, means = [], [], [], [], [], [np.zeros(0)]
+    links: list[Link] = []
     curve_owners, product_owners, start = [np.zeros(0, int)], [], 0
     for (variable, mechanism, sharing), draws in members:
         worlds, axis = sharing[draws], axes[variable]
@@ -178,12 +185,17 @@ def _layer(
                 right.append((index[worlds, second], second, second_table[draws]))
                 means.append(mean[draws])
                 product_owners.append(own)
-        bases.append(base + (level - base.mean(1))[:, None] if axis.gain else base)
+        link, offset = axis.link if mechanism else Link(), level - base.mean(1)
+        if mechanism and link.spread:  # Here it is the mean of the exponential that the particles must match.
+            smearing = np.exp(link.spread * mechanism.residuals).mean() / np.exp(link.spread * base).mean(1)
+            offset = level + np.log(smearing) / link.spread
+        bases.append(base + offset[:, None] if axis.gain else base)
+        links += [link] * len(draws)
     owner = np.concatenate(curve_owners + product_owners)
     owners = csr_array((np.ones(len(owner), np.float32), (owner, np.arange(len(owner)))), (start, len(owner)))
     lookups = (_lookups(curves, points), _lookups(left, points), _lookups(right, points))
     base, resting = np.concatenate(bases, dtype=np.float32), np.concatenate(means, dtype=np.float32)
-    return _Layer(np.concatenate(nodes), base, *lookups, resting, owners)
+    return _Layer(np.concatenate(nodes), base, *lookups, resting, np.array(links, np.float32).T, owners)
 
 
 def _mirrored(count: int, generator: np.random.Generator) -> NDArray:
@@ -212,7 +224,7 @@ def _centred(
 def propagate(worlds: Worlds, sets: NDArray, z: NDArray) -> tuple[NDArray, NDArray]:
     """Each output's mean `[outputs, candidates, worlds]` and its variance from one row to the next.
 
-    `sets` and `z` are `[candidates, variables]`. The variance, `[outputs, candidates]`, is averaged over worlds.
+    `sets` and `z` are `[candidates, variables]`. The variance is averaged over the worlds.
     """
     step = max(16, _MOST_CELLS // (PARTICLES * len(worlds.variables)))
     starts = range(0, max(len(sets), 1), step)
@@ -229,7 +241,7 @@ def _propagate(worlds: Worlds, sets: NDArray, z: NDArray) -> tuple[NDArray, NDAr
     for layer in worlds.layers:
         variables = worlds.variables[layer.nodes]
         value = np.where(sets[variables, None], z[variables, None], _values(layer, positions, sets))
-        values[layer.nodes], own[layer.nodes] = value, layer.base
+        values[layer.nodes], own[layer.nodes] = value, layer.base * (layer.links[2, :, None] == 0)
         if layer is not worlds.layers[-1]:
             positions[layer.nodes] = _positions(worlds.warps[:, layer.nodes], value)
     outputs = values[worlds.outputs]

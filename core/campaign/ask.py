@@ -11,10 +11,10 @@ from core.belief.posterior import Belief
 from core.campaign import cautions
 from core.campaign.advice import Answer
 from core.campaign.assess import assess
-from core.campaign.recommend import past_points
-from core.campaign.search import Found, search
-from core.campaign.settings import to_points, to_setting
-from core.campaign.space import Space, distinct, every_point, keys, random_points, space_of
+from core.campaign.search import search
+from core.campaign.settings import past_points, to_points, to_setting
+from core.campaign.shortlist import OPTIMISMS, near, shortlist
+from core.campaign.space import space_of
 from core.campaign.utility import utility_of
 from core.errors import InputError, RunError
 from core.policy.aims import AIMS, Aim
@@ -24,10 +24,9 @@ from core.policy.policies import Policy
 MOST_BATCH = 384
 # With no end in sight, a campaign is planned as if this many trials were always left.
 _USUAL_TRIALS_LEFT = 10
-_OPTIMISMS = (0.0, 1.0, 2.5)
-_FRESH = 24
-# Settings closer than these shares of every range count as the same experiment.
-_NEAR_PLANNED, _NEAR_FAILED = 0.03, 0.06
+# Settings closer than this share of every range count as the same experiment.
+_NEAR = 0.06
+_ALIKE = 1e-4  # And these might even print the same.
 
 
 def ask(
@@ -50,20 +49,23 @@ def ask(
     utility = utility_of(belief, space)
     pending, failed = to_points(belief, history.pending), to_points(belief, history.failed)
     relevance = belief.ancestors[belief.knobs.columns]
-    found = search(space, utility, relevance, past_points(belief, 6), _OPTIMISMS, 3, generator)
-    pool, fresh, repeats = _pool(belief, space, found, np.vstack([pending, failed]), batch, generator)
+    found = search(space, utility, relevance, past_points(belief, 6), OPTIMISMS, 3, generator)
+    pool, fresh, repeats = shortlist(belief, space, found, np.vstack([pending, failed]), batch, generator)
 
     planned = pending[space_of(belief).allows(pending)][-MOST_BATCH:]
     gains = utility(np.vstack([pool, planned]), generator)
     for at in range(len(pool), len(gains)):
         gains = _as_if_measured(gains, at, belief.noise)
     gains, costs = gains[: len(pool)], space.cost(pool)
-    crowded = _near(pool, failed, _NEAR_FAILED, space) | _near(pool, planned, _NEAR_PLANNED, space)
+    # Turning a knob that probably does nothing does not make an experiment new.
+    matter = (relevance >= min(0.5, relevance.max())) | belief.problem.designed
+    crowded = near(space, pool, planned, _NEAR, matter) | near(space, pool, failed, _NEAR, relevance >= 0)
+    twins = near(space, pool, planned, _ALIKE, relevance >= 0)
     left, taken, picks, reasons = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), [], []
     while len(picks) < batch and (free := ~taken & (costs <= left)).any():
         # In order: keep enough for the rest of the batch, avoid repeats, and keep a distance, where possible.
         reserve = space.cheapest * (batch - len(picks) - 1)
-        for wish in (costs <= max(left - reserve, space.cheapest), ~repeats, ~crowded):
+        for wish in (costs <= max(left - reserve, space.cheapest), ~repeats, ~twins, ~crowded):
             free = free & wish if (free & wish).any() else free
         remaining = max((trials_left or _USUAL_TRIALS_LEFT + len(picks)) - len(picks), 1)
         state = _state(belief, pool, fresh, gains, np.vstack([planned, pool[picks]]), remaining, AIMS[aim])
@@ -74,7 +76,8 @@ def ask(
         picks.append(choice)
         reasons.append(_reason(belief, state, choice))
         taken[choice], left = True, left - costs[choice]
-        crowded |= _near(pool, pool[[choice]], _NEAR_PLANNED, space)
+        crowded |= near(space, pool, pool[[choice]], _NEAR, matter)
+        twins |= near(space, pool, pool[[choice]], _ALIKE, relevance >= 0)
         gains = _as_if_measured(gains, choice, belief.noise)
 
     options = assess(belief, [to_setting(belief, pool[choice]) for choice in picks])
@@ -99,68 +102,8 @@ def _check_request(batch: int, aim: str, trials_left: int | None) -> None:
         raise InputError(f"The number of trials left (--trials-left) must be 1 or more, not {trials_left}.")
 
 
-def _pool(
-    belief: Belief, space: Space, found: Found, barred: NDArray, batch: int, generator: np.random.Generator
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Candidates, which of them were drawn at random, and which would repeat a measured setting."""
-    listed, finite = every_point(space), not space.continuous.any()
-    drawn = (
-        distinct(random_points(space, 4 * _FRESH + 16 * batch, generator))
-        if listed is None
-        else generator.permutation(listed)
-    )
-    measured = _measured(belief) if finite else set()
-    blocked = set(keys(barred))
-
-    def first(points: NDArray, count: int) -> NDArray:
-        names = keys(points)
-        order = np.argsort([name in measured for name in names], kind="stable")
-        return points[[at for at in order if names[at] not in blocked][:count]]
-
-    random = first(drawn, _FRESH + batch)
-    # The best few by each measure, and the best of each set of knobs, so that they do not all look alike.
-    ranked = [
-        found.points[np.argsort(-found.score(optimism), kind="stable")] for optimism in (*_OPTIMISMS, 6)
-    ]
-    leaders = [
-        points[np.sort(np.unique(np.isnan(points), axis=0, return_index=True)[1])] for points in ranked
-    ]
-    share = (32 if belief.problem.designed else 8) + 2 * batch
-    parts = [*(first(points, share) for points in ranked), *(first(points, 8) for points in leaders)]
-    pool = distinct(np.vstack([random, *parts]))
-    # Pool members that would print alike must count as one.
-    pool = distinct(to_points(belief, [to_setting(belief, point) for point in pool]))
-    pool = pool[[name not in blocked for name in keys(pool)]]
-    if len(pool) < batch and (batch * space.costs.sum() <= space.budget or not len(pool)):
-        raise InputError(
-            f"There are too few distinct points for a batch of {batch}: the knobs allow {len(pool)} that are "
-            "neither pending nor failed. Ask for fewer, or widen the knobs."
-        )
-    fresh = set(keys(to_points(belief, [to_setting(belief, point) for point in random])))
-    return (
-        pool,
-        np.array([name in fresh for name in keys(pool)]),
-        np.array([name in measured for name in keys(pool)]),
-    )
-
-
-def _measured(belief: Belief) -> set[bytes]:
-    """Each measured row, both as the experiment that it was and as a setting of all the knobs."""
-    rows = belief.data.usable(belief.outputs[0])
-    whole = belief.knobs.locate(belief.data.z[rows])
-    return {*keys(whole), *keys(past_points(belief, len(rows)))}
-
-
-def _near(points: NDArray, others: NDArray, radius: float, space: Space) -> NDArray:
-    """Whether a point sets the same knobs as one of `others`, to the same or nearly the same values."""
-    near, tolerance = np.zeros(len(points), bool), np.where(space.continuous, radius, 1e-9)
-    for other in others:
-        near |= ((np.abs(points - other) <= tolerance) | np.isnan(points) & np.isnan(other)).all(1)
-    return near
-
-
 def _as_if_measured(gains: NDArray, at: int, noise: float) -> NDArray:
-    """Narrow the draws as a measurement of candidate `at` would, leaving their means (Whitaker and Hamill 2002)."""
+    """Narrow the draws as measuring candidate `at` would, keeping their means (Whitaker and Hamill 2002)."""
     centred = gains - gains.mean(1, keepdims=True)
     total = centred[at].var() + noise**2
     response = centred @ centred[at] / gains.shape[1] / (total + noise * np.sqrt(total))

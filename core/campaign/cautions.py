@@ -36,17 +36,25 @@ def too_few_rows(belief: Belief) -> Iterator[str]:
         )
 
 
+def wild_values(belief: Belief) -> Iterator[str]:
+    for row, column in belief.data.wild:
+        yield (
+            f"{belief.names[column]} = {belief.history.values[row, column]:g} lies far beyond all its other "
+            "values, so it counts only as slightly beyond them. Correct or blank it if it is a slip."
+        )
+
+
 def unproven(belief: Belief, option: Option) -> Iterator[str]:
     """Cautions about a recommendation."""
     problem, data = belief.problem, belief.data
     tried = data.was_set[data.usable(belief.outputs[0])].any(0)
     if untried := [name for name in sorted(option.setting) if not tried[belief.names.index(name)]]:
         yield (
-            f"Observation alone supports the effect of {', '.join(untried)} on {problem.target}: no experiment "
-            f"has set {'it' if len(untried) == 1 else 'them'}, and a hidden cause could explain the pattern."
+            f"Observation alone supports the effect of {', '.join(untried)} on {problem.target}: no "
+            f"experiment has set {'it' if len(untried) == 1 else 'them'}, so a hidden cause could explain it."
         )
     if option.setting and option.gain.interval[0] <= 0:
-        yield "The data are too few to tell whether the best setting is a gain: its interval includes no gain."
+        yield "The data are too few to tell whether the best setting gains anything: its interval includes 0."
     for limit in problem.limits:
         outcome = option.outcomes[limit.name]
         if not limit.low <= outcome.mean <= limit.high:
@@ -55,4 +63,4 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
                 f"the best one comes closest, at {outcome.mean:.4g}."
             )
         elif outcome.interval[0] < limit.low or outcome.interval[1] > limit.high:
-            yield f"The best setting is expected to keep {limit.name} within its limit, but may not; confirm it."
+            yield f"The best setting should keep {limit.name} within its limit, but may not; confirm it."

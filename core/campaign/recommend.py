@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from pyrsistent import pvector
 
 from core.belief.posterior import Belief
@@ -11,23 +10,12 @@ from core.campaign import cautions
 from core.campaign.advice import Answer
 from core.campaign.assess import assess
 from core.campaign.search import search
-from core.campaign.settings import to_points, to_setting
+from core.campaign.settings import past_points, to_points, to_setting
 from core.campaign.space import keys, space_of
 from core.campaign.utility import utility_of
 
-# The highest of many uncertain estimates is likely to be too high, so doubt counts a little against a setting.
+# The highest of many uncertain estimates tends to be too high, so doubt counts a little against a setting.
 _CAUTION = -0.2
-
-
-def past_points(belief: Belief, most: int) -> NDArray:
-    """The settings of the `most` best experiments so far."""
-    data, target = belief.data, belief.outputs[0]
-    rows = data.usable(target)
-    rows = rows[data.was_set[np.ix_(rows, belief.knobs.columns)].any(1)]
-    rows = rows[np.argsort(-belief.problem.sign * data.z[rows, target], kind="stable")[:most]]
-    return np.where(
-        data.was_set[np.ix_(rows, belief.knobs.columns)], belief.knobs.locate(data.z[rows]), np.nan
-    )
 
 
 def recommend(belief: Belief, seed: int) -> Answer:
@@ -47,6 +35,7 @@ def recommend(belief: Belief, seed: int) -> Answer:
     option = replace(assess(belief, [to_setting(belief, best)])[0], reason=reason)
     warnings = [
         *cautions.too_few_rows(belief),
+        *cautions.wild_values(belief),
         *cautions.outside_the_data(belief, option, "The best setting"),
         *cautions.unproven(belief, option),
     ]

@@ -44,7 +44,9 @@ def _judge(utility: Utility, points: NDArray) -> Found:
 def _extend(space: Space, utility: Utility, found: Found, points: NDArray) -> Found:
     points = distinct(snap(space, points))
     known = set(keys(found.points))
-    more = _judge(utility, points[space.allows(points) & np.array([key not in known for key in keys(points)], bool)])
+    more = _judge(
+        utility, points[space.allows(points) & np.array([key not in known for key in keys(points)], bool)]
+    )
     return Found(*(np.concatenate(pair) for pair in zip(found, more, strict=True)))
 
 

@@ -48,3 +48,14 @@ def to_setting(belief: Belief, point: NDArray) -> PMap[str, Value]:
             rest = math.fsum([mixture.total, *(-value for name, value in parts.items() if name != knob.name)])
             setting[knob.name] = float(min(max(float(f"{rest:.13g}"), knob.low), knob.high))
     return pmap(setting)
+
+
+def past_points(belief: Belief, most: int) -> NDArray:
+    """The settings of the `most` best experiments so far."""
+    data, target = belief.data, belief.outputs[0]
+    rows = data.usable(target)
+    rows = rows[data.was_set[np.ix_(rows, belief.knobs.columns)].any(1)]
+    rows = rows[np.argsort(-belief.problem.sign * data.z[rows, target], kind="stable")[:most]]
+    return np.where(
+        data.was_set[np.ix_(rows, belief.knobs.columns)], belief.knobs.locate(data.z[rows]), np.nan
+    )

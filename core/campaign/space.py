@@ -132,7 +132,7 @@ def random_values(space: Space, count: int, generator: np.random.Generator) -> N
 
 
 def keep_best(space: Space, points: NDArray, priority: NDArray, most: NDArray | int) -> NDArray:
-    """Unset blocks, lowest `priority` `[count, blocks]` first, until at most `most` affordable knobs are set."""
+    """Unset blocks, lowest `priority` `[count, blocks]` first, down to `most` knobs and the budget."""
     if space.problem.designed:
         return points
     member = space.blocks[:, None] == np.arange(priority.shape[1])

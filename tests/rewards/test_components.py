@@ -50,11 +50,17 @@ def test_the_final_reward_goes_to_the_measurement_that_changes_the_recommendatio
     assert_allclose(drowned, 0, atol=1e-4)
 
 
-def test_units_are_spreads_except_where_there_is_none():
+def test_units_are_the_spread_that_the_features_foretell():
     assert CHANNELS == ("optimization", "structure", "parent", "exploration", "final")
-    assert_allclose(
-        jax.jit(scale.calibrate)(np.array([2, 0.01, 0, np.nan, 7])), [2, 0.01, 1, 1, 2], rtol=1e-6
-    )
+    feature, luck = np.random.default_rng(0).normal(size=(2, 200, 400))
+    state = np.arange(200.0)[:, None]  # Differences between groups must not count.
+    rewards = np.stack([2 * feature + state, 0.3 * feature + 0.4 * luck, 0 * luck, np.nan * luck, luck], -1)
+    assert_allclose(scale.calibrate(rewards, feature[..., None]), [2, 0.3, 1, 1, 2], rtol=0.02)
+
+
+def test_pure_luck_is_not_magnified_without_bound():
+    feature, *luck = np.random.default_rng(0).normal(size=(6, 200, 400))
+    assert_allclose(scale.calibrate(np.stack(luck, -1), feature[..., None]), 0.15, rtol=0.02)
 
 
 def test_only_a_weight_of_zero_silences_a_nan():
