@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cbo_cli.output import interval, number, progress
@@ -17,10 +18,13 @@ GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorith
 
 
 def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
+    """A slow learner gets more steps, unless the user gives their number."""
     from cbo_cli.runs.config_file import configure
+    from core.learning.algorithms import ALGORITHMS
 
     enable_compilation_cache()
-    return configure(Recipe(base), flags)
+    patience = ALGORITHMS[configure(Recipe(base), flags).config.algorithm].patience
+    return configure(Recipe(replace(base, steps=patience * base.steps)), flags)
 
 
 @contextmanager

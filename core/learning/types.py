@@ -89,5 +89,6 @@ class Algorithm(NamedTuple):
     groups: tuple[str, ...] = ("interventions", "campaigns")  # what it can learn from, the usual one first
     defaults: Mapping[str, Any] = pmap()  # settings that suit it, unless the user says otherwise
     options: tuple[str, ...] = ()  # the settings that it reads and some other algorithms do not
+    patience: int = 1  # how many times their usual steps the gates give it
     # The parameters that act. With the option "population" they have a leading axis over its policies.
     actors: Callable[[Learner], hk.Params] = lambda learner: learner.params

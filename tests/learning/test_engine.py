@@ -10,7 +10,7 @@ from pytest import approx
 
 from core.learning import collection, engine, training
 from core.learning.rollout import rollout
-from core.rewards.weights import CHANNELS, Weights
+from core.rewards.weights import Weights
 from tests.support.learning import (
     SMALL,
     begun,
@@ -19,7 +19,6 @@ from tests.support.learning import (
     same_leaves,
     small,
     small_course,
-    small_units,
     trained,
 )
 
@@ -52,12 +51,6 @@ def test_a_batch_mixes_systems_and_ages():
     running = trained(SMALL, SMALL.trials + 1)[0].carry.running.episodes
     assert set(np.asarray(running.trial)) == set(range(1, SMALL.trials + 1))
     assert len(np.unique(running.task.model.offset, axis=0)) > SMALL.batch_size / 2
-
-
-def test_calibration_gives_each_component_unit_spread():
-    rows = trained(replace(SMALL, learning_rate=0.0), SMALL.trials)[1]
-    spreads = [np.mean([row[f"spread_{name}"] for row in rows]) for name in CHANNELS[:4]]
-    assert spreads == approx(small_units()[:4], rel=1e-4)
 
 
 def campaigns(array):

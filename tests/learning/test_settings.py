@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from cbo_cli.gates import gate_recipe
 from core.errors import InputError
 from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig
@@ -64,6 +65,11 @@ def test_a_bad_setting_is_refused_before_any_work(tmp_path, flags, named):
     assert result.code == 2
     assert named in result.stderr
     assert not any(tmp_path.iterdir())
+
+
+def test_the_gates_give_a_slow_learner_more_steps_unless_told_how_many():
+    cases = ({"algorithm": "ppo"}, {"algorithm": "reinforce"}, {"algorithm": "reinforce", "steps": 7})
+    assert [gate_recipe(TrainConfig(steps=50), flags).config.steps for flags in cases] == [50, 100, 7]
 
 
 def test_a_config_made_by_hand_is_checked_too():

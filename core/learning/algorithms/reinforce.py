@@ -27,5 +27,5 @@ def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Le
     return descent.descend(hyper, learner, loss)
 
 
-# Without a probability ratio, only the first pass on a batch follows the policy gradient.
-ALGORITHM = Algorithm(grpo.init, update, groups=("campaigns",), defaults=pmap({"passes": 1}))
+# Without a probability ratio, only the first pass on a batch follows the policy gradient, so it is slow.
+ALGORITHM = Algorithm(grpo.init, update, groups=("campaigns",), defaults=pmap({"passes": 1}), patience=2)
