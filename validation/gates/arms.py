@@ -18,8 +18,9 @@ from core.systems.system import System
 from core.systems.tasks import take
 
 REPLICATES = 8
-# Graphs with several causes and wide ranges, so that the choice of experiment has something to reveal.
-FAMILY = Family(5, 5, ("collider", "erdos_renyi", "scale_free"), settable=1, reach=(2.5, 4))
+# Linear systems with several causes. Observation alone cannot tell their causes from their effects, so the
+# choice of experiment matters to structure enough to be measured in a minute.
+FAMILY = Family(5, 5, ("collider", "erdos_renyi", "scale_free"), ("linear",), settable=1, reach=(2.5, 4))
 
 # Called as each piece of work ends, with its name and how many pieces there are in all.
 Tick = Callable[[str, int], None]

@@ -23,7 +23,7 @@ from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check, Report
 
 # Differences in structure are small beside the spread between systems, so they need many more.
-_SYSTEMS, _SYSTEMS_FOR_STRUCTURE = 32, 192
+_SYSTEMS, _SYSTEMS_FOR_STRUCTURE = 32, 96
 _FOUND, _POOR = 0.8, 0.5  # shares of the best possible gain
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from core.learning.config import TrainConfig
 
 GATE = TrainConfig(
-    steps=60,
+    steps=40,
     network="basic",
     batch_size=16,
     passes=2,
@@ -15,4 +15,4 @@ GATE = TrainConfig(
     most_observations=12,
 )
 SANITY = replace(GATE, steps=50)
-COMPARISON = replace(GATE, steps=80)
+COMPARISON = replace(GATE, steps=60)

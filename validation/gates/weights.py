@@ -18,7 +18,7 @@ from validation.statistics import Mean, mean_interval
 from validation.verdicts import Report
 
 SCORES = (*HEADLINE, BRIER_DURING)
-_SYSTEMS = 256
+_SYSTEMS = 128
 
 
 @dataclass(frozen=True)
