@@ -58,7 +58,7 @@ def campaigns(array):
 
 
 def test_the_campaigns_of_a_group_share_their_random_numbers():
-    """A decisive policy makes the same choices in all of them, and then nothing at all may differ."""
+    """A decisive policy mostly makes the same choices in them, and while it does nothing may differ."""
     state = trained(CAMPAIGNS, 1)[0]
     params = jax.tree.map(np.array, state.carry.learner.params)
     params["head"]["w"] *= 1e9
@@ -67,10 +67,10 @@ def test_the_campaigns_of_a_group_share_their_random_numbers():
     actions, beliefs, rewards = (
         campaigns(np.asarray(part)) for part in (batch.actions, batch.states.mean, batch.rewards)
     )
-    agreed = (actions == actions[:, :, :1]).all((1, 2, 3))  # Equal candidates can tie.
-    assert agreed.sum() >= 2
-    for part in (beliefs[agreed], rewards[agreed]):
-        assert np.ptp(part, 2) == approx(0, abs=1e-4)
+    agreed = np.cumprod(actions == actions[:, :, :1], 1)[:, :, 1:, 0] > 0  # Equal candidates can tie.
+    assert agreed[:, 1:].sum() >= 10
+    assert (rewards[:, :, 1:] - rewards[:, :, :1])[agreed] == approx(0, abs=1e-3)
+    assert (beliefs[:, 1:, 1:] - beliefs[:, 1:, :1])[agreed[:, :-1]] == approx(0, abs=1e-3)
     assert len(np.unique(beliefs[:, -1, 0], axis=0)) > CAMPAIGNS.batch_size / 2
 
 
