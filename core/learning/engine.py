@@ -7,6 +7,7 @@ from typing import NamedTuple
 import haiku as hk
 import jax
 from jax import Array
+from jax.typing import ArrayLike
 
 from core.learning import advantages, collection
 from core.learning.algorithms import ALGORITHMS
@@ -26,7 +27,7 @@ class Carry(NamedTuple):
 
 Step = Callable[[Plan, Hyper, Task, Carry], tuple[Carry, Metrics, Batch]]
 # Labels `[groups, group_size]` of the batch's approaches, each below `group_size`; all -1 if it cannot tell.
-Classifier = Callable[[Plan, Batch], Array]
+Classifier = Callable[[Plan, Batch], ArrayLike]
 
 
 @partial(jax.jit, static_argnums=0)

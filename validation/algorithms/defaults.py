@@ -15,7 +15,7 @@ SETUP = TrainConfig(
 )
 BASELINE = "grpo"
 # Each is plain GRPO with one change.
-OPTIONS: Mapping[str, Mapping[str, Any]] = pmap(
+OPTIONS: Mapping[str, Any] = pmap(
     {
         "adaptive_groups": pmap({"adaptive_groups": True}),
         "campaigns": pmap({"groups": "campaigns"}),
