@@ -39,7 +39,9 @@ class Knob:
                 f"not [{self.low}, {self.high}]."
             )
         elif self.integer and math.ceil(self.low) > math.floor(self.high):
-            raise InputError(f"Knob {self.name!r}: [{self.low}, {self.high}] holds no whole number; widen it.")
+            raise InputError(
+                f"Knob {self.name!r}: [{self.low}, {self.high}] holds no whole number; widen it."
+            )
 
     def _adopt_choices(self) -> None:
         if len(set(self.choices)) < len(self.choices):
@@ -163,7 +165,9 @@ def _check_mixtures(problem: Problem) -> None:
         slack = 1e-12 * (abs(least) + abs(most))
         if not least - slack <= mixture.total <= most + slack:
             raise InputError(f"{label}: the ranges allow totals from {least} to {most}, not {mixture.total}.")
-        if all(knob.integer for knob in knobs) and mixture.total != round(mixture.total):
+        free = [knob for knob in knobs if not knob.integer]
+        fewest = mixture.total - sum(knob.high for knob in free) - slack
+        if math.ceil(fewest) > mixture.total - sum(knob.low for knob in free) + slack:
             raise InputError(f"{label}: whole-number knobs cannot sum to {mixture.total}.")
 
 

@@ -13,7 +13,7 @@ from core.arrays import softmax
 from core.belief.process import Process, condition
 
 _SIZES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6])
-_USUAL_SIZE = 0.06
+_USUAL_SIZE = 0.09
 _SIZE_DOUBT = 1.2  # the prior standard deviation of the size's logarithm
 # The graph may be wrong about which knobs matter; the last floor ignores it altogether.
 _FLOORS = np.array([0.01, 0.15, 1.0])

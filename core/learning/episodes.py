@@ -15,6 +15,7 @@ from core.rewards import components
 from core.systems.tasks import Actions, Simulator, Task, true_gains
 
 _LOOKAHEAD_DRAWS = 8
+_FOLLOW_UPS = 4
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,12 @@ def score_pool(
     gains = true_gains(arena.simulator, task, view.pool)
     rows = imagine(arena, key, episode, view.pool)
     outcomes = task.sign * compiled.standardise(episode.evidence, rows)[:, :, task.target]
+    # One measurement rarely changes a recommendation, though it may start a line of inquiry that does.
+    # So the candidate is judged as if it were measured several times.
+    outcomes = outcomes.reshape(len(outcomes), -1, _FOLLOW_UPS).mean(-1)
+    noise = view.posterior.noise / _FOLLOW_UPS**0.5
     # The recommendation counts once and the trials add up, so it is worth as much as all of them.
-    final = arena.trials * components.final(view.believed, view.posterior.noise, outcomes, gains)
+    final = arena.trials * components.final(view.believed, noise, outcomes, gains)
     rewards = component_rewards(episode, view, view.pool, gains, rows, relative)
     return jnp.concatenate([rewards, final[:, None]], 1), gains
 
