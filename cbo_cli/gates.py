@@ -1,17 +1,14 @@
-"""What the gate commands share: their settings, their progress bar and their tables."""
+"""What the gate commands share: their settings and their progress bar."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cbo_cli.output import interval, number, progress
+from cbo_cli.output import progress
 from cbo_cli.runs.recipe import Recipe
 from cbo_cli.runtime import enable_compilation_cache
 from core.learning.config import TrainConfig
-
-if TYPE_CHECKING:
-    from validation.statistics import Mean
 
 # The training flags that every gate takes.
 GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorithm")
@@ -32,7 +29,3 @@ def ticking(description: str) -> Iterator[Callable[[str, int], None]]:
     """A progress bar in per cent, for work that tells its size as it goes."""
     with progress(description, 100) as advance:
         yield lambda name, total: advance(100 / total + 1e-9, name)
-
-
-def with_interval(mean: "Mean") -> str:
-    return f"{number(mean.estimate, 3)} {interval(mean.interval) if mean.interval else ''}"

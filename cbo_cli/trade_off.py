@@ -6,14 +6,10 @@ from collections.abc import Sequence
 import matplotlib
 from matplotlib.figure import Figure
 
+from cbo_cli.means import margin
 from cbo_cli.report.style import MATPLOTLIB
 from validation.gates.weights import Weighting
 from validation.scores import BRIER_DURING, REGRET
-from validation.statistics import Mean
-
-
-def _half_width(mean: Mean) -> float:
-    return mean.interval[1] - mean.estimate if mean.interval else 0.0
 
 
 def trade_off_png(arms: Sequence[Weighting]) -> bytes:
@@ -23,9 +19,7 @@ def trade_off_png(arms: Sequence[Weighting]) -> bytes:
         axes = figure.subplots()
         for arm in arms:
             x, y = arm.scores[REGRET.key], arm.scores[BRIER_DURING.key]
-            axes.errorbar(
-                x.estimate, y.estimate, _half_width(y), _half_width(x), "o", capsize=3, label=arm.name
-            )
+            axes.errorbar(x.estimate, y.estimate, margin(y), margin(x), "o", capsize=3, label=arm.name)
         axes.set(
             title="Lower left is better; bars are 95% intervals",
             xlabel="Regret during the trials (standard deviations of the target)",

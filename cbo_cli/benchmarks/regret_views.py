@@ -11,6 +11,7 @@ from matplotlib.ticker import FixedLocator
 from rich.console import RenderableType
 
 from cbo_cli.benchmarks.regret_methods import METHODS
+from cbo_cli.means import margin
 from cbo_cli.output import table
 from validation.regret.scores import Result, Summary, curve, groups, scores
 from validation.regret.suites import ARYLATION, NETWORKS, OURS, STANDARD, SUITES
@@ -71,8 +72,8 @@ def _others(summary: Summary) -> dict[str, str]:
 def _spread(mean: Mean | None, places: int = 3) -> str:
     if mean is None:
         return ""
-    margin = f" ± {mean.interval[1] - mean.estimate:.{places}f}" if mean.interval else ""
-    return f"{mean.estimate:z.{places}f}{margin}"
+    doubt = f" ± {margin(mean):.{places}f}" if mean.interval else ""
+    return f"{mean.estimate:z.{places}f}{doubt}"
 
 
 def _share(mean: Mean | None) -> str:

@@ -10,6 +10,7 @@ import typer
 from cbo_cli.commands.study_options import AimName
 from cbo_cli.files import write_atomically
 from cbo_cli.output import AsJson, Seed, note, progress, warn
+from cbo_cli.plots import plot_path
 from cbo_cli.runtime import cache_directory
 from cbo_cli.verdicts import JUnit, conclude
 from core.errors import InputError
@@ -86,7 +87,7 @@ def regret(
     names = _chosen("--method", method, METHODS) or DEFAULT_METHODS
     tasks = Selection(suites, systems, generator_seed, networks, tuple(target or ()), arylation).tasks()
     store = Cache(cache or cache_directory() / "regret")
-    plot = _plot_path(plot or store.root / "regret.png")
+    plot = plot_path(plot or store.root / "regret.png")
     campaigns = plan(tasks, names, partial(entrant, policy=policy, aim=aim, warn=warn), seed, seeds)
     todo = [job for job in campaigns if store.load(job) is None]
     counts = {"run": len(todo), "cached": len(campaigns) - len(todo)}
@@ -110,11 +111,3 @@ def _chosen(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> tup
         if name not in known:
             raise InputError(f"{flag} {name} is unknown. Use one of {', '.join(known)}.")
     return tuple(name for name in known if name in (given or ()))
-
-
-def _plot_path(path: Path) -> Path:
-    """Checked before the work, and by its ending, so that a slip cannot overwrite one of the inputs."""
-    if path.suffix.lower() != ".png":
-        raise InputError(f"--plot {path}: the curves are a PNG image. End the name in .png.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path

@@ -8,7 +8,8 @@ import typer
 
 from cbo_cli.commands.training_options import training_flags
 from cbo_cli.files import write_atomically
-from cbo_cli.gates import GATE_FLAGS, gate_recipe, ticking, with_interval
+from cbo_cli.gates import GATE_FLAGS, gate_recipe, ticking
+from cbo_cli.means import gain_text
 from cbo_cli.output import AsJson, table
 from cbo_cli.plots import plot_path
 from cbo_cli.verdicts import JUnit, conclude
@@ -65,7 +66,7 @@ def _tables(arms: Sequence["Weighting"]) -> list["RenderableType"]:
     scores = [(score.label, *(arm.scores[score.key].estimate for arm in arms)) for score in SCORES]
     shares = [(arm.name, *(f"{arm.signal_shares[name]:.0%}" for name in COMPONENTS)) for arm in arms[1:]]
     gains = [
-        (arm.name, rival.name, score.label, with_interval(arm.gains_over[rival.name][score.key]))
+        (arm.name, rival.name, score.label, gain_text(arm.gains_over[rival.name][score.key]))
         for at, arm in enumerate(arms)
         for rival in arms[:at]
         for score in SCORES

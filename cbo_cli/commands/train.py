@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cbo_cli.commands.training_options import training_flags
+from cbo_cli.means import gain_text
 from cbo_cli.output import AsJson, emit, note, plain_data, warn
 from cbo_cli.runtime import enable_compilation_cache
 
@@ -46,8 +47,8 @@ def train(
 ) -> None:
     """Train a policy on simulated systems.
 
-    The run's folder gets its config, metrics, checkpoint and learning curve, and can then be given to any
-    command as --policy. An interrupted run goes on with --resume, exactly as if it had never stopped.
+    The run's folder gets its config, metrics, checkpoint and learning curve, and can then be the --policy
+    of suggest and optimize. An interrupted run goes on with --resume, exactly as if it had never stopped.
 
     Example:
         cbo train --out runs/first
@@ -80,7 +81,7 @@ def _report(run: "Finished", folder: Path, unseen: int, document: dict[str, Any]
     from cbo_cli.files import write_atomically
     from cbo_cli.runs.curve import curve_png
     from cbo_cli.runs.directory import CURVE, SUMMARY, RunDirectory
-    from cbo_cli.runs.summary import gain_text, summary_document, summary_table
+    from cbo_cli.runs.summary import summary_document, summary_table
     from validation.improvement import measure_improvement
 
     config, state, directory = run.recipe.config, run.progress.state, RunDirectory(folder)

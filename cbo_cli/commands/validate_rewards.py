@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from cbo_cli.commands.training_options import training_flags
-from cbo_cli.gates import GATE_FLAGS, gate_recipe, ticking, with_interval
+from cbo_cli.gates import GATE_FLAGS, gate_recipe, ticking
+from cbo_cli.means import gain_text
 from cbo_cli.output import AsJson, table
 from cbo_cli.verdicts import JUnit, conclude
 from core.errors import InputError
@@ -41,7 +42,7 @@ def validate_rewards(
 
     with ticking("Validating rewards") as tick:
         report, costs = rewards.validate_rewards(recipe.config, disabled, recipe.systems, tick)
-    rows = [(", ".join(c.disabled), c.score.label, with_interval(c.cost), c.reading) for c in costs]
+    rows = [(", ".join(c.disabled), c.score.label, gain_text(c.cost), c.reading) for c in costs]
     headers = ("Without", "Score", "Cost (above 0 is worse)", "Reading")
     views = [table("What disabling cost, against the full reward", headers, rows)] if rows else []
     listed = [

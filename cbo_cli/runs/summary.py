@@ -4,9 +4,9 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from cbo_cli.output import interval, number, table
+from cbo_cli.means import gain_text
+from cbo_cli.output import number, table
 from validation.improvement import Comparison, Improvement
-from validation.statistics import Mean
 
 
 def summary_document(result: Improvement) -> dict[str, Any]:
@@ -31,10 +31,6 @@ def summary_table(result: Improvement, own_systems: bool) -> RenderableType:
         for row in (*result.scores, result.objective)
     ]
     return table(f"Optimisation and structure on {where} (paired gains, 95% intervals)", headers, rows)
-
-
-def gain_text(gain: Mean) -> str:
-    return f"{number(gain.estimate, 3)} {interval(gain.interval, 2) if gain.interval else ''}".strip()
 
 
 def _direction(row: Comparison) -> str:
