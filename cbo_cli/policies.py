@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cbo_cli.runs.checkpoint_file import read_checkpoint
 from core.errors import InputError
+from core.policy.aims import Aim
 from core.policy.policies import RULES, Policy
 
 # An ordinary finished run, of which only the config and the checkpoint are kept.
@@ -39,3 +40,13 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
             f"`cbo train --out {spec} --resume` finishes it."
         )
     return TrainedPolicy(header.network, params_of(checkpoint), header.knows_aims)
+
+
+def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
+    """A warning if `policy` will not follow `aim`. No rule does, nor a network that was never taught to."""
+    if aim == "balanced" or getattr(policy, "knows_aims", False):
+        return ()
+    return (
+        f"This policy does not follow the aim {aim!r} (--aim). "
+        "Use one that `cbo train` made with --final-weight above 0.",
+    )

@@ -16,7 +16,7 @@ from cbo_cli.formats.problem_file import read_problem
 from cbo_cli.logs.flags import Flags
 from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.measurements import as_values, checked_setting, with_result
-from cbo_cli.policies import load_policy
+from cbo_cli.policies import aim_cautions, load_policy
 from core.belief.posterior import Belief, believe
 from core.campaign.advice import Option
 from core.campaign.ask import ask
@@ -83,7 +83,7 @@ class Study:
 
     @property
     def warnings(self) -> list[str]:
-        """Notices from reading the log, then the cautions that go with the latest `ask` and `best`."""
+        """Notices about the log and the policy, then the cautions for the latest `ask` and `best`."""
         cautions = (caution for group in self._cautions.values() for caution in group)
         return list(dict.fromkeys((*self._notices, *cautions)))
 
@@ -103,6 +103,7 @@ class Study:
                 self._belief, self._policy, seed, batch=batch, budget=budget, aim=aim, trials_left=trials_left
             )
         self._cautions["ask"] = answer.warnings
+        self._notices += aim_cautions(self._policy, aim)
         return list(answer.options)
 
     def cheapest(self) -> float:

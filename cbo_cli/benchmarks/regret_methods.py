@@ -34,15 +34,18 @@ class Entrant:
 def entrant(
     name: str, policy: str = OURS, aim: Aim = "balanced", warn: Callable[[str], object] | None = None
 ) -> Entrant:
-    """One of `METHODS`. `policy` is the one that runs as `pretrained`; `warn` hears if it is unfinished."""
+    """One of `METHODS`. `policy` is the one that runs as `pretrained`; `warn` hears of its faults."""
     if name in (*PEERS, STOCK_BOTORCH):
         return _peer(name)
     if name == REGRESSION:
         return Entrant(name, Regression, _digest([Path(inspect.getfile(Regression))]))
-    from cbo_cli.policies import load_policy
+    from cbo_cli.policies import aim_cautions, load_policy
     from validation.regret.causal import Causal
 
     loaded = load_policy(policy if name == OURS else name, warn)
+    if warn and name == OURS:
+        for caution in aim_cautions(loaded, aim):
+            warn(caution)
     sources = [Path(inspect.getfile(Causal)), *sorted(Path(core.__file__).parent.rglob("*.py"))]
     edition = f"{aim} {_digest(sources)} {policy_digest(loaded)}"
     return Entrant(name, partial(Causal, policy=loaded, aim=aim), edition)

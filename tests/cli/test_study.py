@@ -29,6 +29,15 @@ def test_the_documented_examples_run(demo, monkeypatch):
         exec(block, names)
 
 
+def test_an_aim_that_the_policy_ignores_is_pointed_out():
+    study = empty_study(policy="ucb")
+    study.ask()
+    assert not any("--aim" in warning for warning in study.warnings)
+    study.ask(aim="explore")
+    study.tell({"x": 0.5}, {"y": 1})
+    assert sum("--aim" in warning for warning in study.warnings) == 1
+
+
 def test_a_path_a_frame_dicts_and_the_command_agree(demo):
     log, problem = demo / "log.csv", demo / "problem.toml"
     frame = pd.read_csv(log, keep_default_na=False)
