@@ -98,6 +98,8 @@ def optimize(
         resumed_from = study.rows.used
         if resumed_from:
             note(f"Carrying on from {resumed_from} measurements in {path}.")
+        if study.rows.pending:
+            warn(f"The pending rows of {path} count as under way elsewhere: this command does not run them.")
         Loop(study, simulate, writer, plan).run()
         _conclude(study, equations, resumed_from, report, as_json)
 

@@ -18,6 +18,13 @@ from core.problem import Knob, Problem, Setting, Value
 Mask = NDArray[np.bool_]
 
 _NOTHING_SET = ("", "-", "none", "nan", "na", "n/a", "observed", "observation", "observational")
+_FAILED_NOTICE = "Counted {} as failed: such settings are not suggested again, and give no measurement"
+# A blank target, which is pending, turns into NaN on its way through pandas.
+_NAN_HINT = ". If a NaN target stands for a run still under way, write PENDING instead"
+_REPEATED_NOTICE = (
+    "Counted {} as pending, though a later row has a result for the same setting. If that is the same "
+    "experiment, delete the pending row"
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,8 @@ def build_history(
     lost = np.any([nowhere, *(claimed[name] & ~was_set[name] for name in names if name in claimed)], 0)
     remedy = "Fill in the intervention column, or use --designed, to count them as experiments"
     for rows, message in (
-        (failed, "Counted {} as failed: such settings are not suggested again, and give no measurement"),
+        (failed, _FAILED_NOTICE + _NAN_HINT * bool((failed & words.get("nan", nowhere)).any())),
+        (_repeated_below(problem, columns, was_set, pending), _REPEATED_NOTICE),
         (unrun, f"Skipped {{}} with a PENDING or FAILED target but no knob set. {remedy}"),
         (empty, "Skipped {} with no value for any variable"),
         (lost & ~empty, "Found {} with a blank where a variable was set. Its value counts as unknown"),
@@ -117,6 +125,25 @@ def notice_blanks(history: History, notices: list[str]) -> None:
         notices.append(
             f"No value in {counted(int(blanks.sum()), 'cell')} of {where}; the rest of each row is used."
         )
+
+
+def _repeated_below(
+    problem: Problem, columns: Mapping[str, Column], was_set: Mapping[str, Mask], pending: Mask
+) -> Mask:
+    """The pending rows whose setting has a result further down. They may be replicates, so they stay."""
+    measured = ~np.isnan(columns[problem.target].values)
+    rows = pending | (measured & np.logical_or.accumulate(pending))
+    settings = np.column_stack(
+        [np.where(was_set[name][rows], columns[name].values[rows], np.nan) for name in problem.knob_names]
+    )
+    waiting: dict[bytes, list[int]] = {}
+    repeated = np.zeros_like(pending)
+    for row, setting in zip(np.flatnonzero(rows).tolist(), settings, strict=True):
+        if pending[row]:
+            waiting.setdefault(setting.tobytes(), []).append(row)
+        elif earlier := waiting.pop(setting.tobytes(), None):
+            repeated[earlier] = True
+    return repeated
 
 
 def _split_names(cell: str, spellings: Mapping[str, str]) -> tuple[list[str], list[str]]:

@@ -39,6 +39,15 @@ def test_a_run_in_two_parts_equals_an_unbroken_one(tmp_path):
     assert not {"U1", "U2"} & set(read_log(tmp_path / "whole.csv")[0])
 
 
+def test_a_pending_row_is_left_to_whoever_runs_it(tmp_path):
+    problem = problem_text("x = { range = [1, 3], integer = true }")
+    flags = simulator_flags(tmp_path, "def run(knobs):\n    return {'y': 2 * knobs['x']}", problem)
+    (tmp_path / "log.csv").write_text("x,y\n1,2\n3,PENDING\n")
+    answer = cbo_json("optimize", *flags, "--policy", "ucb", "--trials", 2, "--log", tmp_path / "log.csv")
+    assert [trial["set"] for trial in answer["trials"]] == [{"x": 1}, {"x": 2}]
+    assert any("pending rows" in warning for warning in answer["warnings"])
+
+
 def test_the_log_of_another_system_is_refused(tmp_path):
     log = tmp_path / "log.csv"
     cbo_json("optimize", "--system", "toy", *QUICK, "--trials", 0, "--log", log)

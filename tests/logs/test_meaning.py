@@ -27,6 +27,19 @@ def test_pending_failed_and_replicated_rows(tmp_path):
     assert repr([*log.history.pending, *log.history.failed]) == "[{'n': 2}, {'n': 3}, {'n': 4}]"
 
 
+def test_a_result_below_its_pending_row_is_pointed_out(tmp_path):
+    log = loaded(tmp_path, "n,Y\n1,5\n1,PENDING\n2,PENDING\n3,PENDING\n2,7\n3,FAILED\n", COUNT)
+    assert astuple(log.rows) == (2, 3, 1, 0)
+    assert noticed(log, "1 row (first: row 4)", "delete the pending row")
+
+
+@pytest.mark.parametrize(("failure", "suspected"), [(np.nan, True), ("FAILED", False)])
+def test_only_a_nan_target_is_suspected_of_being_a_blank(failure, suspected):
+    log = load_log(table(n=[1, 2, 3], Y=[5, failure, None]), COUNT)
+    assert astuple(log.rows) == (1, 1, 1, 0)
+    assert noticed(log, "write PENDING") == suspected
+
+
 def test_a_label_alone_in_its_row_is_pending_but_a_sentence_is_not(tmp_path):
     log = loaded(
         tmp_path, "a,z,Y\nred,1,2\nblue,,\nAll run on Monday,,\n", Flags("Y", "maximize", ("a",), True)
