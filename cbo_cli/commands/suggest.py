@@ -63,6 +63,8 @@ def suggest(
     """
     spec = _specification(problem, target, maximize, minimize, tuple(knob or ()), designed)
     check_report_path(report, log, problem)
+    if append and not log.exists():  # Taking the lock would make its folders.
+        raise InputError(f"There is no log {log} to append to. Check the path.")
 
     from cbo_cli import answers
     from cbo_cli.logs.append import appending

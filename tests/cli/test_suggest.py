@@ -137,6 +137,12 @@ def test_append_refuses_a_log_that_another_command_holds(demo):
     assert (demo / "log.csv").read_bytes() == before
 
 
+def test_append_to_a_mistyped_path_makes_no_folder(tmp_path):
+    log = tmp_path / "typo" / "log.csv"
+    assert str(log) in refusal("suggest", log, "--target", "y", "--maximize", "--append")
+    assert not log.parent.exists()
+
+
 def test_a_cache_that_cannot_be_written_does_not_stop_a_suggestion(demo, monkeypatch):
     monkeypatch.setenv("CBO_CACHE_DIR", str(demo / "log.csv" / "cache"))
     answer = cbo_json("suggest", demo / "log.csv", "--problem", demo / "problem.toml")
