@@ -25,10 +25,6 @@ class Plan:
     aim: Aim
     max_failures: int
 
-    def __post_init__(self) -> None:
-        if self.budget is not None and math.isnan(self.budget):
-            raise InputError("--budget must be a number, not NaN.")
-
 
 class Loop:
     """Brings a study up to its plan. A measurement is in the log before the next one is asked for."""

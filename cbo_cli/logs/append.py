@@ -52,9 +52,8 @@ class LogWriter:
         """An empty setting is an observation."""
         return self._add([(setting, outcome)])
 
-    def add_failure(self, setting: Setting, outcome: Row | None = None) -> tuple[str, ...]:
-        """`outcome` is whatever else was measured."""
-        return self._add([(setting, {**(outcome or {}), self._spec.target: FAILED})])
+    def add_failure(self, setting: Setting) -> tuple[str, ...]:
+        return self._add([(setting, {self._spec.target: FAILED})])
 
     def _add(self, entries: Sequence[tuple[Setting, Row]]) -> tuple[str, ...]:
         if not entries:

@@ -62,7 +62,7 @@ def test_a_new_log_reads_back_exactly(tmp_path, name):
         assert writer.add_measurement({}, {"x": values[0], "Y": np.int64(1)}) == ()
         writer.add_measurement({"x": values[1]}, {"x": 7, "Y": 2})
         assert "'z'" in writer.add_measurement({}, {"x": values[2], "Y": 3, "z": math.inf})[0]
-        writer.add_failure({"x": 4}, {"Y": 0})
+        writer.add_failure({"x": 4})
     log = load_log(tmp_path / name, PLAIN)
     assert (column(log, "x"), column(log, "Y")) == (list(map(float, values)), [1, 2, 3])
     assert log.history.was_set[:, 0].tolist() == [False, True, False]
