@@ -62,7 +62,9 @@ def test_the_optimum_checks_go_with_their_component_and_costs_are_reported():
 
 def test_without_learning_no_weighting_improves(tmp_path, monkeypatch):
     monkeypatch.setattr(weights, "_SYSTEMS", 32)
-    result = cbo("compare-weights", "--learning-rate", 0, "--steps", 2, "--plot", tmp_path / "p.png", "--json")
+    result = cbo(
+        "compare-weights", "--learning-rate", 0, "--steps", 2, "--plot", tmp_path / "p.png", "--json"
+    )
     assert result.code == 1
     assert len(failed(result)) == len(result.json["checks"]) == 4
     untrained, default, balanced = result.json["settings"]
