@@ -98,7 +98,9 @@ class _Parser:
 
     def signed(self, depth: int) -> None:
         if depth > MAX_NESTING:
-            raise InputError(f"the equation nests deeper than {MAX_NESTING}; move a part into its own variable")
+            raise InputError(
+                f"the equation nests deeper than {MAX_NESTING}; move a part into its own variable"
+            )
         if symbol := self.take("+", "-"):
             self.signed(depth + 1)
             if symbol == "-":

@@ -79,13 +79,17 @@ def solve(
 def sample(system: System, setting: Setting, seed: int | tuple[int, ...], count: int) -> dict[str, NDArray]:
     """`count` draws of the visible variables under the hard intervention `setting`."""
     if unknown := sorted(set(setting) - set(system.problem.knob_names)):
-        raise InputError(f"{unknown[0]!r} is not a knob; the knobs are {', '.join(system.problem.knob_names)}.")
+        raise InputError(
+            f"{unknown[0]!r} is not a knob; the knobs are {', '.join(system.problem.knob_names)}."
+        )
     generator = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
         values = solve(
             system,
             lambda kind: getattr(generator, kind)(size=count),
-            lambda name, natural: np.broadcast_to(float(setting[name]) if name in setting else natural, count),
+            lambda name, natural: np.broadcast_to(
+                float(setting[name]) if name in setting else natural, count
+            ),
             np,
         )
     for name, column in values.items():

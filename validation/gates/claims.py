@@ -46,6 +46,7 @@ def judge(claims: Sequence[Claim]) -> list[Check]:
         wanted = "an interval wholly above" if claim.kind == "above" else "an interval that reaches"
         detail = f"{claim.measure}; must be {claim.kind} {claim.bound:g}."
         if not passed:
-            detail = f"{claim.measure}: expected {wanted} {claim.bound:g}, saw [{low:.3g}, {high:.3g}]. {claim.advice}"
+            seen = f"[{low:.3g}, {high:.3g}]"
+            detail = f"{claim.measure}: expected {wanted} {claim.bound:g}, saw {seen}. {claim.advice}"
         checks.append(Check(claim.name, bool(passed), mean.estimate, mean.interval, detail))
     return checks

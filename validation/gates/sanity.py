@@ -47,7 +47,7 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
         Claim(
             f"learns_{kind}",
             arms[weights].means(partial(_share_of_optimum, at)),
-            f"Share of the best possible gain in the later trials, when the best action is to {BEST_ACTIONS[kind]}",
+            f"Share of the best gain in the later trials, when the best action is to {BEST_ACTIONS[kind]}",
             _ADVICE,
             NEAR_OPTIMUM,
         )
