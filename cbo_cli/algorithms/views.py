@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.console import RenderableType
 
+from cbo_cli.means import margin
 from cbo_cli.output import table
 from validation.algorithms.comparison import Summary
 from validation.algorithms.diversity import OPTIMA, Optima
@@ -21,12 +22,8 @@ _SCORES = (
 )
 
 
-def _margin(mean: Mean) -> float:
-    return mean.interval[1] - mean.estimate if mean.interval else 0.0
-
-
 def _spread(mean: Mean | None, places: int = 3) -> str:
-    return "" if mean is None else f"{mean.estimate:z,.{places}f} ± {_margin(mean):,.{places}f}"
+    return "" if mean is None else f"{mean.estimate:z,.{places}f} ± {margin(mean):,.{places}f}"
 
 
 def _skewed(mean: Mean) -> str:
@@ -104,10 +101,8 @@ def comparison_png(summaries: Sequence[Summary]) -> bytes:
 
 
 def _draw(curves: Axes, finals: Axes, row: Summary, place: int, colour: tuple) -> None:
-    means, margins = [mean.estimate for mean in row.curve], list(map(_margin, row.curve))
+    means, margins = [mean.estimate for mean in row.curve], list(map(margin, row.curve))
     curves.plot(row.spent, means, color=colour, marker=".", linewidth=1.4)
-    low, high = (
-        [mean + side * margin for mean, margin in zip(means, margins, strict=True)] for side in (-1, 1)
-    )
+    low, high = ([mean + side * half for mean, half in zip(means, margins, strict=True)] for side in (-1, 1))
     curves.fill_between(row.spent, low, high, color=colour, alpha=0.05, linewidth=0)
     finals.errorbar(means[-1], place, xerr=margins[-1], color=colour, marker="o", capsize=3)

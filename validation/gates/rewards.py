@@ -70,9 +70,13 @@ def validate_rewards(
         if reason := no_room(name, untrained):
             unjudged.append(f"{name}: {reason}, so there is nothing to learn.")
             continue
-        claims += _component_claims(
-            name, untrained, arms[only(name)], config.optimization_reward == "relative"
-        )
+        claims += _component_claims(name, untrained, arms[only(name)])
+        if name == "optimization":
+            kept = _optimum_claims(untrained, arms[only(name)], config.optimization_reward == "relative")
+            claims += kept
+            unjudged += (
+                [] if kept else ["keeping the optimum: too few campaigns found it and returned to it."]
+            )
     objective = partial(weighted_objective, config, bench.units)
     advice = "Look at the learning rate, the number of steps and the advantages."
     gains = arms[mix].gain_over(untrained, objective)
@@ -103,7 +107,7 @@ def _silence(bench: Bench, name: str, weights: Weights) -> Check:
     )
 
 
-def _component_claims(name: str, untrained: Arm, alone: Arm, relative: bool) -> Iterator[Claim]:
+def _component_claims(name: str, untrained: Arm, alone: Arm) -> Iterator[Claim]:
     score = OWN_SCORE[name]
     yield Claim(
         f"{name}_exerts_pressure",
@@ -117,25 +121,32 @@ def _component_claims(name: str, untrained: Arm, alone: Arm, relative: bool) -> 
         f"Correlation of the {name} reward with its real outcome, less the best of the other components'",
         f"The {name} reward may be constant, or swapped with another.",
     )
-    if name != "optimization":
-        return
-    advice = "A reward relative to the best so far pays nothing for the optimum once it is found."
-    advice = (
-        f"{advice} Use --optimization-reward continuous." if relative else "Look at the optimization reward."
-    )
-    yield Claim(
-        "optimum_stays_best_paid",
-        [_still_paid(*pair) for pair in zip(untrained.outcomes, alone.outcomes, strict=True)],
-        "Share of returns to a found optimum that are paid more than a poor alternative",
-        advice,
-        0.95,
-    )
-    yield Claim(
-        "policy_keeps_the_optimum",
-        alone.means(_kept) - untrained.means(_kept),
-        "Rise over the untrained policy in the share of later trials that stay near a found optimum",
-        advice,
-    )
+
+
+def _optimum_claims(untrained: Arm, alone: Arm, relative: bool) -> list[Claim]:
+    """There are none if campaigns hardly ever return to the optimum while a poor alternative is at hand."""
+    paid = [_still_paid(*pair) for pair in zip(untrained.outcomes, alone.outcomes, strict=True)]
+    shares = [np.mean(returns) for returns in paid if returns]
+    if len(shares) < 2:
+        return []
+    advice = "Look at the optimization reward."
+    if relative:
+        advice = "A relative reward pays nothing for a known optimum; use --optimization-reward continuous."
+    return [
+        Claim(
+            "optimum_stays_best_paid",
+            shares,
+            "Share of returns to a found optimum that are paid more than a poor alternative",
+            advice,
+            0.95,
+        ),
+        Claim(
+            "policy_keeps_the_optimum",
+            alone.means(_kept) - untrained.means(_kept),
+            "Rise over the untrained policy in the share of later trials that stay near a found optimum",
+            advice,
+        ),
+    ]
 
 
 def _specificity(at: int, outcomes: Outcomes) -> float:
@@ -166,14 +177,15 @@ def _kept(outcomes: Outcomes) -> NDArray:
     return np.array([(near & found).sum() / max(found.sum(), 1)])
 
 
-def _still_paid(*arms: Outcomes) -> float:
+def _still_paid(*arms: Outcomes) -> list[bool]:
+    """For each return to a found optimum, whether it was paid more than a poor alternative."""
     better = []
     for outcomes in arms:
         near, before = _after_finding(outcomes)
         poor = outcomes.gains[..., 1] < _POOR * outcomes.optimum[:, None] - 1e-3
         returned = near & poor & (outcomes.gains[..., 0] <= before)
         better += (outcomes.rewards[..., 0, 0] > outcomes.rewards[..., 1, 0])[returned].tolist()
-    return sum(better) / max(len(better), 1)
+    return better
 
 
 def _costs(full: Weights, reduced: Sequence[Weights], arms: dict[Weights, Arm]) -> Iterator[Cost]:
