@@ -41,7 +41,7 @@ class Sizes(NamedTuple):
 
 def _sizes(data: Data, knowledge: Knowledge) -> Sizes:
     variables = len(data.names)
-    affordable = min(12, int(np.log2(500_000 / variables)))
+    affordable = min(12, int(np.log2(270_000 / variables)))
     straight = min(variables - 1, max(affordable, int(knowledge.required.sum(0).max())))
     curved, interacting = (7, 5) if variables <= 30 else (5, 3)
     width = max(regression.MAX_TERMS, min(int(data.levels.max()), _MOST_LABELS))

@@ -12,7 +12,9 @@ from core.belief.families import score_families
 from core.belief.knowledge import Knowledge
 
 EXACT_UP_TO = 12
-_SWEEPS = 9
+_SWEEPS = 8
+# Families this many nats below the total of every drawn order are not worth the time to draw from.
+_NEGLIGIBLE = 16
 # Drawn graphs lean towards more edges, by this much log odds each. A mechanism shrinks a needless parent
 # away, but nothing makes up for a missing one.
 _GENEROSITY = 1.0
@@ -38,9 +40,12 @@ def learn_structure(
         orders = graphs.sampled_orders(families, starts, generator.random((_SWEEPS, size, draws)), heat)
     uniforms = _stratified(generator, draws, size)
     generous = families.scores + _GENEROSITY * subset_bits(candidates.shape[1]).sum(1)
-    codes = np.stack(
-        [graphs.draw_families(generous[v], orders.drawn[:, v], uniforms[:, v]) for v in range(size)], 1
-    )
+    floors = np.take_along_axis(families.totals, orders.drawn.T, 1).min(1) - _NEGLIGIBLE
+    codes = np.empty((draws, size), int)
+    for v in range(size):
+        likely = np.flatnonzero(generous[v] > floors[v])
+        fitting = likely & ~orders.drawn[:, v, None] == 0
+        codes[:, v] = likely[pick(np.where(fitting, generous[v, likely], -np.inf), uniforms[:, v])]
     forms = pick(np.moveaxis(by_form[:, np.arange(size), codes], 0, -1), _stratified(generator, draws, size))
     return Structure(graphs.edge_probabilities(families, orders), graphs.adjacency(candidates, codes), forms)
 

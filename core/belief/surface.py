@@ -1,6 +1,6 @@
 """A designed campaign's response surface. When every row sets every knob, no graph helps to predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from core.belief.process import Process, condition
 from core.belief.ridge import inverse_root
 
 _TUNING_ROWS = 300
+_TUNING_COST = 50  # the number of rows at which the posterior is widened by half
 _LEVEL = 0.5  # prior variance of the mean
 
 
@@ -96,4 +97,7 @@ def fit_surface(
             cost, centre, jac=True, method="L-BFGS-B", bounds=[(-11, 7)] * len(centre), tol=1e-7
         ).x
     kernel, noise = unpack(best)
-    return condition(kernel, points, response[:, None], np.full(len(points), noise)), noise
+    # Hyperparameters tuned on few rows are overconfident. Scaling all variances alike keeps the mean.
+    doubt = (1 + _TUNING_COST / (_TUNING_COST + len(points))) ** 2
+    kernel = replace(kernel, joint=doubt * kernel.joint, separate=doubt * kernel.separate)
+    return condition(kernel, points, response[:, None], np.full(len(points), doubt * noise)), noise
