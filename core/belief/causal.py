@@ -42,7 +42,7 @@ def draw_worlds(
         parents = tuple(np.flatnonzero(links[draw, :, variable]).tolist())
         form = structure.forms[draw, variable] if parents else None
         sharing[int(variable), parents, form].append(draw)
-    axes = {int(v): axis_of(data, v, reach.get(v, ())) for v in np.flatnonzero(needed.any(0))}
+    axes = {v: axis_of(data, v, reach.get(v, ())) for v in np.flatnonzero(needed.any(0)).tolist()}
     settable = knobs | data.was_set.any(0)
     nodes, spurious = [], np.zeros(structure.edges.shape)
     for (variable, parents, form), draws in sharing.items():

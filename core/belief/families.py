@@ -156,7 +156,7 @@ def score_families(data: Data, knowledge: Knowledge) -> tuple[NDArray, NDArray]:
     sizes, each = _sizes(data, knowledge), np.arange(len(data.names))
     candidates = _candidates(data, knowledge, sizes)
     grams, counts = map(
-        np.array, zip(*(_gram(data, child, candidates[child], sizes) for child in each), strict=True)
+        np.array, zip(*(_gram(data, child, candidates[child], sizes) for child in each.tolist()), strict=True)
     )
 
     end = 1 + sizes.curved * sizes.width

@@ -29,7 +29,7 @@ class SurfaceKernel:
 
     def __call__(self, first: NDArray, second: NDArray) -> NDArray:
         squared, total = np.zeros((2, len(first), len(second)))
-        for knob in np.flatnonzero(self.rates):
+        for knob in np.flatnonzero(self.rates).tolist():
             gap = self.gap(first, second, knob)
             squared += self.rates[knob] * gap
             total += self.separate[knob] * _alone(gap)

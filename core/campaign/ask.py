@@ -61,7 +61,8 @@ def ask(
     matter = (relevance >= min(0.5, relevance.max())) | belief.problem.designed
     crowded = near(space, pool, planned, _NEAR, matter) | near(space, pool, failed, _NEAR, relevance >= 0)
     twins = near(space, pool, planned, _ALIKE, relevance >= 0)
-    left, taken, picks, reasons = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), [], []
+    left, taken, reasons = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
+    picks: list[int] = []
     while len(picks) < batch and (free := ~taken & (costs <= left)).any():
         # In order: keep enough for the rest of the batch, avoid repeats, and keep a distance, where possible.
         reserve = space.cheapest * (batch - len(picks) - 1)

@@ -108,8 +108,10 @@ def parametric_task(
     acting = (model.slope[target] != 0) | (model.step[target] != 0) | (model.bump[target] != 0)
     parents = np.isin(each, model.parents[target][acting])
     continuous, unlisted = np.zeros(len(each), bool), np.full((len(each), 1), np.inf)
-    most = min(most, int(knobs.sum()))
-    return Task(model, parents, each < size, knobs, *reach, continuous, unlisted, target, sign, 1, most, 1.0)
+    most, (low, high) = min(most, int(knobs.sum())), reach
+    return Task(
+        model, parents, each < size, knobs, low, high, continuous, unlisted, target, sign, 1, most, 1.0
+    )
 
 
 def random_task(generator: np.random.Generator, family: Family, padded: int) -> Task:

@@ -65,7 +65,8 @@ def validate_rewards(
     silenced = {name: mix for name in COMPONENTS if name not in mix.enabled}
     if not disabled:
         silenced |= dict(zip(full.enabled, in_turn, strict=False))
-    claims, unjudged = [], []
+    claims: list[Claim] = []
+    unjudged = []
     for name in mix.enabled:
         if reason := no_room(name, untrained):
             unjudged.append(f"{name}: {reason}, so there is nothing to learn.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, wraps
+from inspect import unwrap
 from typing import Any
 
 import jax
@@ -28,12 +29,12 @@ _ADVICE = "Look at the learning rate, the advantages, and whether the state reac
 
 def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> Report:
     """Only the optimization component is paid, since a best action is best for the target."""
-    traces = []
+    traces: list[None] = []
 
     @wraps(engine.step)
     def counted(*arguments: Any) -> Any:
         traces.append(None)  # This runs only while JAX traces the step.
-        return engine.step.__wrapped__(*arguments)
+        return unwrap(engine.step)(*arguments)
 
     weights = only("optimization")
     config = replace(config, weights=weights)
