@@ -40,24 +40,27 @@ def small_log():
 
 
 def features_of(form, columns):
-    if form == families.STRAIGHT:
+    if form <= families.STRAIGHT:
         return columns
     curves = [term for column in columns for term in regression.terms(column, regression.MAX_TERMS)]
     products = [a * b for a, b in combinations(map(families._bounded, columns), 2)]
-    return curves if form == families.CURVED else curves + products
+    return curves + products if form == families.INTERACTING else curves
 
 
 def test_family_scores_are_multivariate_t_densities_of_the_rows_that_left_the_child_alone():
     problem = maximise_y("A", "B")
     data = prepare(problem, history_of(*small_log()), np.random.default_rng(0))
     candidates, scores = families.score_families(data, knowledge_of(problem, data))
-    forms, members = (families.STRAIGHT, families.CURVED, families.INTERACTING), subset_bits(3)
+    forms, members = range(len(scores)), subset_bits(3)
     for child in range(4):
         z, priors = data.z[~data.was_set[:, child]].T, np.zeros((len(forms), len(members)))
         for (at, form), (code, inside) in product(enumerate(forms), enumerate(members)):
-            features = features_of(form, list(z[candidates[child, inside]]))
+            zoom = families._ZOOMS[form]
+            features = [zoom * feature for feature in features_of(form, list(z[candidates[child, inside]]))]
             design = np.column_stack([np.full(z.shape[1], regression.INTERCEPT), *features])
-            priors[at, code] = scores[form, child, code] - log_marginal(design, z[child], inside.sum())
+            density = log_marginal(design, max(zoom, 1) * z[child], inside.sum())
+            as_cause = families._TARGET_AS_CAUSE * (data.names.index("Y") in candidates[child, inside])
+            priors[at, code] = scores[form, child, code] - density - as_cause
         # What is left must be a prior: a term for the form, plus a falling one for the number of parents.
         priors -= priors[:, :1]
         by_size = priors[0, [0, 1, 3, 7]]
