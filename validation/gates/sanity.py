@@ -80,7 +80,8 @@ def _living_parts(bench: Bench) -> list[Check]:
     parts = [part.reshape(len(part), -1) for part in (after.variables, after.candidates, after.context)]
     finite = np.all([np.isfinite(part).all(1) for part in parts], 0)
     filled = np.all([part.any(1) for part in parts], 0)
-    changed = (before.variables != after.variables).any((1, 2)) & (before.mean != after.mean).any(1)
+    # Every row moves the edge probabilities. Expected gains can rightly stay at 0 while no effect is seen.
+    changed = (before.edges != after.edges).any((1, 2)) & (before.variables != after.variables).any((1, 2))
     moved = jax.tree.map(
         lambda a, b: bool((a != b).any()), start.carry.learner.params, end.carry.learner.params
     )
