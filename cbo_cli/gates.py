@@ -15,12 +15,13 @@ GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorith
 
 
 def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
-    """A slow learner gets more steps, unless the user gives their number."""
+    """A slow learner, or the larger network, gets more steps, unless the user gives their number."""
     from cbo_cli.runs.config_file import configure
     from core.learning.algorithms import ALGORITHMS
 
     enable_compilation_cache()
-    patience = ALGORITHMS[configure(Recipe(base), flags).config.algorithm].patience
+    asked = configure(Recipe(base), flags).config
+    patience = ALGORITHMS[asked.algorithm].patience * (3 if asked.network == "attention" else 1)
     return configure(Recipe(replace(base, steps=patience * base.steps)), flags)
 
 
