@@ -1,21 +1,13 @@
 """One small training set-up. Tests that share it share its compilation."""
 
+from dataclasses import replace
 from functools import cache
 
-from core.learning.config import TrainConfig
 from core.learning.course import family_course
 from core.systems.families import Family
+from validation.gates.settings import GATE
 
-TINY = TrainConfig(
-    steps=6,
-    network="basic",
-    batch_size=16,
-    passes=2,
-    learning_rate=3e-3,
-    trials=8,
-    fewest_observations=12,
-    most_observations=12,
-)
+TINY = replace(GATE, steps=6)
 
 
 @cache
