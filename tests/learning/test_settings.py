@@ -68,8 +68,14 @@ def test_a_bad_setting_is_refused_before_any_work(tmp_path, flags, named):
 
 
 def test_the_gates_give_a_slow_learner_more_steps_unless_told_how_many():
-    cases = ({"algorithm": "ppo"}, {"algorithm": "reinforce"}, {"algorithm": "reinforce", "steps": 7})
-    assert [gate_recipe(TrainConfig(steps=50), flags).config.steps for flags in cases] == [50, 100, 7]
+    cases = (
+        {"algorithm": "ppo"},
+        {"algorithm": "reinforce"},
+        {"network": "attention"},
+        {"algorithm": "reinforce", "steps": 7},
+    )
+    base = TrainConfig(steps=50, network="basic")
+    assert [gate_recipe(base, flags).config.steps for flags in cases] == [50, 100, 150, 7]
 
 
 def test_a_config_made_by_hand_is_checked_too():
