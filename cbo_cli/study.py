@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pyrsistent import pmap
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from cbo_cli.formats.problem_file import read_problem
 from cbo_cli.logs.flags import Flags
 from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.measurements import as_values, checked_setting, with_result
 from cbo_cli.policies import aim_cautions, load_policy
-from core.belief.posterior import Belief, believe
+from core.belief.posterior import QUICK, Belief, believe
 from core.campaign.advice import Option
 from core.campaign.ask import ask
 from core.campaign.assess import assess
@@ -27,6 +27,9 @@ from core.errors import InputError
 from core.history import History
 from core.policy.aims import Aim
 from core.problem import Goal, Problem
+
+# Beyond this many cells a belief's time goes on the rows, so a quick one would only double it.
+_QUICK_CELLS = 50_000
 
 
 class Study:
@@ -98,9 +101,12 @@ class Study:
         """The next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
         # Each new row brings fresh candidates, and the same ones again in a resumed campaign.
         seed = int(np.random.default_rng((self._seed, len(self._history))).integers(2**31))
+        # Keeping several experiments apart takes more draws than choosing one.
+        alone = batch == 1 and not self._history.pending
+        belief = self._quick_belief if alone else self._belief
         with _one_thread():
             answer = ask(
-                self._belief, self._policy, seed, batch=batch, budget=budget, aim=aim, trials_left=trials_left
+                belief, self._policy, seed, batch=batch, budget=budget, aim=aim, trials_left=trials_left
             )
         self._cautions["ask"] = answer.warnings
         self._notices += aim_cautions(self._policy, aim)
@@ -108,7 +114,7 @@ class Study:
 
     def cheapest(self) -> float:
         """The cost of the cheapest experiment that the problem allows."""
-        return space_of(self._belief).cheapest
+        return space_of(self._quick_belief).cheapest
 
     def mark_pending(self, setting: Mapping[str, Any]) -> None:
         """Note that an experiment is under way, so that `ask` looks elsewhere until it is told."""
@@ -151,15 +157,26 @@ class Study:
         with _one_thread():
             return believe(self._problem, self._history, self._seed)
 
+    @cached_property
+    def _quick_belief(self) -> Belief:
+        if self._problem.designed or self._history.values.size > _QUICK_CELLS:
+            return self._belief
+        with _one_thread():
+            return believe(self._problem, self._history, self._seed + len(self._history), QUICK)
+
     def _adopt(self, history: History) -> None:
         self._history = history
         self._cautions = {}
-        vars(self).pop("_belief", None)
+        for name in ("_belief", "_quick_belief"):
+            vars(self).pop(name, None)
+
+
+_thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a decision.
 
 
 def _one_thread() -> AbstractContextManager[object]:
     """The matrices are small even for a long log, and on a busy machine BLAS threads spin for minutes."""
-    return threadpool_limits(1)
+    return _thread_pools().limit(limits=1)
 
 
 def _knob_flags(knobs: Iterable[str] | Mapping[str, tuple[float, float]]) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Lets one formula run on NumPy (real campaigns, float64) and under `jax.jit` (training, float32)."""
 
-import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
@@ -31,6 +30,20 @@ def repeat(xp: ModuleType, count: int, body: Callable[[Any, Carry], Carry], carr
     return lax.fori_loop(0, count, body, carry)
 
 
+def with_row(array: Array, index: Array, row: Array) -> Array:
+    """`array` `[batch, rows, columns]` with one row replaced. A NumPy array is overwritten."""
+    if (xp := namespace(array)) is np:
+        array[:, index] = row
+        return array
+    return xp.where((xp.arange(array.shape[1]) == index)[:, None], row[:, None], array)
+
+
+def stratified(generator: np.random.Generator, draws: int, *shape: int) -> Array:
+    """Latin hypercube uniforms `[draws, *shape]`, so that few draws show a distribution's proportions."""
+    ranks, offsets = generator.random((2, draws, *shape))
+    return (ranks.argsort(0) + offsets) / draws
+
+
 def softmax(logits: Array) -> Array:
     """Probabilities along the last axis."""
     weights = namespace(logits).exp(logits - logits.max(-1, keepdims=True))
@@ -52,7 +65,9 @@ def log_sum_exp(logits: Array, axis: int) -> Array:
 
 def log_gamma(values: Array) -> Array:
     if namespace(values) is np:
-        return np.vectorize(math.lgamma, otypes=[float])(values)
+        from scipy.special import gammaln  # Here, so that `cbo --help` does not wait for SciPy.
+
+        return gammaln(values)
     from jax import lax
 
     return lax.lgamma(values)

@@ -1,22 +1,43 @@
 """From graphs drawn from the posterior to worlds, fitting only the mechanisms that can matter."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from core.belief import graphs
-from core.belief.axes import axis_of
+from core.belief.assembly import assemble
+from core.belief.axes import axes_of
 from core.belief.data import Data
 from core.belief.mechanisms import fit_mechanism
-from core.belief.structure import Structure
-from core.belief.worlds import Node, Worlds, assemble
+from core.belief.structure import Structure, draw_graphs
+from core.belief.worlds import Worlds
 
 # Reported edges assume, far more firmly than planning does, that no hidden cause is at work: an
 # experiment is a cheap way to check a doubt, but a probability capped by it would tell the reader little.
 _REPORTED_CONFOUNDING = 0.005
+
+
+class Detail(NamedTuple):
+    """How many graphs are drawn, and how many particles stand for the noise in each of their worlds."""
+
+    graphs: int
+    particles: int
+
+
+class Drawn(NamedTuple):
+    worlds: Worlds
+    edges: NDArray  # [cause, effect] probabilities, less what experiments showed to be confounding
+    ancestors: NDArray  # [variables] probability of being an ancestor of an output
+
+
+def closure(graphs: NDArray, marked: NDArray) -> NDArray:
+    """`[draws, variables]`: whether a variable is `marked` or has a directed path to one that is."""
+    edges, found = graphs.astype(np.float32), np.zeros((*graphs.shape[:2], 1), bool) | marked[:, None]
+    while (more := (edges @ found > 0) & ~found).any():
+        found |= more
+    return found[..., 0]
 
 
 def draw_worlds(
@@ -24,38 +45,36 @@ def draw_worlds(
     structure: Structure,
     reach: Mapping[int, tuple[float, ...]],
     outputs: Sequence[int],
+    detail: Detail,
     generator: np.random.Generator,
-) -> tuple[Worlds, NDArray]:
-    """Two worlds for each graph, and the edge probabilities less what experiments showed to be confounding.
-
-    `reach` has each knob's standardised bounds.
-    """
-    drawn, each = structure.graphs, np.arange(len(data.names))
-    knobs, wanted = np.isin(each, list(reach)), np.isin(each, outputs)
-    moved = (drawn & graphs.ancestors(drawn.swapaxes(1, 2), knobs)[..., None]).any(1) | wanted
+) -> Drawn:
+    """Two worlds for each graph. `reach` has each knob's standardised bounds."""
+    drawn, forms = draw_graphs(structure, detail.graphs, generator)
+    knobs, wanted = np.zeros((2, len(data.names)), bool)
+    knobs[list(reach)] = wanted[list(outputs)] = True
+    moved = (closure(drawn.swapaxes(1, 2), knobs)[:, None] @ drawn)[:, 0] | wanted
     links = drawn & moved[:, None]
-    needed = graphs.ancestors(links, wanted)
+    needed = closure(links, wanted)
     links &= needed[:, None]
+    moved &= needed
 
-    sharing = defaultdict(list)
-    for draw, variable in zip(*np.nonzero(needed), strict=True):
-        parents = tuple(np.flatnonzero(links[draw, :, variable]).tolist())
-        form = structure.forms[draw, variable] if parents else None
-        sharing[int(variable), parents, form].append(draw)
-    axes = {v: axis_of(data, v, reach.get(v, ())) for v in np.flatnonzero(needed.any(0)).tolist()}
+    axes = axes_of(data, needed.any(0).nonzero()[0].tolist(), reach)
     settable = knobs | data.was_set.any(0)
-    nodes, spurious = [], np.zeros(structure.edges.shape)
-    for (variable, parents, form), draws in sharing.items():
-        mechanism = None
-        if form is not None:
-            mechanism = fit_mechanism(data, axes, variable, parents, form, settable, len(draws), generator)
-            for parent, doubt in mechanism.doubts.items():
-                spurious[parent, variable] += len(draws) * expit(logit(_REPORTED_CONFOUNDING) + doubt)
-        nodes.append(Node(variable, mechanism, (2 * np.array(draws)[:, None] + [0, 1]).ravel()))
+    mechanisms, real = {}, np.ones(structure.edges.shape)
+    for child in np.flatnonzero(moved.any(0)).tolist():
+        own = moved[:, child].nonzero()[0]
+        mechanism = fit_mechanism(
+            data, axes, child, links[own, :, child], forms[own, child], settable, child in outputs, generator
+        )
+        mechanisms[child] = (moved[:, child].repeat(2).nonzero()[0], mechanism)
+        doubts = mechanism.doubts
+        real[mechanism.layout.parents, child] -= (doubts != 0) * expit(logit(_REPORTED_CONFOUNDING) + doubts)
 
-    depths = np.zeros(needed.shape, int)
-    while not np.array_equal(depths, deeper := np.where(links, depths[..., None] + 1, 0).max(1)):
-        depths = deeper
+    # A node lies as late as it can, so that all worlds share few layers, and the outputs the last.
+    heights = np.zeros(needed.shape, np.int16)
+    while ((higher := (links * (heights[:, None] + 1)).max(2)) != heights).any():
+        heights = higher
+    depths = np.where(needed, (heights.max() - heights.astype(int)) * links.any(1), -1)
     counts = np.array([data.weight[rows].sum() for rows in data.resting])
-    worlds = assemble(nodes, np.repeat(depths, 2, 0), axes, counts, outputs, generator)
-    return worlds, structure.edges * (1 - spurious / np.maximum(links.sum(0), 1))
+    worlds = assemble(mechanisms, depths.repeat(2, 0), axes, counts, outputs, detail.particles, generator)
+    return Drawn(worlds, structure.edges * real, closure(drawn, wanted).mean(0))

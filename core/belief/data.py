@@ -13,7 +13,8 @@ from core.problem import Knob, Problem
 # No model is exact, and with enough rows every flaw in it would pass for an edge. So observations, and
 # experiments, each count for at most this many rows. All of them still enter the estimates.
 CERTAINTY = 2500
-_CHUNK = 20_000
+_CHUNK_CELLS = 500_000
+_FILLING_ROWS = 20_000
 _ENOUGH = 8
 _WILD = 200
 
@@ -53,9 +54,10 @@ def spread_out(rows: NDArray, most: int) -> NDArray:
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
 
 
-def chunks(rows: NDArray) -> Iterator[NDArray]:
-    """Pieces small enough that features for one fit in memory. There is always at least one."""
-    return (rows[start : start + _CHUNK] for start in range(0, max(len(rows), 1), _CHUNK))
+def chunks(rows: NDArray, features: int) -> Iterator[NDArray]:
+    """Pieces whose features take a few megabytes. There is always at least one."""
+    step = max(_CHUNK_CELLS // features, 256)
+    return (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
 
 
 def prepare(problem: Problem, history: History, generator: np.random.Generator) -> Data:
@@ -137,7 +139,7 @@ def _fill(z: NDArray, measured: NDArray, levels: NDArray, generator: np.random.G
         z[gaps, at] = generator.choice(seen, gaps.sum()) if len(seen) else 0
     numeric = levels == 0
     for _ in range(4 if numeric[gappy].any() else 0):
-        sample = z[spread_out(np.arange(len(z)), _CHUNK)][:, numeric]
+        sample = z[spread_out(np.arange(len(z)), _FILLING_ROWS)][:, numeric]
         mean = np.zeros(len(levels))
         mean[numeric] = sample.mean(0)
         sample -= mean[numeric]

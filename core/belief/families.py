@@ -6,6 +6,7 @@ for effects that are faint beside the noise, or sharp.
 """
 
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,199 +15,133 @@ from numpy.typing import NDArray
 
 from core.arrays import IMPOSSIBLE, log_sum_exp, softmax, subset_bits
 from core.belief import regression
+from core.belief.candidates import Sizes, bounded, choose_candidates, features, sizes_of, width_of
+from core.belief.chains import fit_chains
 from core.belief.data import Data, chunks, spread_out
 from core.belief.knowledge import Knowledge
-from core.belief.screening import screen
 
 FAINT, STRAIGHT, GENTLE, CURVED, INTERACTING = range(5)
 _FORM_PRIOR = np.array([0.15, 0.3, 0.15, 0.2, 0.2])
 # How much each form magnifies its features. The sharp ones magnify the response too, to expect less noise.
-_ZOOMS = (0.3, 2.0, 0.55, 2.0, 1.5)
+_ZOOMS = np.array([0.3, 2.0, 0.55, 2.0, 1.5])
 # A target is a response by choice, so it is a little less likely than others to be a cause.
 _TARGET_AS_CAUSE = -0.7
 _HEAVY_TAILS = 5.0  # kurtosis
 _BEND = 1.5
-_MOST_LABELS = 12
-_SCREENING_ROWS = 1500
 
 
-class Sizes(NamedTuple):
-    """How many of a variable's candidates may enter each form of family, and the features for each."""
+class Scored(NamedTuple):
+    """Variables that have equally many candidates."""
 
-    straight: int
-    curved: int
-    interacting: int
-    width: int
+    children: NDArray
+    scores: NDArray  # [forms, children, 2**k] log of prior times evidence, over their first k candidates
 
 
-def _sizes(data: Data, knowledge: Knowledge) -> Sizes:
-    variables = len(data.names)
-    affordable = min(12, int(np.log2(270_000 / variables)))
-    straight = min(variables - 1, max(affordable, int(knowledge.required.sum(0).max())))
-    curved, interacting = (7, 5) if variables <= 30 else (5, 3)
-    width = max(regression.MAX_TERMS, min(int(data.levels.max()), _MOST_LABELS))
-    return Sizes(straight, min(straight, curved), min(straight, interacting), width)
+def score_families(data: Data, knowledge: Knowledge) -> tuple[NDArray, list[Scored]]:
+    """Candidates `[variables, most]`, and the scores of each variable's families."""
+    data, groups, width = _tamed(data), sizes_of(knowledge), width_of(data)
+    candidates = choose_candidates(data, knowledge, groups)
+    grams = _grams(data, candidates, groups, width)
+    counts = data.weight @ (data.measured & ~data.was_set)
+    scored = []
+    for (sizes, members), gram in zip(groups.items(), grams, strict=True):
+        children = np.array(members)
+        prior = _log_prior(knowledge, children, candidates[children, : sizes.straight])
+        scored.append(Scored(children, _log_evidence(gram, counts[children], sizes, width) + prior))
+    shares = np.log(_form_shares(np.hstack([log_sum_exp(group.scores, 2) for group in scored]).T))
+    return candidates, [Scored(children, scores + shares[:, None, None]) for children, scores in scored]
 
 
-def _features(data: Data, rows: NDArray, columns: NDArray, width: int) -> NDArray:
-    """`[columns, width, rows]`. A label's features mark its levels, which share them if many."""
-    z = data.z[np.ix_(rows, columns)].T
-    features = np.zeros((len(columns), width, len(rows)))
-    for at, term in enumerate(regression.terms(z, width)):
-        features[:, at] = term
-    labelled = data.levels[columns] > 0
-    features[labelled] = 1.5 * (z[labelled, None] % width == np.arange(width)[:, None])
-    return features
-
-
-def _bounded(z: NDArray) -> NDArray:
-    return z / np.sqrt(1 + z * z / 16)
-
-
-def _candidates(data: Data, knowledge: Knowledge, sizes: Sizes) -> NDArray:
-    each = np.arange(len(data.names))
-    rows, weight = data.thin(np.arange(len(data.z)), _SCREENING_ROWS)
-    width = sizes.width if len(each) <= 30 else 2
-    features = _features(data, rows, each, width)
-    design = np.vstack([np.full(len(rows), regression.INTERCEPT), features.reshape(len(each) * width, -1)])
-    design *= np.sqrt(weight)
-    whole, left_out = design @ design.T, (data.was_set | ~data.measured)[rows].T
-    bonus = np.where(knowledge.required, -IMPOSSIBLE, np.where(knowledge.allowed, 0, IMPOSSIBLE)).T
-    found = []
-    for children in np.array_split(each, len(each) // 16 + 1):
-        grams = np.stack([whole - design[:, out] @ design[:, out].T for out in left_out[children]])
-        found.append(screen(grams, children, bonus[children], width, sizes.straight))
-    candidates = np.concatenate(found)
-    if sizes.interacting < len(each) - 1:
-        factors = _bounded(features[:, 0])
-        for child in each[~knowledge.required.any(0)]:
-            pair = _hidden_pair(factors[:, ~left_out[child]], child, knowledge.allowed[:, child])
-            first = [other for other in candidates[child] if other not in pair]
-            at = sizes.interacting - len(pair)
-            candidates[child] = [*first[:at], *pair, *first[at:]][: sizes.straight]
-    return candidates
-
-
-def _hidden_pair(factors: NDArray, child: int, allowed: NDArray) -> tuple[int, ...]:
-    """Two variables whose product follows the child, if any do: neither need show an effect alone."""
-    if factors.shape[1] < 10:
-        return ()
-    centred = factors - factors.mean(1, keepdims=True)
-    weighted = centred * centred[child]
-    strength = np.triu((weighted @ centred.T) ** 2 / (weighted**2 @ centred.T**2 + 1e-9), 1)
-    strength *= allowed & allowed[:, None]
-    best = np.unravel_index(strength.argmax(), strength.shape)
-    return tuple(map(int, best)) if strength[best] > 3 + 3 * np.log(len(factors)) else ()
-
-
-def _gram(data: Data, child: int, candidates: NDArray, sizes: Sizes) -> tuple[NDArray, float]:
+def _grams(data: Data, candidates: NDArray, groups: dict[Sizes, list[int]], width: int) -> list[NDArray]:
     """Layout: intercept, curved candidates' features, products of pairs, other candidates, response."""
-    first, second = np.triu_indices(sizes.interacting, 1)
-    gram, count = 0.0, 0.0
-    for rows in chunks(data.usable(child)):
-        features = _features(data, rows, candidates[: sizes.curved], sizes.width)
-        factors = _bounded(features[:, 0])
-        design = np.vstack(
-            [
-                np.full(len(rows), regression.INTERCEPT),
-                features.reshape(sizes.curved * sizes.width, -1),
-                factors[first] * factors[second],
-                _features(data, rows, np.append(candidates[sizes.curved :], child), 1)[:, 0],
-            ]
-        )
-        design *= np.sqrt(data.weight[rows])
-        gram, count = gram + design @ design.T, count + data.weight[rows].sum()
-    return np.asarray(gram), count
+    totals: list[NDArray] = [np.zeros(())] * len(groups)
+    for rows in chunks(np.arange(len(data.z)), len(candidates) * 8 * width):
+        table = features(data, rows, width)
+        factors = bounded(table[1::width])
+        roots = np.sqrt(data.weight[rows]) * (data.measured[rows] & ~data.was_set[rows]).T
+        for at, (sizes, children) in enumerate(groups.items()):
+            own, (first, second) = candidates[children], _pairs(sizes.interacting)
+            curves = (1 + own[:, : sizes.curved, None] * width + np.arange(width)).reshape(len(own), -1)
+            lines = 1 + width * np.column_stack([own[:, sizes.curved : sizes.straight], children])
+            design = table[np.hstack([np.zeros((len(own), 1), int), curves, 0 * own[:, first], lines])]
+            products = slice(1 + curves.shape[1], -lines.shape[1])
+            np.multiply(factors[own[:, first]], factors[own[:, second]], design[:, products])
+            design *= roots[children, None]
+            totals[at] = totals[at] + design @ design.swapaxes(1, 2)
+    return totals
 
 
-def _additive(grams: NDArray, counts: NDArray, columns: NDArray, width: int) -> NDArray:
-    fits = regression.fit_subsets(np.moveaxis(grams[:, columns[:, None], columns], 0, -1).copy(), width)
-    parents = subset_bits((len(columns) - 2) // width).sum(1)
-    return regression.log_evidence(fits.log_det, fits.misfit, counts, parents)
+@cache
+def _pairs(count: int) -> NDArray:
+    return np.array(list(combinations(range(count), 2)), int).reshape(-1, 2).T
 
 
-def _interacting(grams: NDArray, counts: NDArray, sizes: Sizes) -> NDArray:
-    """Products belong to two candidates at once, so these regressions are solved one by one."""
-    members = subset_bits(sizes.interacting)
-    pairs = list(combinations(range(sizes.interacting), 2))
-    products = 1 + sizes.curved * sizes.width + np.arange(len(pairs))
-    log_det, misfit = np.zeros((2, len(members), len(grams)))
-    for size in range(sizes.interacting + 1):
-        subsets = np.flatnonzero(members.sum(1) == size)
-        columns = np.array(
-            [
-                [
-                    0,
-                    *(1 + np.flatnonzero(np.repeat(inside, sizes.width))),
-                    *(at for at, (a, b) in zip(products, pairs, strict=True) if inside[a] and inside[b]),
-                    -1,
-                ]
-                for inside in members[subsets]
-            ]
-        )
-        tables = grams[:, columns[:, :, None], columns[:, None]] + np.eye(columns.shape[1])
-        diagonal = np.diagonal(np.linalg.cholesky(tables), 0, 2, 3).T
-        log_det[subsets], misfit[subsets] = 2 * np.log(diagonal[:-1]).sum(0), diagonal[-1] ** 2 - 1
-    return regression.log_evidence(log_det, misfit, counts, members.sum(1))
+@cache
+def _members(count: int) -> tuple[NDArray, NDArray]:
+    """Each subset's members `[count, subsets]`, and their number."""
+    members = subset_bits(count)
+    return 1.0 * members.T, members.sum(1)
 
 
-def score_families(data: Data, knowledge: Knowledge) -> tuple[NDArray, NDArray]:
-    """Candidates `[variables, k]`, and the log of prior times evidence `[forms, variables, 2**k]`."""
-    data = _tamed(data)
-    sizes, each = _sizes(data, knowledge), np.arange(len(data.names))
-    candidates = _candidates(data, knowledge, sizes)
-    grams, counts = map(
-        np.array, zip(*(_gram(data, child, candidates[child], sizes) for child in each.tolist()), strict=True)
-    )
+def _log_evidence(grams: NDArray, counts: NDArray, sizes: Sizes, width: int) -> NDArray:
+    """`[forms, children, 2**straight]`. A form cannot hold the candidates beyond its own size."""
+    end = 1 + sizes.curved * width
+    slopes = np.array([0, *range(1, end, width), *range(sizes.curved - sizes.straight - 1, 0)])
+    evidence = np.full((len(_ZOOMS), len(grams), 2**sizes.straight), IMPOSSIBLE)
 
-    end = 1 + sizes.curved * sizes.width
-    slopes, curves = np.r_[0, 1 : end : sizes.width, sizes.curved - sizes.straight - 1 : 0], np.r_[:end, -1]
-    forms = []
-    for form, zoom in enumerate(_ZOOMS):
-        scale = np.r_[1, np.full(grams.shape[1] - 2, zoom), max(zoom, 1)]
-        zoomed = grams * scale * scale[:, None]
-        if form == INTERACTING:
-            evidence = _interacting(zoomed, counts, sizes)
-        else:
-            evidence = _additive(
-                zoomed, counts, *((slopes, 1) if form <= STRAIGHT else (curves, sizes.width))
-            )
-        forms.append(evidence + counts * np.log(scale[-1]))
-    members = subset_bits(sizes.straight)
-    scores = np.full((len(forms), len(each), len(members)), IMPOSSIBLE)
-    for form, evidence in enumerate(forms):
-        scores[form, :, : len(evidence)] = evidence.T
+    def zoomed(tables: NDArray, forms: slice) -> NDArray:
+        scale = np.repeat(_ZOOMS[forms, None], tables.shape[1], 1)
+        scale[:, 0], scale[:, -1] = 1, np.maximum(_ZOOMS[forms], 1)
+        return (tables * (scale[:, None] * scale[..., None])[:, None]).reshape(-1, *tables.shape[1:])
+
+    lines, curves, products = slice(GENTLE), slice(GENTLE, INTERACTING), slice(INTERACTING, None)
+    straight = zoomed(grams[:, slopes[:, None], slopes], lines).transpose(1, 2, 0).copy()
+    for forms, count, (log_det, misfit) in (
+        (lines, sizes.straight, regression.fit_subsets(straight, 1)[:2]),
+        (curves, sizes.curved, fit_chains(zoomed(grams, curves), sizes.curved, width, None)),
+        (products, sizes.interacting, fit_chains(zoomed(grams, products), sizes.interacting, width, end)),
+    ):
+        rows = np.concatenate([counts] * len(_ZOOMS[forms]))
+        found = regression.log_evidence(log_det, misfit, rows, _members(count)[1])
+        evidence[forms, :, : 2**count] = found.T.reshape(-1, len(grams), 2**count)
+    return evidence + np.log(np.maximum(_ZOOMS, 1))[:, None, None] * counts[:, None]
+
+
+def _log_prior(knowledge: Knowledge, children: NDArray, candidates: NDArray) -> NDArray:
+    members, sizes = _members(candidates.shape[1])
     # A target is chosen because things cause it, so a large graph holds less against its parents.
-    usual, lenient = (
-        regression.log_family_prior(np.array(len(each) * share), members.sum(1)) for share in (1, 0.3)
-    )
-    scores += np.where(each[:, None] == knowledge.target, lenient, usual)
-    scores += _TARGET_AS_CAUSE * (candidates == knowledge.target) @ members.T
+    shares = np.where(children == knowledge.target, 0.3, 1).tolist()
+    by_share = {
+        share: regression.log_family_prior(np.array(len(knowledge.allowed) * share), sizes)
+        for share in set(shares)
+    }
+    prior = np.array([by_share[share] for share in shares])
+    prior += _TARGET_AS_CAUSE * (candidates == knowledge.target) @ members
     banned, needed = (
-        np.take_along_axis(edges.T, candidates, 1) for edges in (~knowledge.allowed, knowledge.required)
+        1.0 * edges[candidates, children[:, None]] for edges in (~knowledge.allowed, knowledge.required)
     )
-    broken = 1.0 * banned @ members.T + 1.0 * needed @ ~members.T > 0
-    scores = np.where(broken, 2 * IMPOSSIBLE, scores)
-    return candidates, scores + np.log(_form_shares(scores))[:, None, None]
+    return np.where((banned - needed) @ members + needed.sum(1, keepdims=True) > 0, 2 * IMPOSSIBLE, prior)
 
 
-def _form_shares(scores: NDArray) -> NDArray:
+def _form_shares(evidence: NDArray) -> NDArray:
     """How common each form is in this system. A large linear one thus learns to expect straight lines."""
-    evidence = log_sum_exp(scores, 2).T
-    shares = _FORM_PRIOR
+    likelihood, shares = softmax(evidence), _FORM_PRIOR
     for _ in range(5):
-        shares = (8 * _FORM_PRIOR + softmax(evidence + np.log(shares)).sum(0)) / (8 + len(evidence))
+        shares = (8 * _FORM_PRIOR + shares * ((1 / (likelihood @ shares)) @ likelihood)) / (8 + len(evidence))
     return shares
 
 
 def _tamed(data: Data) -> Data:
     """Compress the columns that have heavy tails, whose extremes would drown everything else in them."""
     z = data.z
-    for at in np.flatnonzero(data.levels == 0):
-        values = data.z[spread_out(data.resting[at], 5000), at]
-        if len(values) < 30 or np.mean((values - values.mean()) ** 4) <= _HEAVY_TAILS * values.var() ** 2:
+    for at in np.flatnonzero(data.levels == 0).tolist():
+        values = data.z[:, at][spread_out(data.resting[at], 5000)]
+        if len(values) < 30:
             continue
-        lower, middle, upper = np.quantile(values, [0.25, 0.5, 0.75])
+        squares = (values - values.sum() / len(values)) ** 2
+        if len(values) * (squares @ squares) <= _HEAVY_TAILS * squares.sum() ** 2:
+            continue
+        lower, middle, upper = np.sort(values)[np.arange(1, 4) * len(values) // 4]
         bend = _BEND * max((upper - lower) / 1.35, 0.1 * values.std())
         warped = np.arcsinh((values - middle) / bend)
         z = z.copy(order="F") if z is data.z else z

@@ -1,118 +1,124 @@
-"""The features of one mechanism, their prior variances, and the tables that their weights become."""
+"""The features of a variable's mechanisms in all the drawn graphs, and their prior variances.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+A term is a curve of one parent, times perhaps a fixed factor of a second. Its curve is a weighted sum of
+tables, each of which is a column of the design matrix. A graph uses only the columns of its own parents.
+"""
+
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.axes import Axis, interpolate
+from core.belief.axes import Axes, interpolate, positions
 from core.belief.data import Data
-from core.belief.families import CURVED, FAINT, GENTLE, INTERACTING, STRAIGHT
+from core.belief.families import GENTLE, INTERACTING, STRAIGHT
 
-# Prior variances, for a child of variance 1, of a curve's parts (see `axes`) and of a pair's products.
-_CURVE_PRIOR = {
-    FAINT: (0.03, 0.01, 0.002, 0.002, 0.0003, 0.003),
-    STRAIGHT: (0.25, 0.03, 0.003, 0.002, 0.0005, 0.01),
-    GENTLE: (0.01, 0.08, 0.1, 0.1, 0.008, 0.01),
-    CURVED: (0.02, 0.2, 0.3, 0.25, 0.02, 0.02),
-    INTERACTING: (0.02, 0.2, 0.2, 0.1, 0.01, 0.02),
-}
-_PAIR_PRIOR = {GENTLE: (0.008, 0.001), CURVED: (0.02, 0.002), INTERACTING: (0.2, 0.015)}
+# Prior variances by form, for a child of variance 1, of a curve's parts (see `axes`).
+_CURVE_PRIOR = np.array(
+    [
+        (0.03, 0.01, 0.002, 0.002, 0.0003, 0.003),
+        (0.25, 0.03, 0.003, 0.002, 0.0005, 0.01),
+        (0.01, 0.08, 0.1, 0.1, 0.008, 0.01),
+        (0.02, 0.2, 0.3, 0.25, 0.02, 0.02),
+        (0.02, 0.2, 0.2, 0.1, 0.01, 0.02),
+    ]
+)
+# The same for a pair's plain product and for its curved ones.
+_PAIR_PRIOR = np.array([(0, 0), (0, 0), (0.008, 0.001), (0.02, 0.002), (0.2, 0.015)])
 SHIFT_PRIOR = 0.006
+_STRAIGHT_FEATURES = 10
 _MOST_PRODUCTS = 400
-
-
-class _Pair(NamedTuple):
-    first: int
-    second: int
-    left: NDArray  # [grid, features]
-    right: NDArray  # [grid, features]
-    columns: slice
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Which columns of the design matrix belong to which parent. Column 0 is the constant."""
+    """Parents are given by their place in `parents`. Column 0 is the constant, and belongs to no term."""
 
-    curves: dict[int, tuple[NDArray, slice]]
-    shifts: dict[int, tuple[NDArray, slice]]
-    pairs: list[_Pair]
-    parts: NDArray
-    prior: NDArray
+    parents: NDArray  # variables
+    tables: NDArray  # [columns, points]
+    terms: NDArray  # [columns] -1 for the constant
+    shifts: NDArray  # [columns] true for those that act only while their parent is set
+    sources: NDArray  # [terms] parents. The first terms are their plain curves, in order
+    partners: NDArray  # [products] parents, for the remaining terms
+    factors: NDArray  # [products, points] the partners' tables
+    used: NDArray  # [draws, columns]
+    parts: NDArray  # [groups, columns], see `ridge.tune`
+    prior: NDArray  # [groups]
 
     def touched(self, parent: int) -> NDArray:
-        """The columns that vanish when a confounded parent is set."""
-        blocks = [self.curves[parent][1], *(pair.columns for pair in self.pairs if parent in pair[:2])]
-        return np.r_[*blocks]
+        """Marks the columns that vanish when a confounded parent is set."""
+        terms = np.append(self.sources == parent, False)
+        terms[len(self.parents) : -1] |= self.partners == parent
+        return terms[self.terms] & ~self.shifts
 
-
-def layout_of(axes: Mapping[int, Axis], parents: tuple[int, ...], settable: NDArray, form: int) -> Layout:
-    blocks: list[tuple[NDArray, tuple[float, ...]]] = [(np.ones((1, 1)), (4.0,))]
-
-    def place(parts: NDArray, prior: tuple[float, ...]) -> slice:
-        start = sum(block.shape[1] for block, _ in blocks)
-        blocks.append((parts, prior))
-        return slice(start, start + parts.shape[1])
-
-    curves, shifts, pairs = {}, {}, []
-    for parent in parents:
-        axis = axes[parent]
-        kept = slice(10 if form <= STRAIGHT and axis.gain else None)
-        curves[parent] = (axis.curves[:, kept], place(axis.parts[:, kept], _CURVE_PRIOR[form]))
-        if settable[parent] and axis.gain:
-            table = np.stack([np.full(len(axis.factors), 0.7), axis.factors[:, 0]], 1)
-            shifts[parent] = (table, place(np.ones((1, 2)), (SHIFT_PRIOR,)))
-    rich = form == INTERACTING and len(parents) <= 4
-    factors = {p: axes[p].factors[:, : None if rich or not axes[p].gain else 1] for p in parents}
-    room = _MOST_PRODUCTS
-    for first, second in combinations(parents if form > STRAIGHT else (), 2):
-        count = factors[first].shape[1] * factors[second].shape[1]
-        if count <= room:
-            room -= count
-            plain = (np.arange(count) == 0) | (not axes[first].gain or not axes[second].gain)
-            columns = place(1.0 * np.stack([plain, ~plain]), _PAIR_PRIOR[form])
-            pairs.append(_Pair(first, second, factors[first], factors[second], columns))
-    parts = np.zeros((sum(len(block) for block, _ in blocks), sum(block.shape[1] for block, _ in blocks)))
-    row = column = 0
-    for block, _ in blocks:
-        parts[row : (row := row + len(block)), column : (column := column + block.shape[1])] = block
-    return Layout(curves, shifts, pairs, parts, np.concatenate([prior for _, prior in blocks]))
-
-
-def design_matrix(data: Data, axes: Mapping[int, Axis], layout: Layout, rows: NDArray) -> NDArray:
-    design = np.ones((len(rows), layout.parts.shape[1]))
-    positions = {parent: axes[parent].position(data.z[rows, parent]) for parent in layout.curves}
-    for parent, (table, columns) in layout.curves.items():
-        design[:, columns] = interpolate(table, positions[parent])
-    for parent, (table, columns) in layout.shifts.items():
-        design[:, columns] = interpolate(table, positions[parent]) * data.was_set[rows, parent, None]
-    for pair in layout.pairs:
-        left, right = (
-            interpolate(pair.left, positions[pair.first]),
-            interpolate(pair.right, positions[pair.second]),
+    def extended(self, parent: int, tables: NDArray) -> "Layout":
+        """With more columns for a parent's curve. The caller keeps their variances, and who uses them."""
+        return replace(
+            self,
+            tables=np.concatenate([self.tables, tables]),
+            terms=np.concatenate([self.terms, np.full(len(tables), parent)]),
+            shifts=np.concatenate([self.shifts, np.zeros(len(tables), bool)]),
         )
-        design[:, pair.columns] = (left[:, :, None] * right[:, None]).reshape(design[:, pair.columns].shape)
+
+
+def layout_of(axes: Axes, chosen: NDArray, forms: NDArray, settable: NDArray, thorough: bool) -> Layout:
+    """`chosen` is `[draws, variables]`. Unless `thorough`, only interacting families get products."""
+    parents = np.flatnonzero(chosen.any(0))
+    has, own = chosen.T[parents], [axes[parent] for parent in parents.tolist()]
+    priors, curved = has @ _CURVE_PRIOR[forms] / has.sum(1)[:, None], has @ (forms > STRAIGHT)
+    # Each block of columns: tables, term, whether a shift, the draws that use it, parts and their priors.
+    blocks: list[tuple] = [(np.ones((1, axes.points)), -1, False, forms >= 0, np.ones((1, 1)), (4.0,))]
+    for at, axis in enumerate(own):
+        kept = slice(None if curved[at] or axis.labelled else _STRAIGHT_FEATURES)
+        blocks.append((axis.curves[kept], at, False, has[at], axis.parts[:, kept], priors[at]))
+        if settable[parents[at]] and not axis.labelled:
+            tables = np.array([0.7 * blocks[0][0][0], axis.factors[0]])
+            blocks.append((tables, at, True, has[at], np.ones((1, 2)), (SHIFT_PRIOR,)))
+
+    sources, partners, factors, room = list(range(len(own))), [], [], _MOST_PRODUCTS
+    plain = has & (forms >= (GENTLE if thorough else INTERACTING))
+    rich = (forms == INTERACTING) & (has.sum(0) <= 4)
+    for first, second in combinations(plain.any(1).nonzero()[0].tolist(), 2):
+        if not (both := plain[first] & plain[second]).any():
+            continue
+        is_rich = (both & rich).any()
+        left, right = (
+            own[at].factors[: None if is_rich or own[at].labelled else 1] for at in (first, second)
+        )
+        if (count := len(left) * len(right)) > room:
+            continue
+        room -= count
+        simple = (np.arange(count) == 0) | (own[first].labelled or own[second].labelled)
+        terms = len(sources) + np.arange(count) // len(right)
+        used = both & (simple[:, None] | rich)
+        prior = both @ _PAIR_PRIOR[forms] / both.sum()
+        blocks.append((np.concatenate([right] * len(left)), terms, False, used, [simple, ~simple], prior))
+        sources += [second] * len(left)
+        partners += [first] * len(left)
+        factors += list(left)
+
+    tables, prior = (np.concatenate([block[at] for block in blocks]) for at in (0, -1))
+    terms, shifts = np.empty(len(tables), int), np.empty(len(tables), bool)
+    used, parts = np.empty((len(tables), len(forms)), bool), np.zeros((len(prior), len(tables)))
+    row = column = 0
+    for block in blocks:
+        columns = slice(column, column := column + len(block[0]))
+        _, terms[columns], shifts[columns], used[columns], share, _ = block
+        parts[row : (row := row + len(share)), columns] = share
+    pairs = np.array(sources, int), np.array(partners, int), np.array(factors).reshape(-1, axes.points)
+    return Layout(parents, tables, terms, shifts, *pairs, used.T, parts, prior)
+
+
+def design_matrix(data: Data, axes: Axes, layout: Layout, rows: NDArray) -> NDArray:
+    """`[columns, rows]`."""
+    if not len(layout.parents):
+        return np.ones((1, len(rows)))
+    cells = layout.parents[:, None], rows
+    position, sources = positions(axes.warps[:, cells[0]], data.z.T[cells]), layout.sources[layout.terms]
+    design = interpolate(layout.tables, position, sources)
+    design[layout.shifts] *= data.was_set.T[cells][sources[layout.shifts]]
+    if len(layout.partners):
+        product = layout.terms - len(layout.parents)
+        design[product >= 0] *= interpolate(layout.factors, position, layout.partners)[product[product >= 0]]
     return design
-
-
-def tabulate(
-    layout: Layout, weights: NDArray, real: Mapping[int, NDArray], at_rest: NDArray
-) -> tuple[dict, list]:
-    def both(parent: int, table: NDArray) -> NDArray:
-        table = np.broadcast_to(table, (len(weights), table.shape[-1]))
-        return np.stack([table, table * real[parent][:, None] if parent in real else table], 1)
-
-    curves = {parent: both(parent, weights[:, at] @ table.T) for parent, (table, at) in layout.curves.items()}
-    for parent, (table, at) in layout.shifts.items():
-        curves[parent][:, 1] += weights[:, at] @ table.T
-    products = []
-    for first, second, left, right, at in layout.pairs:
-        matrix = weights[:, at].reshape(len(weights), left.shape[1], -1)
-        means = (weights[:, at] * at_rest[at]).reshape(matrix.shape).sum(2)
-        for row in range(left.shape[1]):
-            tables = both(first, left[:, row]), both(second, matrix[:, row] @ right.T)
-            products.append((first, second, *tables, means[:, row]))
-    return curves, products

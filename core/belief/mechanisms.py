@@ -1,142 +1,169 @@
-"""The posterior over how one variable follows from one set of parents.
+"""The posterior over how one variable follows from its parents, in each of the drawn graphs.
 
-A mechanism is a curve for each parent plus products of pairs. What observation shows of a parent may not
-hold when it is set: its curve may shift and tilt, or, if a hidden cause lay behind it, vanish altogether.
-Experiments decide, and so overrule the observations.
+A mechanism is a curve for each parent plus products of pairs. When a parent is set its curve may shift and
+tilt, or vanish (see `confounding`). Prior variances and the noise are tuned once, on the usual parents, and
+every graph's regression is then a part of one Gram matrix.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache, partial
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
+from core.arrays import stratified
 from core.belief import ridge
-from core.belief.axes import Axis
+from core.belief.axes import FIRST_SINE, Axes
+from core.belief.confounding import CONFOUNDED, Evidence
 from core.belief.data import Data, chunks, spread_out
-from core.belief.layout import SHIFT_PRIOR, Layout, design_matrix, layout_of, tabulate
+from core.belief.layout import Layout, design_matrix, layout_of
+from core.belief.waves import AMPLITUDE, REMAINDER, draw_waves
 
-# The prior probability that a parent's apparent effect is wholly due to a hidden cause.
-CONFOUNDED = 0.12
-_SHIFTED = 0.005  # the prior probability that a real effect changes much when the parent is set
 _TUNING_ROWS = 1000
+_USUAL = 0.3  # the share of the graphs that must use a column for it to be tuned
+_ROWS_FOR_WAVES = 40
 
 
 class Mechanism(NamedTuple):
-    """Draws of a mechanism. Tables are `[draws, 2, grid]`, for a parent left alone and for one set."""
-
-    level: NDArray  # [draws] the constant
-    curves: dict[int, NDArray]  # by parent
-    products: list[tuple[int, int, NDArray, NDArray, NDArray]]  # two parents, their tables, the mean at rest
-    residuals: NDArray  # sorted, with mean 0
-    doubts: dict[int, float]  # by parent: the log Bayes factor for a hidden cause over a real effect
-
-
-@dataclass(frozen=True, eq=False)
-class _Evidence:
-    """Rows that set a parent are kept apart from the sums, because a hidden cause changes their features."""
+    """Two mirrored draws for each graph, so that their mean is the posterior mean."""
 
     layout: Layout
-    sums: tuple[NDArray, NDArray]  # see `ridge.moments`
-    design: NDArray
-    response: NDArray
-    precision: NDArray
-    was_set: NDArray  # [rows, variables]
-
-    def solve(self, confounded: tuple[int, ...], variances: NDArray) -> ridge.Fit:
-        design = self.design.copy()
-        for parent in confounded:
-            design[np.ix_(self.was_set[:, parent], self.layout.touched(parent))] = 0
-        gram, moment = ridge.moments(design, self.response, self.precision)
-        return ridge.solve(self.sums[0] + gram, self.sums[1] + moment, variances)
-
-    def doubt(self, parent: int, variances: NDArray, real: float, spurious: float) -> float:
-        """The log Bayes factor to report, given the evidence for and against the parent's effect.
-
-        A shift that was tuned to be large can cancel the whole effect, so it pays as a hidden cause would.
-        """
-        columns, plain = self.layout.shifts[parent][1], variances.copy()
-        if plain[columns].max() <= 3 * SHIFT_PRIOR:
-            return spurious - real
-        plain[columns] = SHIFT_PRIOR
-        unshifted, spurious = (self.solve(which, plain).log_evidence for which in ((), (parent,)))
-        return spurious - np.logaddexp(unshifted, np.log(_SHIFTED) + real)
+    weights: NDArray  # [draws, columns]
+    real: NDArray  # [draws, parents] false where a hidden cause lies behind the parent's effect
+    at_rest: NDArray  # [columns] their means
+    residuals: NDArray  # sorted, with mean 0
+    stretch: NDArray  # [draws] of the residuals; fewer parents leave more noise
+    doubts: NDArray  # [parents] the log Bayes factor for a hidden cause over a real effect
 
 
 def fit_mechanism(
     data: Data,
-    axes: Mapping[int, Axis],
+    axes: Axes,
     child: int,
-    parents: tuple[int, ...],
-    form: int,
+    chosen: NDArray,
+    forms: NDArray,
     settable: NDArray,
-    pairs_of_draws: int,
+    thorough: bool,
     generator: np.random.Generator,
 ) -> Mechanism:
-    """Draws come in mirrored pairs, so that their mean is the posterior mean."""
-    layout, usable = layout_of(axes, parents, settable, form), data.usable(child)
-
-    def read(rows: NDArray) -> tuple[NDArray, NDArray]:
-        return design_matrix(data, axes, layout, rows), axes[child].link(data.z[rows, child])
-
-    rows, weight = data.thin(usable, _TUNING_ROWS)
-    design, response = read(rows)
-    tuning, pilot = ridge.tune(design, response, weight, layout.parts, layout.prior)
-
-    def precision(design: NDArray, response: NDArray, weight: NDArray) -> NDArray:
-        trust = ridge.trust(response - design @ pilot.mean, tuning.noise, tuning.freedom)
-        return weight * trust / tuning.noise
-
-    tested = [parent for parent in layout.shifts if data.was_set[rows, parent].any()]
-    apart, trusted = data.was_set[:, tested][rows].any(1), precision(design, response, weight)
-    if len(rows) == len(usable):
-        sums = ridge.moments(design, response, trusted * ~apart)
-    else:
-        parts = (
-            (read(chunk), data.weight[chunk])
-            for chunk in chunks(usable[~data.was_set[:, tested][usable].any(1)])
-        )
-        grams, moments = zip(*(ridge.moments(*part, precision(*part, w)) for part, w in parts), strict=True)
-        sums = np.sum(grams, 0), np.sum(moments, 0)
-    # A surprising experiment may be the truth, so it is never discounted by more than half.
-    trusted = np.maximum(trusted, weight / tuning.noise / 2)
-    evidence = _Evidence(
-        layout, sums, design[apart], response[apart], trusted[apart], data.was_set[rows[apart]]
+    """`chosen` `[graphs, variables]` marks the parents. Outputs are fitted more `thorough`ly."""
+    layout, usable, link = (
+        layout_of(axes, chosen, forms, settable, thorough),
+        data.usable(child),
+        axes[child].link,
     )
-    weights, real, doubts = _draw(evidence, tuning.variances, tested, pairs_of_draws, generator)
+    rows, weight = data.thin(usable, _TUNING_ROWS)
+    design, response = design_matrix(data, axes, layout, rows), link(data.z[:, child][rows])
+    tuned = (layout.used.sum(0) > _USUAL * len(forms)).nonzero()[0]
+    tuning = ridge.tune(
+        design[tuned], response, weight, layout.parts[:, tuned], layout.prior, 2 + 2 * thorough
+    )
+    residuals = response - tuning.mean @ design[tuned]
+    precision = weight / tuning.noise * ridge.trust(residuals, tuning.noise, tuning.freedom)
+    spreads = np.zeros((len(forms) + 1, len(design)))  # For each graph, and last for the usual parents.
+    spreads[:-1], spreads[-1, tuned] = layout.used, 1
+    spreads *= np.sqrt(tuning.scales @ layout.parts)
 
-    residuals = response - design @ pilot.mean
+    was_set = data.was_set.T[layout.parents[:, None], rows]
+    shifted = np.zeros(len(was_set), bool)
+    shifted[layout.terms[layout.shifts]] = True
+    tested = shifted & was_set.any(1)
+    apart = tested @ was_set
+    # A surprising experiment may be the truth, so it is never discounted by more than half.
+    precision = np.maximum(precision, apart * weight / (2 * tuning.noise))
+    if thorough and len(rows) >= _ROWS_FOR_WAVES:
+        layout, spreads = _with_waves(
+            data, axes, layout, spreads, rows, design, response, precision, generator
+        )
+        design = design_matrix(data, axes, layout, rows) if spreads.shape[1] > len(design) else design
+    table = ridge.weighted(design, response, precision)
+    if len(rows) == len(usable):
+        gram = (rest := table * ~apart) @ rest.T
+    else:
+        others = usable[~data.was_set[:, layout.parents[tested]][usable].any(1)]
+        gram = _long_gram(data, axes, child, layout, others, tuned, tuning)
+    evidence = Evidence(layout, gram, table[:, apart], was_set[:, apart])
+
+    odds, doubts = np.zeros((2, len(tested)))
+    for parent in tested.nonzero()[0].tolist():
+        with_it = spreads[spreads[:, (layout.terms == parent).argmax()] > 0][-1]
+        odds[parent], doubts[parent] = evidence.doubts(parent, with_it)
+    hidden = shifted & (stratified(generator, len(forms), len(odds)) < expit(logit(CONFOUNDED) + odds))
+    weights, misfits = _draw(evidence, spreads, hidden & tested & chosen[:, layout.parents], generator)
+
     # Discounting outliers finds the noise's centre, but the expected value needs its mean.
-    skew = residuals @ weight / max(weight.sum(), 1)
-    spread = np.sqrt(tuning.noise) * np.array([-1.0, 1.0])
-    residuals = np.sort(residuals - residuals.mean()) if len(residuals) >= 20 else spread
-    at_rest = read(spread_out(data.resting[child], _TUNING_ROWS))[0] if layout.pairs else design
-    curves, products = tabulate(layout, weights, real, at_rest.sum(0) / max(len(at_rest), 1))
-    return Mechanism(weights[:, 0] + skew, curves, products, residuals, doubts)
+    weights[:, 0] += residuals @ weight / max(weight.sum(), 1)
+    if len(rows) < 20:
+        residuals = np.sqrt(tuning.noise) * np.array([-1.0, 1.0])
+    if len(layout.partners):
+        design = design_matrix(data, axes, layout, spread_out(data.resting[child], _TUNING_ROWS))
+    at_rest, residuals = design.sum(1) / max(design.shape[1], 1), residuals - residuals.sum() / len(residuals)
+    return Mechanism(layout, weights, ~hidden.repeat(2, 0), at_rest, np.sort(residuals), misfits, doubts)
+
+
+def _with_waves(
+    data: Data,
+    axes: Axes,
+    layout: Layout,
+    spreads: NDArray,
+    rows: NDArray,
+    design: NDArray,
+    response: NDArray,
+    precision: NDArray,
+    generator: np.random.Generator,
+) -> tuple[Layout, NDArray]:
+    """Let a wave stand in for each usual parent's smooth curve, in as many graphs as it deserves."""
+    table, usual, columns = ridge.weighted(design, response, precision), spreads[-1], layout.terms
+    gram, own = table @ table.T, ~layout.shifts
+    smooth = ridge.solve(gram, usual).log_evidence
+    for at, parent in enumerate(layout.parents.tolist()):
+        axis, sines = axes[parent], ((columns == at) & own).nonzero()[0][FIRST_SINE:]
+        size = np.sqrt(usual[sines] @ usual[sines] / 2)
+        if axis.labelled or size < 2 * REMAINDER or axis.usual[0] == axis.usual[1]:
+            continue
+        cut = usual.copy()
+        cut[sines] *= REMAINDER / size
+        z, plain = data.z[:, parent][rows], ridge.solve(gram, cut)
+        tables, used = draw_waves(
+            axis, z, np.sqrt(precision), table, plain, smooth, len(spreads) - 1, generator
+        )
+        used = np.vstack([used & (spreads[:-1, sines[:1]] > 0), np.zeros(len(tables), bool)])
+        spreads = np.hstack([spreads, used * AMPLITUDE])
+        spreads[used.any(1, keepdims=True) & np.isin(np.arange(spreads.shape[1]), sines)] *= REMAINDER / size
+        layout = layout.extended(at, np.pad(tables, ((0, 0), (0, axes.points - tables.shape[1]))))
+    return layout, spreads
+
+
+def _long_gram(
+    data: Data, axes: Axes, child: int, layout: Layout, rows: NDArray, tuned: NDArray, tuning: ridge.Tuning
+) -> NDArray:
+    """The Gram matrix of more rows than the tuning saw, or than fit in memory together."""
+    gram = np.zeros((len(layout.tables) + 1,) * 2)
+    for chunk in chunks(rows, len(gram)):
+        design, response = design_matrix(data, axes, layout, chunk), axes[child].link(data.z[chunk, child])
+        trust = ridge.trust(response - tuning.mean @ design[tuned], tuning.noise, tuning.freedom)
+        table = ridge.weighted(design, response, data.weight[chunk] * trust / tuning.noise)
+        gram += table @ table.T
+    return gram
 
 
 def _draw(
-    evidence: _Evidence, variances: NDArray, tested: list[int], pairs: int, generator: np.random.Generator
-) -> tuple[NDArray, dict[int, NDArray], dict[int, float]]:
-    """Weights `[2 * pairs, features]`, whether each settable parent is real in each draw, and the doubts."""
-    fit = cache(partial(evidence.solve, variances=variances))
-    real, spurious = fit(()).log_evidence, {parent: fit((parent,)).log_evidence for parent in tested}
-    confounded = {
-        parent: _stratified_flags(
-            expit(logit(CONFOUNDED) + spurious.get(parent, real) - real), pairs, generator
-        )
-        for parent in evidence.layout.shifts
-    }
-    weights = []
-    for draw in range(pairs):
-        mean, root, _ = fit(tuple(parent for parent in tested if confounded[parent][draw]))
-        weights.append(mean + np.outer([1, -1], generator.normal(size=len(mean)) @ root))
-    doubts = {parent: evidence.doubt(parent, variances, real, spurious[parent]) for parent in tested}
-    return np.vstack(weights), {parent: np.repeat(~flags, 2) for parent, flags in confounded.items()}, doubts
-
-
-def _stratified_flags(chance: float, count: int, generator: np.random.Generator) -> NDArray:
-    return (generator.permutation(count) + generator.random()) / count < chance
+    evidence: Evidence, spreads: NDArray, confounded: NDArray, generator: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """Weights `[2 * graphs, columns]`, and each draw's noise as a multiple of the usual parents'."""
+    alike = defaultdict(list)
+    for graph, flags in enumerate(confounded.tolist()):
+        alike[spreads[graph].tobytes(), tuple(at for at, flag in enumerate(flags) if flag)].append(graph)
+    shocks = generator.standard_normal((spreads.shape[1], len(confounded)))
+    means, deviations = np.zeros((2, *shocks.shape))
+    misfits = np.empty(len(confounded))
+    for (_, hidden), members in alike.items():
+        fit, graphs = evidence.fit(spreads[members[0]], hidden), np.array(members)
+        cells = fit.features[:, None], graphs
+        solved = fit.weights(shocks[cells])
+        means[cells], deviations[cells], misfits[graphs] = solved[:, :1], solved[:, 1:], fit.misfit
+    stretch = np.sqrt((misfits + 3) / (evidence.fit(spreads[-1], ()).misfit + 3))
+    deviations *= stretch
+    weights = np.array([means + deviations, means - deviations]).transpose(2, 0, 1)
+    return weights.reshape(-1, len(means)), stretch.repeat(2)

@@ -1,25 +1,27 @@
 """The belief of a real campaign: a posterior over graphs and mechanisms, and its forecasts."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from core.belief import graphs
-from core.belief.causal import draw_worlds
+from core.belief.causal import Detail, closure, draw_worlds
 from core.belief.data import Data, prepare, spread_out
-from core.belief.discrepancy import DiscrepancyKernel, Influence, fit_discrepancy
+from core.belief.discrepancy import Terrain, fit_discrepancy
 from core.belief.knowledge import knowledge_of
 from core.belief.process import Process
-from core.belief.structure import learn_structure
+from core.belief.ridge import cholesky
+from core.belief.structure import draw_graphs, learn_structure
 from core.belief.surface import fit_surface
-from core.belief.worlds import Worlds, propagate
+from core.belief.worlds import Worlds, expected, scatter, simulate
 from core.history import History
 from core.problem import Knob, Problem
 
-GRAPHS = 32
+# Choosing the next experiment is done often and forgives noise. What to adopt gets more care.
+QUICK, CAREFUL = Detail(graphs=16, particles=4), Detail(graphs=64, particles=8)
 _DESIGNED_DRAWS = 256
 _MOST_EXPERIMENTS = 400
 
@@ -39,9 +41,10 @@ class Knobs(NamedTuple):
 
     def standardise(self, points: NDArray, variables: int) -> tuple[NDArray, NDArray]:
         """What is set, and to which standardised values, both `[count, variables]`."""
-        z = np.full((len(points), variables), np.nan)
-        z[:, self.columns] = self.low + points * self.span
-        return ~np.isnan(z), np.nan_to_num(z)
+        sets, z = np.zeros((len(points), variables), bool), np.zeros((len(points), variables))
+        sets[:, self.columns] = is_set = ~np.isnan(points)
+        z[:, self.columns] = np.where(is_set, self.low + points * self.span, 0)
+        return sets, z
 
     def locate(self, z: NDArray) -> NDArray:
         """The positions of the knobs in standardised rows."""
@@ -60,6 +63,7 @@ class Belief:
     worlds: Worlds | None  # None for a designed campaign
     processes: tuple[Process, ...]  # for each output: the surface, or what the worlds get wrong
     noise: float  # the standard deviation of one standardised measurement of the target
+    baseline: NDArray  # draws of the target when nothing is set; in a designed campaign, of the average row
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -82,18 +86,16 @@ def _knobs(problem: Problem, data: Data) -> Knobs:
     )
 
 
-def believe(problem: Problem, history: History, seed: int) -> Belief:
+def believe(problem: Problem, history: History, seed: int, detail: Detail = CAREFUL) -> Belief:
     """Learn from all the rows. Raises rather than return a belief that could not be built."""
     generator = np.random.default_rng([seed % 2**64, 3])
     data = prepare(problem, history, generator)
     knobs, knowledge = _knobs(problem, data), knowledge_of(problem, data)
     outputs = tuple(map(data.names.index, (problem.target, *(limit.name for limit in problem.limits))))
     each = np.arange(len(data.names))
-    structure = learn_structure(data, knowledge, GRAPHS, generator)
-    ancestors = graphs.ancestors(structure.graphs, np.isin(each, outputs)).mean(0)
-    possible = [
-        graphs.ancestors(knowledge.allowed[None], each == output)[0, knobs.columns] for output in outputs
-    ]
+    structure = learn_structure(data, knowledge, generator)
+    possible = [closure(knowledge.allowed[None], each == output)[0, knobs.columns] for output in outputs]
+    known = problem, history, data, knobs
 
     if problem.designed:
         fits = [
@@ -101,33 +103,56 @@ def believe(problem: Problem, history: History, seed: int) -> Belief:
             for output, rows, relevant in zip(outputs, map(data.usable, outputs), possible, strict=True)
         ]
         surfaces, noise = tuple(process for process, _ in fits), np.sqrt(fits[0][1])
+        ancestors = closure(draw_graphs(structure, QUICK.graphs, generator)[0], np.isin(each, outputs)).mean(
+            0
+        )
         return Belief(
-            problem, history, data, knobs, structure.edges, ancestors, outputs, None, surfaces, noise
+            *known, structure.edges, ancestors, outputs, None, surfaces, noise, np.zeros(_DESIGNED_DRAWS)
         )
 
     reach = {
         int(at): (low, low + span) for at, low, span in zip(knobs.columns, knobs.low, knobs.span, strict=True)
     }
-    worlds, edges = draw_worlds(data, structure, reach, outputs, generator)
-    processes = tuple(
-        _correct(data, knobs, worlds, at, Influence(edges, output, knobs.columns, possible[at]))
+    worlds, edges, ancestors = draw_worlds(data, structure, reach, outputs, detail, generator)
+    seen = np.array([_root_mean_square(data.z[:, at][data.resting[at]]) for at in knobs.columns])
+    lie = knobs.labelled, -knobs.low / knobs.span, knobs.span, seen
+    corrections = [
+        _correct(data, knobs, worlds, at, Terrain(edges, output, knobs.columns, possible[at], *lie))
         for at, output in enumerate(outputs)
-    )
+    ]
+    processes, baseline = tuple(process for process, _ in corrections), corrections[0][1]
     noise = np.sqrt(worlds.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2)
-    return Belief(problem, history, data, knobs, edges, ancestors, outputs, worlds, processes, noise)
+    return Belief(*known, edges, ancestors, outputs, worlds, processes, noise, baseline)
 
 
-def _correct(data: Data, knobs: Knobs, worlds: Worlds, at: int, influence: Influence) -> Process:
-    """Fit the errors of output number `at` in the experiments that set knobs and nothing else."""
-    usable = data.usable(influence.output)
+def _root_mean_square(values: NDArray) -> float:
+    return (values @ values / max(len(values), 1)) ** 0.5
+
+
+def _correct(data: Data, knobs: Knobs, worlds: Worlds, at: int, terrain: Terrain) -> tuple[Process, NDArray]:
+    """Fit the errors of output number `at` in the experiments that set knobs and nothing else.
+
+    Also gives its draws when nothing is set.
+    """
+    usable = data.usable(terrain.output)
     size = data.was_set.sum(1)[usable]
-    rows = usable[(size > 0) & (size == data.was_set[np.ix_(usable, knobs.columns)].sum(1))]
+    rows = usable[(size > 0) & (size == data.was_set[:, knobs.columns].sum(1)[usable])]
     rows = spread_out(rows, _MOST_EXPERIMENTS)
-    predicted, variance = propagate(worlds, data.was_set[rows], data.z[rows])
-    points = np.where(data.was_set[np.ix_(rows, knobs.columns)], knobs.locate(data.z[rows]), np.nan)
-    kernel = DiscrepancyKernel(knobs.labelled, -knobs.low / knobs.span, knobs.span, influence)
-    gaps = data.z[rows, influence.output, None] - predicted[at]
-    return fit_discrepancy(kernel, points, gaps, variance[at] + 1e-3, len(usable))
+    sets, z = data.was_set[rows], data.z[rows]
+    nothing = np.zeros((1, len(data.names)), bool)
+    particles = simulate(worlds, np.concatenate([sets, nothing]), np.concatenate([z, nothing]))
+    predicted, variance = expected(particles)[at], scatter(worlds, particles)[at, :-1]
+    points = np.where(sets[:, knobs.columns], knobs.locate(z), np.nan)
+    gaps = z[:, terrain.output, None] - predicted[:-1]
+    return fit_discrepancy(terrain, points, gaps, variance + 1e-3, len(usable)), predicted[-1]
+
+
+@cache
+def _shocks(count: int) -> NDArray:
+    """Evenly spread normal draws, shuffled. Both worlds of a mirrored pair get the same one, so that it is
+    uncorrelated with their difference."""
+    shocks = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count))
+    return (shocks / shocks.std()).repeat(2)
 
 
 def forecast(belief: Belief, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
@@ -139,29 +164,21 @@ def forecast(belief: Belief, points: NDArray, generator: np.random.Generator | N
     if belief.worlds is None:
         draws = np.zeros((len(belief.outputs), len(points), _DESIGNED_DRAWS))
     else:
-        draws, _ = propagate(belief.worlds, *belief.knobs.standardise(points, len(belief.names)))
+        draws = expected(simulate(belief.worlds, *belief.knobs.standardise(points, len(belief.names))))
     for at, (output, process) in enumerate(zip(draws, belief.processes, strict=True)):
-        mean, variance = process.marginal(points)
         count = output.shape[1] // 2
         if generator is None:
-            shocks = np.random.default_rng(0).permutation(ndtri((np.arange(count) + 0.5) / count))[None]
+            (mean, variance), shocks = process.marginal(points), _shocks(count)
         else:
-            values, vectors = np.linalg.eigh(process.covariance(points))
-            root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-            shocks = root @ generator.normal(size=(len(points), count))
+            mean, covariance = process.joint(points)
+            variance = np.maximum(covariance.diagonal(), 0)
+            root = cholesky(covariance + np.diag(1e-6 * variance + 1e-9))
+            shocks = root @ generator.standard_normal((len(points), count))
             shocks -= shocks.mean(1, keepdims=True)
-        # Both worlds of a mirrored pair get the same shock, so that it is uncorrelated with their difference.
-        shocks = np.repeat(shocks / (shocks.std(1, keepdims=True) + 1e-12), 2, 1)
+            shocks = (shocks / np.sqrt(np.vecdot(shocks, shocks) / count)[:, None]).repeat(2, 1)
         correction = mean + np.sqrt(variance)[:, None] * shocks
         if belief.worlds is not None and np.isfinite(floor := belief.worlds.floors[at]):
             room = np.maximum(output - floor, 1e-6)  # Downwards it acts as a factor, and so keeps the floor.
             correction = np.maximum(correction, 0) + room * np.expm1(np.minimum(correction, 0) / room)
         output += correction
     return draws
-
-
-def baseline(belief: Belief) -> NDArray:
-    """Draws of the standardised target when nothing is set; in a designed campaign, of the average row."""
-    if belief.worlds is None:
-        return np.zeros(_DESIGNED_DRAWS)
-    return forecast(belief, np.full((1, len(belief.knobs.knobs)), np.nan))[0, 0]

@@ -1,4 +1,7 @@
-"""Bayesian linear regression that tunes its own prior variances and discounts outliers."""
+"""Bayesian linear regression that tunes its own prior variances and discounts outliers.
+
+Design matrices are `[features, rows]`.
+"""
 
 from typing import NamedTuple
 
@@ -8,51 +11,78 @@ from scipy.linalg import lapack
 
 from core.errors import RunError
 
-_ROUNDS = 4
 # A prior variance moves only once the data determine about this many of its weights.
 _INERTIA = 0.7
 _NOISE_PRIOR = 0.1
 
 
 class Fit(NamedTuple):
-    mean: NDArray  # [features]
-    root: NDArray  # [features, features]; the posterior covariance is root.T @ root
-    log_evidence: float  # up to terms that depend on the response and the noise alone
+    """A regression on the features that have a prior spread, whitened by it."""
+
+    features: NDArray
+    spreads: NDArray
+    factor: NDArray  # the Cholesky factor of their posterior precision, bordered by the response
+
+    @property
+    def misfit(self) -> float:
+        """The penalised sum of squared residuals, in units of the noise."""
+        return self.factor[-1, -1] ** 2 - 1
+
+    @property
+    def log_evidence(self) -> float:
+        """Up to terms that depend on the noise alone."""
+        return -np.log(self.factor.diagonal()[:-1]).sum() - self.misfit / 2
+
+    def weights(self, shocks: NDArray) -> NDArray:
+        """`[features, 1 + draws]`: the posterior mean, then a deviation for each standard normal column."""
+        sides = np.zeros((len(self.factor), 1 + shocks.shape[1]), order="F")
+        sides[-1, 0], sides[:-1, 1:] = -self.factor[-1, -1], shocks
+        solved = lapack.dtrtrs(self.factor, sides, lower=True, trans=True, overwrite_b=True)[0]
+        return solved[:-1] * self.spreads[:, None]
 
 
 class Tuning(NamedTuple):
-    variances: NDArray  # [features] of the prior
+    scales: NDArray  # [groups] of the prior variances
     noise: float  # variance
     freedom: float  # of the Student-t noise
+    mean: NDArray  # [features] of the weights
+
+
+def cholesky(matrix: NDArray) -> NDArray:
+    """The lower factor of a symmetric matrix."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed or not np.isfinite(factor[-1, -1]):
+        raise RunError(
+            "The belief could not be built: a covariance is singular. Check the log for wild values."
+        )
+    return factor
 
 
 def inverse_root(matrix: NDArray) -> NDArray:
     """The inverse of the lower Cholesky factor."""
-    if not len(matrix):
-        return matrix
-    factor, failed = lapack.dpotrf(matrix, lower=True)
-    if failed or not np.isfinite(factor.diagonal()).all():
-        raise RunError(
-            "The belief could not be built: a covariance is singular. Check the log for wild values."
-        )
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return lapack.dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0] if len(matrix) else matrix
 
 
-def solve(gram: NDArray, moment: NDArray, variances: NDArray) -> Fit:
-    """`gram` and `moment` are X'PX and X'Py, for the noise's precision P."""
-    spread = np.sqrt(variances)
-    precision = gram * spread * spread[:, None]
-    precision.flat[:: len(spread) + 1] += 1 + 1e-12 * precision.diagonal()
-    root = inverse_root(precision)
-    evidence = np.log(root.diagonal()).sum()
-    root *= spread
-    whitened = root @ moment
-    return Fit(whitened @ root, root, evidence + whitened @ whitened / 2)
+def _add_prior(gram: NDArray) -> NDArray:
+    diagonal = gram.ravel()[:: len(gram) + 1]
+    diagonal += 1 + 1e-12 * diagonal
+    return gram
 
 
-def moments(design: NDArray, response: NDArray, precision: NDArray) -> tuple[NDArray, NDArray]:
-    scaled = design * np.sqrt(precision)[:, None]
-    return scaled.T @ scaled, (response * precision) @ design
+def weighted(design: NDArray, response: NDArray, precision: NDArray) -> NDArray:
+    """The design and then the response, in units of the noise. Its Gram matrix is what `solve` takes."""
+    return np.concatenate([design, response[None]]) * np.sqrt(precision)
+
+
+def solve(gram: NDArray, spreads: NDArray) -> Fit:
+    """`spreads` are the prior standard deviations of the weights, and 0 leaves a feature out."""
+    bordered = np.concatenate([spreads, (1,)])
+    kept = bordered.nonzero()[0]
+    bordered = bordered[kept]
+    table = gram.take(kept, 0).take(kept, 1)
+    table *= bordered
+    table *= bordered[:, None]
+    return Fit(kept[:-1], bordered[:-1], cholesky(_add_prior(table)))
 
 
 def trust(residuals: NDArray, noise: float, freedom: float) -> NDArray:
@@ -61,25 +91,29 @@ def trust(residuals: NDArray, noise: float, freedom: float) -> NDArray:
 
 
 def tune(
-    design: NDArray, response: NDArray, weight: NDArray, parts: NDArray, prior: NDArray
-) -> tuple[Tuning, Fit]:
+    design: NDArray, response: NDArray, weight: NDArray, parts: NDArray, prior: NDArray, rounds: int
+) -> Tuning:
     """Fixed-point evidence maximisation (MacKay 1992), pulled towards `prior`.
 
     A feature's variance is `scales @ parts`, with one scale for each row of `parts` `[groups, features]`.
     The tails of the noise are matched to the kurtosis of the residuals.
     """
-    scales, noise, freedom, trusted = prior, 0.3, 100.0, weight
-    for _ in range(_ROUNDS):
-        variances = scales @ parts
-        fit = solve(*moments(design, response, trusted / noise), variances)
-        determined = np.clip(1 - (fit.root**2).sum(0) / variances, 0, 1)
-        residuals = response - design @ fit.mean
-        noise = (trusted @ residuals**2 + _NOISE_PRIOR) / (max(weight.sum() - determined.sum(), 0) + 1)
+    scales, noise, freedom, trusted, rows = prior, 0.3, 100.0, weight, weight.sum()
+    for _ in range(rounds):
+        variances, roots = scales @ parts, np.sqrt(trusted / noise)
+        spreads = np.sqrt(variances)
+        scaled = design * roots
+        scaled *= spreads[:, None]
+        root = inverse_root(_add_prior(scaled @ scaled.T))
+        whitened = (root @ (scaled @ (response * roots))) @ root
+        determined = np.maximum(1 - np.vecdot(root.T, root.T), 0)
+        mean = whitened * spreads
+        squares = (response - mean @ design) ** 2
+        noise = (trusted @ squares + _NOISE_PRIOR) / (max(rows - determined.sum(), 0) + 1)
         share = scales[:, None] * parts / variances
-        size = scales * (share @ (fit.mean**2 / variances))
-        scales = (size + _INERTIA * prior) / (share @ determined + _INERTIA)
+        scales = (scales * (share @ whitened**2) + _INERTIA * prior) / (share @ determined + _INERTIA)
         if len(response) >= 20:
-            excess = np.mean(residuals**4) / (np.mean(residuals**2) + 1e-12) ** 2 - 3
+            excess = len(squares) * (squares @ squares) / (squares.sum() + 1e-12) ** 2 - 3
             freedom = 3 + 6 / max(excess, 0.06)
-            trusted = weight * trust(residuals, noise, freedom)
-    return Tuning(scales @ parts, noise, freedom), fit
+            trusted = weight * (freedom + 1) / (freedom + squares / noise)
+    return Tuning(scales, noise, freedom, mean)

@@ -1,6 +1,6 @@
 """Choose each variable's candidate parents when there are too many to try every subset."""
 
-from core.arrays import IMPOSSIBLE, Array, namespace, repeat
+from core.arrays import IMPOSSIBLE, Array, namespace, repeat, with_row
 from core.belief.regression import INTERCEPT
 
 
@@ -14,14 +14,13 @@ def screen(grams: Array, children: Array, bonus: Array, width: int, count: int) 
     batch, variables = bonus.shape
     each, columns = xp.arange(batch), grams.shape[1]
     response = 1 + children * width
-    slots = xp.arange(1 + count * width)
 
     def absorb(slot: Array, pivot: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         # One step of a pivoted Cholesky factorisation, which tracks only what the merits need.
         factor, spread, overlap = state
         column = grams[each, pivot] - (factor[each, :, pivot][:, None] @ factor)[:, 0]
         column = column / xp.sqrt(xp.maximum(column[each, pivot], 0) + 1)[:, None]
-        factor = xp.where((slots == slot)[:, None], column[:, None], factor)
+        factor = with_row(factor, slot, column)
         return factor, spread - column**2, overlap - column * column[each, response][:, None]
 
     def choose(step: Array, carry: tuple) -> tuple:
@@ -37,7 +36,11 @@ def screen(grams: Array, children: Array, bonus: Array, width: int, count: int) 
         chosen = xp.where(xp.arange(count) == step, best[:, None], chosen)
         return chosen, taken | (xp.arange(variables) == best[:, None]), state
 
-    start = (xp.zeros((batch, len(slots), columns)), xp.diagonal(grams, 0, 1, 2), grams[each, response])
+    start = (
+        xp.zeros((batch, 1 + count * width, columns)),
+        xp.diagonal(grams, 0, 1, 2),
+        grams[each, response],
+    )
     itself = xp.arange(variables) == children[:, None]
     carry = (xp.zeros((batch, count), children.dtype), itself, absorb(0, 0 * each, start))
     return repeat(xp, count, choose, carry)[0]

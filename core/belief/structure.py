@@ -5,16 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import log_sum_exp, pick, subset_bits
+from core.arrays import IMPOSSIBLE, log_sum_exp, pick, stratified
 from core.belief import graphs
 from core.belief.data import Data
-from core.belief.families import score_families
+from core.belief.families import Scored, score_families
 from core.belief.knowledge import Knowledge
+from core.belief.lattice import Lattice, draw_orders, sum_orders
 
 EXACT_UP_TO = 12
+CHAINS = 32
 _SWEEPS = 8
 # Families this many nats below the total of every drawn order are not worth the time to draw from.
-_NEGLIGIBLE = 16
+_NEGLIGIBLE = 12
 # Drawn graphs lean towards more edges, by this much log odds each. A mechanism shrinks a needless parent
 # away, but nothing makes up for a missing one.
 _GENEROSITY = 1.0
@@ -22,37 +24,58 @@ _GENEROSITY = 1.0
 
 class Structure(NamedTuple):
     edges: NDArray  # [cause, effect] probabilities
-    graphs: NDArray  # [draws, cause, effect]
-    forms: NDArray  # [draws, variables], see `core.belief.families`
+    families: graphs.Families
+    scored: list[Scored]
+    orders: Lattice | NDArray  # all of them, or the codes `[chains, variables]` of a sample
 
 
-def learn_structure(
-    data: Data, knowledge: Knowledge, draws: int, generator: np.random.Generator
-) -> Structure:
+def learn_structure(data: Data, knowledge: Knowledge, generator: np.random.Generator) -> Structure:
     size = len(data.names)
-    candidates, by_form = score_families(data, knowledge)
-    families = graphs.tabulate(candidates, log_sum_exp(by_form, 0))
+    candidates, scored = score_families(data, knowledge)
+    families, counts = _tabulate(candidates, scored)
     if size <= EXACT_UP_TO:
-        orders = graphs.exact_orders(families, _stratified(generator, draws, size))
+        lattice, edges = sum_orders(families, counts)
+        return Structure(edges, families, scored, lattice)
+    heat = np.array(4 + data.weight.sum() / 40)
+    starts = _starting_ranks(knowledge.required, CHAINS, generator)
+    orders = graphs.sampled_orders(families, starts, generator.random((_SWEEPS, size, CHAINS)), heat)
+    return Structure(graphs.edge_probabilities(families, orders), families, scored, orders.drawn)
+
+
+def _tabulate(candidates: NDArray, scored: list[Scored]) -> tuple[graphs.Families, NDArray]:
+    """One table for all the variables, and how many of its candidates each can really take."""
+    shape = (len(candidates), 2 ** candidates.shape[1])
+    scores, totals, counts = np.full(shape, 4 * IMPOSSIBLE), np.empty(shape), np.empty(shape[0], int)
+    for children, by_form in scored:
+        codes = by_form.shape[2]
+        counts[children] = count = codes.bit_length() - 1
+        part = graphs.tabulate(candidates[children, :count], log_sum_exp(by_form, 0))
+        scores[children, :codes] = part.scores
+        totals.reshape(len(totals), -1, codes)[children] = part.totals[:, None]
+    return graphs.Families(candidates, scores, totals), counts
+
+
+def draw_graphs(structure: Structure, draws: int, generator: np.random.Generator) -> tuple[NDArray, NDArray]:
+    """Graphs `[draws, cause, effect]` and their families' forms `[draws, variables]`."""
+    candidates, scores, totals = structure.families
+    for_orders, for_families, for_forms = stratified(generator, draws, 3, len(scores)).swapaxes(0, 1)
+    if isinstance(structure.orders, Lattice):
+        before = draw_orders(structure.orders, scores.shape[1], for_orders)
     else:
-        heat = np.array(4 + data.weight.sum() / 40)
-        starts = _starting_ranks(knowledge.required, draws, generator)
-        orders = graphs.sampled_orders(families, starts, generator.random((_SWEEPS, size, draws)), heat)
-    uniforms = _stratified(generator, draws, size)
-    generous = families.scores + _GENEROSITY * subset_bits(candidates.shape[1]).sum(1)
-    floors = np.take_along_axis(families.totals, orders.drawn.T, 1).min(1) - _NEGLIGIBLE
-    codes = np.empty((draws, size), int)
-    for v in range(size):
-        likely = np.flatnonzero(generous[v] > floors[v])
-        fitting = likely & ~orders.drawn[:, v, None] == 0
-        codes[:, v] = likely[pick(np.where(fitting, generous[v, likely], -np.inf), uniforms[:, v])]
-    forms = pick(np.moveaxis(by_form[:, np.arange(size), codes], 0, -1), _stratified(generator, draws, size))
-    return Structure(graphs.edge_probabilities(families, orders), graphs.adjacency(candidates, codes), forms)
-
-
-def _stratified(generator: np.random.Generator, draws: int, size: int) -> NDArray:
-    """Latin hypercube uniforms, so that few draws show the posterior's proportions."""
-    return (generator.random((draws, size)).argsort(0) + generator.random((draws, size))) / draws
+        before = structure.orders[np.arange(draws) % len(structure.orders)]
+    codes, forms = np.empty((2, *before.shape), int)
+    floors = totals[np.arange(len(totals)), before].min(0) - _NEGLIGIBLE
+    for children, by_form in structure.scored:
+        subsets = np.arange(by_form.shape[2])
+        generous = scores[children, : len(subsets)] + _GENEROSITY * np.bitwise_count(subsets)
+        count = (generous > floors[children, None]).sum(1).max()
+        likely = np.argsort(-generous, 1)[:, :count]
+        own = np.arange(len(children))
+        fitting = likely & ~before[:, children, None] == 0
+        chances = np.where(fitting, generous[own[:, None], likely], -np.inf)
+        codes[:, children] = drawn = likely[own, pick(chances, for_families[:, children])]
+        forms[:, children] = pick(by_form[:, own, drawn].transpose(1, 2, 0), for_forms[:, children])
+    return graphs.adjacency(candidates, codes), forms
 
 
 def _starting_ranks(required: NDArray, chains: int, generator: np.random.Generator) -> NDArray:

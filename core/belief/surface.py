@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.data import spread_out
-from core.belief.process import Process, condition
+from core.belief.process import Cross, Process, condition
 from core.belief.ridge import inverse_root
 
 _TUNING_ROWS = 300
@@ -27,16 +27,18 @@ class SurfaceKernel:
         difference = first[:, knob, None] - second[:, knob]
         return 1.0 * (difference != 0) if self.labelled[knob] else difference**2
 
-    def __call__(self, first: NDArray, second: NDArray) -> NDArray:
-        squared, total = np.zeros((2, len(first), len(second)))
-        for knob in np.flatnonzero(self.rates).tolist():
-            gap = self.gap(first, second, knob)
-            squared += self.rates[knob] * gap
-            total += self.separate[knob] * _alone(gap)
-        return _LEVEL + total + self.joint * _matern(squared)[0]
+    def against(self, anchors: NDArray) -> Cross:
+        variance = _LEVEL + self.joint + self.separate[self.rates > 0].sum()
 
-    def diagonal(self, points: NDArray) -> NDArray:
-        return np.full(len(points), _LEVEL + self.joint + self.separate[self.rates > 0].sum())
+        def cross(points: NDArray) -> tuple[NDArray, NDArray]:
+            squared, total = np.zeros((2, len(points), len(anchors)))
+            for knob in np.flatnonzero(self.rates).tolist():
+                gap = self.gap(points, anchors, knob)
+                squared += self.rates[knob] * gap
+                total += self.separate[knob] * _alone(gap)
+            return _LEVEL + total + self.joint * _matern(squared)[0], np.full(len(points), variance)
+
+        return cross
 
 
 def _alone(gap: NDArray) -> NDArray:

@@ -11,8 +11,8 @@ from core.belief.posterior import Belief
 from core.campaign import cautions
 from core.campaign.advice import Answer
 from core.campaign.assess import assess
-from core.campaign.search import search
-from core.campaign.settings import past_points, to_points, to_setting
+from core.campaign.search import Effort, search
+from core.campaign.settings import latest_points, past_points, to_points, to_setting
 from core.campaign.shortlist import OPTIMISMS, near, shortlist
 from core.campaign.space import space_of
 from core.campaign.utility import utility_of
@@ -22,6 +22,10 @@ from core.policy.features import Outlook, State, describe
 from core.policy.policies import Policy
 
 MOST_BATCH = 384
+_EFFORT, _DESIGNED_EFFORT = (
+    Effort(rounds=3, climbs=1, neighbours=10),
+    Effort(rounds=7, climbs=6, neighbours=60),
+)
 # With no end in sight, a campaign is planned as if this many trials were always left.
 _USUAL_TRIALS_LEFT = 10
 # Settings closer than this share of every range count as the same experiment.
@@ -49,10 +53,12 @@ def ask(
     utility = utility_of(belief, space)
     pending, failed = to_points(belief, history.pending), to_points(belief, history.failed)
     relevance = belief.ancestors[belief.knobs.columns]
-    found = search(space, utility, relevance, past_points(belief, 6), OPTIMISMS, 3, generator)
+    starts = np.concatenate([past_points(belief, 4), latest_points(belief, 4)])
+    effort = _DESIGNED_EFFORT if belief.problem.designed else _EFFORT
+    found = search(space, utility, relevance, starts, OPTIMISMS, effort, generator)
     pool, fresh, repeats = shortlist(belief, space, found, np.vstack([pending, failed]), batch, generator)
 
-    planned = pending[space_of(belief).allows(pending)][-MOST_BATCH:]
+    planned = pending[replace(space, budget=math.inf).allows(pending)][-MOST_BATCH:]
     gains = utility(np.vstack([pool, planned]), generator)
     for at in range(len(pool), len(gains)):
         gains = _as_if_measured(gains, at, belief.noise)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import PVector, pmap, pvector
 
-from core.belief.posterior import Belief, baseline, forecast
+from core.belief.posterior import Belief, forecast
 from core.campaign.advice import Estimate, Option
 from core.campaign.settings import to_points
 from core.errors import InputError, RunError
@@ -28,7 +28,7 @@ def assess(belief: Belief, settings: Sequence[Setting]) -> PVector[Option]:
             raise InputError(f"{unknown[0]!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.")
         if problem.designed and (unset := sorted(set(problem.knob_names) - set(setting))):
             raise InputError(f"A designed experiment sets every knob, but {unset[0]!r} has no value.")
-    resting, options = baseline(belief), []
+    options = []
     for setting, draws in zip(
         settings, forecast(belief, to_points(belief, settings)).swapaxes(0, 1), strict=True
     ):
@@ -36,7 +36,8 @@ def assess(belief: Belief, settings: Sequence[Setting]) -> PVector[Option]:
             _estimate(row, data.centre[column], data.scale[column])
             for row, column in zip(draws, belief.outputs, strict=True)
         )
-        gain = _estimate(problem.sign * (draws[0] - resting), 0, data.scale[belief.outputs[0]])
+        change = draws[0] - belief.baseline if setting else np.zeros(1)
+        gain = _estimate(problem.sign * change, 0, data.scale[belief.outputs[0]])
         outcomes = pmap({limit.name: other for limit, other in zip(problem.limits, others, strict=True)})
         options.append(Option(pmap(setting), target, gain, outcomes, problem.cost(setting), ""))
     return pvector(options)

@@ -9,13 +9,14 @@ from core.belief.posterior import Belief
 from core.campaign import cautions
 from core.campaign.advice import Answer
 from core.campaign.assess import assess
-from core.campaign.search import search
+from core.campaign.search import Effort, search
 from core.campaign.settings import past_points, to_points, to_setting
 from core.campaign.space import keys, space_of
 from core.campaign.utility import utility_of
 
 # The highest of many uncertain estimates tends to be too high, so doubt counts a little against a setting.
 _CAUTION = -0.2
+_EFFORT = Effort(rounds=10, climbs=8, neighbours=30)
 
 
 def recommend(belief: Belief, seed: int) -> Answer:
@@ -23,7 +24,7 @@ def recommend(belief: Belief, seed: int) -> Answer:
     space, generator = space_of(belief), np.random.default_rng([seed % 2**64, 2])
     utility = utility_of(belief, space)
     relevance = belief.ancestors[belief.knobs.columns]
-    found = search(space, utility, relevance, past_points(belief, 32), [_CAUTION], 6, generator)
+    found = search(space, utility, relevance, past_points(belief, 32), [_CAUTION], _EFFORT, generator)
     failed = set(keys(to_points(belief, belief.history.failed))) - set(
         keys(past_points(belief, len(belief.history)))
     )

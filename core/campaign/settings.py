@@ -52,10 +52,21 @@ def to_setting(belief: Belief, point: NDArray) -> PMap[str, Value]:
 
 def past_points(belief: Belief, most: int) -> NDArray:
     """The settings of the `most` best experiments so far."""
-    data, target = belief.data, belief.outputs[0]
-    rows = data.usable(target)
-    rows = rows[data.was_set[np.ix_(rows, belief.knobs.columns)].any(1)]
-    rows = rows[np.argsort(-belief.problem.sign * data.z[rows, target], kind="stable")[:most]]
-    return np.where(
-        data.was_set[np.ix_(rows, belief.knobs.columns)], belief.knobs.locate(data.z[rows]), np.nan
-    )
+    rows = _experiments(belief)
+    outcomes = belief.problem.sign * belief.data.z[rows, belief.outputs[0]]
+    return _points(belief, rows[np.argsort(-outcomes, kind="stable")[:most]])
+
+
+def latest_points(belief: Belief, most: int) -> NDArray:
+    """The settings of the last `most` experiments, which is where the searches before this one ended."""
+    return _points(belief, _experiments(belief)[-most:])
+
+
+def _experiments(belief: Belief) -> NDArray:
+    rows = belief.data.usable(belief.outputs[0])
+    return rows[belief.data.was_set[rows][:, belief.knobs.columns].any(1)]
+
+
+def _points(belief: Belief, rows: NDArray) -> NDArray:
+    data, knobs = belief.data, belief.knobs
+    return np.where(data.was_set[rows][:, knobs.columns], knobs.locate(data.z[rows]), np.nan)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from core.belief.posterior import Belief
 from core.campaign.search import Found
 from core.campaign.settings import past_points
-from core.campaign.space import Space, distinct, every_point, keys, random_points
+from core.campaign.space import Space, distinct, keys, random_points
 from core.errors import InputError
 
 OPTIMISMS = (0.0, 1.0, 2.5)
-_FRESH = 24
+_FRESH = 12
 # Candidates within a cell of this share of every range are as good as one.
 _CELL = 0.04
 
@@ -46,35 +46,50 @@ def shortlist(
     belief: Belief, space: Space, found: Found, barred: NDArray, batch: int, generator: np.random.Generator
 ) -> Shortlist:
     """It holds none of the `barred` points, and prefers untried ones where the settings are finite."""
-    listed, fine = every_point(space), _fine(space)
+    listed, fine = space.listed, _fine(space)
     measured = set() if space.continuous.any() else _measured(belief)
     blocked = set(keys(barred))
 
-    def first(points: NDArray, count: int, cells: NDArray) -> NDArray:
-        """The earliest points, one from each cell."""
-        names, places = keys(points), keys(cells)
-        earliest: dict[bytes, int] = {}
-        for at in np.argsort([name in measured for name in names], kind="stable"):
-            if names[at] not in blocked and len(earliest) < count:
-                earliest.setdefault(places[at], at)
-        return points[list(earliest.values())]
+    def first(points: NDArray, orders: NDArray, *wishes: tuple[int, NDArray]) -> NDArray:
+        """In each order, and for each wish for a count and cells, the earliest points, one from each cell."""
+        names = keys(points)
+        kept: list[int] = []
+        stale = np.array([name in measured for name in names], bool)
+        free = np.array([name not in blocked for name in names], bool)
+        ranked = [
+            np.concatenate([order[(free & ~stale)[order]], order[(free & stale)[order]]]) for order in orders
+        ]
+        for count, cells in wishes:
+            places = keys(cells)
+            for order in ranked:
+                earliest: dict[bytes, int] = {}
+                for at in order.tolist():
+                    earliest.setdefault(places[at], at)
+                    if len(earliest) == count:
+                        break
+                kept += earliest.values()
+        return points[list(dict.fromkeys(kept))]
 
     drawn = (
         random_points(space, 2 * _FRESH + 16 * batch, generator)
         if listed is None
         else generator.permutation(listed)
     )
-    parts = [first(drawn, _FRESH + batch, drawn)]
-    share = (32 if belief.problem.designed else 8) + 2 * batch
-    for optimism in (*OPTIMISMS, 6):
-        ranked = found.points[np.argsort(-found.score(optimism), kind="stable")]
-        parts.append(first(ranked, share, np.where(fine, np.round(ranked / _CELL), ranked)))
-        parts.append(first(ranked, 8, 1.0 * np.isnan(ranked)))  # The best of each set of knobs.
-    points = distinct(np.vstack(parts))
+    drawn = first(drawn, np.arange(len(drawn))[None], (_FRESH + batch, drawn))
+    best = first(
+        found.points,
+        np.argsort(-found.score(np.array([*OPTIMISMS, 6])[:, None]), kind="stable"),
+        (
+            (32 if belief.problem.designed else 6) + 2 * batch,
+            np.where(fine, np.rint(found.points / _CELL), found.points),
+        ),
+        (6, 1.0 * np.isnan(found.points)),  # The best of each set of knobs.
+    )
+    points = distinct(np.concatenate([drawn, best]))
     if len(points) < batch and (batch * space.costs.sum() <= space.budget or not len(points)):
         raise InputError(
             f"There are too few distinct points for a batch of {batch}: the knobs allow {len(points)} that "
             "are neither pending nor failed. Ask for fewer, or widen the knobs."
         )
-    fresh, names = set(keys(parts[0])), keys(points)
+    fresh, names = set(keys(drawn)), keys(points)
     return Shortlist(points, np.array([n in fresh for n in names]), np.array([n in measured for n in names]))

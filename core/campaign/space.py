@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
@@ -25,9 +26,28 @@ class Space:
     costs: NDArray  # [knobs]
     budget: float  # for one experiment
 
-    @property
+    @cached_property
     def continuous(self) -> NDArray:
         return np.array([not (knob.choices or knob.integer) for knob in self.knobs])
+
+    @cached_property
+    def ordered(self) -> NDArray:
+        return np.array([not knob.categorical for knob in self.knobs])
+
+    @cached_property
+    def members(self) -> NDArray:
+        """`[knobs, blocks]`, as 0 and 1."""
+        return 1.0 * (self.blocks[:, None] == np.arange(self.blocks.max() + 1))
+
+    @cached_property
+    def mixed(self) -> list[NDArray]:
+        """Marks the knobs of each mixture."""
+        return [marks > 0 for marks in self.members.T if marks.sum() > 1]
+
+    @cached_property
+    def listed(self) -> NDArray | None:
+        """All the allowed points, if they are few enough to list."""
+        return None if self.continuous.any() else _every_point(self)
 
     def cost(self, points: NDArray) -> NDArray:
         return ~np.isnan(points) @ self.costs
@@ -73,14 +93,12 @@ def position(belief: Belief, knob: Knob, value: float | str) -> float:
 
 def snap(space: Space, points: NDArray) -> NDArray:
     """The nearest values that the knobs can take, with each mixture summing to its total."""
-    points = points.copy()
-    listed = np.array([steps is not None for steps in space.steps])
-    points[:, ~listed] = np.clip(points[:, ~listed], 0, 1)
-    for at, (knob, steps) in enumerate(zip(space.knobs, space.steps, strict=True)):
-        column = points[:, at]
+    points = np.where(space.continuous, points.clip(0, 1), points)
+    for at in (~space.continuous).nonzero()[0].tolist():
+        knob, steps, column = space.knobs[at], space.steps[at], points[:, at]
         if steps is not None:
             column[:] = steps[np.abs(column[:, None] - steps).argmin(1)] + 0 * column
-        elif knob.integer:
+        else:
             span = knob.high - knob.low
             whole = np.clip(np.round(knob.low + column * span), math.ceil(knob.low), math.floor(knob.high))
             column[:] = (whole - knob.low) / span
@@ -122,8 +140,7 @@ def random_values(space: Space, count: int, generator: np.random.Generator) -> N
             points[:, at] = steps[(points[:, at] * len(steps)).astype(int)]
         elif knob.integer:
             points[:, at] += (points[:, at] - 0.5) / (knob.high - knob.low)
-    for block in np.flatnonzero(np.bincount(space.blocks) > 1):
-        members = space.blocks == block
+    for members in space.mixed:
         shares = generator.dirichlet(np.ones(members.sum()), count)
         parts = [knob for knob, member in zip(space.knobs, members, strict=True) if member]
         total = next(mixture.total for mixture in space.problem.mixtures if parts[0].name in mixture.knobs)
@@ -135,16 +152,13 @@ def keep_best(space: Space, points: NDArray, priority: NDArray, most: NDArray | 
     """Unset blocks, lowest `priority` `[count, blocks]` first, down to `most` knobs and the budget."""
     if space.problem.designed:
         return points
-    member = space.blocks[:, None] == np.arange(priority.shape[1])
-    sizes, costs = member.sum(0), space.costs @ member
-    offered = (1.0 * ~np.isnan(points) @ member > 0) & (costs <= space.budget * (1 + 1e-9))
+    sizes, costs, budget = space.members.sum(0), space.costs @ space.members, space.budget * (1 + 1e-9)
+    offered = (~np.isnan(points) @ space.members > 0) & (costs <= budget)
     order = np.where(offered, -priority, np.inf).argsort(1, kind="stable")
-    fits = (sizes[order].cumsum(1) <= np.reshape(most, (-1, 1))) & (
-        costs[order].cumsum(1) <= space.budget * (1 + 1e-9)
-    )
+    fits = (sizes[order].cumsum(1) <= np.reshape(most, (-1, 1))) & (costs[order].cumsum(1) <= budget)
     fits[:, 0] = True
-    kept = offered & np.take_along_axis(fits, order.argsort(1), 1)
-    return np.where(kept[:, space.blocks], points, np.nan)
+    offered[np.arange(len(order))[:, None], order] &= fits
+    return np.where(offered[:, space.blocks], points, np.nan)
 
 
 def random_points(space: Space, count: int, generator: np.random.Generator) -> NDArray:
@@ -154,15 +168,11 @@ def random_points(space: Space, count: int, generator: np.random.Generator) -> N
     return keep_best(space, random_values(space, count, generator), priority, sizes)
 
 
-def every_point(space: Space) -> NDArray | None:
-    """All the allowed points, if they are few enough to list."""
-    sizes = [
-        len(knob.choices) or (math.floor(knob.high) - math.ceil(knob.low) + 1 if knob.integer else math.inf)
-        for knob in space.knobs
-    ]
-    counts = [1.0]  # counts[k]: the points that set k knobs
+def _every_point(space: Space) -> NDArray | None:
+    sizes = [len(knob.choices) or math.floor(knob.high) - math.ceil(knob.low) + 1 for knob in space.knobs]
+    counts = [1]  # counts[k]: the points that set k knobs
     for size in sizes:
-        counts = [a + b * size if b else a for a, b in zip([*counts, 0], [0, *counts], strict=True)]
+        counts = [a + b * size for a, b in zip([*counts, 0], [0, *counts], strict=True)]
     wanted = [len(sizes)] if space.problem.designed else range(1, space.problem.set_size + 1)
     if sum(counts[size] for size in wanted) > _LISTED:
         return None
@@ -180,7 +190,8 @@ def every_point(space: Space) -> NDArray | None:
 
 def keys(points: NDArray) -> list[bytes]:
     """Equal for points that are the same setting."""
-    return [row.tobytes() for row in np.where(np.isnan(points), -1, np.round(points, 9) + 0.0)]
+    cells = np.ascontiguousarray(np.where(np.isnan(points), -1e18, np.rint(1e9 * points) + 0.0))
+    return cells.view(f"V{cells.itemsize * cells.shape[1]}")[:, 0].tolist()
 
 
 def distinct(points: NDArray) -> NDArray:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.posterior import Belief, baseline, forecast
+from core.belief.posterior import Belief, forecast
 from core.campaign.space import Space
 
 # In standard deviations of the target, for a knob of average cost: enough to drop knobs that do nothing,
@@ -18,7 +18,7 @@ Utility = Callable[..., NDArray]
 
 def utility_of(belief: Belief, space: Space) -> Utility:
     """A function from points to draws `[points, draws]`; it takes a generator as `forecast` does."""
-    problem, data, resting = belief.problem, belief.data, baseline(belief)
+    problem, data, resting = belief.problem, belief.data, belief.baseline
     price = (_PRICE if math.isinf(space.budget) else _PRICE_UNDER_BUDGET) / (space.costs.mean() or 1)
 
     def utility(points: NDArray, generator: np.random.Generator | None = None) -> NDArray:

@@ -27,18 +27,27 @@ class TrainedPolicy:
 def _padded(state: State) -> State:
     """Grow the state to one of a few shapes, so that the network is rarely compiled again."""
     count, size = state.sets.shape
-    more = (0, max(512, 1 << (count - 1).bit_length()) - count)
-    wider, same = (0, max(32, 1 << (size - 1).bit_length()) - size), (0, 0)
-    widths = State(
-        (wider, same),
-        (wider, wider),
-        wider,
-        (more, same),
-        (more, wider),
-        (more, wider),
-        same,
-        more,
-        more,
-        more,
+    many, wide = _bucket(count, 128), _bucket(size, 16)
+    shapes = State(
+        variables=(wide, state.variables.shape[1]),
+        edges=(wide, wide),
+        present=(wide,),
+        candidates=(many, state.candidates.shape[1]),
+        sets=(many, wide),
+        values=(many, wide),
+        context=state.context.shape,
+        mean=(many,),
+        spread=(many,),
+        fresh=(many,),
     )
-    return State(*(np.pad(array, width) for array, width in zip(state, widths, strict=True)))
+    return State(*map(_grown, state, shapes))
+
+
+def _bucket(size: int, least: int) -> int:
+    return least if size <= least else _bucket(size, 4 * least)
+
+
+def _grown(array: Array, shape: tuple[int, ...]) -> Array:
+    grown = np.zeros(shape, bool if array.dtype == bool else np.float32)
+    grown[tuple(map(slice, array.shape))] = array
+    return grown

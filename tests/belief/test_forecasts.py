@@ -106,6 +106,20 @@ def test_intervals_widen_away_from_the_data_and_narrow_with_experiments():
     assert tested.mean == pytest.approx(23, abs=0.6)
 
 
+def test_a_curve_that_repeats_is_expected_to_go_on_and_a_single_peak_is_not():
+    x, y = normals(8, 2, 300)
+    wave, peak = (
+        belief_of(X_CAUSES_Y, {"X": x, "Y": f + 0.3 * y}) for f in (np.cos(3 * x), np.exp(-3 * x * x))
+    )
+    assert predict(wave, X=4.2).target.mean - predict(wave, X=5.2).target.mean > 1  # Truly 2.
+    assert predict(peak, X=4.2).target.mean == pytest.approx(0, abs=0.4)
+
+
+def test_observations_clear_a_knob_only_where_it_has_been():
+    belief = belief_of(maximise_y("X", "K", reach=10), line(200) | {"K": normals(9, 1, 200)[0]})
+    assert width(predict(belief, K=10).gain) > 4 * width(predict(belief, K=1).gain)
+
+
 @pytest.mark.parametrize("designed", [False, True])
 def test_intervals_cover_the_truth_without_being_useless(designed):
     problem, hits, widths = maximise_y("X", required=(("X", "Y"),), designed=designed), [], []

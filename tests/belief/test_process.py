@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
-from core.belief import process, ridge
+from core.belief import process, ridge, waves
 from core.belief.discrepancy import fit_discrepancy
 from core.belief.surface import SurfaceKernel, _matern, fit_surface
 from core.errors import RunError
@@ -30,9 +30,9 @@ def truth(points):
 
 def textbook(kernel, points, responses, noise, queries):
     """Rasmussen and Williams 2006, equations 2.23 and 2.24."""
-    cross = kernel(queries, points)
-    gain = np.linalg.solve(kernel(points, points) + np.diag(noise), cross.T).T
-    return gain @ responses, kernel(queries, queries) - gain @ cross.T
+    count, matrix = len(points), process.covariance(kernel, np.vstack([points, queries]))
+    gain = np.linalg.solve(matrix[:count, :count] + np.diag(noise), matrix[:count, count:]).T
+    return gain @ responses, matrix[count:, count:] - gain @ matrix[:count, count:]
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +52,9 @@ class TestKernels:
 
     def test_it_is_a_covariance(self, kernel, unset):
         points = points_of(60, 0, unset)
-        matrix = kernel(points, points)
+        matrix, variances = kernel.against(points)(points.copy())
         assert_allclose(matrix, matrix.T, atol=1e-12)
-        assert_allclose(matrix.diagonal(), kernel.diagonal(points), atol=1e-12)
+        assert_allclose(matrix.diagonal(), variances, atol=1e-12)
         assert np.linalg.eigvalsh(matrix).min() > -1e-9
 
     @pytest.mark.parametrize("rows", [0, 1, 30])
@@ -65,7 +65,7 @@ class TestKernels:
         mean, covariance = textbook(kernel, *data, queries)
         assert_allclose(fitted.marginal(queries)[0], mean, atol=1e-8)
         assert_allclose(fitted.marginal(queries)[1], covariance.diagonal(), atol=1e-8)
-        assert_allclose(fitted.covariance(queries), covariance, atol=1e-8)
+        assert_allclose(fitted.joint(queries)[1], covariance, atol=1e-8)
 
 
 def test_the_sparse_process_is_close_to_the_exact_one(monkeypatch):
@@ -76,7 +76,7 @@ def test_the_sparse_process_is_close_to_the_exact_one(monkeypatch):
     responses = (truth(points) + generator.normal(size=500) * np.sqrt(noise))[:, None]
     fitted = process.condition(SURFACE, points, responses, noise)
     mean, covariance = textbook(SURFACE, points, responses, noise, queries)
-    assert len(fitted.anchors) <= 150
+    assert len(fitted.weights) <= 150
     assert_allclose(fitted.marginal(queries)[0], mean, atol=0.02)
     assert_allclose(fitted.marginal(queries)[1], covariance.diagonal(), rtol=0.15)
 
@@ -115,7 +115,7 @@ def test_the_discrepancy_stays_small_until_experiments_disagree_and_is_zero_at_r
     points, noise = points_of(20, 0), np.full(20, 0.01)
     queries = np.vstack([points[:1], np.full(3, np.nan)])
     agreeing, surprised = (
-        fit_discrepancy(discrepancy, points, np.full((20, 1), gap), noise, 100) for gap in (0.0, 1.0)
+        fit_discrepancy(discrepancy.terrain, points, np.full((20, 1), gap), noise, 100) for gap in (0.0, 1.0)
     )
     assert surprised.kernel.size > 2 * agreeing.kernel.size
     mean, variance = surprised.marginal(queries)
@@ -127,24 +127,37 @@ def test_ridge_regression_matches_the_gaussian_formulas():
     generator = np.random.default_rng(0)
     design, response = generator.normal(size=(12, 4)), generator.normal(size=12)
     noise, variances = generator.uniform(0.1, 1, 12), np.array([4, 1, 0.1, 1e-4])
-    fit = ridge.solve(*ridge.moments(design, response, 1 / noise), variances)
+    table = ridge.weighted(design.T, response, 1 / noise)
+    fit = ridge.solve(table @ table.T, np.sqrt(variances))
     marginal = design * variances @ design.T + np.diag(noise)
     gain = np.linalg.solve(marginal, design * variances).T
-    assert_allclose(fit.mean, gain @ response)
-    assert_allclose(fit.root.T @ fit.root, np.diag(variances) - gain @ design * variances, atol=1e-10)
-    without = stats.norm(0, np.sqrt(noise)).logpdf(response).sum()
+    mean, root = np.hsplit(fit.weights(np.eye(4)), [1])
+    assert_allclose(mean[:, 0], gain @ response)
+    assert_allclose(root @ root.T, np.diag(variances) - gain @ design * variances, atol=1e-10)
+    without = stats.norm(0, np.sqrt(noise)).logpdf(0).sum()
     assert fit.log_evidence == pytest.approx(
         stats.multivariate_normal(cov=marginal).logpdf(response) - without
     )
+
+
+def test_the_evidence_for_a_wave_is_that_of_a_regression_with_it_over_one_without():
+    generator = np.random.default_rng(0)
+    table, sinusoids = generator.normal(size=(4, 30)), generator.normal(size=(6, 30))
+    spreads = np.array([2, 0, 0.5])
+    plain = ridge.solve(table @ table.T, spreads)
+    for at, factor in enumerate(waves.log_bayes_factors(table, plain, sinusoids)):
+        wider = np.vstack([sinusoids[[at, at + 3]], table])
+        fit = ridge.solve(wider @ wider.T, np.r_[waves.AMPLITUDE, waves.AMPLITUDE, spreads])
+        assert factor == pytest.approx(fit.log_evidence - plain.log_evidence)
 
 
 def test_tuning_finds_the_noise_and_shrinks_the_group_of_idle_features():
     generator = np.random.default_rng(0)
     design = generator.normal(size=(400, 20))
     response = design[:, :10] @ generator.normal(size=10) + 0.5 * generator.normal(size=400)
-    tuning, _ = ridge.tune(design, response, np.ones(400), np.eye(2).repeat(10, 1), np.array([0.1, 0.1]))
+    tuning = ridge.tune(design.T, response, np.ones(400), np.eye(2).repeat(10, 1), np.array([0.1, 0.1]), 4)
     assert tuning.noise == pytest.approx(0.25, rel=0.25)
-    assert tuning.variances[-1] < 0.1 < tuning.variances[0]
+    assert tuning.scales[-1] < 0.1 < tuning.scales[0]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from core.arrays import subset_bits
-from core.belief import families, regression, structure
+from core.belief import candidates, families, regression, structure
+from core.belief.causal import closure
+from core.belief.chains import fit_chains
 from core.belief.data import prepare
 from core.belief.knowledge import knowledge_of
 from core.errors import InputError
@@ -25,10 +27,10 @@ def bystanders(count, rows):
     return {f"N{at:02}": column for at, column in enumerate(normals(99, count, rows))}
 
 
-def learned(problem, history, draws=32):
+def learned(problem, history):
     generator = np.random.default_rng(0)
     data = prepare(problem, history, generator)
-    return data, structure.learn_structure(data, knowledge_of(problem, data), draws, generator)
+    return data, structure.learn_structure(data, knowledge_of(problem, data), generator)
 
 
 def small_log():
@@ -43,23 +45,29 @@ def features_of(form, columns):
     if form <= families.STRAIGHT:
         return columns
     curves = [term for column in columns for term in regression.terms(column, regression.MAX_TERMS)]
-    products = [a * b for a, b in combinations(map(families._bounded, columns), 2)]
+    products = [a * b for a, b in combinations(map(candidates.bounded, columns), 2)]
     return curves + products if form == families.INTERACTING else curves
+
+
+def scores_of(problem, data):
+    """Candidates `[variables, 3]`, and scores `[forms, variables, 8]`."""
+    chosen, (group,) = families.score_families(data, knowledge_of(problem, data))
+    return chosen, group.scores
 
 
 def test_family_scores_are_multivariate_t_densities_of_the_rows_that_left_the_child_alone():
     problem = maximise_y("A", "B")
     data = prepare(problem, history_of(*small_log()), np.random.default_rng(0))
-    candidates, scores = families.score_families(data, knowledge_of(problem, data))
+    chosen, scores = scores_of(problem, data)
     forms, members = range(len(scores)), subset_bits(3)
     for child in range(4):
         z, priors = data.z[~data.was_set[:, child]].T, np.zeros((len(forms), len(members)))
         for (at, form), (code, inside) in product(enumerate(forms), enumerate(members)):
             zoom = families._ZOOMS[form]
-            features = [zoom * feature for feature in features_of(form, list(z[candidates[child, inside]]))]
+            features = [zoom * feature for feature in features_of(form, list(z[chosen[child, inside]]))]
             design = np.column_stack([np.full(z.shape[1], regression.INTERCEPT), *features])
             density = log_marginal(design, max(zoom, 1) * z[child], inside.sum())
-            as_cause = families._TARGET_AS_CAUSE * (data.names.index("Y") in candidates[child, inside])
+            as_cause = families._TARGET_AS_CAUSE * (data.names.index("Y") in chosen[child, inside])
             priors[at, code] = scores[form, child, code] - density - as_cause
         # What is left must be a prior: a term for the form, plus a falling one for the number of parents.
         priors -= priors[:, :1]
@@ -69,10 +77,10 @@ def test_family_scores_are_multivariate_t_densities_of_the_rows_that_left_the_ch
 
 
 def enumerated_edges(problem, data):
-    candidates, scores = families.score_families(data, knowledge_of(problem, data))
+    chosen, scores = scores_of(problem, data)
 
     def score(child, parents):
-        return logsumexp(scores[:, child, np.isin(candidates[child], parents) @ [1, 2, 4]])
+        return logsumexp(scores[:, child, np.isin(chosen[child], parents) @ [1, 2, 4]])
 
     return edge_marginals(graph_posterior(4, score))
 
@@ -88,10 +96,41 @@ def test_edges_match_enumeration_on_observations_and_experiments(known):
     assert_allclose(belief_of(problem, columns, was_set=was_set).edges, expected, atol=0.03)
 
 
+def test_drawn_graphs_have_each_edge_as_often_as_enumeration_says(monkeypatch):
+    monkeypatch.setattr(structure, "_GENEROSITY", 0)
+    problem = maximise_y("A", "B")
+    data, found = learned(problem, history_of(*small_log()))
+    drawn, _ = structure.draw_graphs(found, 4000, np.random.default_rng(0))
+    assert_allclose(drawn.mean(0), enumerated_edges(problem, data), atol=0.03)
+    assert not np.linalg.matrix_power(1 * drawn, 4).any(), "a graph has a cycle"
+
+
+def test_the_closure_holds_what_powers_of_the_graph_reach():
+    drawn, marked = np.triu(np.random.default_rng(0).random((50, 7, 7)) < 0.25, 1), np.arange(7) == 5
+    reached = np.linalg.matrix_power(drawn + np.eye(7), 7)[..., 5] > 0
+    assert_array_equal(closure(drawn, marked), reached)
+
+
+@pytest.mark.parametrize("products", [False, True])
+def test_chains_solve_every_subset_as_it_would_be_solved_alone(products):
+    count, width, pairs = 5, 2, list(combinations(range(5), 2))
+    end = 1 + count * width
+    table = normals(0, end + len(pairs) + 1, 40)
+    log_dets, misfits = fit_chains((table @ table.T)[None], count, width, end if products else None)
+    for code, inside in enumerate(subset_bits(count)):
+        curves = 1 + np.flatnonzero(inside.repeat(width))
+        joint = [end + at for at, pair in enumerate(pairs) if products and inside[list(pair)].all()]
+        design = table[[0, *curves, *joint]]
+        marginal = np.eye(40) + design.T @ design
+        assert log_dets[code, 0] == pytest.approx(np.linalg.slogdet(marginal)[1])
+        assert misfits[code, 0] == pytest.approx(table[-1] @ np.linalg.solve(marginal, table[-1]))
+
+
 def test_the_sampler_of_large_logs_agrees_with_enumeration(monkeypatch):
     monkeypatch.setattr(structure, "EXACT_UP_TO", 0)
+    monkeypatch.setattr(structure, "CHAINS", 2000)
     problem = maximise_y("A", "B", required=(("A", "B"),))
-    data, found = learned(problem, history_of(*small_log()), draws=2000)
+    data, found = learned(problem, history_of(*small_log()))
     assert_allclose(found.edges, enumerated_edges(problem, data), atol=0.04)
 
 
@@ -144,7 +183,7 @@ def test_knowledge_overrules_the_data(others):
     problem = maximise_y("A", "B", required=(("C", "B"), ("B", "Y")), forbidden=(("A", "Y"),))
     history = history_of({"A": a, "B": b, "C": c, "Y": a + 0.3 * y} | bystanders(others, 100))
     _, found = learned(problem, history)
-    for edges in (found.edges, *found.graphs):
+    for edges in (found.edges, *structure.draw_graphs(found, 32, np.random.default_rng(0))[0]):
         assert_allclose(edges[[2, 1, 0, -1], [1, -1, -1, 2]], [1, 1, 0, 0], atol=1e-6)
 
 

@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from core.campaign.search import search
+from core.campaign.search import Effort, search
 from core.campaign.settings import to_setting
-from core.campaign.space import every_point, space_of
+from core.campaign.space import space_of
 from core.campaign.utility import utility_of
 from core.problem import Knob, Mixture, Problem
 from tests.support.beliefs import belief_of, maximise_y, normals
@@ -21,7 +21,13 @@ def empty_belief(problem):
 def best_found(space, utility, seed, optimism=0.0):
     size = len(space.knobs)
     found = search(
-        space, utility, np.ones(size), np.zeros((0, size)), [optimism], 6, np.random.default_rng(seed)
+        space,
+        utility,
+        np.ones(size),
+        np.zeros((0, size)),
+        [optimism],
+        Effort(10, 8, 30),
+        np.random.default_rng(seed),
     )
     assert space.allows(found.points).all()
     return found.best(optimism)
@@ -102,6 +108,6 @@ def test_a_small_space_is_listed_whole(most, budget):
         ):
             expected.add(frozenset(setting.items()))
     belief = empty_belief(problem)
-    listed = [frozenset(to_setting(belief, point).items()) for point in every_point(space_of(belief, budget))]
+    listed = [frozenset(to_setting(belief, point).items()) for point in space_of(belief, budget).listed]
     assert set(listed) == expected
     assert len(listed) == len(expected)

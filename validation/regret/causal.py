@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.belief.posterior import believe
+from core.belief.posterior import QUICK, believe
 from core.campaign.ask import ask
 from core.campaign.recommend import recommend
 from core.history import History
@@ -23,7 +23,7 @@ class Causal:
 
     def propose(self, history: History, trials_left: int) -> Choice:
         seed = self.seed + len(history)
-        belief = believe(self.problem, history, seed)
+        belief = believe(self.problem, history, seed, QUICK)
         (option,) = ask(belief, self.policy, seed, aim=self.aim, trials_left=trials_left).options
         return Choice(option.setting, option.target.interval)
 
