@@ -58,11 +58,11 @@ def draw_worlds(
     links &= needed[:, None]
     moved &= needed
 
-    axes = axes_of(data, needed.any(0).nonzero()[0].tolist(), reach)
+    axes = axes_of(data, np.flatnonzero(needed.any(0)).tolist(), reach)
     settable = knobs | data.was_set.any(0)
     mechanisms, real = {}, np.ones(structure.edges.shape)
     for child in np.flatnonzero(moved.any(0)).tolist():
-        own = moved[:, child].nonzero()[0]
+        own = np.flatnonzero(moved[:, child])
         mechanism = fit_mechanism(
             data, axes, child, links[own, :, child], forms[own, child], settable, child in outputs, generator
         )

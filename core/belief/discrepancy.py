@@ -5,6 +5,7 @@ Where they do not it takes over, and the belief behaves like plain Bayesian opti
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,9 @@ _NOISE_FACTORS = np.array([0.4, 1.0, 2.5])
 _NOISE_PRIOR = np.array([0.15, 0.7, 0.15])
 _LENGTH = 0.25
 _PATH_LENGTH = 4
-# The chance of an effect far beyond the observations, which end about `_EDGE` standard deviations out.
-_UNSEEN, _EDGE, _FAR = 0.3, 2.5, 12.0
+# The observations end about `_EDGE` standard deviations out. Far beyond, a knob that seemed idle has the chance
+# `_UNSEEN` of an effect, and the model may be off by `_FAR_SIZE`, however well it has done elsewhere.
+_EDGE, _FAR, _UNSEEN, _FAR_SIZE = 2.5, 12.0, 0.3, 0.6
 _MOST_CELLS = 50_000
 
 
@@ -62,18 +64,27 @@ class DiscrepancyKernel:
     terrain: Terrain
     floor: float = 0.0  # the benefit of the doubt that a knob gets where the graph denies it any influence
     size: float = 1.0
+    far_size: float = 0.0
+
+    @cached_property
+    def _unblocked(self) -> NDArray:
+        return self.terrain.influence(np.zeros((1, len(self.terrain.columns)), bool))
 
     def _embed(self, points: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The positions, each knob's standard deviation, and coordinates for all the knobs together."""
         known, is_set = self.terrain, points == points
         shift = np.where(is_set, points - known.rest, 0)
         away = np.where(known.labelled, 4, (shift * known.stretch) ** 2)
-        # Observations cannot clear a knob at values that it never took.
         beyond = np.maximum(away - (_EDGE * known.seen) ** 2, 0) * ~known.labelled
-        unseen = _UNSEEN * (1 - known.edges[known.output, known.columns]) * beyond / (beyond + _FAR)
-        chance = known.influence(is_set) + (self.floor + unseen) * known.possible
-        weight = np.sqrt(np.minimum(chance, 1)) * is_set
-        reach = weight * np.sqrt(np.minimum(1 + away, 24) * (self.size**2 / 8))
+        beyond /= beyond + _FAR
+        influence = known.influence(is_set)
+        # An effect that the graph knows of, and that another knob blocks, is no reason to suspect a second.
+        unseen = _UNSEEN * beyond * (1 - self._unblocked + influence)
+        unseen *= 1 - known.edges[known.output, known.columns] / 2
+        weight = np.sqrt(np.minimum(influence + (self.floor + unseen) * known.possible, 1)) * is_set
+        reach = weight * np.sqrt(
+            np.minimum(1 + away, 24) * (self.size**2 / 8) + (self.far_size * beyond) ** 2
+        )
         return shift, reach, weight * (shift + known.labelled) / (2 * _LENGTH)
 
     def against(self, anchors: NDArray) -> Cross:
@@ -111,5 +122,5 @@ def fit_discrepancy(terrain: Terrain, points: NDArray, gaps: NDArray, noise: NDA
     scores -= (np.log(_SIZES / (_USUAL_SIZE + ignorance)) / _SIZE_DOUBT) ** 2 / 2
     chances = softmax(scores.ravel()).reshape(scores.shape)
     floor, size = np.exp(chances.sum((1, 2)) @ np.log(_FLOORS)), np.sqrt(chances.sum((0, 1)) @ _SIZES**2)
-    kernel = DiscrepancyKernel(terrain, floor + ignorance, size)
+    kernel = DiscrepancyKernel(terrain, floor + ignorance, size, _FAR_SIZE)
     return condition(kernel, points, gaps, noise * (chances.sum((0, 2)) @ _NOISE_FACTORS))

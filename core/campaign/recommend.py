@@ -15,7 +15,7 @@ from core.campaign.space import keys, space_of
 from core.campaign.utility import utility_of
 
 # The highest of many uncertain estimates tends to be too high, so doubt counts a little against a setting.
-_CAUTION = -0.2
+_CAUTION = -0.5
 _EFFORT = Effort(rounds=10, climbs=8, neighbours=30)
 
 

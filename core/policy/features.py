@@ -11,6 +11,7 @@ from core.arrays import Array, namespace
 VARIABLE_FEATURES = 9
 CANDIDATE_FEATURES = 17
 CONTEXT_FEATURES = 9
+_USUAL_TRIALS = 12
 
 
 class Outlook(NamedTuple):
@@ -87,11 +88,10 @@ def describe(outlook: Outlook) -> State:
     def relative(score: Array) -> Array:
         return 2 * score / (score.max() + 1e-3)
 
-    candidates = [
-        behind(mean, 0.03) / 2,
-        behind(mean, 0.5),
-        behind(mean + spread, 0.2),
-        behind(mean + 2 * spread, 0.2),
+    # A network is slow to learn that the aim and a long campaign scale the worth of doubt, so the features
+    # say it outright.
+    curiosity = (0.25 + 1.5 * outlook.aim) * xp.clip(outlook.trials_left / _USUAL_TRIALS, 1, 2.5)
+    doubts = [
         xp.arcsinh(3 * spread),
         relative(spread),
         relative(improvement),
@@ -99,6 +99,13 @@ def describe(outlook: Outlook) -> State:
         xp.arcsinh(10 * upside),
         relative(knowledge),
         xp.arcsinh(20 * knowledge),
+    ]
+    candidates = [
+        behind(mean, 0.03) / 2,
+        behind(mean, 0.5),
+        behind(mean + curiosity * spread, 0.2),
+        behind(mean + 2 * curiosity * spread, 0.2),
+        *(curiosity * feature for feature in doubts),
         xp.log(size),
         2 * (sets @ parent) / size,
         4 * (sets @ novelty) / size,
