@@ -121,6 +121,6 @@ def fit_discrepancy(terrain: Terrain, points: NDArray, gaps: NDArray, noise: NDA
     scores += np.log(_FLOOR_PRIOR[:, None] * _NOISE_PRIOR)[..., None]
     scores -= (np.log(_SIZES / (_USUAL_SIZE + ignorance)) / _SIZE_DOUBT) ** 2 / 2
     chances = softmax(scores.ravel()).reshape(scores.shape)
-    floor, size = np.exp(chances.sum((1, 2)) @ np.log(_FLOORS)), np.sqrt(chances.sum((0, 1)) @ _SIZES**2)
+    floor, size = np.exp(chances.sum((1, 2)) @ np.log(_FLOORS)), chances.sum((0, 1)) @ _SIZES
     kernel = DiscrepancyKernel(terrain, floor + ignorance, size, _FAR_SIZE)
     return condition(kernel, points, gaps, noise * (chances.sum((0, 2)) @ _NOISE_FACTORS))
