@@ -27,7 +27,7 @@ _LENGTH = 0.25
 _PATH_LENGTH = 4
 # The observations end about `_EDGE` standard deviations out. Far beyond, a knob that seemed idle has the chance
 # `_UNSEEN` of an effect, and the model may be off by `_FAR_SIZE`, however well it has done elsewhere.
-_EDGE, _FAR, _UNSEEN, _FAR_SIZE = 2.5, 12.0, 0.3, 0.6
+_EDGE, _FAR, _UNSEEN, _FAR_SIZE = 2.5, 12.0, 0.3, 1.0
 _MOST_CELLS = 50_000
 
 
@@ -59,6 +59,7 @@ class DiscrepancyKernel:
     """Zero when nothing is set, and larger the further a setting lies from where the knob rests.
 
     It is the mean of two squared-exponential parts: a sum over the knobs, and one on all of them together.
+    To these each knob adds an offset for either side beyond its observations, too stiff to follow noise.
     """
 
     terrain: Terrain
@@ -70,8 +71,8 @@ class DiscrepancyKernel:
     def _unblocked(self) -> NDArray:
         return self.terrain.influence(np.zeros((1, len(self.terrain.columns)), bool))
 
-    def _embed(self, points: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The positions, each knob's standard deviation, and coordinates for all the knobs together."""
+    def _embed(self, points: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Positions, each knob's standard deviation, coordinates for all together, and the far offsets."""
         known, is_set = self.terrain, points == points
         shift = np.where(is_set, points - known.rest, 0)
         away = np.where(known.labelled, 4, (shift * known.stretch) ** 2)
@@ -82,19 +83,19 @@ class DiscrepancyKernel:
         unseen = _UNSEEN * beyond * (1 - self._unblocked + influence)
         unseen *= 1 - known.edges[known.output, known.columns] / 2
         weight = np.sqrt(np.minimum(influence + (self.floor + unseen) * known.possible, 1)) * is_set
-        reach = weight * np.sqrt(
-            np.minimum(1 + away, 24) * (self.size**2 / 8) + (self.far_size * beyond) ** 2
-        )
-        return shift, reach, weight * (shift + known.labelled) / (2 * _LENGTH)
+        reach = weight * np.sqrt(np.minimum(1 + away, 24) * (self.size**2 / 8))
+        far = self.far_size * weight * beyond
+        sides = np.concatenate([far * (shift < 0), far * (shift > 0)], 1)
+        return shift, reach, weight * (shift + known.labelled) / (2 * _LENGTH), sides
 
     def against(self, anchors: NDArray) -> Cross:
         theirs = self._embed(anchors)
-        their_shift, their_reach, their_place = theirs
+        their_shift, their_reach, their_place, their_sides = theirs
         furthest, norms = their_reach.max(1), np.vecdot(their_place, their_place) / 2
         used = np.flatnonzero(their_reach.any(0))
 
         def cross(points: NDArray) -> tuple[NDArray, NDArray]:
-            shift, reach, place = theirs if points is anchors else self._embed(points)
+            shift, reach, place, sides = theirs if points is anchors else self._embed(points)
             total = np.exp(place @ their_place.T - norms - np.vecdot(place, place)[:, None] / 2)
             total *= (most := reach.max(1))[:, None] * furthest
             step = 1 + _MOST_CELLS // (1 + total.size)
@@ -102,7 +103,7 @@ class DiscrepancyKernel:
                 near = (shift.T[knobs, :, None] - their_shift.T[knobs, None]) ** 2
                 near = np.exp(near / (-2 * _LENGTH**2)) * their_reach.T[knobs, None]
                 total += np.einsum("kpa,pk->pa", near, reach[:, knobs])
-            return total, np.vecdot(reach, reach) + most**2
+            return total + sides @ their_sides.T, np.vecdot(reach, reach) + most**2 + np.vecdot(sides, sides)
 
         return cross
 
