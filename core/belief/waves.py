@@ -14,7 +14,7 @@ from core.arrays import log_sum_exp, pick, stratified
 from core.belief import ridge
 from core.belief.axes import Axis
 
-PERIODIC = 0.2  # prior probability
+PERIODIC = 0.35  # prior probability
 AMPLITUDE = 0.45  # prior standard deviation of the sine's weight, and of the cosine's
 REMAINDER = 0.05  # prior standard deviation of what a wave leaves to the smooth curve
 _CYCLES = np.geomspace(0.6, 5, 40)  # across the usual range of the parent
