@@ -43,10 +43,10 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
 
 
 def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
-    """A warning if `policy` will not follow `aim`. No rule does, nor a network that was never taught to."""
+    """A warning if `policy` may not follow `aim`. No rule does, and an untaught network does so only by chance."""
     if aim == "balanced" or getattr(policy, "knows_aims", False):
         return ()
     return (
-        f"This policy does not follow the aim {aim!r} (--aim). "
+        f"This policy was not trained to follow the aim {aim!r} (--aim). "
         "Use one that `cbo train` made with --final-weight above 0.",
     )

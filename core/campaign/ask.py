@@ -158,8 +158,11 @@ def _reason(belief: Belief, state: State, choice: int) -> str:
         reason = "Its outcome is uncertain, and could beat the best setting known."
     else:
         reason = "It is unlikely to be the best setting, but explores."
-    parents = belief.parents()
-    names = [name for name, is_set in zip(belief.names, state.sets[choice], strict=True) if is_set]
-    if not belief.problem.designed and (doubtful := [name for name in names if 0.15 < parents[name] < 0.85]):
+    if belief.problem.designed:
+        return reason
+    parents, chosen = belief.parents(), np.flatnonzero(state.sets[choice])
+    if doubtful := [belief.names[at] for at in chosen if 0.15 < parents[belief.names[at]] < 0.85]:
         reason += f" It also tests whether {belief.problem.target} depends directly on {', '.join(doubtful)}."
+    if idle := [belief.names[at] for at in chosen if belief.ancestors[at] < 0.15]:
+        reason += f" Setting {', '.join(idle)} probably changes nothing, and checks that."
     return reason

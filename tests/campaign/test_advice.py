@@ -171,6 +171,13 @@ def test_the_policy_is_told_the_aim_and_the_trials_left():
     assert len(set(contexts)) == 4
 
 
+def test_the_reason_names_a_knob_that_is_probably_idle():
+    x, k, y = normals(0, 3, 200)
+    belief = belief_of(maximise_y("X", "K"), {"X": x, "K": k, "Y": x + 0.3 * y})
+    (option,) = ask(belief, lambda state: state.sets.sum(1), 0).options
+    assert "Setting K probably changes nothing" in option.reason
+
+
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
