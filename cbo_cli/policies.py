@@ -43,7 +43,7 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
 
 
 def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
-    """A warning if `policy` may not follow `aim`. No rule does, and an untaught network does so only by chance."""
+    """A warning if `policy` may not follow `aim`. No rule does, and an untaught network may not."""
     if aim == "balanced" or getattr(policy, "knows_aims", False):
         return ()
     return (

@@ -25,8 +25,8 @@ _NOISE_FACTORS = np.array([0.4, 1.0, 2.5])
 _NOISE_PRIOR = np.array([0.15, 0.7, 0.15])
 _LENGTH = 0.25
 _PATH_LENGTH = 4
-# The observations end about `_EDGE` standard deviations out. Far beyond, a knob that seemed idle has the chance
-# `_UNSEEN` of an effect, and the model may be off by `_FAR_SIZE`, however well it has done elsewhere.
+# The observations end about `_EDGE` standard deviations out. Far beyond, a knob that seemed idle has the
+# chance `_UNSEEN` of an effect, and the model may be off by `_FAR_SIZE`, however well it has done elsewhere.
 _EDGE, _FAR, _UNSEEN, _FAR_SIZE = 2.5, 12.0, 0.3, 1.0
 _MOST_CELLS = 50_000
 

@@ -24,8 +24,8 @@ FAINT, STRAIGHT, GENTLE, CURVED, INTERACTING = range(5)
 _FORM_PRIOR = np.array([0.15, 0.3, 0.15, 0.2, 0.2])
 # How much each form magnifies its features. The sharp ones magnify the response too, to expect less noise.
 _ZOOMS = np.array([0.3, 2.0, 0.55, 2.0, 1.5])
-# A target is a response by choice, so it is a little less likely than others to be a cause.
-_TARGET_AS_CAUSE = -0.7
+# A target is a response by choice, so it is less likely than others to be a cause.
+_TARGET_AS_CAUSE = -1.2
 _HEAVY_TAILS = 5.0  # kurtosis
 _BEND = 1.5
 

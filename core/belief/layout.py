@@ -25,7 +25,7 @@ _CURVE_PRIOR = np.array(
     ]
 )
 # The same for a pair's plain product and for its curved ones.
-_PAIR_PRIOR = np.array([(0, 0), (0, 0), (0.008, 0.001), (0.02, 0.002), (0.2, 0.015)])
+_PAIR_PRIOR = np.array([(0, 0), (0, 0), (0.004, 0.0005), (0.01, 0.001), (0.12, 0.01)])
 SHIFT_PRIOR = 0.006
 _STRAIGHT_FEATURES = 10
 _MOST_PRODUCTS = 400

@@ -19,7 +19,7 @@ _SWEEPS = 8
 _NEGLIGIBLE = 12
 # Drawn graphs lean towards more edges, by this much log odds each. A mechanism shrinks a needless parent
 # away, but nothing makes up for a missing one.
-_GENEROSITY = 1.0
+_GENEROSITY = 1.7
 
 
 class Structure(NamedTuple):
