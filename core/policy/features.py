@@ -11,7 +11,7 @@ from core.arrays import Array, namespace
 VARIABLE_FEATURES = 9
 CANDIDATE_FEATURES = 17
 CONTEXT_FEATURES = 9
-_USUAL_TRIALS = 18
+_USUAL_TRIALS = 20
 
 
 class Outlook(NamedTuple):
@@ -90,7 +90,8 @@ def describe(outlook: Outlook) -> State:
 
     # A network is slow to learn that the aim and a long campaign scale the worth of doubt, so the features
     # say it outright.
-    curiosity = (0.25 + 1.5 * outlook.aim) * xp.clip(outlook.trials_left / _USUAL_TRIALS, 1, 1.6) ** 2
+    horizon = outlook.trials_left + xp.minimum(outlook.trials_done / 2, outlook.trials_left)
+    curiosity = (0.25 + 1.5 * outlook.aim) * xp.clip(horizon / _USUAL_TRIALS, 1, 1.6) ** 2
     doubts = [
         xp.arcsinh(3 * spread),
         relative(spread),
