@@ -142,7 +142,7 @@ def _state(
         tried=data.was_set.sum(0) + knobs.standardise(planned, len(each))[0].sum(0),
         rows=len(data.z),
         trials_done=data.was_set.any(1).sum() + len(planned),
-        trials_left=trials_left,
+        trials_left=min(trials_left, 10**9),
         aim=aim,
     )
     return describe(outlook)

@@ -31,9 +31,6 @@ class Found(NamedTuple):
     def score(self, optimism: float | NDArray) -> NDArray:
         return self.mean + optimism * self.spread
 
-    def best(self, optimism: float) -> NDArray:
-        return self.points[self.score(optimism).argmax()]
-
 
 def _judge(utility: Utility, points: NDArray) -> Found:
     draws = utility(points)

@@ -166,9 +166,9 @@ def test_the_policy_is_told_the_aim_and_the_trials_left():
         contexts.append(tuple(state.context))
         return state.mean
 
-    for options in ({}, {"aim": "explore"}, {"aim": "exploit"}, {"trials_left": 1}):
+    for options in ({}, {"aim": "explore"}, {"aim": "exploit"}, {"trials_left": 1}, {"trials_left": 10**30}):
         ask(belief, spy, 0, **options)
-    assert len(set(contexts)) == 4
+    assert len(set(contexts)) == 5
 
 
 def test_the_reason_names_a_knob_that_is_probably_idle():

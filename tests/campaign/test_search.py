@@ -30,7 +30,7 @@ def best_found(space, utility, seed, optimism=0.0):
         np.random.default_rng(seed),
     )
     assert space.allows(found.points).all()
-    return found.best(optimism)
+    return found.points[found.score(optimism).argmax()]
 
 
 def certain(function):

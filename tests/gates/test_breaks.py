@@ -59,7 +59,11 @@ def test_state_zeroed(sabotage):
 
 def test_rewards_shuffled_within_a_group(sabotage):
     original = advantages.grouped_returns
-    shuffled = lambda *given: jax.random.permutation(jax.random.key(0), original(*given), axis=1)  # noqa: E731
+
+    def shuffled(*given):
+        # One order for every group would keep its few fixed points in all of them, and those still teach.
+        return jax.random.permutation(jax.random.key(0), original(*given), axis=1, independent=True)
+
     sabotage(advantages, "grouped_returns", shuffled)
     assert failures("sanity-check") >= LEARNING
 
