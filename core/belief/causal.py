@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from core.belief.assembly import assemble
 from core.belief.axes import axes_of
 from core.belief.data import Data
+from core.belief.graphs import ancestors
 from core.belief.mechanisms import fit_mechanism
 from core.belief.structure import Structure, draw_graphs
 from core.belief.worlds import Worlds
@@ -32,14 +33,6 @@ class Drawn(NamedTuple):
     ancestors: NDArray  # [variables] probability of being an ancestor of an output
 
 
-def closure(graphs: NDArray, marked: NDArray) -> NDArray:
-    """`[draws, variables]`: whether a variable is `marked` or has a directed path to one that is."""
-    edges, found = graphs.astype(np.float32), np.zeros((*graphs.shape[:2], 1), bool) | marked[:, None]
-    while (more := (edges @ found > 0) & ~found).any():
-        found |= more
-    return found[..., 0]
-
-
 def draw_worlds(
     data: Data,
     structure: Structure,
@@ -52,9 +45,9 @@ def draw_worlds(
     drawn, forms = draw_graphs(structure, detail.graphs, generator)
     knobs, wanted = np.zeros((2, len(data.names)), bool)
     knobs[list(reach)] = wanted[list(outputs)] = True
-    moved = (closure(drawn.swapaxes(1, 2), knobs)[:, None] @ drawn)[:, 0] | wanted
+    moved = (ancestors(drawn.swapaxes(1, 2), knobs)[:, None] @ drawn)[:, 0] | wanted
     links = drawn & moved[:, None]
-    needed = closure(links, wanted)
+    needed = ancestors(links, wanted)
     links &= needed[:, None]
     moved &= needed
 
@@ -77,4 +70,4 @@ def draw_worlds(
     depths = np.where(needed, (heights.max() - heights.astype(int)) * links.any(1), -1)
     counts = np.array([data.weight[rows].sum() for rows in data.resting])
     worlds = assemble(mechanisms, depths.repeat(2, 0), axes, counts, outputs, detail.particles, generator)
-    return Drawn(worlds, structure.edges * real, closure(drawn, wanted).mean(0))
+    return Drawn(worlds, structure.edges * real, ancestors(drawn, wanted).mean(0))

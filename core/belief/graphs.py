@@ -148,4 +148,9 @@ def ancestors(graphs: Array, marked: Array) -> Array:
     """`[draws, variables]`: whether a variable is `marked` or has a directed path to one that is."""
     xp = namespace(graphs)
     start = xp.broadcast_to(marked, graphs.shape[:2])
+    if xp is np:  # Uncompiled, it can stop at the longest path.
+        edges, reached = graphs.astype(np.float32), start[..., None].copy()
+        while (more := (edges @ reached > 0) & ~reached).any():
+            reached |= more
+        return reached[..., 0]
     return repeat(xp, graphs.shape[1] - 1, lambda _, found: found | (graphs & found[:, None]).any(-1), start)

@@ -90,7 +90,7 @@ def fit_mechanism(
         with_it = spreads[spreads[:, (layout.terms == parent).argmax()] > 0][-1]
         odds[parent], doubts[parent] = evidence.doubts(parent, with_it)
     hidden = shifted & (stratified(generator, len(forms), len(odds)) < expit(logit(CONFOUNDED) + odds))
-    weights, misfits = _draw(evidence, spreads, hidden & tested & chosen[:, layout.parents], generator)
+    weights, stretch = _draw(evidence, spreads, hidden & tested & chosen[:, layout.parents], generator)
 
     # Discounting outliers finds the noise's centre, but the expected value needs its mean.
     weights[:, 0] += residuals @ weight / max(weight.sum(), 1)
@@ -99,7 +99,7 @@ def fit_mechanism(
     if len(layout.partners):
         design = design_matrix(data, axes, layout, spread_out(data.resting[child], _TUNING_ROWS))
     at_rest, residuals = design.sum(1) / max(design.shape[1], 1), residuals - residuals.sum() / len(residuals)
-    return Mechanism(layout, weights, ~hidden.repeat(2, 0), at_rest, np.sort(residuals), misfits, doubts)
+    return Mechanism(layout, weights, ~hidden.repeat(2, 0), at_rest, np.sort(residuals), stretch, doubts)
 
 
 def _with_waves(

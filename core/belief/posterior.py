@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from core.belief.causal import Detail, closure, draw_worlds
+from core.belief import graphs
+from core.belief.causal import Detail, draw_worlds
 from core.belief.data import Data, prepare, spread_out
 from core.belief.discrepancy import Terrain, fit_discrepancy
 from core.belief.knowledge import knowledge_of
@@ -94,7 +95,9 @@ def believe(problem: Problem, history: History, seed: int, detail: Detail = CARE
     outputs = tuple(map(data.names.index, (problem.target, *(limit.name for limit in problem.limits))))
     each = np.arange(len(data.names))
     structure = learn_structure(data, knowledge, generator)
-    possible = [closure(knowledge.allowed[None], each == output)[0, knobs.columns] for output in outputs]
+    possible = [
+        graphs.ancestors(knowledge.allowed[None], each == output)[0, knobs.columns] for output in outputs
+    ]
     known = problem, history, data, knobs
 
     if problem.designed:
@@ -103,9 +106,8 @@ def believe(problem: Problem, history: History, seed: int, detail: Detail = CARE
             for output, rows, relevant in zip(outputs, map(data.usable, outputs), possible, strict=True)
         ]
         surfaces, noise = tuple(process for process, _ in fits), np.sqrt(fits[0][1])
-        ancestors = closure(draw_graphs(structure, QUICK.graphs, generator)[0], np.isin(each, outputs)).mean(
-            0
-        )
+        drawn, _ = draw_graphs(structure, QUICK.graphs, generator)
+        ancestors = graphs.ancestors(drawn, np.isin(each, outputs)).mean(0)
         return Belief(
             *known, structure.edges, ancestors, outputs, None, surfaces, noise, np.zeros(_DESIGNED_DRAWS)
         )

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from core.arrays import subset_bits
-from core.belief import candidates, families, regression, structure
-from core.belief.causal import closure
+from core.belief import candidates, families, graphs, regression, structure
 from core.belief.chains import fit_chains
 from core.belief.data import prepare
 from core.belief.knowledge import knowledge_of
@@ -105,10 +104,10 @@ def test_drawn_graphs_have_each_edge_as_often_as_enumeration_says(monkeypatch):
     assert not np.linalg.matrix_power(1 * drawn, 4).any(), "a graph has a cycle"
 
 
-def test_the_closure_holds_what_powers_of_the_graph_reach():
+def test_the_ancestors_are_what_powers_of_the_graph_reach():
     drawn, marked = np.triu(np.random.default_rng(0).random((50, 7, 7)) < 0.25, 1), np.arange(7) == 5
     reached = np.linalg.matrix_power(drawn + np.eye(7), 7)[..., 5] > 0
-    assert_array_equal(closure(drawn, marked), reached)
+    assert_array_equal(graphs.ancestors(drawn, marked), reached)
 
 
 @pytest.mark.parametrize("products", [False, True])
