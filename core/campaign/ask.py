@@ -12,11 +12,11 @@ from core.belief.posterior import Belief
 from core.campaign import cautions
 from core.campaign.advice import Answer, Option
 from core.campaign.assess import assess
-from core.campaign.choosing import Request, choose
+from core.campaign.choosing import Decision, Request, choose
 from core.campaign.first_design import fills_space, first_design, no_forecast
 from core.campaign.past import latest_points, measured_rows, past_points
 from core.campaign.prospects import Prospects, prospects_of
-from core.campaign.reasons import SPREAD
+from core.campaign.reasons import SPREAD, reason_for
 from core.campaign.search import search
 from core.campaign.sharing import best_shared, quotas
 from core.campaign.shortlist import Shortlist, shortlist
@@ -53,7 +53,9 @@ def ask(
         reasons = [SPREAD] * len(points)
     else:
         request = Request(policy, batch, AIMS[aim], trials_left)
-        space, points, reasons = _guided(belief, space, tried, request, generator)
+        space, decisions = decide(belief, space, tried, request, generator)
+        points = np.array([decision.point for decision in decisions])
+        reasons = [reason_for(belief, decision.state, decision.choice) for decision in decisions]
     _check_enough(space, len(points), batch)
     settings = [setting_of(space, point) for point in points]
     options = [replace(o, reason=why) for o, why in zip(assess(belief, settings), reasons, strict=True)]
@@ -65,9 +67,10 @@ def ask(
     return Answer(pvector(options), pvector(warnings))
 
 
-def _guided(
+def decide(
     belief: Belief, space: Space, tried: Tried, request: Request, generator: np.random.Generator
-) -> tuple[Space, NDArray, list[str]]:
+) -> tuple[Space, list[Decision]]:
+    """The space, held to the values that the batch shares, and the policy's choices in it."""
     utility, batch = utility_of(belief, space), request.batch
     optimisms, effort = belief.data.priors.decision.optimisms, belief.surrogate.effort
 
@@ -82,7 +85,7 @@ def _guided(
         pool, prospects = survey(space, starts, 1)
         space = best_shared(space, utility, pool.points, prospects, tried, request, generator)
         starts = np.concatenate([starts, pool.points])
-    return space, *choose(belief, space, *survey(space, starts, batch), tried, request, generator)
+    return space, choose(belief, space, *survey(space, starts, batch), tried, request, generator)
 
 
 def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:
