@@ -27,9 +27,9 @@ MethodNames = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="pretrained, greedy, ucb, random, botorch, botorch-no-obs, tpe, regression or botorch-stock; "
-        "on tables also baybe, random-rows, pretrained-afresh, baybe-afresh and baybe-pooled; repeatable. "
-        "Default: all but botorch-stock.",
+        help="pretrained, greedy, ucb, ucb:K, random, botorch, botorch-no-obs, tpe, regression or "
+        "botorch-stock; on tables also baybe, random-rows, pretrained-afresh, baybe-afresh and baybe-pooled; "
+        "repeatable. Default: all but botorch-stock.",
     ),
 ]
 Targets = Annotated[
@@ -105,11 +105,13 @@ def regret(
     from cbo_cli.benchmarks.regret.tables.runner import TableJob, gather_tables, plan_tables
     from cbo_cli.benchmarks.regret.tables.table_files import read_tasks, select_tasks
     from cbo_cli.benchmarks.regret.task_files import Selection
+    from core.policy.policies import is_rule, usual_spelling
     from validation.regret.suites import SUITES
     from validation.regret.tables.protocol import KINDS, TABLE_METHODS, TABLES
 
     suites = chosen("--suite", suite, (*SUITES, TABLES))
-    names = chosen("--method", method, (*METHODS, *TABLE_METHODS))
+    method = list(map(usual_spelling, method or ()))
+    names = chosen("--method", method, (*METHODS, *filter(is_rule, method), *TABLE_METHODS))
     if tables is None and (TABLES in suites or table or task or all_columns):
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
     tasks = Selection(suites, systems, generator_seed, networks, tuple(target or ()), arylation).tasks()

@@ -22,7 +22,12 @@ LogEncoding = Annotated[
     ),
 ]
 PolicyName = Annotated[
-    str, typer.Option("--policy", metavar="P", help="pretrained, a run directory, random, greedy or ucb.")
+    str,
+    typer.Option(
+        "--policy",
+        metavar="P",
+        help="pretrained, a run directory, random, greedy, ucb or ucb:K (the mean plus K standard deviations).",
+    ),
 ]
 AimName = Annotated[
     Aim, typer.Option("--aim", help="explore: only the end result counts. exploit: every trial counts.")
@@ -64,7 +69,7 @@ def parse_context(entries: Sequence[str] | None, names: Collection[str] = ()) ->
 
 def prepare_policy(policy: str) -> None:
     """Keep a network's compiled code for the next command. A rule needs no JAX, and does not wait for it."""
-    from core.policy.policies import RULES
+    from core.policy.policies import is_rule
 
-    if policy not in RULES:
+    if not is_rule(policy):
         enable_compilation_cache()

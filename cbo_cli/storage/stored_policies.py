@@ -7,7 +7,7 @@ from cbo_cli.host import command_line
 from cbo_cli.storage.checkpoint_file import read_checkpoint
 from core.errors import InputError
 from core.policy.aims import Aim
-from core.policy.policies import RULES, Policy
+from core.policy.policies import RULES, Policy, is_rule, rule_named
 
 # An ordinary finished run, of which only the config and the checkpoint are kept.
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
@@ -20,15 +20,15 @@ def run_folder(spec: str) -> Path:
     if not spec or not Path(spec).is_dir():
         raise InputError(
             f"There is no policy {spec!r}. Give a folder that `cbo train` wrote, pretrained, "
-            f"or a rule: {', '.join(sorted(RULES))}."
+            f"or a rule: {', '.join(sorted(RULES))}, ucb:K."
         )
     return Path(spec)
 
 
 def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Policy:
     """A rule by its name, or the network of a run's last checkpoint. `warn` hears of an unfinished run."""
-    if spec in RULES:
-        return RULES[spec]
+    if is_rule(spec):
+        return rule_named(spec)
     checkpoint = read_checkpoint(run_folder(spec))
     # Here, so that a rule or a bad path does not wait for JAX.
     from cbo_cli.storage.trees import params_of

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pyrsistent import PMap, pmap
 
+from core.policy.policies import is_rule
 from core.systems.builtin import BUILTIN
 from validation.regret.processes import kind_of, process_system
 from validation.regret.random_systems import family_of, random_system
@@ -31,7 +32,8 @@ class Suite:
     baselines: tuple[str, ...]
 
     def admits(self, method: str) -> bool:
-        return ("botorch" if method == STOCK_BOTORCH else method) in (OURS, *RULES, *self.baselines)
+        peer = "botorch" if method == STOCK_BOTORCH else method
+        return method == OURS or is_rule(method) or peer in self.baselines
 
 
 RANDOM = Suite("random", 100, 20, systems=64, seeds=3, baselines=PEERS)

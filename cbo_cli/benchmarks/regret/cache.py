@@ -68,7 +68,8 @@ class Cache:
         return span
 
     def run_path(self, suite: str, task: _Fingerprinted, entrant: _Edition, seed: int) -> Path:
-        return self._folder(suite, task) / f"{entrant.name}-{_digest(entrant.edition)}-{seed}.json"
+        name = entrant.name.replace(":", "-")  # Windows allows no colon.
+        return self._folder(suite, task) / f"{name}-{_digest(entrant.edition)}-{seed}.json"
 
     def _folder(self, suite: str, task: _Fingerprinted) -> Path:
         return self.root / f"v{FORMAT_VERSION}" / suite / _digest(task.name + task.fingerprint)

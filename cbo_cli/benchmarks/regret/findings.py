@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
-from cbo_cli.benchmarks.regret.methods import METHODS
+from cbo_cli.benchmarks.regret.methods import in_order
 from cbo_cli.benchmarks.regret.tables.views import score_tables, table_curves_png
 from cbo_cli.benchmarks.regret.views import curves_png, tables
 from validation.regret.figures import judge
@@ -29,8 +29,12 @@ def findings(
     results: Sequence[Result], replays: Sequence[TableResult], in_folder: Sequence[TableTask], plot: Path
 ) -> Findings:
     """The tables' curves go to `plot`, or beside it where other suites ran too."""
-    summaries = [summary for members in by_suite(results) for summary in summarise(members, METHODS)]
-    on_tables = summarise_tables(replays, TABLE_METHODS)
+    summaries = [
+        summary for members in by_suite(results) for summary in summarise(members, in_order(members[0].runs))
+    ]
+    on_tables = summarise_tables(
+        replays, in_order((name for each in replays for name in each.runs), TABLE_METHODS)
+    )
     plots = {plot: curves_png(by_suite(results))} if results else {}
     if replays:
         plots[plot.with_stem(f"{plot.stem}-{TABLES}") if results else plot] = table_curves_png(replays)

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ import numpy as np
 import core
 from core.errors import InputError
 from core.policy.aims import Aim
-from core.policy.policies import Policy
+from core.policy.policies import Policy, UpperBound, is_rule
 from validation.regret.campaign import Method
 from validation.regret.gaussian_networks import Regression
 from validation.regret.suites import OURS, PEERS, REGRESSION, RULES, STOCK_BOTORCH
@@ -30,6 +30,17 @@ class Entrant:
     name: str
     method: Method
     edition: str
+
+
+def in_order(names: Iterable[str], usual: Sequence[str] = METHODS) -> tuple[str, ...]:
+    """Ours, then the rules by their optimism, then the others in their `usual` order."""
+
+    def place(name: str) -> tuple[int, float, str]:
+        if is_rule(name) and name != "random":
+            return 1, float(name.partition(":")[2] or 2 * (name == "ucb")), name
+        return (0, 0, name) if name == OURS else (2, usual.index(name) if name in usual else -1, name)
+
+    return tuple(sorted(set(names), key=place))
 
 
 def entrant(
@@ -66,6 +77,8 @@ def policy_digest(policy: Policy) -> str:
     """A rule's name, or a digest of a network's weights: a run directory changes as training goes on."""
     if inspect.isfunction(policy):
         return policy.__name__
+    if isinstance(policy, UpperBound):
+        return policy.name
     import jax
 
     leaves = jax.tree.leaves(vars(policy))

@@ -11,6 +11,7 @@ import numpy as np
 from pyrsistent import pmap
 
 from core.errors import InputError
+from core.policy.policies import is_rule
 from core.problem import Knob
 from validation.regret.suites import OURS
 from validation.regret.tables.measured import Goals, MeasuredTable, Row
@@ -71,7 +72,7 @@ class TableTask:
         return hashlib.sha256(repr((protocol, roles, rows)).encode()).hexdigest()[:16]
 
     def admits(self, method: str) -> bool:
-        return method in _ENTRANTS[self.kind]
+        return is_rule(method) or method in _ENTRANTS[self.kind]
 
     def deal(self, seed: int) -> tuple[tuple[Row, ...], tuple[Row, ...]]:
         """The rows to choose from, of which the first are given, and the earlier rows of other contexts.

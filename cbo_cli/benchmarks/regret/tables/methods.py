@@ -7,6 +7,7 @@ from importlib import metadata
 
 from cbo_cli.benchmarks.regret.methods import our_policy, peer_imports
 from core.policy.aims import Aim
+from core.policy.policies import is_rule
 from validation.regret.suites import OURS
 from validation.regret.tables.protocol import AFRESH, BAYBE_AFRESH, BAYBE_POOLED, BOTORCH, CHANCE
 from validation.regret.tables.replay import RandomRows, Sight, TableMethod
@@ -30,12 +31,16 @@ def table_entrant(
     all_columns: bool = False,
 ) -> TableEntrant:
     """One of `TABLE_METHODS`. With `all_columns`, ours see every measured column; the peers never do."""
-    if name in (OURS, AFRESH):
+    if name in (OURS, AFRESH) or is_rule(name):
         from validation.regret.tables.ours import Designed
 
-        loaded, edition = our_policy(policy, aim, Designed, warn)
+        loaded, edition = (
+            our_policy(name, aim, Designed, None)
+            if is_rule(name)
+            else our_policy(policy, aim, Designed, warn)
+        )
         method = partial(Designed, policy=loaded, aim=aim)
-        return TableEntrant(name, method, Sight(name == OURS, all_columns), f"{edition} {all_columns}")
+        return TableEntrant(name, method, Sight(name != AFRESH, all_columns), f"{edition} {all_columns}")
     if name == CHANCE:
         return TableEntrant(name, RandomRows, Sight(), "")
     with peer_imports(name):
