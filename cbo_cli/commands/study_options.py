@@ -26,7 +26,7 @@ PolicyName = Annotated[
     typer.Option(
         "--policy",
         metavar="P",
-        help="pretrained, a run directory, random, greedy, ucb or ucb:K (the mean plus K standard deviations).",
+        help="pretrained, a run directory, random, greedy, ucb or ucb:K (mean + K standard deviations).",
     ),
 ]
 AimName = Annotated[
