@@ -82,6 +82,7 @@ def optimize(
         cbo optimize --simulator simulator.py:ferment --problem problem.toml --log runs.csv
     """
     from cbo_cli.campaigns.loop import Loop, Plan
+    from cbo_cli.campaigns.remarks import show_remarks
     from cbo_cli.campaigns.room import check_room
     from cbo_cli.logs.append import appending
     from cbo_cli.logs.load import load_log
@@ -113,7 +114,7 @@ def optimize(
             context=stated,
         )
         plan = replace(plan, context={name: study.context[name] for name in stated})
-        warn(*study.warnings)
+        show_remarks(study)
         check_room(plan, log, study)
         study.cheapest()  # Rules that no setting keeps are found here, before any call is spent.
         resumed_from = study.rows.used
@@ -131,10 +132,11 @@ def _conclude(
     study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
 ) -> None:
     from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns.remarks import show_remarks
     from cbo_cli.logs.values import finished_trials
 
     problem, best = study.problem, study.best()
-    warn(*study.warnings)
+    show_remarks(study)
     done = finished_trials(problem, study.history)
     record = answers.trials_listing(problem, done)
     advice = answers.adoption_listings("Adopt", study, best)

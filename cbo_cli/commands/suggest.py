@@ -84,6 +84,7 @@ def suggest(
     _check_log(log, spec, append)
 
     from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns.remarks import show_remarks
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
 
@@ -100,10 +101,10 @@ def suggest(
             context=stated,
             pending_as_candidates=pending_as_candidates,
         )
-        warn(*study.warnings)
+        show_remarks(study)
         options = study.ask(batch, budget=budget, aim=aim, trials_left=trials_left)
         best = study.best()
-        warn(*study.warnings)
+        show_remarks(study)
         advice = [
             answers.suggestions_listing(study, options),
             *answers.adoption_listings("Adopt if you stop now", study, best),

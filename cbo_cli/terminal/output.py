@@ -6,6 +6,7 @@ import math
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
@@ -29,6 +30,8 @@ Seed = Annotated[
 
 # Off a terminal nothing should wrap, so that a script can find a whole name or number on one line.
 _UNLIMITED_WIDTH = 100_000
+_NOTICE_LINES = 3
+_ABRIDGED = " ... (--json has the rest)"
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -36,6 +39,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 class _Session:
     stdout: TextIO
     warnings: list[str] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)  # cautions that wait for the answer
     answered: bool = False
 
 
@@ -50,6 +54,7 @@ def session(as_json: bool) -> Iterator[None]:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             yield
     finally:
+        _release_cautions()
         _SESSION.reset(token)
 
 
@@ -63,15 +68,27 @@ def emit(as_json: bool, document: Mapping[str, Any], *views: RenderableType) -> 
     elif views:
         spaced = [part for view in views for part in ("", literal(view) if isinstance(view, str) else view)]
         _Console(current.stdout).print(Group(*spaced[1:]), crop=False)
+    _release_cautions(apart=bool(views) and not as_json)
 
 
 def warn(*messages: str) -> None:
     """Print each new warning on stderr now, and list it in the JSON document later."""
-    seen = _SESSION.get().warnings
-    for message in messages:
-        if message not in seen:
-            seen.append(message)
-            _say("Warning: ", "yellow", message)
+    for message in _recorded(messages):
+        _say("Warning: ", "yellow", message)
+
+
+def notice(*messages: str) -> None:
+    """As `warn`, for how the input was read. A terminal gets only the start of a very long one."""
+    console = _Console(sys.stderr)
+    for message in _recorded(messages):
+        most = max(_NOTICE_LINES * console.width - len("Note: "), 2 * len(_ABRIDGED))
+        long = console.is_terminal and len(message) > most
+        _say("Note: ", "dim", textwrap.shorten(message, most, placeholder=_ABRIDGED) if long else message)
+
+
+def caution(*messages: str) -> None:
+    """As `warn`, for how far to trust the answer. These are printed below it, where they are read last."""
+    _SESSION.get().held += _recorded(messages)
 
 
 def note(message: str) -> None:
@@ -81,6 +98,7 @@ def note(message: str) -> None:
 
 def fail(as_json: bool, message: str) -> None:
     """Report the error that ends a command, also as its JSON document if it has printed none."""
+    _release_cautions()
     _say("Error: ", "bold red", message)
     if as_json and not _SESSION.get().answered:
         emit(True, {"error": message})
@@ -199,6 +217,22 @@ class _Console(Console):
         sink = os.open(os.devnull, os.O_WRONLY)
         os.dup2(sink, self.file.fileno())
         os.close(sink)
+
+
+def _recorded(messages: Iterable[str]) -> list[str]:
+    """Those that are new, which the JSON document will now list."""
+    seen = _SESSION.get().warnings
+    new = [message for message in dict.fromkeys(messages) if message not in seen]
+    seen += new
+    return new
+
+
+def _release_cautions(apart: bool = False) -> None:
+    held = _SESSION.get().held
+    if held and apart and sys.stderr.isatty():
+        note("")
+    while held:
+        _say("Caution: ", "yellow", held.pop(0))
 
 
 def _cell(value: object) -> Text:
