@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import pick
+from core.belief.linalg import gaussian_terms
 from core.belief.network import hyperparameters as hyper
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
 from core.priors import NetworkPriors
@@ -75,13 +76,9 @@ class _Posterior:
         self.members = 1 * (classes[:, None] == (GIVEN, MEASURED))
         self.count_priors = np.repeat([self._count_priors(one) for one in regressions], chains, 0)
 
-        # Each matrix is bordered by its responses, so that one factorisation also gives their misfits.
-        self.rows, warps = self.used.shape[1], self.responses.shape[1]
+        self.rows, self.responses = self.used.shape[1], self.responses * self.used[:, None]
         self.grams = grams.reshape(3, len(classes), self.rows**2)
         self.short_grams = self.grams.astype(np.float32)
-        self.bordered = np.zeros((len(self.used), self.rows + warps, self.rows + warps))
-        self.bordered[:, self.rows :, : self.rows] = self.responses * self.used[:, None]
-        self.bordered[:, self.rows :, self.rows :] = 1e14 * np.eye(warps)
         self.pairs = None if self.used.all() else self.used[:, None] & self.used[..., None]
         self.counts = self.used.sum(1, keepdims=True)
 
@@ -112,17 +109,13 @@ class _Posterior:
 
     def __call__(self, states: States) -> NDArray:
         """`[states, 2, warps]`: the log density without the prior of the normals, and the misfit."""
-        self.bordered[:, : self.rows, : self.rows] = self.covariances(states)
-        factor = np.linalg.cholesky(self.bordered)
-        log_det = 2 * np.log(factor.diagonal(0, 1, 2)[:, : self.rows]).sum(1, keepdims=True)
-        whitened = factor[:, self.rows :, : self.rows]
-        misfits = np.vecdot(whitened, whitened)
+        log_det, misfits = gaussian_terms(self.covariances(states), self.responses)
         evidence = hyper.log_evidence(log_det, misfits, self.counts, self.priors)
         return np.stack([evidence + self.warp_weights + self.log_prior(states.parents)[:, None], misfits], 1)
 
     def promise(self, states: States, warps: NDArray) -> NDArray:
         """`[states, regressors]`: how much of the residuals each effect could explain, where 1 is chance."""
-        responses = (self.responses[np.arange(len(warps)), warps.argmax(1)] * self.used)[..., None]
+        responses = self.responses[np.arange(len(warps)), warps.argmax(1), :, None]
         residuals = np.linalg.solve(self.covariances(states), responses)
         outer = (residuals * residuals.swapaxes(1, 2)).reshape(len(warps), self.rows**2)
         return (outer.astype(np.float32) @ self.short_grams[:2].swapaxes(1, 2)).max(0) / (
