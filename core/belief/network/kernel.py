@@ -6,6 +6,7 @@ k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + joint * exp(-sum_c rate
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,17 +60,24 @@ def design_of(regressors: Sequence[Regressor], values: Sequence[NDArray], rows: 
 
 
 class Cross(NamedTuple):
-    """The covariances with some anchors, as weights `[samples, anchors, ...]` on the start of a design."""
+    """The covariances with some anchors, as weights `[samples, anchors, ...]` on a design's `places`."""
 
     features: NDArray
     powers: NDArray  # which give the logarithm of the joint process's part
+    places: tuple[NDArray, NDArray]  # among the features, and among the powers
 
     def __call__(self, points: Design) -> NDArray:
         """`[samples, anchors, points]`."""
-        total = self.powers @ points.powers[:, : self.powers.shape[2]]
+        total = self.powers @ points.powers.take(self.places[1], 1)
         np.exp(np.maximum(total, -40, out=total), total)
-        total += self.features @ points.features[:, : self.features.shape[2]]
+        total += self.features @ points.features.take(self.places[0], 1)
         return total
+
+    def take(self, samples: slice) -> "Cross":
+        return Cross(self.features[samples], self.powers[samples], self.places)
+
+    def astype(self, dtype: DTypeLike) -> "Cross":
+        return Cross(self.features.astype(dtype, "C"), self.powers.astype(dtype, "C"), self.places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,19 +86,24 @@ class Kernel:
     rates: NDArray  # [samples, coordinates]
     joint: NDArray  # [samples]
 
+    @cached_property
+    def _used(self) -> tuple[NDArray, NDArray]:
+        """The features and the coordinates that some sample has. Most regressors are parents in none."""
+        return np.flatnonzero(self.variances.any(0)), np.flatnonzero(self.rates.any(0))
+
     def against(self, anchors: Design) -> Cross:
-        rates, count = self.rates[:, None], self.rates.shape[1]
-        u = anchors.powers[:, 1 : 1 + 2 * count : 2].swapaxes(1, 2)
-        powers = np.empty((len(rates), u.shape[1], 1 + 2 * count))
+        used, coordinates = self._used
+        rates, u = self.rates[:, None, coordinates], anchors.powers[:, 1 + 2 * coordinates].swapaxes(1, 2)
+        powers = np.empty((len(rates), u.shape[1], 1 + 2 * len(coordinates)))
         powers[..., 0] = np.log(self.joint + 1e-30)[:, None] - np.vecdot(rates, u * u) / 2
         powers[..., 1::2], powers[..., 2::2] = rates * u, rates / -2
-        features = anchors.features[:, : self.variances.shape[1]].swapaxes(1, 2)
-        return Cross(features * self.variances[:, None], powers)
+        features = anchors.features.take(used, 1).swapaxes(1, 2) * self.variances.take(used, 1)[:, None]
+        return Cross(features, powers, (used, np.append(0, 2 * coordinates[:, None] + (1, 2))))
 
     def diagonal(self, points: Design) -> NDArray:
         """`[samples, points]`."""
-        features = points.features[:, : self.variances.shape[1]]
-        variances = self.variances.astype(features.dtype)[:, None]
+        features = points.features.take(self._used[0], 1)
+        variances = self.variances[:, None, self._used[0]].astype(features.dtype)
         return (variances @ (features * features))[:, 0] + self.joint.astype(features.dtype)[:, None]
 
     def take(self, samples: slice | NDArray) -> "Kernel":

@@ -33,7 +33,7 @@ class Node:
         """A square root of the correlation between the points, pooled over a few of the samples."""
         few = slice(None, None, max(len(self.noise) // 4, 1))
         design = points.take(few)
-        explained = self.projection[few, 1:] @ Cross(*(part[few] for part in self.cross))(design)
+        explained = self.projection[few, 1:] @ self.cross.take(few)(design)
         prior = self.kernel.take(few).against(design)(design)
         spectrum, vectors = np.linalg.eigh((prior - explained.swapaxes(1, 2) @ explained).sum(0))
         root = vectors * np.sqrt(spectrum.clip(1e-12))
@@ -57,9 +57,7 @@ class Node:
         """
         index = np.arange(samples) % len(self.noise)
         kernel = self.kernel.take(index)
-        cross = Cross(
-            *(part.astype(dtype) for part in kernel.averaged(regressors, noises).against(self.anchors))
-        )
+        cross = kernel.averaged(regressors, noises).against(self.anchors).astype(dtype)
         own = kernel.averaged(regressors, {at: 2 * noise for at, noise in noises.items()})
         return Node(
             own, self.anchors, cross, self.projection[index].astype(dtype), self.noise[index], self.mean

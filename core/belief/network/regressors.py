@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 # A curve is a stationary process with this spectrum, on a value whose standard deviation is 1.
 _FREQUENCIES = 0.9 * np.array([1, 2, 3, 4, 6])[:, None]
 _AMPLITUDES = np.sqrt([0.4, 0.33, 0.17, 0.07, 0.03])[:, None]
-_UNIFORM_SPAN = np.sqrt(12)
+_UNIFORM_SPAN = 12**0.5  # A NumPy scalar would widen every feature to float64, whose sines are far slower.
 _ROWS_FOR_OWN_SCALE = 8
 
 
@@ -85,7 +85,7 @@ def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regres
     count = len(values)
     least, most = (float(values.min()), float(values.max())) if count else (0.0, 0.0)
     if reach and (count < _ROWS_FOR_OWN_SCALE or most - least <= 1e-12 * (reach[1] - reach[0])):
-        least, most = min(reach[0], least), max(reach[1], most)
+        least, most = min(float(reach[0]), least), max(float(reach[1]), most)
     elif count > 1:  # As far as more rows of the same kind would go.
         least, most = least - (most - least) / count, most + (most - least) / count
     centre, scale = (least + most) / 2, (most - least) / _UNIFORM_SPAN or 1.0
