@@ -18,6 +18,7 @@ from core.errors import InputError, RunError
 # inside the function, so that `cbo --help` stays quick.
 COMMANDS = {
     "suggest": "suggest:suggest",
+    "explain": "explain:explain",
     "optimize": "optimize:optimize",
     "example": "example:example",
     "init": "init:init",

@@ -25,6 +25,8 @@ from core.belief.posterior import Belief
 from core.campaign.advice import Option
 from core.campaign.state import Campaign
 from core.errors import InputError
+from core.explanation.explaining import explain
+from core.explanation.records import Explanation
 from core.history import History
 from core.policy.aims import Aim
 from core.problem import Goal, Knob, Problem, Value
@@ -196,6 +198,15 @@ class Study:
         checked = [checked_setting(self.problem, self.history, setting) for setting in settings]
         with _one_thread():
             return list(self._in(context).predict(checked))
+
+    def explain(
+        self, *, tolerance: float | None = None, context: Mapping[str, Any] | None = None
+    ) -> Explanation:
+        """What each knob does, and whether to stop. A gain below `tolerance` is not worth going on for."""
+        with _one_thread():
+            explanation = explain(self._in(context), tolerance)
+        self._cautions["explain"] = explanation.warnings
+        return explanation
 
     def parents(self) -> dict[str, float]:
         """Each other variable's probability of being a direct cause of the target."""

@@ -2,14 +2,40 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cbo_cli.logs.roles.flags import Flags
 from cbo_cli.runtime import enable_compilation_cache
 from core.errors import InputError
 from core.policy.aims import Aim
 
+if TYPE_CHECKING:
+    from core.problem import Problem
+
+LogFile = Annotated[
+    Path, typer.Argument(metavar="LOG", help="A CSV, TSV or xlsx table, a row a measurement.")
+]
+TargetName = Annotated[str | None, typer.Option("--target", metavar="NAME", help="The column to optimise.")]
+Maximize = Annotated[bool, typer.Option("--maximize", help="Higher is better.")]
+Minimize = Annotated[bool, typer.Option("--minimize", help="Lower is better.")]
+KnobNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--knob",
+        metavar="NAME[=LOW:HIGH]",
+        help="A column that can be set; repeatable. A bare NAME takes its range or choices from the log. "
+        "Default: every usable column.",
+    ),
+]
+Designed = Annotated[bool, typer.Option("--designed", help="Every row sets every knob.")]
+PendingAsCandidates = Annotated[
+    bool,
+    typer.Option(
+        "--pending-as-candidates", help="The pending rows list what may be tried; choose among them."
+    ),
+]
 ProblemFile = Annotated[
     Path | None, typer.Option("--problem", metavar="FILE", help="The problem file; `cbo init` drafts one.")
 ]
@@ -73,3 +99,38 @@ def prepare_policy(policy: str) -> None:
 
     if not is_rule(policy):
         enable_compilation_cache()
+
+
+def specification(
+    file: Path | None,
+    target: str | None,
+    maximize: bool,
+    minimize: bool,
+    knobs: tuple[str, ...],
+    designed: bool,
+    match: float | None,
+) -> "Problem | Flags":
+    """The problem in `file`, or the one that the flags describe."""
+    flags = {
+        "--target": target is not None,
+        "--maximize": maximize,
+        "--minimize": minimize,
+        "--match": match is not None,
+        "--knob": bool(knobs),
+        "--designed": designed,
+    }
+    if file is not None:
+        from cbo_cli.problems.problem_file import read_problem
+
+        if given := [flag for flag, used in flags.items() if used]:
+            raise InputError(f"--problem cannot be combined with {given[0]}; say that in {file} instead.")
+        return read_problem(file)
+    if target is None:
+        raise InputError(
+            "Say what to optimise: --problem FILE, or --target NAME with --maximize or --minimize."
+        )
+    if maximize + minimize + (match is not None) != 1:
+        raise InputError(f"Give exactly one of --maximize and --minimize, or --match VALUE, for {target!r}.")
+    if match is not None:
+        return Flags(target, "match", knobs, designed, value=match)
+    return Flags(target, "maximize" if maximize else "minimize", knobs, designed)

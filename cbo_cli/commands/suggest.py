@@ -9,14 +9,22 @@ import typer
 from cbo_cli.commands.study_options import (
     AimName,
     ContextValues,
+    Designed,
+    KnobNames,
     LogEncoding,
+    LogFile,
     MatchValue,
+    Maximize,
     MaxSetSize,
+    Minimize,
+    PendingAsCandidates,
     PolicyName,
     ProblemFile,
     ReportFile,
+    TargetName,
     parse_context,
     prepare_policy,
+    specification,
 )
 from cbo_cli.logs.roles.flags import Flags
 from cbo_cli.report import check_report_path
@@ -28,22 +36,13 @@ if TYPE_CHECKING:
 
 
 def suggest(
-    log: Annotated[
-        Path, typer.Argument(metavar="LOG", help="A CSV, TSV or xlsx table, a row a measurement.")
-    ],
+    log: LogFile,
     problem: ProblemFile = None,
-    target: Annotated[str | None, typer.Option(metavar="NAME", help="The column to optimise.")] = None,
-    maximize: Annotated[bool, typer.Option("--maximize", help="Higher is better.")] = False,
-    minimize: Annotated[bool, typer.Option("--minimize", help="Lower is better.")] = False,
-    knob: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME[=LOW:HIGH]",
-            help="A column that can be set; repeatable. A bare NAME takes its range or choices from the log. "
-            "Default: every usable column.",
-        ),
-    ] = None,
-    designed: Annotated[bool, typer.Option("--designed", help="Every row sets every knob.")] = False,
+    target: TargetName = None,
+    maximize: Maximize = False,
+    minimize: Minimize = False,
+    knob: KnobNames = None,
+    designed: Designed = False,
     max_set_size: MaxSetSize = None,
     batch: Annotated[int, typer.Option(metavar="N", min=1, help="How many experiments to suggest.")] = 1,
     budget: Annotated[
@@ -63,12 +62,7 @@ def suggest(
     encoding: LogEncoding = None,
     context: ContextValues = None,
     match: MatchValue = None,
-    pending_as_candidates: Annotated[
-        bool,
-        typer.Option(
-            "--pending-as-candidates", help="The pending rows list what may be tried; choose among them."
-        ),
-    ] = False,
+    pending_as_candidates: PendingAsCandidates = False,
 ) -> None:
     """Say what to try next, what to adopt now, and what causes the target.
 
@@ -78,7 +72,7 @@ def suggest(
         cbo suggest log.csv --problem problem.toml --batch 3 --append
         cbo suggest log.csv --target titre --maximize --knob feed=1:9 --knob temperature
     """
-    spec = _specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
+    spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
     check_report_path(report, log, problem)
     _check_log(log, spec, append)
@@ -149,37 +143,3 @@ def _appended(log: Path, new: bool, added: int, listed: int) -> str:
     done = f"Created {log} with {added} pending" if new else f"Added {added} pending to {log}"
     known = f", which lists {listed} of the suggestions already" if listed else ""
     return f"{done}{known}. Replace PENDING with each result."
-
-
-def _specification(
-    file: Path | None,
-    target: str | None,
-    maximize: bool,
-    minimize: bool,
-    knobs: tuple[str, ...],
-    designed: bool,
-    match: float | None,
-) -> "Problem | Flags":
-    flags = {
-        "--target": target is not None,
-        "--maximize": maximize,
-        "--minimize": minimize,
-        "--match": match is not None,
-        "--knob": bool(knobs),
-        "--designed": designed,
-    }
-    if file is not None:
-        from cbo_cli.problems.problem_file import read_problem
-
-        if given := [flag for flag, used in flags.items() if used]:
-            raise InputError(f"--problem cannot be combined with {given[0]}; say that in {file} instead.")
-        return read_problem(file)
-    if target is None:
-        raise InputError(
-            "Say what to optimise: --problem FILE, or --target NAME with --maximize or --minimize."
-        )
-    if maximize + minimize + (match is not None) != 1:
-        raise InputError(f"Give exactly one of --maximize and --minimize, or --match VALUE, for {target!r}.")
-    if match is not None:
-        return Flags(target, "match", knobs, designed, value=match)
-    return Flags(target, "maximize" if maximize else "minimize", knobs, designed)

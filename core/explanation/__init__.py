@@ -1,0 +1,1 @@
+"""What a belief says of each knob, and whether more experiments are worth their while."""

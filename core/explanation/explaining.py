@@ -1,0 +1,109 @@
+"""From a campaign to its `Explanation`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap, pvector
+
+from core.belief.posterior import Belief
+from core.campaign.advice import Answer, Estimate, Option
+from core.campaign.past import measured_rows, row_points
+from core.campaign.state import Campaign
+from core.explanation.effects import total_effects
+from core.explanation.interactions import strongest_interactions
+from core.explanation.pathways import pathways
+from core.explanation.records import Effect, Explanation, Outlook
+from core.explanation.remaining_gain import remaining_gains
+from core.explanation.stopping import check_tolerance, outlook_of, run_noise
+from core.explanation.summaries import summary_of
+
+_UNKNOWN = (math.nan, math.nan)
+_LEAST_COVERED = 0.5  # of a knob's range
+
+
+def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
+    """`tolerance` is the least gain worth more experiments, in the target's units. By default, the noise."""
+    check_tolerance(tolerance)
+    belief, adoption = campaign.belief, campaign.recommend()
+    if not len(measured_rows(belief)):
+        return _blank(belief, adoption, tolerance)
+    generator, best = np.random.default_rng([campaign.seed % 2**64, 5]), adoption.options[0]
+    sizes = total_effects(belief, generator)
+    effects = {
+        name: _described(belief, output, row)
+        for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
+    }
+    on_target = effects.pop(belief.problem.target)
+    return Explanation(
+        effects=on_target,
+        outcomes=pmap(effects),
+        interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
+        outlook=outlook_of(belief, best, gains_left(campaign, best), tolerance),
+        warnings=pvector([*adoption.warnings, *_cautions(belief, on_target)]),
+    )
+
+
+def gains_left(campaign: Campaign, best: Option) -> NDArray:
+    """Draws of what the best allowed setting gains over `best`, or the true front over the expected one."""
+    options = campaign.pareto().options if campaign.problem.objectives else [best]
+    adopted = campaign.belief.space.encoding.points([option.setting for option in options])
+    return remaining_gains(campaign.belief, adopted, np.random.default_rng([campaign.seed % 2**64, 6]))
+
+
+def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
+    name, priors, described = belief.names[output], belief.data.priors.explanation, {}
+    if not len(belief.data.usable(output)):
+        return _unmeasured(belief, name)
+    noise = run_noise(belief) if output == belief.outputs[0] else 0.0
+    for column, effect in zip(belief.knobs.columns.tolist(), effects, strict=True):
+        knob, possible = (
+            belief.names[column],
+            pathways(belief.edges, belief.names, column, output, priors.rival_path),
+        )
+        sure = tuple(path for path in possible if path.probability >= priors.sure_path and effect.interval[0])
+        traced = replace(effect, paths=sure)
+        described[knob] = replace(traced, summary=summary_of(knob, name, traced, len(possible) == 1, noise))
+    return pmap(described)
+
+
+def _unmeasured(belief: Belief, output: str) -> PMap[str, Effect]:
+    unknown = Effect(math.nan, _UNKNOWN, summary=f"No row has a measured {output} yet.")
+    return pmap(dict.fromkeys(belief.problem.knob_names, unknown))
+
+
+def _blank(belief: Belief, adoption: Answer, tolerance: float | None) -> Explanation:
+    target, *others = belief.problem.outputs
+    reason = f"It is too early to tell: no row has a measured {target} yet."
+    outlook = Outlook(
+        adoption.options[0],
+        Estimate(math.nan, _UNKNOWN),
+        math.nan,
+        tolerance or math.nan,
+        math.nan,
+        False,
+        reason,
+    )
+    outcomes = pmap({name: _unmeasured(belief, target) for name in others})
+    return Explanation(_unmeasured(belief, target), outcomes, pvector(), outlook, pvector())
+
+
+def _cautions(belief: Belief, effects: PMap[str, Effect]) -> Iterator[str]:
+    space, rows = belief.space, measured_rows(belief)
+    tried = belief.data.was_set[rows].any(0)[belief.knobs.columns]
+    names = np.array([knob.name for knob in space.knobs])
+    claimed = np.array([effects[name].interval[0] > 0 for name in names.tolist()])
+    if observed := names[claimed & ~tried].tolist():
+        yield (
+            f"No experiment has set {', '.join(observed)}, so a hidden cause could explain what seems to be "
+            f"{'its effect' if len(observed) == 1 else 'their effects'}."
+        )
+    seen, (low, high) = row_points(belief, rows, as_set=False), space.ends
+    covered = np.fmin(np.fmax.reduce(seen), high) - np.fmax(np.fmin.reduce(seen), low)
+    if narrow := names[space.ordered & (covered < _LEAST_COVERED * (high - low))].tolist():
+        yield (
+            f"The measured rows cover less than half of the range of {', '.join(narrow)}, so "
+            f"{'its effect is' if len(narrow) == 1 else 'their effects are'} largely an extrapolation."
+        )

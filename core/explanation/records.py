@@ -1,0 +1,85 @@
+"""What an explanation holds. All numbers are in the user's units; intervals are 90%."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pyrsistent import PMap, PVector
+
+from core.campaign.advice import Estimate, Option
+from core.problem import Value
+
+Shape = Literal["rises", "falls", "peaks", "dips", "labels", "varies", "unclear"]
+
+
+@dataclass(frozen=True)
+class Pathway:
+    """A chain of direct causes from a knob to an output. `through` is empty for a direct effect."""
+
+    through: tuple[str, ...]
+    probability: float  # at least, that every link of it is there
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How far a knob moves an expected output over its range. It is NaN until that has been measured.
+
+    The `shape` is "unclear" if the interval reaches 0, and "varies" if no direction is sure. `highest` and
+    `lowest` are the knob's values at the expected extremes, or None while the effect is unclear.
+    """
+
+    size: float
+    interval: tuple[float, float]
+    shape: Shape = "unclear"
+    highest: Value | None = None
+    lowest: Value | None = None
+    paths: tuple[Pathway, ...] = ()
+    summary: str = ""
+
+
+@dataclass(frozen=True)
+class Interaction:
+    """How far either knob's effect changes over the other's range."""
+
+    knobs: tuple[str, str]
+    size: float
+    interval: tuple[float, float]
+
+    @property
+    def clear(self) -> bool:
+        return self.interval[0] > 0
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What further experiments could add to the `best` setting, and whether that is worth going on for.
+
+    `chance` is the probability that the `remaining_gain` is within the `tolerance`. `noise` is the standard
+    deviation of one run.
+    """
+
+    best: Option
+    remaining_gain: Estimate
+    chance: float
+    tolerance: float
+    noise: float
+    stop: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`effects` are on the target, and `outcomes` holds those on other objectives and limited variables."""
+
+    effects: PMap[str, Effect]
+    outcomes: PMap[str, PMap[str, Effect]]
+    interactions: PVector[Interaction]  # the strongest first
+    outlook: Outlook
+    warnings: PVector[str]
+
+    @property
+    def remaining_gain(self) -> Estimate:
+        return self.outlook.remaining_gain
+
+    @property
+    def stop(self) -> bool:
+        return self.outlook.stop
