@@ -30,6 +30,7 @@ from core.explanation.records import Explanation
 from core.history import History
 from core.policy.aims import Aim
 from core.problem import Goal, Knob, Problem, Value
+from validation.model_checks import ModelValidation, judge_model
 
 
 class Study:
@@ -207,6 +208,13 @@ class Study:
             explanation = explain(self._in(context), tolerance)
         self._cautions["explain"] = explanation.warnings
         return explanation
+
+    def validate_model(self) -> ModelValidation:
+        """Cross-validate the model, and judge whether it beats the mean and its intervals are wide enough."""
+        with _one_thread():
+            verdict = judge_model(self.problem, self._campaign.cross_validation)
+        self._cautions["validate_model"] = verdict.warnings
+        return verdict
 
     def parents(self) -> dict[str, float]:
         """Each other variable's probability of being a direct cause of the target."""

@@ -235,6 +235,18 @@ class ExplanationPriors:
 
 
 @dataclass(frozen=True)
+class ValidationPriors:
+    folds: tuple[int, ...] = (10, 5, 3, 2)
+    fold_rows: tuple[int, ...] = (24, 400, 2000)  # beyond each, the next number of folds applies
+    first_share: float = 0.3  # of the runs in time order, which are only learned from
+    most_forecasts: int = 2000
+    fewest_groups: int = 5
+    confounder_probability: float = 0.8  # from which a measured column counts as a cause of a knob
+    knob_score: float = 2.33  # the t statistic from which the knobs count as adding to a forecast
+    least_coverage: float = 0.85  # intervals are too narrow if their coverage is clearly below this
+
+
+@dataclass(frozen=True)
 class Priors:
     data: DataPriors = DataPriors()
     graph: GraphPriors = GraphPriors()
@@ -244,6 +256,7 @@ class Priors:
     surface: SurfacePriors = SurfacePriors()
     decision: DecisionPriors = DecisionPriors()
     explanation: ExplanationPriors = ExplanationPriors()
+    validation: ValidationPriors = ValidationPriors()
 
 
 PRIORS = Priors()

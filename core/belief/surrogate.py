@@ -36,6 +36,7 @@ class Diagnostics(NamedTuple):
     outliers: tuple[tuple[int, int], ...] = ()  # the rows and columns of cells that it discounted
     drift: float = 0.0  # the probability that the target changes with time, whatever is set
     cautions: tuple[str, ...] = ()
+    serial: bool = False  # whether forecasts lean on the latest runs, as under drift or autocorrelation
 
 
 class Surrogate(Protocol):
@@ -72,6 +73,12 @@ class Surrogate(Protocol):
 
         Without a generator each point's draws are a smooth function of that point alone, which suits a
         search. With one they are also correlated between the points as they should be.
+        """
+
+    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+        """`draws`, and every output's `run_variance` `[outputs, points]`, each point in a context of its own.
+
+        `given` `[points, variables]` takes the place of `Inputs.context`, and is NaN where nothing is given.
         """
 
 

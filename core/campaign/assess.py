@@ -19,7 +19,7 @@ _RUN_SHOCKS = normal_quantiles(32)
 _BLANK = Estimate(np.nan, (np.nan, np.nan))
 
 
-def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
+def estimate_of(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
     mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
     numbers = centre + scale * np.array([mean, min(low, mean), max(high, mean)])
     if not np.isfinite(numbers).all():
@@ -28,7 +28,7 @@ def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> 
     return Estimate(mean, (low, high))
 
 
-def _single_run(means: NDArray, sd: float, support: Support) -> tuple[float, float]:
+def single_run_interval(means: NDArray, sd: float, support: Support) -> tuple[float, float]:
     """The interval for one measurement, from draws of its expected value. All are in the user's units."""
     if support.kind == "binary":
         return float(means.mean() > 0.95), float(means.mean() >= 0.05)
@@ -69,18 +69,20 @@ def assess(belief: Belief, settings: Sequence[Setting]) -> PVector[Option]:
     for at, setting in enumerate(settings):
         draws = [confine(forecasts[k, at], *data.limits(column)) for k, column in enumerate(belief.outputs)]
         estimates = {
-            data.names[column]: _estimate(row, data.centre[column], data.scale[column], data.supports[column])
+            data.names[column]: estimate_of(
+                row, data.centre[column], data.scale[column], data.supports[column]
+            )
             for row, column in zip(draws, belief.outputs, strict=True)
         } | blanks
         change = goal.merit(draws[0]) - goal.merit(baseline) if setting else np.zeros(1)
         option = Option(
             setting=pmap(setting),
             target=estimates[problem.target],
-            gain=_estimate(change, 0, scale, Support()),
+            gain=estimate_of(change, 0, scale, Support()),
             outcomes=pmap({name: estimates[name] for name in _reported(problem)}),
             cost=problem.cost(setting),
             reason="",
-            single_run=_single_run(centre + scale * draws[0], noise[at], support),
+            single_run=single_run_interval(centre + scale * draws[0], noise[at], support),
             success=float(success[at]),
         )
         options.append(option)

@@ -11,6 +11,8 @@ from core.belief.posterior import QUICK, Belief, believe
 from core.campaign.advice import Answer, Option
 from core.campaign.ask import ask
 from core.campaign.assess import assess
+from core.campaign.cross_validation.procedure import cross_validate
+from core.campaign.cross_validation.records import CrossValidation
 from core.campaign.pareto import pareto
 from core.campaign.recommend import recommend
 from core.history import History, tell
@@ -57,6 +59,10 @@ class Campaign:
             self.priors,
             context=self.context,
         )
+
+    @cached_property
+    def cross_validation(self) -> CrossValidation:
+        return cross_validate(self.problem, self.belief, self.seed)
 
     @cached_property
     def _front(self) -> Answer:

@@ -29,6 +29,10 @@ class ResponseSurface:
     baseline: NDArray
     effort: Effort
     diagnostics: Diagnostics = Diagnostics()  # noqa: RUF009
+    other_noises: tuple[float, ...] = ()  # the variances of the outputs after the target
+
+    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+        return self.draws(points), np.outer([self.noise**2, *self.other_noises], np.ones(len(points)))
 
     def run_variance(self, points: NDArray) -> NDArray:
         return np.full(len(points), self.noise**2)
@@ -47,4 +51,7 @@ def fit_response_surface(inputs: Inputs, generator: np.random.Generator) -> Resp
     drawn, _ = draw_graphs(structure, _GRAPHS, generator)
     ancestors = graphs.ancestors(drawn, np.isin(np.arange(len(data.names)), inputs.outputs)).mean(0)
     effort = data.priors.decision.surface_effort
-    return ResponseSurface(surfaces, structure.edges, ancestors, np.sqrt(noises[0]), np.zeros(_DRAWS), effort)
+    noise, baseline = np.sqrt(noises[0]), np.zeros(_DRAWS)
+    return ResponseSurface(
+        surfaces, structure.edges, ancestors, noise, baseline, effort, other_noises=noises[1:]
+    )

@@ -60,6 +60,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
         regressors=regressors,
         settable=[columns.index(at) for at in knobs.columns.tolist()],
         fixed=_fixed(inputs, variables, samples, generator),
+        columns=variables.columns,
         nodes=nodes,
         shocks={at: _shocks(samples, draws // samples if at in links else 1, generator) for at in nodes},
         links=links,
@@ -74,6 +75,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
             tuple((row, inputs.outputs[0]) for row in network.outliers),
             float(drift),
             (*gap_cautions(inputs, variables), *_direction_cautions(inputs, network.reversible)),
+            serial=bool(drift > 0.5),
         ),
     )
     rows = np.setdiff1d(data.usable(inputs.outputs[0]), network.outliers)

@@ -4,7 +4,7 @@ This is a function network (Astudillo and Frazier 2021), except that its graph i
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from core.belief.surrogate import Diagnostics
 from core.priors import Effort, NetworkPriors
 
 _MOST_CELLS = 1_000_000
+_RUNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class FunctionNetwork:
     regressors: Sequence[Regressor]
     settable: Sequence[int]  # the knobs' numbers among them
     fixed: Mapping[int, NDArray]  # [samples, 1] the other given regressors' values in the next run
+    columns: NDArray  # [regressors] of the data; -1 for time
     nodes: Mapping[int, Node]  # parents first
     shocks: Mapping[int, NDArray]  # for each node, [samples, repeats] standard normal
     links: Mapping[int, Link]  # for each output, in order
@@ -57,9 +59,24 @@ class FunctionNetwork:
             np.put_along_axis(draws, self._draws(points, generator).argsort(2), np.sort(draws, 2), 2)
         return draws
 
+    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+        draws, variances = [], []
+        for start in range(0, len(points), _RUNS_AT_ONCE):
+            some, fixed = slice(start, start + _RUNS_AT_ONCE), dict(self.fixed)
+            for at in (at for at in fixed if self.columns[at] >= 0):
+                own = given[some, self.columns[at]]
+                fixed[at] = np.where(np.isnan(own), fixed[at], own)
+            model = replace(self, fixed=fixed)
+            draws.append(model._draws(points[some], None))
+            variances.append([model._run_variance(points[some], output) for output in self.links])
+        return np.hstack(draws), np.hstack(variances)
+
     def run_variance(self, points: NDArray) -> NDArray:
-        """The target's own noise, and to first order what its parents' noise passes on."""
-        (target, link), *_ = self.links.items()
+        return self._run_variance(points, next(iter(self.links)))
+
+    def _run_variance(self, points: NDArray, target: int) -> NDArray:
+        """An output's own noise, and to first order what its parents' noise passes on."""
+        link = self.links[target]
         (design, latent), node = self._propagate(points, None), self.nodes[target]
         variance = look_up(link.variance, latent[target]).mean((0, 2))
         for at in self.nodes.keys() - {target}:

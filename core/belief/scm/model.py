@@ -44,7 +44,14 @@ class CausalModel:
         return run_variance(self.samples, self._particles(points))[0]
 
     def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        draws = expected(self._particles(points))
+        return self._corrected(expected(self._particles(points)), points, generator)
+
+    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+        (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(given)
+        particles = simulate(self.samples, sets | held, np.where(held, given, z))
+        return self._corrected(expected(particles), points, None), run_variance(self.samples, particles)
+
+    def _corrected(self, draws: NDArray, points: NDArray, generator: np.random.Generator | None) -> NDArray:
         for output, discrepancy, link in zip(draws, self.discrepancies, self.samples.links, strict=True):
             correction = process.draw(discrepancy, points, output.shape[1], generator)
             for end, side in zip(link.ends, (1, -1), strict=True):
@@ -76,7 +83,7 @@ def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalMo
         noise=np.sqrt(drawn.samples.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2),
         baseline=unset[0],
         effort=data.priors.decision.causal_effort,
-        diagnostics=Diagnostics(outliers, drift, structure.cautions),
+        diagnostics=Diagnostics(outliers, drift, structure.cautions, serial=drawn.drift is not None),
     )
 
 

@@ -1,0 +1,135 @@
+"""The verdict on a model of the user's own log, from its cross-validation."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from core.campaign.cross_validation.records import CrossValidation, Scores
+from core.priors import PRIORS
+from core.problem import Problem
+from validation.verdicts import Check, Report
+
+_RULES = PRIORS.validation
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelValidation(Report):
+    """The checks of every objective, and the forecasts behind them. `r2` and `coverage` are the target's."""
+
+    target: str
+    cross_validation: CrossValidation
+
+    @property
+    def scores(self) -> Scores:
+        """Those of the target."""
+        return self.cross_validation.scores[self.target]
+
+    @property
+    def r2(self) -> float:
+        return self.scores.r2
+
+    @property
+    def coverage(self) -> float:
+        return self.scores.coverage
+
+    @property
+    def verdict(self) -> str:
+        """How far to trust the model, in a sentence."""
+        if failed := [check for check in self.checks if not check.passed]:
+            return f"Do not rely on the model yet. {failed[0].detail}"
+        return (
+            f"On rows that it had not seen, the model explains {min(self.r2, 0.99):.0%} "
+            f"{'or more ' * (self.r2 > 0.995)}of the variation in {self.target}, and its 90% intervals hold "
+            f"{self.coverage:.0%} of them."
+        )
+
+
+def judge_model(problem: Problem, found: CrossValidation) -> ModelValidation:
+    """Every objective must pass. A variable that only has a limit may well be one that no knob moves."""
+    checks = [check for goal in problem.goals for check in _checks(goal.name, found)]
+    return ModelValidation(
+        tuple(checks), tuple(_cautions(problem, found)), target=problem.target, cross_validation=found
+    )
+
+
+def _checks(name: str, found: CrossValidation) -> Iterator[Check]:
+    scores = found.scores[name]
+    yield _skill(name, scores)
+    if not scores.rows:
+        return
+    if others := _unasked(found):
+        helps = _knobs_help(scores)
+        detail = (
+            f"The knobs {'add' if helps else 'are not shown to add anything'} to what is known of {name} "
+            f"from {others}; a t statistic of {_RULES.knob_score:g} passes."
+        )
+        yield Check(f"{name}: the knobs matter", helps, scores.knob_score, None, detail)
+    yield _width(name, scores)
+
+
+def _skill(name: str, scores: Scores) -> Check:
+    title, passed = f"{name}: better than the mean", scores.r2_interval[0] > 0
+    if not scores.rows:
+        detail = f"Too few rows have {name} to test its forecasts; that takes {_RULES.fewest_groups} or more."
+    elif math.isnan(scores.r2):
+        detail = f"{name} does not vary in the held-out rows, so there is nothing to forecast."
+    elif passed:
+        detail = f"Forecasts of {name} beat its mean: the interval of R² lies above 0."
+    elif scores.r2 > 0:
+        detail = f"Forecasts of {name} beat its mean by no more than chance could in so few rows."
+    else:
+        detail = f"Forecasts of {name} are no better than its mean."
+    return Check(title, passed, scores.r2, None if math.isnan(scores.r2) else scores.r2_interval, detail)
+
+
+def _width(name: str, scores: Scores) -> Check:
+    counted = [row for row in scores.rows if not row.discounted]
+    passed = scores.coverage_interval[1] >= _RULES.least_coverage
+    held = f"{sum(row.covered for row in counted)} of {len(counted)} rows"
+    detail = (
+        f"The 90% intervals for one run of {name} hold {held}."
+        if passed
+        else f"The 90% intervals for one run of {name} are too narrow: they hold only {held}."
+    )
+    return Check(f"{name}: intervals wide enough", passed, scores.coverage, scores.coverage_interval, detail)
+
+
+def _unasked(found: CrossValidation) -> str:
+    """What the forecasts knew that is no part of a question put to the model."""
+    return " and ".join([*["the earlier runs"] * found.in_time_order, *found.confounders])
+
+
+def _knobs_help(scores: Scores) -> bool:
+    return scores.knob_score >= _RULES.knob_score
+
+
+def _cautions(problem: Problem, found: CrossValidation) -> Iterator[str]:
+    target = found.scores[problem.target]
+    if not found.replicates_together:
+        yield (
+            "There are too few distinct settings to forecast one from the others, so replicates were split. "
+            "This tests forecasts for the settings in the log, and not for new ones."
+        )
+    if found.observed:
+        count = "All" if found.observed >= len(target.rows) else f"{found.observed} of"
+        yield (
+            f"{count} the held-out rows are observations, which were forecast as if their knobs had been "
+            "set. A hidden cause could make those forecasts right, and yet those for an experiment wrong."
+        )
+        if (names := found.possible_confounders) and not all(
+            c.passed for c in _checks(problem.target, found)
+        ):
+            yield (
+                f"{', '.join(names)} may drive both a knob and {problem.target}, which would spoil the "
+                "forecasts of observations even if the model is right. List any that is known before a run "
+                "under `context`."
+            )
+    if problem.context and _skill(problem.target, target).passed and not _knobs_help(target):
+        yield (
+            f"The knobs are not shown to add anything to what the context ({', '.join(problem.context)}) "
+            f"tells of {problem.target}, so this is no support for any one setting."
+        )
+    for name in problem.outputs[len(problem.goals) :] if found.folds else ():
+        scores = found.scores[name]
+        checks = [_skill(name, scores), *([_width(name, scores)] if scores.rows else [])]
+        yield from (f"{check.detail} Its limit rests on them." for check in checks if not check.passed)
