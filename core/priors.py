@@ -214,7 +214,6 @@ class DecisionPriors:
     reference_margin: float = 0.1  # hypervolume starts this share of an objective's range below its worst row
     pareto_options: int = 12
     usual_trials_left: int = 10  # with no end in sight, a campaign is planned as if this many were left
-    designed_horizon: Numbers = (6, 0.1)  # so many trials left count in full, and further ones for this share
     causal_effort: Effort = Effort(rounds=3, climbs=1, neighbours=10)
     network_effort: Effort = Effort(rounds=5, climbs=4, neighbours=25, draws=256, kept=12)
     surface_effort: Effort = Effort(rounds=7, climbs=6, neighbours=60, draws=512, kept=32)

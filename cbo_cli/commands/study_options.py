@@ -56,7 +56,12 @@ PolicyName = Annotated[
     ),
 ]
 AimName = Annotated[
-    Aim, typer.Option("--aim", help="explore: only the end result counts. exploit: every trial counts.")
+    Aim,
+    typer.Option(
+        "--aim",
+        help="explore: only the end result counts. exploit: every trial counts. "
+        "causes: learn what the target depends on.",
+    ),
 ]
 MaxSetSize = Annotated[
     int | None, typer.Option("--max-set-size", metavar="N", min=1, help="Set at most N knobs at a time.")

@@ -55,6 +55,7 @@ HELP = {
     "population": "Policies in grpo_population.",
     "gae_lambda": "PPO's trade between the critic (0) and the observed return (1).",
     "dpo_beta": "How closely DPO keeps to its reference.",
+    "edition": "Of the network's inputs; 1 is that of release 0.1.0.",
     "checkpoint_every": "Steps between checkpoints.",
     "rollback": "After a NaN, return to the last checkpoint with a lower rate instead of stopping.",
 }

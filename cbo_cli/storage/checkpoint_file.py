@@ -32,6 +32,11 @@ class Header:
     config: dict[str, Any]  # ties the checkpoint to its run, as `systems` does
     systems: tuple[str, ...]
 
+    @property
+    def edition(self) -> int:
+        """Of the inputs that the network takes. Release 0.1.0 had only one, and did not name it."""
+        return self.config.get("edition", 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:

@@ -45,7 +45,7 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
 
 def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
     """A warning if `policy` may not follow `aim`. No rule does, and an untaught network may not."""
-    if aim == "balanced" or getattr(policy, "knows_aims", False):
+    if aim == "balanced" or getattr(policy, "knows_causes" if aim == "causes" else "knows_aims", False):
         return ()
     return (
         f"This policy was not trained to follow the aim {aim!r} (--aim). "

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cbo_cli.storage.checkpoint_file import Checkpoint
 from core.errors import InputError
 from core.policy import networks
+from core.policy.features import EDITION
 
 
 def named(tree: Any) -> dict[str, NDArray]:
@@ -32,10 +33,12 @@ def restored(template: Any, checkpoint: Checkpoint, prefix: str = "") -> Any:
 
 def params_of(checkpoint: Checkpoint) -> hk.Params:
     """The policy's parameters, which can be read without the engine or the optimiser."""
-    network = checkpoint.header.network
+    network, edition = checkpoint.header.network, checkpoint.header.edition
     if network not in networks.NETWORKS:
         raise InputError(f"{checkpoint.source} holds the unknown network {network!r}. Upgrade cbo.")
-    template = jax.eval_shape(lambda: networks.initial_params(network, jax.random.key(0)))
+    if edition not in range(1, EDITION + 1):
+        raise InputError(f"{checkpoint.source} takes the unknown edition {edition!r} of inputs. Upgrade cbo.")
+    template = jax.eval_shape(lambda: networks.initial_params(network, jax.random.key(0), edition))
     return restored(template, checkpoint, "carry/learner/params/")
 
 

@@ -4,7 +4,7 @@ import json
 import platform
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,9 @@ class RunDirectory:
             raise InputError(f"{self.path} holds no {_CONFIG}. Give a folder that `cbo train` wrote.")
         recipe = configure(Recipe(), {"config": self.path / _CONFIG})
         if checkpoint is not None:
-            now, header = asdict(recipe.config), checkpoint.header
+            header = checkpoint.header
+            recipe = replace(recipe, config=replace(recipe.config, edition=header.edition))
+            now = asdict(recipe.config)
             changed = [name for name, value in header.config.items() if now.get(name) != value]
             if recipe.systems != tuple(map(system_from_toml, header.systems)):
                 changed.append("system")

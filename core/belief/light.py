@@ -80,6 +80,13 @@ def add_row(evidence: Evidence, row: Array, was_set: Array, present: Array) -> E
     return evidence._replace(grams=grams, rows=evidence.rows + ~was_set)
 
 
+def usual_values(evidence: Evidence, target: Array) -> Array:
+    """`[variables]`: the mean standardised value that each has been set to; 0 if it never was."""
+    sums = evidence.grams[:, 0, 1::TERMS] / regression.INTERCEPT
+    times = evidence.rows[target] - evidence.rows
+    return jnp.where(times > 0, (sums[target] - jnp.diagonal(sums)) / jnp.maximum(times, 1), 0)
+
+
 def _columns(candidates: Array, child: Array) -> Array:
     """Where the intercept, the candidates' features and the response lie in a Gram matrix."""
     blocks = (1 + candidates[:, None] * TERMS + jnp.arange(TERMS)).ravel()

@@ -66,7 +66,17 @@ def choose(
             free = free & wish if (free & wish).any() else free
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         planned = np.vstack([tried.planned, pool[picks]])
-        state = state_for(belief, pool, fresh, prospects.gains, planned, remaining, request.aim)
+        state = state_for(
+            belief,
+            pool,
+            fresh,
+            prospects.gains,
+            planned,
+            remaining,
+            request.aim,
+            still_to_plan=request.batch - len(picks) - 1,
+            budget=space.budget,
+        )
         scores = np.asarray(request.policy(state), float)
         if not np.isfinite(scores).all():
             raise RunError("The policy gave a score that is not finite; its weights may be damaged.")

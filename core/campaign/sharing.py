@@ -108,7 +108,8 @@ def best_shared(
     if len(plates) > 1:
         gains = prospects_of(utility, np.vstack(wells), tried.planned, generator).gains
         count = min(-(-batch // max(quotas(space, batch).values())), _MOST_COUNTED)
-        order = _by_worth(np.split(gains, np.cumsum([len(part) for part in wells])[:-1]), count, request.aim)
+        by_plate = np.split(gains, np.cumsum([len(part) for part in wells])[:-1])
+        order = _by_worth(by_plate, count, min(request.aim, 1))
         plates = [plates[at] for at in order]
     return held_to(space, plates, batch)
 

@@ -44,10 +44,11 @@ def _episode_shapes(arena: episodes.Arena, layout: Any, leaves: tuple) -> episod
     return jax.eval_shape(partial(episodes.start, arena), jax.random.key(0), task, jnp.zeros(()))
 
 
-def _draw_setting(hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
+def _draw_setting(plan: Plan, hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
     """A system and an aim. Aims differ only through the final reward, so without it there is just one."""
     system, aim = jax.random.uniform(key, (2,))
-    aim = jnp.asarray(sorted(AIMS.values()))[(aim * len(AIMS)).astype(int)]
+    aims = sorted(value for name, value in AIMS.items() if name != "causes" or plan.edition > 1)
+    aim = jnp.asarray(aims)[(aim * len(aims)).astype(int)]
     return take(bank, (system * len(bank.sign)).astype(int)), jnp.where(
         hyper.weights[-1] > 0, aim, AIMS["balanced"]
     )
@@ -71,7 +72,7 @@ def _interventions(
 ) -> tuple[Running, Batch]:
     arena = plan.arena
     setting_key, start_key, look_key, reward_key, action_key, noise_key = jax.random.split(key, 6)
-    started = episodes.start(arena, start_key, *_draw_setting(hyper, setting_key, bank))
+    started = episodes.start(arena, start_key, *_draw_setting(plan, hyper, setting_key, bank))
     episode = jax.tree.map(partial(jnp.where, running.left > 0), running.episodes, started)
     # The first campaigns are cut short by different amounts, which spreads the ages.
     left = jnp.select(
@@ -93,7 +94,7 @@ def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Arr
     """One group: campaigns on one system, with the same observations and the same noise."""
     arena = plan.arena
     setting_key, shared_key, action_key = jax.random.split(key, 3)
-    task, aim = _draw_setting(hyper, setting_key, bank)
+    task, aim = _draw_setting(plan, hyper, setting_key, bank)
     play = partial(
         rollout, arena, partial(networks.logits, plan.network, params), task, aim, hyper.relative, shared_key
     )

@@ -49,6 +49,7 @@ class TrainConfig:
     population: int = 4
     gae_lambda: float = 0.95
     dpo_beta: float = 0.1
+    edition: int = 2
 
     def __post_init__(self) -> None:
         one_of("network", self.network, ("basic", "attention"))
@@ -60,6 +61,7 @@ class TrainConfig:
                 "group_size (--group-size) is 1, which leaves nothing to compare; use 2 or more."
             )
         within("steps", self.steps, 1, 10**9)
+        within("edition", self.edition, 1, 2)
         within("seed", self.seed, 0, 2**32 - 1)
         within("group_size", self.group_size, 2, 65_536)
         within("batch_size", self.batch_size, 1, 65_536)

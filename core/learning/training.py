@@ -55,6 +55,7 @@ def plan_of(config: TrainConfig, course: Course) -> Plan:
         config.advantage,
         config.adaptive_groups,
         config.classifier,
+        config.edition,
     )
 
 

@@ -1,7 +1,7 @@
 """What the engine and the algorithms hand to each other."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import haiku as hk
@@ -9,7 +9,7 @@ import optax
 from pyrsistent import pmap
 
 from core.arrays import Array
-from core.policy.features import State
+from core.policy.features import EDITION, State
 from core.simulation.episodes import Arena
 
 Metrics = dict[str, Array]
@@ -29,12 +29,11 @@ class Plan:
     advantage: str = "grpo"
     adaptive: bool = False  # whether only `Hyper.members` of each group count
     classifier: str = "local"
+    edition: int = EDITION
 
     def for_collection(self) -> "Plan":
         """Without what only the update reads, so that algorithms can share the collection's compilation."""
-        return Plan(
-            self.arena, self.network, "", self.campaigns, self.group_size, self.batch_size, self.population
-        )
+        return replace(self, algorithm="", advantage="grpo", adaptive=False, classifier="local")
 
 
 class Hyper(NamedTuple):

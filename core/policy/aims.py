@@ -4,7 +4,8 @@ from typing import Literal
 
 from pyrsistent import PMap, pmap
 
-Aim = Literal["balanced", "explore", "exploit"]
+Aim = Literal["balanced", "explore", "exploit", "causes"]
 
-# The share of the objective that rests on the final recommendation rather than on the trials.
-AIMS: PMap[str, float] = pmap({"exploit": 0.0, "balanced": 0.5, "explore": 1.0})
+# The aims lie on one scale. At 0 only the trials count, at 1 only the final recommendation, and at 2 what is
+# learned of the target's causes.
+AIMS: PMap[str, float] = pmap({"exploit": 0.0, "balanced": 0.5, "explore": 1.0, "causes": 2.0})

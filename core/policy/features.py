@@ -4,14 +4,16 @@ Nothing in it depends on units, names, the order of the variables or how many th
 campaigns both build it through `inputs`.
 """
 
+import math
 from typing import NamedTuple
 
-from core.arrays import Array, namespace
+from core.arrays import IMPOSSIBLE, Array, namespace
 
+EDITION = 2  # of the inputs; `first_edition` keeps the one before
 VARIABLE_FEATURES = 9
-CANDIDATE_FEATURES = 17
-CONTEXT_FEATURES = 9
-_USUAL_TRIALS = 20
+CANDIDATE_FEATURES = 30
+CONTEXT_FEATURES = 20
+_LOGISTIC = 3**0.5 / math.pi  # the scale of a logistic distribution of variance 1
 
 
 class Outlook(NamedTuple):
@@ -32,6 +34,14 @@ class Outlook(NamedTuple):
     trials_done: Array
     trials_left: Array  # counting the one being chosen
     aim: Array  # see `core.policy.aims`
+    costs: Array = None  # [candidates] in any unit; by default, how many knobs each sets
+    best_measured: Array = 0.0  # the highest gain that an experiment has measured, noise included
+    usual_values: Array = 0.0  # [variables] the mean standardised value that each has been set to
+    always_set: Array = 0.0  # the share of the knobs that every experiment sets
+    no_repeats: Array = False  # whether the settings are finite, so that a measured one is not run again
+    budgeted: Array = False  # whether costs count against a budget
+    planned: Array = 0  # experiments chosen but not yet measured
+    still_to_plan: Array = 0  # those of this batch that come after the one being chosen
 
 
 class State(NamedTuple):
@@ -45,6 +55,12 @@ class State(NamedTuple):
     mean: Array  # [candidates] expected gain
     spread: Array  # [candidates] its standard deviation
     fresh: Array  # [candidates]
+
+    def shortfall(self, optimism: Array) -> Array:
+        """Each candidate's mean + `optimism` * spread, less the highest. Rows of zeros are padding."""
+        scores, real = self.mean + optimism * self.spread, self.candidates.any(1)
+        xp = namespace(scores)
+        return xp.where(real, scores - xp.where(real, scores, IMPOSSIBLE).max(), 0)
 
 
 def covariance(gains: Array) -> Array:
@@ -60,7 +76,78 @@ def _knowledge_gradient(outlook: Outlook, mean: Array, spread: Array) -> Array:
     return xp.maximum((best[0] + best[1]) / 2 - mean.max(), 0)
 
 
+def behind(score: Array, unit: float) -> Array:
+    """0 for the best candidate. Gaps count in full up to `unit`, and beyond it by their logarithm."""
+    return namespace(score).arcsinh((score - score.max()) / unit)
+
+
+def _relative(score: Array) -> Array:
+    return 2 * score / (score.max() + 1e-3)
+
+
+def _log_improvement(lead: Array, spread: Array) -> Array:
+    """log E[max(X, 0)] for a logistic X. Unlike a mean of few draws, it still ranks the long shots."""
+    xp = namespace(lead)
+    scale = _LOGISTIC * spread + 1e-3
+    ratio = xp.maximum(lead / scale, -50)
+    return xp.log(scale * (xp.maximum(ratio, 0) + xp.log1p(xp.exp(-xp.abs(ratio)))))
+
+
+def _prospect_features(outlook: Outlook, mean: Array, spread: Array) -> list[Array]:
+    """How each candidate compares with the best result measured so far, and with the best expected one."""
+    xp, leader = namespace(mean), mean.argmax()
+    lead, measured = mean - outlook.best_measured, xp.sqrt(spread**2 + outlook.noise**2)
+    contest = (outlook.gains - outlook.gains[leader]).std(1)
+    costs = (outlook.sets & outlook.present).sum(1) if outlook.costs is None else outlook.costs
+    return [
+        xp.arcsinh(10 * xp.maximum(outlook.gains - outlook.best_measured, 0).mean(1)),
+        behind(_log_improvement(lead, spread), 0.5),
+        behind(_log_improvement(lead, measured), 0.25),
+        1 + xp.tanh(lead / (2 * _LOGISTIC * measured + 1e-3)),  # Twice the chance of a new best.
+        xp.arcsinh((mean - mean[leader]) / (contest + 1e-3)),
+        xp.log1p(spread**2 / (outlook.noise**2 + 1e-4)),
+        2 * (costs - costs[leader]) / (costs + costs[leader] + 1e-30),
+    ]
+
+
+def _lesson_features(outlook: Outlook, edges: Array, sets: Array, values: Array) -> list[Array]:
+    """What each candidate should teach of the target's parents: how far it moves the variables in doubt."""
+    xp, target = namespace(sets), 1.0 * (outlook.target & outlook.present)
+    parent, child = edges @ target, target @ edges
+    unsettled = 4 * parent * (1 - parent)
+    reach = xp.log1p(values**2)
+    departure = xp.log1p(xp.where(sets > 0, values - outlook.usual_values, 0) ** 2)
+    return [
+        xp.log1p(departure @ unsettled),
+        xp.log1p(departure @ xp.sqrt(xp.abs(unsettled))),
+        xp.log1p((sets + reach) @ (4 * parent * child)),  # Its direction is in doubt.
+        xp.log1p(departure @ (edges @ unsettled)),  # It drives a variable in doubt.
+        xp.log1p(departure @ (unsettled @ edges)),  # It may be what such a variable acts through.
+        departure.sum(1) / xp.maximum(sets.sum(1), 1),
+    ]
+
+
+def _setting_features(outlook: Outlook, mean: Array, spread: Array) -> list[Array]:
+    """The kind of campaign. What simulated campaigns never meet is 0 in them, and so moves no weight."""
+    xp = namespace(mean)
+    features = [
+        outlook.always_set,
+        xp.maximum(outlook.aim - 1, 0),
+        outlook.no_repeats,
+        outlook.budgeted,
+        xp.tanh(outlook.planned / 4),
+        xp.tanh(outlook.still_to_plan / 4),
+        xp.tanh(xp.log(outlook.trials_left / 8) / 2),
+        xp.tanh(xp.log((1 + outlook.trials_done) / 8) / 2),
+        xp.tanh(xp.log((1 + (outlook.knobs & outlook.present).sum()) / 6)),
+        xp.tanh(mean.max() - outlook.best_measured),
+        xp.tanh(xp.log((spread[mean.argmax()] + 1e-3) / (outlook.noise + 1e-3)) / 2 + 0.5),
+    ]
+    return [xp.asarray(feature, mean.dtype) for feature in features]
+
+
 def describe(outlook: Outlook) -> State:
+    """`first_edition` rebuilds its inputs from the leading features, so new ones go at the end."""
     xp = namespace(outlook.gains)
     present = outlook.present
     edges = xp.where(present & present[:, None], outlook.edges, 0)
@@ -81,49 +168,38 @@ def describe(outlook: Outlook) -> State:
     knowledge = _knowledge_gradient(outlook, mean, spread)
     size = xp.maximum(sets.sum(1), 1)
     reach = xp.log1p(values**2)
-
-    def behind(score: Array, unit: float) -> Array:
-        return xp.arcsinh((score - score.max()) / unit)
-
-    def relative(score: Array) -> Array:
-        return 2 * score / (score.max() + 1e-3)
-
-    # A network is slow to learn that the aim and a long campaign scale the worth of uncertainty, so the
-    # features say it outright.
-    horizon = outlook.trials_left + xp.minimum(outlook.trials_done / 2, outlook.trials_left)
-    curiosity = (0.25 + 1.5 * outlook.aim) * xp.clip(horizon / _USUAL_TRIALS, 1, 1.6) ** 2
-    uncertainties = [
-        xp.arcsinh(3 * spread),
-        relative(spread),
-        relative(improvement),
-        relative(upside),
-        xp.arcsinh(10 * upside),
-        relative(knowledge),
-        xp.arcsinh(20 * knowledge),
-    ]
     candidates = [
         behind(mean, 0.03) / 2,
         behind(mean, 0.5),
-        behind(mean + curiosity * spread, 0.2),
-        behind(mean + 2 * curiosity * spread, 0.2),
-        *(curiosity * feature for feature in uncertainties),
+        behind(mean + spread, 0.2),
+        behind(mean + 2 * spread, 0.2),
+        xp.arcsinh(3 * spread),
+        _relative(spread),
+        _relative(improvement),
+        _relative(upside),
+        xp.arcsinh(10 * upside),
+        _relative(knowledge),
+        xp.arcsinh(20 * knowledge),
         xp.log(size),
         2 * (sets @ parent) / size,
         4 * (sets @ novelty) / size,
-        relative(sets @ novelty / size),
+        _relative(sets @ novelty / size),
         xp.log1p(reach @ unsettled),
-        relative(reach @ unsettled + sets @ unsettled),
+        _relative(reach @ unsettled + sets @ unsettled),
+        *_prospect_features(outlook, mean, spread),
+        *_lesson_features(outlook, edges, sets, values),
     ]
     context = [
         outlook.trials_left / (outlook.trials_left + outlook.trials_done) * 2 - 1,
         2 / outlook.trials_left,
-        outlook.aim * 2 - 1,
+        xp.minimum(outlook.aim, 1) * 2 - 1,
         xp.tanh(xp.log((1 + outlook.rows) / 50) / 2),
         xp.tanh(outlook.noise),
         xp.tanh(mean.max() / 2),
         xp.tanh(3 * incumbent.std()),
         xp.tanh(10 * knowledge.max()),
         xp.tanh(unsettled.sum() / 2),
+        *_setting_features(outlook, mean, spread),
     ]
     return State(
         xp.stack(variables, -1) * present[:, None],

@@ -32,6 +32,7 @@ class Pool(NamedTuple):
     sets: Array
     values: Array
     fresh: Array
+    costs: Array = None
 
 
 class Progress(NamedTuple):
@@ -42,6 +43,13 @@ class Progress(NamedTuple):
     trials_done: Array
     trials_left: Array
     aim: Array
+    best_measured: Array = 0.0
+    usual_values: Array = 0.0
+    always_set: Array = 0.0
+    no_repeats: Array = False
+    budgeted: Array = False
+    planned: Array = 0
+    still_to_plan: Array = 0
 
 
 def state_of(posterior: Posterior, variables: Variables, pool: Pool, progress: Progress) -> State:

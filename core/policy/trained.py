@@ -19,6 +19,11 @@ class TrainedPolicy:
     params: hk.Params
     knows_aims: bool = False  # whether training varied the aim
 
+    @property
+    def knows_causes(self) -> bool:
+        """The first edition has no such aim, and takes it for `explore`."""
+        return self.knows_aims and networks.edition_of(self.params) > 1
+
     def __call__(self, state: State) -> Array:
         count = len(state.mean)
         return np.asarray(_logits(self.network, self.params, _padded(state)))[:count]

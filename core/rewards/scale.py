@@ -4,10 +4,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
+from pyrsistent import pmap
 
+from core.policy.aims import AIMS
 from core.rewards.weights import CHANNELS
 
 _OPTIMIZATION, _FINAL = CHANNELS.index("optimization"), CHANNELS.index("final")
+_AIM_FACTORS = pmap(
+    {
+        "exploit": (2.0, 1, 1, 1, 0),
+        "balanced": (1.0, 1, 1, 1, 1),
+        "explore": (0.0, 1, 1, 1, 2),
+        "causes": (0.0, 10, 0, 1, 0),
+    }
+)
 # A reward that nothing foretells is not magnified without bound.
 _LEAST_CORRELATION = 0.15
 
@@ -43,8 +53,9 @@ def weigh(rewards: Array, weights: Array) -> Array:
 
 
 def aim_factors(aim: Array) -> Array:
-    """Trade the trials against the final recommendation. At the balanced aim, 0.5, every factor is 1."""
-    return jnp.ones(len(CHANNELS)).at[_OPTIMIZATION].set(2 * (1 - aim)).at[_FINAL].set(2 * aim)
+    """`[channels]`: what an aim multiplies the weights by. Between the named aims it is linear."""
+    places, factors = zip(*sorted((AIMS[name], row) for name, row in _AIM_FACTORS.items()), strict=True)
+    return jnp.stack([jnp.interp(aim, jnp.array(places), column) for column in jnp.array(factors).T])
 
 
 def signal_shares(contributions: Array) -> Array:

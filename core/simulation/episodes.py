@@ -36,6 +36,7 @@ class Episode(NamedTuple):
     trial: Array  # trials done
     best_seen: Array  # the highest true gain among them, at least 0
     aim: Array
+    best_measured: Array = 0.0  # the highest gain that their rows showed, at least 0
 
 
 class View(NamedTuple):
@@ -54,7 +55,7 @@ def start(arena: Arena, key: Array, task: Task, aim: Array) -> Episode:
     rows = arena.simulator(task.model, row_key, nothing > 0, nothing, arena.most + 1)[0]
     evidence = light.observe(rows, jnp.arange(len(rows)) < count, task.present)
     elites = pool.propose(pool_key, task, pool.no_actions(task), pool.ELITES)
-    return Episode(task, evidence, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim)
+    return Episode(task, evidence, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim, jnp.zeros(()))
 
 
 def believe(episode: Episode, posterior: light.Posterior, actions: Actions) -> Array:
@@ -83,6 +84,8 @@ def look(arena: Arena, key: Array, episode: Episode) -> View:
             episode.trial,
             arena.trials - episode.trial,
             episode.aim,
+            episode.best_measured,
+            light.usual_values(evidence, task.target),
         ),
     )
     return View(posterior, candidates, gains, state)
@@ -133,10 +136,12 @@ def advance(arena: Arena, key: Array, episode: Episode, view: View, choice: Arra
     task = episode.task
     sets, values = view.pool.sets[choice], view.pool.values[choice]
     row = arena.simulator(task.model, key, sets[None], values[None], 1)[0, 0]
+    measured = task.sign * light.standardise(episode.evidence, row)[task.target]
     return episode._replace(
         evidence=light.add_row(episode.evidence, row, sets, task.present),
         elites=pool.choose_elites(view.pool, view.state.mean, view.state.spread),
         tried=episode.tried + sets,
         trial=episode.trial + 1,
         best_seen=jnp.maximum(episode.best_seen, gain),
+        best_measured=jnp.maximum(episode.best_measured, measured),
     )

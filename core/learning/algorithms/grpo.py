@@ -10,7 +10,7 @@ from core.policy import networks
 
 
 def init(plan: Plan, key: Array) -> Learner:
-    return descent.fresh_learner(networks.initial_params(plan.network, key))
+    return descent.fresh_learner(networks.initial_params(plan.network, key, plan.edition))
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:

@@ -1,5 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017) with a value network and GAE."""
 
+from functools import partial
+
 import haiku as hk
 import jax
 import jax.numpy as jnp
@@ -34,16 +36,18 @@ _critic: hk.Transformed = hk.without_apply_rng(hk.transform(_value))
 
 def init(plan: Plan, key: Array) -> Learner:
     """The critic is a learner of its own, so that its large gradients do not clip the policy's."""
-    critic = descent.fresh_learner(_critic.init(jax.random.fold_in(key, 1), networks.template_state()))
+    template = networks.inputs_for(plan.edition, networks.template_state())
+    critic = descent.fresh_learner(_critic.init(jax.random.fold_in(key, 1), template))
     return grpo.init(plan, key)._replace(extra=critic)
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
     rewards = advantages.by_trial(plan, advantages.contributions(hyper, batch).sum(-1))
+    states = jax.vmap(partial(networks.inputs_for, plan.edition))(batch.states)
     horizon = advantages.discounted(jnp.ones_like(rewards), hyper.discount)
 
     def per_trial(params: hk.Params) -> Array:
-        return advantages.by_trial(plan, jax.vmap(_critic.apply, (None, 0))(params, batch.states))
+        return advantages.by_trial(plan, jax.vmap(_critic.apply, (None, 0))(params, states))
 
     values = horizon * per_trial(learner.extra.params)
     gaps = advantages.generalised_advantages(rewards, values, hyper.discount, hyper.gae_lambda)
