@@ -1,5 +1,6 @@
 """Intervals for means. For a paired comparison, pass the differences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,3 +37,17 @@ def mean_interval(values: ArrayLike, level: float = 0.95) -> Mean:
         return Mean(mean, None, 1)
     half = float(stats.t.ppf((1 + level) / 2, sample.size - 1) * sample.std(ddof=1) / np.sqrt(sample.size))
     return Mean(mean, (mean - half, mean + half), sample.size)
+
+
+def mean_of_means(samples: Sequence[ArrayLike], level: float = 0.95) -> Mean:
+    """Independent samples weighed equally, whatever their sizes, with Welch and Satterthwaite's interval."""
+    means = [mean_interval(sample) for sample in samples]
+    mean, counts = float(np.mean([each.estimate for each in means])), np.array([each.count for each in means])
+    if counts.min() == 1:
+        return Mean(mean, None, int(counts.sum()))
+    variances = (
+        np.array([np.var(np.asarray(sample), ddof=1) for sample in samples]) / counts / len(counts) ** 2
+    )
+    freedom = 1 / np.sum((variances / variances.sum()) ** 2 / (counts - 1)) if variances.any() else 1
+    half = float(stats.t.ppf((1 + level) / 2, freedom) * np.sqrt(variances.sum()))
+    return Mean(mean, (mean - half, mean + half), int(counts.sum()))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,9 +27,9 @@ MethodNames = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="pretrained, greedy, ucb, ucb:K, random, botorch, botorch-no-obs, tpe, regression or "
-        "botorch-stock; on tables also baybe, random-rows, pretrained-afresh, baybe-afresh and baybe-pooled; "
-        "repeatable. Default: all but botorch-stock.",
+        help="pretrained, pretrained:AIM, greedy, ucb, ucb:K, random, botorch, botorch-stock, "
+        "botorch-ancestors, botorch-no-obs, tpe or regression; on tables also baybe, random-rows, "
+        "pretrained-afresh, baybe-afresh and baybe-pooled; repeatable. Default: each suite's usual ones.",
     ),
 ]
 Targets = Annotated[
@@ -51,17 +51,29 @@ AllColumns = Annotated[
     bool, typer.Option("--all-columns", help="Let cbo see a table's other measured columns too.")
 ]
 
+Variations = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE", help="Also run `pretrained` with this prior changed, as `varied`; repeatable."
+    ),
+]
+
 
 def regret(
     suite: Suites = None,
     method: MethodNames = None,
-    systems: Annotated[int | None, typer.Option(min=1, help="Only the first so many of each suite.")] = None,
+    systems: Annotated[
+        int | None, typer.Option(min=1, help="The first so many of each suite, for the peers too.")
+    ] = None,
     seeds: Annotated[
         int | None, typer.Option(min=1, help="Campaigns a system. Default: the suite's.")
     ] = None,
     generator_seed: Annotated[
-        int, typer.Option(min=0, help="Picks the systems of `random` and `processes`.")
-    ] = 0,
+        int | None,
+        typer.Option(
+            min=0, help="Picks the systems of `random` and `processes`. Default: the reported ones."
+        ),
+    ] = None,
     networks: Annotated[
         Path | None, typer.Option(exists=True, help="A network's JSON, or a folder of them.")
     ] = None,
@@ -85,6 +97,7 @@ def regret(
     table: TableNames = None,
     task: TaskKinds = None,
     all_columns: AllColumns = False,
+    vary: Variations = None,
 ) -> None:
     """Compare the experiments wasted by cbo, BoTorch, Optuna and BayBE.
 
@@ -93,39 +106,40 @@ def regret(
     `peers` extra. Run the same command again to resume it.
 
     Example:
-        cbo benchmark regret --suite random --systems 4 --seeds 1 --method pretrained --method botorch
+        cbo benchmark regret --suite random --systems 4 --seeds 1 --method pretrained --method botorch-stock
         cbo benchmark regret --networks networks --arylation arylation.csv --jobs 2 --plot regret.png
         cbo benchmark regret --suite tables --tables tables --plot tables.png
     """
     from cbo_cli.benchmarks.regret.cache import Cache
     from cbo_cli.benchmarks.regret.findings import findings
-    from cbo_cli.benchmarks.regret.methods import DEFAULT_METHODS, METHODS, entrant
+    from cbo_cli.benchmarks.regret.methods import entrant
+    from cbo_cli.benchmarks.regret.names import lineup
     from cbo_cli.benchmarks.regret.runner import gather, is_cached, plan, play_all
     from cbo_cli.benchmarks.regret.tables.methods import table_entrant
     from cbo_cli.benchmarks.regret.tables.runner import TableJob, gather_tables, plan_tables
     from cbo_cli.benchmarks.regret.tables.table_files import read_tasks, select_tasks
     from cbo_cli.benchmarks.regret.task_files import Selection
-    from core.policy.policies import is_rule, usual_spelling
-    from validation.regret.suites import SUITES
-    from validation.regret.tables.protocol import KINDS, TABLE_METHODS, TABLES
+    from cbo_cli.benchmarks.regret.varied_priors import varied_priors
+    from validation.regret.suites import REPORTED_SEED, SUITES
+    from validation.regret.tables.protocol import KINDS, TABLES
 
     suites = chosen("--suite", suite, (*SUITES, TABLES))
-    method = list(map(usual_spelling, method or ()))
-    names = chosen("--method", method, (*METHODS, *filter(is_rule, method), *TABLE_METHODS))
+    methods = lineup(method or (), aim, varies=bool(vary), peers_everywhere=systems is not None)
+    ours: dict[str, Any] = {"policy": policy, "aim": aim, "warn": warn, "priors": varied_priors(vary or ())}
     if tables is None and (TABLES in suites or table or task or all_columns):
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
+    generator_seed = REPORTED_SEED if generator_seed is None else generator_seed
     tasks = Selection(suites, systems, generator_seed, networks, tuple(target or ()), arylation).tasks()
     in_folder = read_tasks(tables) if tables and (TABLES in suites or not suites) else ()
     store = Cache(cache or cache_directory() / "regret")
     plot = plot_path(plot or store.root / "regret.png")
-    enter = partial(entrant, policy=policy, aim=aim, warn=warn)
-    campaigns = plan(tasks, names or DEFAULT_METHODS, enter, seed, seeds)
+    campaigns = plan(tasks, methods, partial(entrant, **ours), seed, seeds)
     replays: list[TableJob] = []
     if in_folder:
         picked = chosen("--table", table, [each.table.name for each in in_folder])
         on_tables = select_tasks(in_folder, picked, chosen("--task", task, KINDS), systems)
-        enter_tables = partial(table_entrant, policy=policy, aim=aim, warn=warn, all_columns=all_columns)
-        replays = plan_tables(on_tables, names or TABLE_METHODS, enter_tables, seed, seeds)
+        enter_tables = partial(table_entrant, all_columns=all_columns, **ours)
+        replays = plan_tables(on_tables, methods, enter_tables, seed, seeds)
     if not (total := len(campaigns) + len(replays)):
         raise InputError("None of the chosen methods runs on the chosen suites. Change --method or --suite.")
     todo = [job for planned in (campaigns, replays) for job in planned if not is_cached(job, store)]
@@ -141,6 +155,7 @@ def regret(
     extra = {
         "complete": not found.report.unjudged,
         "results": found.summaries,
+        "together": found.standings,
         "campaigns": counts,
         "plot": plot,
     }

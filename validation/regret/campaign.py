@@ -58,11 +58,19 @@ def noise_seed(task: Task, seed: int, trial: int = 0) -> tuple[int, ...]:
     return zlib.crc32(task.name.encode()), seed, trial
 
 
-def run_campaign(task: Task, method: Method, seed: int, clock: Callable[[], float]) -> Run:
-    """Observe, spend the trials and recommend. `clock` times the method alone, without the simulation."""
+def run_campaign(
+    task: Task, method: Method, seed: int, clock: Callable[[], float], *, informed: bool = False
+) -> Run:
+    """Observe, spend the trials and recommend. `clock` times the method alone, without the simulation.
+
+    A method that is `informed` is given only the knobs that are true ancestors of the target.
+    """
     world, budget = task.world, task.suite.trials
     history = world.observe(task.suite.observations, noise_seed(task, seed))
-    optimiser = method(world.problem, zlib.crc32(repr(noise_seed(task, seed)).encode()) >> 2)
+    optimiser = method(
+        world.ancestral_problem if informed else world.problem,
+        zlib.crc32(repr(noise_seed(task, seed)).encode()) >> 2,
+    )
     trials = []
     for trial in range(budget):
         started = clock()

@@ -3,17 +3,39 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from validation.regret.comparisons import (
+    Evidence,
+    Finding,
+    Verdict,
+    ahead,
+    at_most,
+    clearly_ahead,
+    report_of,
+    verdict,
+)
 from validation.regret.random_systems import FAMILIES
-from validation.regret.scores import Result, attainable_f1, scores
-from validation.regret.suites import ARYLATION, NETWORKS, OURS, PROCESSES, RANDOM, STANDARD, Suite
-from validation.statistics import Mean, mean_interval
-from validation.verdicts import Check, Report
+from validation.regret.scores import Result, attainable_f1, played_by, rules_in, scores
+from validation.regret.suites import (
+    ARYLATION,
+    NETWORKS,
+    OURS,
+    PROCESSES,
+    RANDOM,
+    RULES,
+    STANDARD,
+    STANDARD_SYSTEMS,
+    TUNED_RULES,
+    Suite,
+)
+from validation.statistics import mean_interval
+from validation.verdicts import Report
 
 SHARE_OF_BASELINE = 0.5
 FAMILY_MARGIN = 0.02
 COVERAGE = (0.80, 0.97)
-STANDARD_VALUES = (("toy", -2.0), ("synthetic", -3.0), ("psa", 5.17))
+SHARE_OF_RANDOMS_BRIER = 0.8
 SHARES_OF_BOTORCH = (
     ("measured", "a third of", 1 / 3),
     ("one-hidden", "0.6 of", 0.6),
@@ -28,14 +50,13 @@ GIGABYTES = 4.0
 _SEARCH_TOLERANCE = 0.01
 
 Results = Sequence[Result]
-Finding = tuple[bool, Mean, str]
 
 
 @dataclass(frozen=True)
 class Figure:
     """A claim about `pretrained` on a suite, or on one `group` of it, that needs the runs of `rivals` too.
 
-    One that is `recorded` rests on a constant, which holds for the systems of generator seed 0 alone.
+    One that is `recorded` rests on a constant, and is a figure for the systems of generator seed 0 alone.
     """
 
     suite: Suite
@@ -50,15 +71,6 @@ class Figure:
         return f"{self.suite.name}: {self.claim}"
 
 
-def _against_best(results: Results, *, metric: str, share: float = 1.0, margin: float = 0.0) -> Finding:
-    rival = min(results[0].task.suite.baselines, key=lambda name: scores(results, name, metric).mean())
-    ours, theirs = scores(results, OURS, metric), scores(results, rival, metric)
-    gap = mean_interval(ours - share * theirs)
-    factor = "" if share == 1 else f"{share:.3g} x "
-    detail = f"{ours.mean():.4f} less {factor}{theirs.mean():.4f} ({rival}); at most {margin:g} passes"
-    return gap.estimate <= margin, gap, detail
-
-
 def _against_record(results: Results) -> Finding:
     ours, limit = mean_interval(scores(results, OURS, "final")), KNOBS_ONLY_REGRET / 3
     return ours.estimate <= limit, ours, f"that model's is {KNOBS_ONLY_REGRET:g}; at most {limit:.4f} passes"
@@ -69,19 +81,8 @@ def _covers(results: Results, *, metric: str) -> Finding:
     return low <= held.estimate <= high, held, f"share that held the truth; {low:g} to {high:g} passes"
 
 
-def _beats(results: Results, *, rule: str) -> Finding:
-    ours, theirs = (scores(results, name, "final") + scores(results, name, "during") for name in (OURS, rule))
-    gap = mean_interval(ours - theirs)
-    return gap.below_zero, gap, f"{ours.mean():.4f} less {theirs.mean():.4f}; an interval below 0 passes"
-
-
-def _reaches(results: Results, *, limit: float) -> Finding:
-    value = mean_interval(scores(results, OURS, "value"))
-    return (
-        value.estimate <= limit,
-        value,
-        f"the optimum is {results[0].span[1]:.3f}; at most {limit:g} passes",
-    )
+def _learns_best(results: Results, *, subject: str) -> Finding:
+    return ahead(results, rules_in(results), "parent_brier", subject)
 
 
 def _finds_parents(results: Results) -> Finding:
@@ -110,28 +111,49 @@ def _yields(results: Results) -> Finding:
     return gap.estimate >= 0, gap, f"{ours.mean():.2f} less {theirs.mean():.2f} ({rival}); at least 0 passes"
 
 
+def _against_peers(suite: Suite, claim: str, metric: str, group: str | None = None, **allowed: Any) -> Figure:
+    return Figure(
+        suite,
+        claim,
+        partial(at_most, rivals=suite.baselines, metric=metric, **allowed),
+        suite.baselines,
+        group,
+    )
+
+
+def _aim_figures() -> Iterator[Figure]:
+    for aim, metric in (("explore", "final"), ("exploit", "during")):
+        beats = partial(ahead, rivals=[OURS], metric=metric, subject=f"{OURS}:{aim}")
+        yield Figure(RANDOM, f"the aim {aim} beats balanced, {metric}", beats, (f"{OURS}:{aim}",))
+    causes, share = f"{OURS}:causes", SHARE_OF_RANDOMS_BRIER
+    learns = partial(at_most, rivals=["random"], metric="parent_brier", share=share, subject=causes)
+    yield Figure(RANDOM, f"the aim causes has {share:g} of random's parent Brier", learns, (causes, "random"))
+    claim, rules = "the aim causes beats every rule's parent Brier", (*RULES, TUNED_RULES[RANDOM.name])
+    yield Figure(RANDOM, claim, partial(_learns_best, subject=causes), (causes, *rules))
+
+
 def _figures() -> Iterator[Figure]:
     for metric in ("final", "during"):
-        halves = partial(_against_best, metric=metric, share=SHARE_OF_BASELINE)
-        yield Figure(RANDOM, f"half the best peer's regret, {metric}", halves, RANDOM.baselines)
+        yield _against_peers(
+            RANDOM, f"half the best peer's regret, {metric}", metric, share=SHARE_OF_BASELINE
+        )
         for family in FAMILIES:
-            keeps_up = partial(_against_best, metric=metric, margin=FAMILY_MARGIN)
-            yield Figure(
-                RANDOM, f"not behind on {family} systems, {metric}", keeps_up, RANDOM.baselines, family
+            yield _against_peers(
+                RANDOM, f"not behind on {family} systems, {metric}", metric, family, margin=FAMILY_MARGIN
             )
     yield Figure(RANDOM, "90% intervals of recommendations", partial(_covers, metric="final_coverage"))
     yield Figure(RANDOM, "90% intervals of trials", partial(_covers, metric="trial_coverage"))
     for rule in ("greedy", "ucb"):
-        yield Figure(RANDOM, f"beats {rule}, final plus during", partial(_beats, rule=rule), (rule,))
-    for name, limit in STANDARD_VALUES:
-        yield Figure(STANDARD, f"value recommended on {name}", partial(_reaches, limit=limit), group=name)
+        beats = partial(clearly_ahead, rivals=[rule], metric="total")
+        yield Figure(RANDOM, f"beats {rule}, final plus during", beats, (rule,))
+    yield from _aim_figures()
+    for name in STANDARD_SYSTEMS:
+        yield _against_peers(STANDARD, f"no worse than the best peer on {name}, final", "final", name)
     for kind, words, share in SHARES_OF_BOTORCH:
-        leads = partial(_against_best, metric="final", share=share)
-        yield Figure(PROCESSES, f"{words} BoTorch's final regret, {kind}", leads, PROCESSES.baselines, kind)
+        yield _against_peers(PROCESSES, f"{words} BoTorch's final regret, {kind}", "final", kind, share=share)
     claim = "a third of the knobs-only model's final regret, measured"
     yield Figure(PROCESSES, claim, _against_record, group="measured", recorded=True)
-    halves = partial(_against_best, metric="final", share=SHARE_OF_BASELINE)
-    yield Figure(NETWORKS, "half the regression's final regret", halves, NETWORKS.baselines)
+    yield _against_peers(NETWORKS, "half the regression's final regret", "final", share=SHARE_OF_BASELINE)
     yield Figure(NETWORKS, "parent F1", _finds_parents)
     yield Figure(NETWORKS, "seconds a decision", _is_quick)
     yield Figure(NETWORKS, "peak memory", _is_small)
@@ -143,29 +165,22 @@ FIGURES = tuple(_figures())
 
 def judge(results: Results) -> Report:
     """Check each figure whose whole protocol was run, and say of the others what was lacking."""
-    verdicts = [_verdict(figure, results) for figure in FIGURES]
-    checks = tuple(verdict for verdict in verdicts if isinstance(verdict, Check))
-    unjudged = tuple(dict.fromkeys(verdict for verdict in verdicts if isinstance(verdict, str)))
-    return Report(checks, tuple(_beaten_optima(results)), unjudged)
+    other_seed = any(result.task.generator_seed for result in results)
+    figures = [figure for figure in FIGURES if not (figure.recorded and other_seed)]
+    return report_of((_verdict(figure, results) for figure in figures), _beaten_optima(results))
 
 
-def _verdict(figure: Figure, everything: Results) -> Check | str:
+def _verdict(figure: Figure, everything: Results) -> Verdict:
     suite = figure.suite
     ran = [result for result in everything if result.task.suite == suite]
-    results = [result for result in ran if figure.group in (None, result.task.group)]
     if not ran or OURS not in ran[0].runs:
         return f"every figure of the {suite.name} suite ({f'needs {OURS}' if ran else 'not run'})"
+    results = [result for result in ran if figure.group in (None, result.task.group)]
     if not results:
         return f"{figure.name} (not run)"
-    if figure.recorded and results[0].task.generator_seed:
-        return f"{figure.name} (recorded for generator seed 0 alone)"
-    if absent := [name for name in figure.rivals if name not in results[0].runs]:
-        return f"{figure.name} (needs {', '.join(absent)})"
-    passed, mean, detail = figure.measure(results)
-    if len(ran) < suite.systems or len(results[0].seeds) < suite.seeds:
-        size = f"{len(ran)} of {suite.systems} systems and {len(results[0].seeds)} of {suite.seeds} seeds"
-        return f"{figure.name} (ran {size}; so far {mean.estimate:.4g}: {detail})"
-    return Check(figure.name, passed, mean.estimate, mean.interval, detail)
+    systems = suite.peer_systems if figure.rivals == suite.baselines else None
+    evidence = Evidence(ran, figure.rivals, systems or suite.systems, suite.seeds)
+    return verdict(figure.name, lambda: figure.measure(played_by(results, figure.rivals)), evidence)
 
 
 def _beaten_optima(results: Results) -> Iterator[str]:

@@ -1,16 +1,40 @@
 """From finished campaigns to regrets and the other scores, with their intervals."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
+from core.policy.policies import is_rule
 from validation.regret.campaign import Run, Step
 from validation.regret.gaussian_networks import parents_by_testing
 from validation.regret.suites import ARYLATION, OURS, STANDARD, Task
 from validation.statistics import Mean, mean_interval
+
+BESIDE_PEERS = "beside the peers"
+
+
+class Scored(Protocol):
+    """One task's campaigns, in any suite."""
+
+    @property
+    def seeds(self) -> tuple[int, ...]: ...
+
+    @property
+    def runs(self) -> Mapping[str, object]: ...
+
+    def metric(self, method: str, name: str) -> NDArray:
+        """A value for each seed, which is NaN if the method makes no such claim."""
+
+    def curves(self, method: str) -> NDArray:
+        """`[seed, round]` regrets."""
+
+
+S = TypeVar("S", bound=Scored)
 
 
 @dataclass(frozen=True)
@@ -26,6 +50,14 @@ class Result:
         """The share of the possible gain that was missed: 0 at the optimum, 1 for doing nothing."""
         nothing, best = self.span
         return (best - step.value) / (best - nothing)
+
+    def metric(self, method: str, name: str) -> NDArray:
+        return np.array([METRICS[name](self, run) for run in self.runs[method]], float)
+
+    def curves(self, method: str) -> NDArray:
+        """The regret of each trial in turn; on the screen, of the best trial so far."""
+        regrets = np.array([list(map(self.regret, run.trials)) for run in self.runs[method]])
+        return np.minimum.accumulate(regrets, axis=-1) if self.task.suite == ARYLATION else regrets
 
 
 Metric = Callable[[Result, Run], float | None]
@@ -50,6 +82,13 @@ def _parent_f1(result: Result, run: Run) -> float | None:
     return None if run.parents is None or true is None else f1(run.parents, true)
 
 
+def _parent_brier(result: Result, run: Run) -> float | None:
+    true = result.task.world.parents
+    if run.parents is None or true is None:
+        return None
+    return math.fsum((probability - (name in true)) ** 2 for name, probability in run.parents.items())
+
+
 def _coverage(steps: Iterable[Step]) -> float | None:
     held = [step.interval[0] <= step.value <= step.interval[1] for step in steps if step.interval]
     return float(np.mean(held)) if held else None
@@ -60,9 +99,11 @@ METRICS: PMap[str, Metric] = pmap(
     {
         "final": lambda result, run: result.regret(run.final),
         "during": _during,
+        "total": lambda result, run: result.regret(run.final) + _during(result, run),
         "value": lambda result, run: run.final.value,
         "best_found": _best_found,
         "parent_f1": _parent_f1,
+        "parent_brier": _parent_brier,
         "final_coverage": lambda result, run: _coverage([run.final]),
         "trial_coverage": lambda result, run: _coverage(run.trials),
         "seconds": lambda result, run: float(np.mean([step.seconds for step in run.trials])),
@@ -76,9 +117,20 @@ def units(by_system_and_seed: Sequence[Sequence[object]]) -> NDArray:
     return values.mean(1) if len(values) > 1 else values[0]
 
 
-def scores(results: Sequence[Result], method: str, metric: str) -> NDArray:
+def scores(results: Sequence[Scored], method: str, metric: str) -> NDArray:
     """One score a unit, in the same order for every method, so that differences are paired."""
-    return units([[METRICS[metric](result, run) for run in result.runs[method]] for result in results])
+    return units([result.metric(method, metric).tolist() for result in results])
+
+
+def played_by(results: Sequence[S], methods: Iterable[str]) -> list[S]:
+    """The results on which all of the `methods` can be paired."""
+    needed = set(methods)
+    return [result for result in results if needed.issubset(result.runs)]
+
+
+def rules_in(results: Sequence[Scored]) -> list[str]:
+    """The rules that played every one of the `results`."""
+    return [name for name in sorted(filter(is_rule, results[0].runs)) if all(name in r.runs for r in results)]
 
 
 def attainable_f1(results: Sequence[Result]) -> NDArray:
@@ -94,14 +146,8 @@ def attainable_f1(results: Sequence[Result]) -> NDArray:
     )
 
 
-def curve(results: Sequence[Result], method: str) -> tuple[Mean, ...]:
-    """The regret of each trial in turn; on the screen, of the best trial so far."""
-    regrets = np.array(
-        [[list(map(result.regret, run.trials)) for run in result.runs[method]] for result in results]
-    )
-    if results[0].task.suite == ARYLATION:
-        regrets = np.minimum.accumulate(regrets, axis=-1)
-    return tuple(map(mean_interval, units(regrets.tolist()).T))
+def curve(results: Sequence[Scored], method: str) -> tuple[Mean, ...]:
+    return tuple(map(mean_interval, units([result.curves(method).tolist() for result in results]).T))
 
 
 @dataclass(frozen=True)
@@ -115,7 +161,7 @@ class Summary:
     seeds: int
     scores: PMap[str, Mean]
     behind: PMap[str, Mean]
-    peak_bytes: int
+    peak_bytes: int | None = None
 
 
 def by_suite(results: Sequence[Result]) -> list[list[Result]]:
@@ -133,24 +179,35 @@ def groups(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
 
 
 def summarise(results: Sequence[Result], methods: Sequence[str]) -> tuple[Summary, ...]:
-    """The scores of one suite, for each group and each of the `methods` that ran on it."""
+    """The scores of one suite, for each group and each of the `methods` that ran on it.
+
+    Where the peers played only some of the systems, a further group has every method on those alone.
+    """
+    parts, shared = groups(results), played_by(results, results[0].runs)
+    if len(shared) < len(results):
+        parts = {"all": results, BESIDE_PEERS: shared} | parts
     return tuple(
-        _summary(group, members, method)
-        for group, members in groups(results).items()
+        _summary(group, played, method)
+        for group, members in parts.items()
         for method in methods
-        if method in members[0].runs
+        if (played := played_by(members, [method]))
     )
 
 
 def _summary(group: str, results: Sequence[Result], method: str) -> Summary:
-    first = results[0]
     raw = () if len(results) == 1 else ("value", "best_found")  # Each system has its own units.
-    measured = {metric: scores(results, method, metric) for metric in METRICS if metric not in raw}
+    metrics = [metric for metric in METRICS if metric not in raw]
+    peak = max(run.peak_bytes for result in results for run in result.runs[method])
+    return replace(summary_of(results[0].task.suite.name, group, results, method, metrics), peak_bytes=peak)
+
+
+def summary_of(
+    suite: str, group: str, results: Sequence[Scored], method: str, metrics: Iterable[str]
+) -> Summary:
+    measured = {metric: scores(results, method, metric) for metric in metrics}
     means = {
         metric: mean_interval(values) for metric, values in measured.items() if not np.isnan(values).any()
     }
-    paired = ("final", "during") if method != OURS and OURS in first.runs else ()
+    paired = ("final", "during", "total") if method != OURS and OURS in results[0].runs else ()
     behind = {metric: mean_interval(measured[metric] - scores(results, OURS, metric)) for metric in paired}
-    peak = max(run.peak_bytes for result in results for run in result.runs[method])
-    suite = first.task.suite.name
-    return Summary(suite, group, method, len(results), len(first.seeds), pmap(means), pmap(behind), peak)
+    return Summary(suite, group, method, len(results), len(results[0].seeds), pmap(means), pmap(behind))

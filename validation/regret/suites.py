@@ -2,9 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import get_args
 
 from pyrsistent import PMap, pmap
 
+from core.policy.aims import Aim
 from core.policy.policies import is_rule
 from core.systems.builtin import BUILTIN
 from validation.regret.processes import kind_of, process_system
@@ -13,16 +15,40 @@ from validation.regret.worlds import Screen, Simulation
 
 PROTOCOL_VERSION = 1  # Raise it when a change to the campaign or to a peer makes stored runs stale.
 
+REPORTED_SEED = 2026  # Of the generated systems that figures are reported on. Tune on any other.
+
 OURS = "pretrained"
+AIMED: PMap[str, Aim] = pmap({f"{OURS}:{aim}": aim for aim in get_args(Aim) if aim != "balanced"})
+VARIED = "varied"  # `pretrained` under other priors.
 RULES = ("greedy", "ucb", "random")
 PEERS = ("botorch", "botorch-no-obs", "tpe")
 REGRESSION = "regression"
-STOCK_BOTORCH = "botorch-stock"  # Run on request, to see what the economies of `botorch` cost it.
+STOCK_BOTORCH = "botorch-stock"  # Without the economies of `botorch`.
+INFORMED_BOTORCH = "botorch-ancestors"  # The stock one, given only the knobs that reach the target.
+
+TOGETHER = "together"
+# Of `greedy`, `ucb:0.25`, `ucb:0.5`, `ucb:1` and `ucb`, the one with the least regret on the tuning seeds.
+TUNED_RULES: PMap[str, str] = pmap(
+    {TOGETHER: "ucb:0.5", "random": "ucb:0.5", "processes": "ucb:0.5", "tables": "ucb:0.5"}
+)
+
+
+def is_ours(method: str) -> bool:
+    """Whether the method runs on this product's model."""
+    return method in (OURS, VARIED, *AIMED) or is_rule(method)
+
+
+def tuned_rules(suite: str) -> tuple[str, ...]:
+    """The rules that the figures of the policy need on a suite."""
+    return (TUNED_RULES[TOGETHER], TUNED_RULES[suite]) if suite in TUNED_RULES else ()
 
 
 @dataclass(frozen=True)
 class Suite:
-    """A protocol. Its figures are judged on no fewer than `systems` and `seeds`."""
+    """A protocol. Its figures are judged on no fewer than `systems` and `seeds`.
+
+    The peers are slow, so a suite may compare with them on its first `peer_systems` alone.
+    """
 
     name: str
     observations: int
@@ -30,17 +56,26 @@ class Suite:
     systems: int
     seeds: int
     baselines: tuple[str, ...]
+    peer_systems: int | None = None
+
+    @property
+    def usual_methods(self) -> tuple[str, ...]:
+        aimed = sorted(AIMED) if self.name == RANDOM.name else ()
+        peers = (*self.baselines, *filter(self.admits, ["botorch"]))
+        return tuple(dict.fromkeys((OURS, *aimed, *RULES, *tuned_rules(self.name), *peers)))
 
     def admits(self, method: str) -> bool:
-        peer = "botorch" if method == STOCK_BOTORCH else method
-        return method == OURS or is_rule(method) or peer in self.baselines
+        either = {"botorch", STOCK_BOTORCH}
+        return is_ours(method) or not (either if method in either else {method}).isdisjoint(self.baselines)
 
 
-RANDOM = Suite("random", 100, 20, systems=64, seeds=3, baselines=PEERS)
-STANDARD = Suite("standard", 200, 30, systems=1, seeds=20, baselines=PEERS)  # A figure for each system.
+STANDARD_SYSTEMS = ("toy", "synthetic", "psa")
+_OBSERVING_PEERS = (STOCK_BOTORCH, INFORMED_BOTORCH, "botorch-no-obs", "tpe")
+RANDOM = Suite("random", 100, 20, systems=96, seeds=1, baselines=_OBSERVING_PEERS, peer_systems=32)
+STANDARD = Suite("standard", 200, 30, systems=1, seeds=10, baselines=PEERS)  # A figure for each system.
 NETWORKS = Suite("networks", 200, 30, systems=12, seeds=3, baselines=(REGRESSION,))
 ARYLATION = Suite("arylation", 0, 50, systems=1, seeds=20, baselines=("botorch", "tpe"))
-PROCESSES = Suite("processes", 0, 30, systems=48, seeds=1, baselines=("botorch",))
+PROCESSES = Suite("processes", 0, 30, systems=48, seeds=1, baselines=(STOCK_BOTORCH,), peer_systems=24)
 SUITES: PMap[str, Suite] = pmap(
     {suite.name: suite for suite in (RANDOM, STANDARD, PROCESSES, NETWORKS, ARYLATION)}
 )
@@ -89,9 +124,7 @@ def process_tasks(count: int = PROCESSES.systems, seed: int = 0) -> tuple[Task, 
 
 
 def standard_tasks() -> tuple[Task, ...]:
-    return tuple(
-        Task(STANDARD, name, name, Simulation(BUILTIN[name])) for name in ("toy", "synthetic", "psa")
-    )
+    return tuple(Task(STANDARD, name, name, Simulation(BUILTIN[name])) for name in STANDARD_SYSTEMS)
 
 
 def screen_task(screen: Screen) -> Task:

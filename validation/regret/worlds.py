@@ -1,7 +1,7 @@
 """What a benchmark campaign experiments on: a simulated system, or a table of real results."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -12,7 +12,7 @@ from core.errors import InputError
 from core.history import History, empty_history
 from core.problem import Knob, Problem, Setting, Value
 from core.systems.system import System, sample
-from validation.regret.truth import Truth, search_optimum
+from validation.regret.truth import Truth, causes_of_target, search_optimum
 
 Seed = tuple[int, ...]
 
@@ -27,6 +27,12 @@ class Simulation:
     @property
     def problem(self) -> Problem:
         return self.system.problem
+
+    @property
+    def ancestral_problem(self) -> Problem:
+        """The problem without the knobs that have no path to the target."""
+        causes = causes_of_target(self.system)
+        return replace(self.problem, knobs=tuple(knob for knob in self.problem.knobs if knob.name in causes))
 
     @property
     def parents(self) -> frozenset[str] | None:
@@ -66,6 +72,11 @@ class Screen:
     problem: Problem
     results: PMap[tuple[Value, ...], float]
     parents = None
+
+    @property
+    def ancestral_problem(self) -> Problem:
+        """No knob is known to be idle."""
+        return self.problem
 
     @property
     def definition(self) -> tuple[object, ...]:

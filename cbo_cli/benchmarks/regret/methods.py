@@ -2,12 +2,13 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,10 @@ import core
 from core.errors import InputError
 from core.policy.aims import Aim
 from core.policy.policies import Policy, UpperBound, is_rule
+from core.priors import PRIORS, Priors
 from validation.regret.campaign import Method
 from validation.regret.gaussian_networks import Regression
-from validation.regret.suites import OURS, PEERS, REGRESSION, RULES, STOCK_BOTORCH
-
-DEFAULT_METHODS = (OURS, *RULES, *PEERS, REGRESSION)
-METHODS = (*DEFAULT_METHODS, STOCK_BOTORCH)
+from validation.regret.suites import AIMED, INFORMED_BOTORCH, OURS, REGRESSION, STOCK_BOTORCH, VARIED, is_ours
 
 
 @dataclass(frozen=True)
@@ -30,47 +29,42 @@ class Entrant:
     name: str
     method: Method
     edition: str
-
-
-def in_order(names: Iterable[str], usual: Sequence[str] = METHODS) -> tuple[str, ...]:
-    """Ours, then the rules by their optimism, then the others in their `usual` order."""
-
-    def place(name: str) -> tuple[int, float, str]:
-        if is_rule(name) and name != "random":
-            return 1, float(name.partition(":")[2] or 2 * (name == "ucb")), name
-        return (0, 0, name) if name == OURS else (2, usual.index(name) if name in usual else -1, name)
-
-    return tuple(sorted(set(names), key=place))
+    informed: bool = False  # Whether it is told the target's true ancestors.
 
 
 def entrant(
-    name: str, policy: str = OURS, aim: Aim = "balanced", warn: Callable[[str], object] | None = None
+    name: str,
+    policy: str = OURS,
+    aim: Aim = "balanced",
+    warn: Callable[[str], object] | None = None,
+    priors: Priors = PRIORS,
 ) -> Entrant:
-    """One of `METHODS`. `policy` is the one that runs as `pretrained`; `warn` hears of its faults."""
-    if name in (*PEERS, STOCK_BOTORCH):
-        return _peer(name)
+    """`policy` runs as `pretrained`, and `warn` hears of its faults. The `priors` are those of `varied`."""
     if name == REGRESSION:
         return Entrant(name, Regression, _digest([Path(inspect.getfile(Regression))]))
+    if not is_ours(name):
+        return _peer(name)
     from validation.regret.ours import Causal
 
-    loaded, edition = our_policy(
-        policy if name == OURS else name, aim, Causal, warn if name == OURS else None
-    )
-    return Entrant(name, partial(Causal, policy=loaded, aim=aim), edition)
+    return Entrant(name, *our_method(name, Causal, policy, aim, warn, priors))
 
 
-def our_policy(
-    policy: str, aim: Aim, adapter: type, warn: Callable[[str], object] | None
-) -> tuple[Policy, str]:
-    """The policy, and the edition of the method that runs it through the class `adapter`."""
+def our_method(
+    name: str, adapter: type, policy: str, aim: Aim, warn: Callable[[str], object] | None, priors: Priors
+) -> tuple[Callable[..., Any], str]:
+    """The method that runs this product through the class `adapter`, and its edition."""
     from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 
-    loaded = load_policy(policy, warn)
-    if warn:
+    loaded, aim = load_policy(name if is_rule(name) else policy, warn), AIMED.get(name, aim)
+    if warn and not is_rule(name):
         for caution in aim_cautions(loaded, aim):
             warn(caution)
     sources = [Path(inspect.getfile(adapter)), *sorted(Path(core.__file__).parent.rglob("*.py"))]
-    return loaded, f"{aim} {_digest(sources)} {policy_digest(loaded)}"
+    method, edition = (
+        partial(adapter, policy=loaded, aim=aim),
+        f"{aim} {_digest(sources)} {policy_digest(loaded)}",
+    )
+    return (partial(method, priors=priors), f"{edition} {priors}") if name == VARIED else (method, edition)
 
 
 def policy_digest(policy: Policy) -> str:
@@ -99,9 +93,9 @@ def _peer(name: str) -> Entrant:
         from cbo_cli.benchmarks.peers.botorch_peer import BoTorch
         from cbo_cli.benchmarks.peers.botorch_spaces import ECONOMICAL, STOCK
 
-        effort = STOCK if name == STOCK_BOTORCH else ECONOMICAL
+        effort = STOCK if name in (STOCK_BOTORCH, INFORMED_BOTORCH) else ECONOMICAL
         method = partial(BoTorch, observations=name != "botorch-no-obs", effort=effort)
-        return Entrant(name, method, metadata.version("botorch"))
+        return Entrant(name, method, metadata.version("botorch"), informed=name == INFORMED_BOTORCH)
 
 
 @contextmanager

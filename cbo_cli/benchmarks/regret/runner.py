@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import replace
+from itertools import groupby
 
 from pyrsistent import pmap
 from threadpoolctl import threadpool_limits
 
 from cbo_cli.benchmarks.regret.cache import Cache, Job
 from cbo_cli.benchmarks.regret.methods import Entrant
+from cbo_cli.benchmarks.regret.names import Lineup
 from cbo_cli.benchmarks.regret.tables.runner import TableJob
 from cbo_cli.benchmarks.workers import peak_bytes, worker_pool
 from core.errors import RunError
@@ -19,10 +21,21 @@ from validation.regret.suites import Task
 
 
 def plan(
-    tasks: Sequence[Task], names: Sequence[str], enter: Callable[[str], Entrant], seed: int, seeds: int | None
+    tasks: Sequence[Task],
+    names: Lineup | Sequence[str],
+    enter: Callable[[str], Entrant],
+    seed: int,
+    seeds: int | None,
 ) -> list[Job]:
     """Each method on each task whose suite uses it; seed by seed, so that a run cut short is still even."""
-    pairs = [(task, name) for task in tasks for name in names if task.suite.admits(name)]
+    methods = names if isinstance(names, Lineup) else Lineup(tuple(names), peers_everywhere=True)
+    pairs = [
+        (task, name)
+        for suite, members in groupby(tasks, lambda task: task.suite)
+        for number, task in enumerate(members)
+        for name in methods.on(suite)
+        if methods.reaches(name, suite, number)
+    ]
     entrants = {name: enter(name) for name in dict.fromkeys(name for _, name in pairs)}
     jobs = [
         Job(task, entrants[name], seed + repeat)
@@ -37,7 +50,9 @@ def play(job: Job, cache: Cache) -> Run:
     if (run := cache.load(job)) is not None:
         return run
     with threadpool_limits(1):
-        run = run_campaign(job.task, job.entrant.method, job.seed, time.process_time)
+        run = run_campaign(
+            job.task, job.entrant.method, job.seed, time.process_time, informed=job.entrant.informed
+        )
     run = replace(run, peak_bytes=peak_bytes())
     cache.store(job, run)
     return run

@@ -19,6 +19,7 @@ from validation.regret.suites import (
     NETWORKS,
     PROCESSES,
     RANDOM,
+    REPORTED_SEED,
     STANDARD,
     Task,
     process_tasks,
@@ -41,7 +42,7 @@ class Selection:
 
     suites: tuple[str, ...] = ()
     systems: int | None = None
-    generator_seed: int = 0
+    generator_seed: int = REPORTED_SEED
     networks: Path | None = None
     targets: tuple[str, ...] = ()
     arylation: Path | None = None

@@ -1,26 +1,21 @@
 """The regret benchmark's tables and curves."""
 
-import io
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from matplotlib.artist import Artist
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 from rich.console import RenderableType
 
-from cbo_cli.benchmarks.regret.methods import METHODS
+from cbo_cli.benchmarks.regret.panels import colour_of, draw_curves, panels_png
 from cbo_cli.terminal.means import margin
 from cbo_cli.terminal.output import table
-from validation.regret.scores import Result, Summary, curve, groups, scores
-from validation.regret.suites import ARYLATION, NETWORKS, OURS, STANDARD, SUITES
+from validation.regret.scores import Result, Summary, groups, played_by, scores
+from validation.regret.suites import ARYLATION, NETWORKS, OURS, STANDARD, SUITES, TOGETHER
+from validation.regret.tables.protocol import TABLES
+from validation.regret.together import Standing
 from validation.statistics import Mean
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-_PALETTE = ("#0072B2", "#56B4E9", "#009E73", "#999999", "#D55E00", "#E69F00", "#CC79A7", "#000000", "#F0E442")
-_COLOURS = dict(zip(METHODS, _PALETTE, strict=True))
-_PANELS_A_ROW = 3
 _LINEAR_BELOW = 0.01
 _TICKS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
@@ -28,13 +23,29 @@ _TICKS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 def tables(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
     """For each suite a table of regrets, and one of the other scores."""
     for name in dict.fromkeys(summary.suite for summary in summaries):
-        suite, rows = SUITES[name], [summary for summary in summaries if summary.suite == name]
-        title = f"{name}: {suite.observations} observations, {suite.trials} trials, seeds: {rows[0].seeds}"
-        yield filled_table(
-            f"{title}. Share of the gain missed, with 95% intervals", list(map(_regrets, rows))
+        rows = [summary for summary in summaries if summary.suite == name]
+        size = (
+            f"{SUITES[name].observations} observations, {SUITES[name].trials} trials, "
+            if name in SUITES
+            else ""
         )
+        title = f"{name}: {size}seeds: {rows[0].seeds}. Share of the gain missed, with 95% intervals"
+        yield filled_table(title, list(map(_regrets, rows)))
         whole = [row for row in rows if row.group == "all"] or rows
         yield filled_table(f"{name}: other scores", list(map(_others, whole)))
+
+
+def standings_table(standings: Sequence[Standing]) -> RenderableType:
+    rows = [
+        {
+            "Method": row.method,
+            **{suite: spread(row.suites.get(suite)) for suite in (*sorted(SUITES), TABLES)},
+            "Mean": spread(row.total),
+            f"Mean less {OURS}": spread(row.behind),
+        }
+        for row in standings
+    ]
+    return filled_table(f"{TOGETHER}: final plus during regret, with the suites weighed equally", rows)
 
 
 def filled_table(title: str, rows: Sequence[Mapping[str, str]]) -> RenderableType:
@@ -59,16 +70,17 @@ def _regrets(summary: Summary) -> dict[str, str]:
 
 
 def _others(summary: Summary) -> dict[str, str]:
-    found, suite = summary.scores, SUITES[summary.suite]
+    found, suite, peak = summary.scores, SUITES.get(summary.suite), summary.peak_bytes
     return {
         **_label(summary),
         "Value": spread(found["value"]) if suite == STANDARD else "",
         "Best found": spread(found["best_found"], 2) if suite == ARYLATION else "",
         "Parent F1": spread(found.get("parent_f1"), 2),
+        "Parent Brier": spread(found.get("parent_brier"), 2),
         "Final held": _share(found.get("final_coverage")),
         "Trials held": _share(found.get("trial_coverage")),
         "Seconds": f"{found['seconds'].estimate:.3f}",
-        "Peak GB": f"{summary.peak_bytes / 1e9:.2f}" if suite == NETWORKS else "",
+        "Peak GB": f"{peak / 1e9:.2f}" if suite == NETWORKS and peak is not None else "",
     }
 
 
@@ -84,43 +96,30 @@ def _share(mean: Mean | None) -> str:
 
 
 def curves_png(suites: Sequence[Sequence[Result]]) -> bytes:
-    """A panel for each suite, or for each of its systems where they are not averaged."""
+    """A panel for each suite, on the systems that all methods played, or for each that is not averaged."""
     panels: dict[str, Sequence[Result]] = {}
     for results in suites:
-        parts = groups(results)
-        panels |= {results[0].task.suite.name: results} if "all" in parts else parts
-    columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
-    figure = Figure(figsize=(max(4.2 * columns, 6.5), 3.2 * rows + 1), layout="constrained")
-    lines: dict[object, Artist] = {}
-    for place, (title, results) in enumerate(panels.items(), start=1):
-        axes = figure.add_subplot(rows, columns, place)
-        _draw(axes, title, results)
-        lines |= {line.get_label(): line for line in axes.get_legend_handles_labels()[0]}
-    shown = [lines[name] for name in METHODS if name in lines]
-    figure.legend(
-        handles=shown, loc="outside lower center", ncols=4 if columns < 3 else len(shown), frameon=False
-    )
-    figure.suptitle(
-        "Share of the gain missed by each trial (95% bands) and by the recommendation (◆)", size=10
-    )
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+        parts, shared = groups(results), played_by(results, results[0].runs)
+        panels |= {f"{results[0].task.suite.name} ({len(shared)})": shared} if "all" in parts else parts
+    title = "Share of the gain missed by each trial (95% bands) and by the recommendation (◆)"
+    return panels_png(title, panels, _draw, 3, (4.6, 3.5))
 
 
-def _draw(axes: Axes, title: str, results: Sequence[Result]) -> None:
+def _draw(axes: Axes, results: Sequence[Result]) -> None:
     suite = results[0].task.suite
-    trials = range(1, suite.trials + 1)
-    least = 1.0
-    for name in (name for name in METHODS if name in results[0].runs):
-        means, colour, ours = curve(results, name), _COLOURS[name], name == OURS
-        line, final = [mean.estimate for mean in means], scores(results, name, "final").mean()
-        axes.plot(trials, line, color=colour, label=name, linewidth=2.2 if ours else 1.2, zorder=2 + ours)
-        axes.plot(1.07 * suite.trials, final, "D", color=colour, markersize=5, zorder=2 + ours, clip_on=False)
-        if bands := [mean.interval for mean in means if mean.interval]:
-            low, high = zip(*bands, strict=True)
-            axes.fill_between(trials, low, high, color=colour, alpha=0.1, linewidth=0)
-        least = min(least, final, *line)
+    draw_curves(axes, range(1, suite.trials + 1), results)
+    for name in sorted(results[0].runs):
+        final, ours = scores(results, name, "final").mean(), name == OURS
+        axes.plot(
+            1.07 * suite.trials,
+            final,
+            "D",
+            color=colour_of(name),
+            markersize=5,
+            zorder=2 + ours,
+            clip_on=False,
+        )
+    least = min(1.0, *(np.min(line.get_ydata()) for line in axes.lines))
     axes.set_yscale("symlog", linthresh=_LINEAR_BELOW, linscale=0.4)
     axes.set_ylim(
         bottom=max(least / 2, 0) if least > _LINEAR_BELOW else min(least, 0), top=max(axes.dataLim.y1, 1.2)
@@ -128,8 +127,4 @@ def _draw(axes: Axes, title: str, results: Sequence[Result]) -> None:
     axes.yaxis.set_major_locator(FixedLocator(_TICKS))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.locator_params("x", integer=True)
-    axes.set(
-        title=title, xlabel="Trial", ylabel="Regret of the best so far" if suite == ARYLATION else "Regret"
-    )
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.25)
+    axes.set(xlabel="Trial", ylabel="Regret of the best so far" if suite == ARYLATION else "Regret")

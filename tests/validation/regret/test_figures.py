@@ -13,7 +13,7 @@ from validation.regret.gaussian_networks import network_task
 from validation.regret.processes import KINDS, kind_of
 from validation.regret.random_systems import family_of
 from validation.regret.scores import Result, curve, summarise
-from validation.regret.suites import ARYLATION, PROCESSES, RANDOM, standard_tasks
+from validation.regret.suites import ARYLATION, PROCESSES, RANDOM, STANDARD, TUNED_RULES, standard_tasks
 
 
 def run(final, during, *, held=(True, True), parents=None, seconds=1.0, peak_bytes=10**9):
@@ -31,34 +31,56 @@ def result(task, seeds, **runs):
     )
 
 
-def random_suite(ours=lambda index: (0.04, 0.14), held=lambda index: (index % 10 > 0,) * 2, ucb=(0.05, 0.2)):
+def believing(x):
+    """The bowl's one parent is X, so this has a parent Brier score of (1 - x)^2 + 0.01."""
+    return pmap({"X": x, "W": 0.1})
+
+
+def random_suite(ours=lambda index: (0.04, 0.14), held=lambda index: (index % 10 > 0,) * 2, **changes):
     task = replace(bowl_task(), suite=RANDOM)
-    others = {
-        "botorch": run(0.1, 0.5),
+    peers = {
+        "botorch-ancestors": run(0.1, 0.5),
+        "botorch-stock": run(0.2, 0.5),
         "botorch-no-obs": run(0.4, 0.6),
         "tpe": run(0.5, 0.3),
-        "greedy": run(0.1, 0.15),
-        "ucb": run(*ucb),
     }
+    others = {
+        **dict.fromkeys(("ucb", TUNED_RULES["random"]), run(0.05, 0.2, parents=believing(0.5))),
+        "greedy": run(0.1, 0.15, parents=believing(0.5)),
+        "random": run(0.3, 0.9, parents=believing(0.7)),
+        "pretrained:explore": run(-0.005, 0.3),
+        "pretrained:exploit": run(0.3, 0.03),
+        "pretrained:causes": run(0.3, 0.9, parents=believing(0.74)),
+    } | changes
     return [
         result(
-            replace(task, group=family_of(index)), 3, pretrained=run(*ours(index), held=held(index)), **others
+            replace(task, group=family_of(index)),
+            1,
+            pretrained=run(*ours(index), held=held(index)),
+            **others,
+            **(peers if index < RANDOM.peer_systems else {}),
         )
-        for index in range(64)
+        for index in range(RANDOM.systems)
     ]
 
 
-def standard_suite(values=(-2.01, -3.01, 5.16)):
+def standard_suite(values=(0.19, 0.19, 0.19), seeds=STANDARD.seeds):
+    peers = {"botorch": run(0.3, 0), "botorch-no-obs": run(0.2, 0), "tpe": run(0.4, 0)}
     pairs = zip(standard_tasks(), values, strict=True)
-    return [replace(result(task, 20, pretrained=run(value, 0)), span=(9, -9)) for task, value in pairs]
+    return [result(task, seeds, pretrained=run(value, 0), **peers) for task, value in pairs]
 
 
 def process_suite(ours=(0.02, 0.053, 0.089), botorch=0.09, generator_seed=0):
     task = replace(bowl_task(), suite=PROCESSES, generator_seed=generator_seed)
-    finals = dict(zip(KINDS, ours, strict=True))
+    finals, peer = dict(zip(KINDS, ours, strict=True)), {"botorch-stock": run(botorch, 1)}
     return [
-        result(replace(task, group=kind), 1, pretrained=run(finals[kind], 1), botorch=run(botorch, 1))
-        for kind in map(kind_of, range(48))
+        result(
+            replace(task, group=kind),
+            1,
+            pretrained=run(finals[kind], 1),
+            **(peer if index < PROCESSES.peer_systems else {}),
+        )
+        for index, kind in enumerate(map(kind_of, range(48)))
     ]
 
 
@@ -88,7 +110,7 @@ def test_good_campaigns_pass_every_figure(network_suite):
         [*random_suite(), *standard_suite(), *process_suite(), *network_suite(), *screen_suite(95)]
     )
     assert report.passed and not report.unjudged and not report.warnings
-    assert len(report.checks) == len(FIGURES) == 26
+    assert len(report.checks) == len(FIGURES) == 30
 
 
 @pytest.mark.parametrize(
@@ -100,6 +122,13 @@ def test_good_campaigns_pass_every_figure(network_suite):
         ({"ours": lambda index: (0, 0.325 * (index % 4 == 3))}, "not behind on confounded systems, during"),
         ({"held": lambda index: (True, index % 10 > 0)}, "90% intervals of recommendations"),
         ({"held": lambda index: (index % 10 > 0, index % 4 > 0)}, "90% intervals of trials"),
+        ({"pretrained:explore": run(0.041, 0)}, "the aim explore beats balanced, final"),
+        ({"pretrained:exploit": run(0, 0.141)}, "the aim exploit beats balanced, during"),
+        (
+            {"pretrained:causes": run(0, 0, parents=believing(0.73))},
+            "the aim causes has 0.8 of random's parent Brier",
+        ),
+        ({"ucb:7": run(0, 0, parents=believing(0.75))}, "the aim causes beats every rule's parent Brier"),
     ],
 )
 def test_each_miss_on_the_random_suite_fails_its_own_figure(change, missed):
@@ -107,16 +136,17 @@ def test_each_miss_on_the_random_suite_fails_its_own_figure(change, missed):
 
 
 def test_a_lead_over_a_rule_within_the_noise_is_no_win():
-    results = random_suite(ours=lambda index: (0.04, 0.14 + 0.1 * (-1) ** index), ucb=(0.04, 0.15))
+    results = random_suite(
+        ours=lambda index: (0.04, 0.14 + 0.1 * (-1) ** index), ucb=run(0.04, 0.15, parents=believing(0))
+    )
     assert failures(results) == ["beats ucb, final plus during"]
 
 
 def test_misses_on_the_other_suites(network_suite):
-    assert failures(standard_suite((-1.99, -3.01, 5.18))) == [
-        "value recommended on toy",
-        "value recommended on psa",
+    assert failures(standard_suite((0.21, 0.2, 0.25))) == [
+        "no worse than the best peer on toy, final",
+        "no worse than the best peer on psa, final",
     ]
-    assert failures(standard_suite((-2.01, -2.99, 5.16))) == ["value recommended on synthetic"]
     assert failures(screen_suite(94.9)) == ["best yield found"]
     assert failures(network_suite(final=0.16)) == ["half the regression's final regret"]
     assert failures(network_suite(parents="2b")) == ["parent F1"]
@@ -135,24 +165,37 @@ def test_each_miss_on_the_processes_fails_its_own_figure():
 
 def test_the_recorded_regret_judges_no_other_processes():
     report = judge(process_suite(generator_seed=1))
-    assert len(report.checks) == 3
-    assert sum("generator seed 0 alone" in reason for reason in report.unjudged) == 1
+    assert len(report.checks) == 3 and "knobs-only" not in str(report)
 
 
 def test_a_short_run_passes_no_figure():
-    few_seeds = [
-        replace(r, seeds=(0,), runs=pmap({k: v[:1] for k, v in r.runs.items()})) for r in random_suite()
-    ]
-    for results, lack in ((random_suite()[:60], "60 of 64 systems"), (few_seeds, "1 of 3 seeds")):
+    for results, lack, figures in (
+        (random_suite()[:31], "ran 31 of", 18),
+        (standard_suite(seeds=3), "3 of", 3),
+    ):
         report = judge(results)
         assert not report.checks
-        assert sum(lack in reason for reason in report.unjudged) == 14
+        assert sum(lack in reason for reason in report.unjudged) == figures
         assert "every figure of the networks suite (not run)" in report.unjudged
 
 
+def test_the_peers_systems_suffice_only_for_the_figures_against_the_peers():
+    report = judge(random_suite()[: RANDOM.peer_systems])
+    assert len(report.checks) == 10 and sum("of 96 systems" in reason for reason in report.unjudged) == 8
+
+
+def test_a_peer_is_paired_with_ours_on_the_systems_that_it_played():
+    results = random_suite(ours=lambda index: (0.04 if index < RANDOM.peer_systems else 0.7, 0.14))
+    rows = {(row.group, row.method): row for row in summarise(results, ["pretrained", "tpe"])}
+    assert rows["all", "tpe"].behind["final"].estimate == pytest.approx(0.5 - 0.04)
+    assert rows["beside the peers", "pretrained"].scores["final"].estimate == pytest.approx(0.04)
+    assert (rows["all", "pretrained"].systems, rows["all", "tpe"].systems) == (96, RANDOM.peer_systems)
+    assert not [name for name in failures(results) if "peer" in name or "behind" in name]
+
+
 def test_figures_against_the_best_peer_need_every_peer():
-    report = judge([replace(result, runs=result.runs.remove("tpe")) for result in random_suite()])
-    assert len(report.checks) == 4
+    report = judge([replace(result, runs=result.runs.discard("tpe")) for result in random_suite()])
+    assert len(report.checks) == 8
     assert sum("(needs tpe)" in reason for reason in report.unjudged) == 10
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from pyrsistent import pmap
 
 from core.errors import InputError
-from core.policy.policies import is_rule
 from core.problem import Knob
-from validation.regret.suites import OURS
+from validation.regret.suites import OURS, is_ours, tuned_rules
 from validation.regret.tables.measured import Goals, MeasuredTable, Row
 
 PROTOCOL_VERSION = 1  # Raise it when a change to the replay or to a peer makes stored runs stale.
@@ -71,8 +70,14 @@ class TableTask:
         rows = [sorted(row.items()) for row in self.table.rows]
         return hashlib.sha256(repr((protocol, roles, rows)).encode()).hexdigest()[:16]
 
+    @property
+    def usual_methods(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys((*_ENTRANTS[self.kind], *(tuned_rules(TABLES) if self.kind == "target" else ())))
+        )
+
     def admits(self, method: str) -> bool:
-        return is_rule(method) or method in _ENTRANTS[self.kind]
+        return is_ours(method) or method in _ENTRANTS[self.kind]
 
     def deal(self, seed: int) -> tuple[tuple[Row, ...], tuple[Row, ...]]:
         """The rows to choose from, of which the first are given, and the earlier rows of other contexts.

@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
-from validation.regret.scores import units
-from validation.regret.suites import OURS
+from validation.regret.scores import Summary, summary_of
 from validation.regret.tables.hypervolume import hypervolume
 from validation.regret.tables.protocol import BATCH_SIZE, BUDGET, FIRST_ROWS, TABLES, TableTask
 from validation.regret.tables.replay import Replay
-from validation.statistics import Mean, mean_interval
 
 ROWS_TRIED = tuple(range(FIRST_ROWS, BUDGET + 1, BATCH_SIZE))
-METRICS = ("during", "final", "seconds")
+METRICS = ("during", "final", "total", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +40,11 @@ class TableResult:
         """One of `METRICS`, for each seed. `during` leaves out the first rows, which no method chose."""
         if name == "seconds":
             return np.array([np.mean(run.seconds) for run in self.runs[method]])
-        regrets = self.regrets[method]
-        return regrets[:, -1] if name == "final" else regrets[:, 1:].mean(1)
+        final, during = self.regrets[method][:, -1], self.regrets[method][:, 1:].mean(1)
+        return {"final": final, "during": during, "total": final + during}[name]
+
+    def curves(self, method: str) -> NDArray:
+        return self.regrets[method]
 
 
 def _merits(task: TableTask, seed: int) -> NDArray:
@@ -65,15 +66,6 @@ def missed(merits: NDArray, tried: Sequence[int]) -> NDArray:
     return 1 - np.array([hypervolume(gains[rows]) for rows in so_far]) / hypervolume(gains)
 
 
-def scores(results: Sequence[TableResult], method: str, metric: str) -> NDArray:
-    """One score a table, or a seed of a lone table, in the same order for every method."""
-    return units([result.metric(method, metric).tolist() for result in results])
-
-
-def curve(results: Sequence[TableResult], method: str) -> tuple[Mean, ...]:
-    return tuple(map(mean_interval, units([result.regrets[method].tolist() for result in results]).T))
-
-
 def groups(results: Sequence[TableResult]) -> dict[str, Sequence[TableResult]]:
     """The searches for a target together, if there are several, and then each task alone."""
     targets = [result for result in results if result.task.kind == "target"]
@@ -82,31 +74,10 @@ def groups(results: Sequence[TableResult]) -> dict[str, Sequence[TableResult]]:
     return together | {result.task.name: [result] for result in ordered}
 
 
-@dataclass(frozen=True)
-class TableSummary:
-    """A method's scores on a group of tables. `behind` is its paired excess regret over `pretrained`."""
-
-    suite: str
-    group: str
-    method: str
-    systems: int
-    seeds: int
-    scores: PMap[str, Mean]
-    behind: PMap[str, Mean]
-
-
-def summarise_tables(results: Sequence[TableResult], methods: Sequence[str]) -> tuple[TableSummary, ...]:
+def summarise_tables(results: Sequence[TableResult], methods: Sequence[str]) -> tuple[Summary, ...]:
     return tuple(
-        _summary(group, members, method)
+        summary_of(TABLES, group, members, method, METRICS)
         for group, members in groups(results).items()
         for method in methods
         if method in members[0].runs
     )
-
-
-def _summary(group: str, results: Sequence[TableResult], method: str) -> TableSummary:
-    measured = {metric: scores(results, method, metric) for metric in METRICS}
-    paired = ("during", "final") if method != OURS and OURS in results[0].runs else ()
-    behind = {metric: mean_interval(measured[metric] - scores(results, OURS, metric)) for metric in paired}
-    means = {metric: mean_interval(values) for metric, values in measured.items()}
-    return TableSummary(TABLES, group, method, len(results), len(results[0].seeds), pmap(means), pmap(behind))

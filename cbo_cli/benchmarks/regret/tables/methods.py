@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from importlib import metadata
 
-from cbo_cli.benchmarks.regret.methods import our_policy, peer_imports
+from cbo_cli.benchmarks.regret.methods import our_method, peer_imports
 from core.policy.aims import Aim
-from core.policy.policies import is_rule
-from validation.regret.suites import OURS
+from core.priors import PRIORS, Priors
+from validation.regret.suites import OURS, is_ours
 from validation.regret.tables.protocol import AFRESH, BAYBE_AFRESH, BAYBE_POOLED, BOTORCH, CHANCE
 from validation.regret.tables.replay import RandomRows, Sight, TableMethod
 
@@ -29,17 +28,13 @@ def table_entrant(
     aim: Aim = "balanced",
     warn: Callable[[str], object] | None = None,
     all_columns: bool = False,
+    priors: Priors = PRIORS,
 ) -> TableEntrant:
-    """One of `TABLE_METHODS`. With `all_columns`, ours see every measured column; the peers never do."""
-    if name in (OURS, AFRESH) or is_rule(name):
+    """As `entrant` does. With `all_columns`, ours see every measured column; the peers never do."""
+    if name == AFRESH or is_ours(name):
         from validation.regret.tables.ours import Designed
 
-        loaded, edition = (
-            our_policy(name, aim, Designed, None)
-            if is_rule(name)
-            else our_policy(policy, aim, Designed, warn)
-        )
-        method = partial(Designed, policy=loaded, aim=aim)
+        method, edition = our_method(name, Designed, policy, aim, warn, priors)
         return TableEntrant(name, method, Sight(name != AFRESH, all_columns), f"{edition} {all_columns}")
     if name == CHANCE:
         return TableEntrant(name, RandomRows, Sight(), "")

@@ -10,6 +10,7 @@ from pyrsistent import pmap
 from threadpoolctl import threadpool_limits
 
 from cbo_cli.benchmarks.regret.cache import Cache, read_entry, write_entry
+from cbo_cli.benchmarks.regret.names import Lineup
 from cbo_cli.benchmarks.regret.tables.methods import TableEntrant
 from validation.regret.tables.protocol import SEEDS, TABLES, TableTask
 from validation.regret.tables.replay import Replay, replay
@@ -41,13 +42,13 @@ class TableJob:
 
 def plan_tables(
     tasks: Sequence[TableTask],
-    names: Sequence[str],
+    methods: Lineup,
     enter: Callable[[str], TableEntrant],
     seed: int,
     seeds: int | None,
 ) -> list[TableJob]:
     """Each method on each task that uses it; seed by seed, so that a run cut short is still even."""
-    pairs = [(task, name) for task in tasks for name in names if task.admits(name)]
+    pairs = [(task, name) for task in tasks for name in methods.on(task)]
     entrants = {name: enter(name) for name in dict.fromkeys(name for _, name in pairs)}
     return [
         TableJob(task, entrants[name], seed + repeat)

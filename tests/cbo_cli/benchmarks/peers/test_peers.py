@@ -12,7 +12,8 @@ from validation.regret.suites import ARYLATION, screen_task
 
 def play(task, name):
     pytest.importorskip("optuna" if name == "tpe" else "botorch", reason="needs the `peers` extra")
-    return run_campaign(task, entrant(name).method, 0, time.process_time)
+    peer = entrant(name)
+    return run_campaign(task, peer.method, 0, time.process_time, informed=peer.informed)
 
 
 @pytest.mark.parametrize(("goal", "max_set_size"), [("minimize", None), ("maximize", 1)])
@@ -20,6 +21,13 @@ def test_botorch_finds_the_bowl_from_the_observations(goal, max_set_size):
     run = play(bowl_task(trials=2, goal=goal, max_set_size=max_set_size), "botorch")
     assert run.final.setting["X"] == pytest.approx(101, abs=0.15)
     assert -0.3 < run.final.interval[0] < run.final.interval[1] < 0.3
+
+
+def test_botorch_told_the_ancestors_leaves_an_idle_knob_alone():
+    run = play(bowl_task(trials=1), "botorch-ancestors")
+    assert dict(run.final.setting) == {"X": pytest.approx(101, abs=0.15)} and set(run.trials[0].setting) == {
+        "X"
+    }
 
 
 def test_botorch_without_observations_is_unmoved_by_them_and_repeats_exactly():

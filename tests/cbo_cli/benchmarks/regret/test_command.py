@@ -1,13 +1,17 @@
 import sys
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
 from matplotlib.image import imread
 
 from cbo_cli.benchmarks.regret import methods
+from cbo_cli.benchmarks.regret.names import lineup
+from cbo_cli.benchmarks.regret.runner import plan
 from tests.support.cli import cbo, cbo_json
-from tests.support.regret import NETWORK, Scripted, screen_lines, write_network
+from tests.support.regret import NETWORK, Scripted, bowl_task, screen_lines, write_network
 from validation.regret import suites
 
 
@@ -26,7 +30,7 @@ def test_a_longer_run_resumes_and_processes_change_nothing(on_network, tmp_path)
     assert cbo_json(*on_network, "--seeds", 1)["campaigns"] == {"run": 1, "cached": 0}
     resumed = cbo_json(*on_network, "--jobs", 2)
     assert resumed["campaigns"] == {"run": 2, "cached": 1}
-    assert not resumed["complete"] and not resumed["checks"] and len(resumed["warnings"]) == 6
+    assert not resumed["complete"] and not resumed["checks"] and len(resumed["warnings"]) == 7
     assert imread(resumed["plot"]).std() > 0
     fresh = cbo_json(*on_network, "--cache", tmp_path / "other")
     assert fresh["results"][0]["scores"]["final"] == resumed["results"][0]["scores"]["final"]
@@ -34,23 +38,45 @@ def test_a_longer_run_resumes_and_processes_change_nothing(on_network, tmp_path)
 
 @pytest.mark.parametrize(("setting", "code"), [({"Z": -3.2}, 0), ({"Z": 3.1}, 1)])
 def test_the_exit_code_follows_the_figure(command, tmp_path, monkeypatch, setting, code):
-    # Toy's optimum gives -2.17 and its other valley -1.86, either side of the figure.
-    stand_in = methods.Entrant("pretrained", Scripted(setting), "scripted")
-    monkeypatch.setattr(methods, "entrant", lambda name, **options: stand_in)
-    flags = "--suite", "standard", "--systems", 1, "--method", "pretrained", "--junit", tmp_path / "out.xml"
+    # Toy's optimum gives -2.17 and its other valley -1.86, either side of the peers' -2.00.
+    def stand_in(name, **options):
+        return methods.Entrant(name, Scripted(setting if name == "pretrained" else {"Z": -2.6}), "scripted")
+
+    monkeypatch.setattr(methods, "entrant", stand_in)
+    named = (f"--method={name}" for name in ("pretrained", *suites.PEERS))
+    flags = "--suite", "standard", "--systems", 1, *named, "--junit", tmp_path / "out.xml"
     result = cbo(*command, *flags)
     assert result.code == code and ("FAIL" if code else "PASS") in result.stdout
-    assert "Not judged: standard: value recommended on psa" in result.stderr
+    assert "Not judged: standard: no worse than the best peer on psa" in result.stderr
     suite = ElementTree.parse(tmp_path / "out.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("8", str(code), "7")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("9", str(code), "8")
 
 
 def test_the_shipped_policy_runs_a_campaign(command, monkeypatch):
     monkeypatch.setattr(suites, "RANDOM", replace(suites.RANDOM, trials=2))
     flags = "--suite", "random", "--systems", 1, "--seeds", 1, "--method", "pretrained", "--method", "random"
-    ours, chance, *_ = cbo_json(*command, *flags)["results"]
+    ours, chance, *_ = cbo_json(*command, *flags, "--generator-seed", 0)["results"]
     assert ours["scores"]["during"]["estimate"] < chance["scores"]["during"]["estimate"]
     assert {"parent_f1", "final_coverage", "trial_coverage"} <= set(ours["scores"])
+
+
+def test_a_varied_prior_is_paired_with_the_usual_one(command, monkeypatch):
+    monkeypatch.setattr(suites, "RANDOM", replace(suites.RANDOM, trials=1))
+    flags = "--suite", "random", "--systems", 1, "--generator-seed", 0, "--policy", "ucb:1"
+    run = partial(cbo_json, *command, *flags, "--method", "pretrained", "--method", "ucb:1.0", "--vary")
+    same, other = run("decision.knob_price=0.008"), run("decision.knob_price=100")
+    assert other["campaigns"] == {"run": 1, "cached": 2}
+    assert [row["method"] for row in same["results"][:3]] == ["pretrained", "varied", "ucb:1"]
+    assert [row["behind"]["total"]["estimate"] for row in same["results"][1:3]] == [0, 0]
+    assert other["results"][1]["behind"]["total"]["estimate"] > 0.1
+    assert other["together"][-1]["method"] == "varied"
+
+
+def test_the_peers_play_the_first_systems_unless_told_otherwise():
+    tasks = [replace(bowl_task(), suite=suites.RANDOM)] * 40
+    for everywhere, count in ((False, suites.RANDOM.peer_systems), (True, 40)):
+        names = lineup(["tpe", "greedy"], "balanced", varies=False, peers_everywhere=everywhere)
+        assert Counter(job.entrant for job in plan(tasks, names, str, 0, 1)) == {"greedy": 40, "tpe": count}
 
 
 @pytest.mark.parametrize(("peer", "library"), [("botorch", "torch"), ("tpe", "optuna")])
@@ -66,6 +92,12 @@ def test_a_missing_peer_names_the_extra(command, monkeypatch, peer, library):
     [
         (("--suite", "toy"), "--suite toy is unknown"),
         (("--method", "smac"), "--method smac is unknown"),
+        (("--method", "ucb:x"), "as in ucb:0.5"),
+        (("--method", "pretrained:explore", "--aim", "exploit"), "Leave out --aim"),
+        (("--method", "varied"), "--vary"),
+        (("--vary", "mechanism.periodic_row=3"), "Did you mean mechanism.periodic_rows?"),
+        (("--vary", "mechanism.periodic_cycles=3"), "mechanism.periodic_cycles=0.6,5.0"),
+        (("--vary", "discrepancy.far_size=NaN"), "discrepancy.far_size=1.0"),
         (("--suite", "networks"), "--networks"),
         (("--suite", "arylation"), "--arylation"),
         (("--target", "net=y"), "--networks"),
