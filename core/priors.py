@@ -208,6 +208,11 @@ class DecisionPriors:
     )
     failure_penalty: float = 1.0  # how far below the worst result so far a failed run counts
     same_experiment: float = 0.06  # settings closer than this share of every range
+    same_run: float = 0.01  # and closer than this to a measured one, they only repeat it
+    batch_spacing: float = 0.2  # what a batch keeps between its settings, while such ones are plausible
+    plausible_optimism: float = 1.0  # their mean + this many sd reaches the best mean
+    idle_effect: float = 0.05  # a knob that moves no output by this many of its deviations is idle
+    spare_knobs: int = 3  # an experiment may set so many idle ones, to test them
     first_design_rows: int = (
         5  # a designed campaign fills space until it has this many, or more than its knobs
     )

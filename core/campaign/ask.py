@@ -14,17 +14,19 @@ from core.campaign.advice import Answer, Option
 from core.campaign.assess import assess
 from core.campaign.choosing import Decision, Request, choose
 from core.campaign.first_design import fills_space, first_design, no_forecast
+from core.campaign.idle import without_idle_knobs
 from core.campaign.past import latest_points, measured_rows, past_points
 from core.campaign.prospects import Prospects, prospects_of
 from core.campaign.reasons import SPREAD, reason_for
 from core.campaign.search import search
 from core.campaign.sharing import best_shared, quotas
 from core.campaign.shortlist import Shortlist, shortlist
+from core.campaign.spacing import spaced_points
 from core.campaign.tried import Tried, tried_of
 from core.campaign.utility import utility_of
 from core.errors import InputError
 from core.policy.aims import AIMS, Aim
-from core.policy.policies import Policy
+from core.policy.policies import RULES, Policy
 from core.space.printing import setting_of
 from core.space.search_space import Space
 
@@ -55,6 +57,8 @@ def ask(
         request = Request(policy, batch, AIMS[aim], trials_left)
         space, decisions = decide(belief, space, tried, request, generator)
         points = np.array([decision.point for decision in decisions])
+        if policy is not RULES["random"]:  # That baseline owes nothing to the belief.
+            points = without_idle_knobs(belief, space, points, tried)
         reasons = [reason_for(belief, decision.state, decision.choice) for decision in decisions]
     _check_enough(space, len(points), batch)
     settings = [setting_of(space, point) for point in points]
@@ -76,7 +80,9 @@ def decide(
 
     def survey(space: Space, starts: NDArray, size: int) -> tuple[Shortlist, Prospects]:
         found = search(space, utility, belief.relevance, starts, optimisms, effort, generator)
-        pool = shortlist(belief, space, found, tried, size, generator)
+        spaced = size > 1 and space.table is None
+        apart = [spaced_points(space, utility, found, tried, size, generator)] if spaced else []
+        pool = shortlist(belief, space, found, tried, size, generator, apart)
         _check_enough(space, len(pool.points), size)
         return pool, prospects_of(utility, pool.points, tried.planned, generator)
 

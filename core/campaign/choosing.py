@@ -9,10 +9,11 @@ from core.belief.posterior import Belief
 from core.campaign.policy_input import state_for
 from core.campaign.prospects import Prospects
 from core.campaign.shortlist import Shortlist
+from core.campaign.spacing import kept_apart, knobs_that_matter, spacings
 from core.campaign.tried import Tried
 from core.errors import RunError
 from core.policy.features import State
-from core.policy.policies import Policy
+from core.policy.policies import RULES, Policy
 from core.space.distances import ALIKE, near
 from core.space.search_space import Space
 
@@ -49,21 +50,28 @@ def choose(
 ) -> list[Decision]:
     """They are fewer than the batch if the budget runs out."""
     (pool, fresh, repeats), priors = shortlist, belief.data.priors.decision
-    costs, relevance, every = space.cost(pool), belief.relevance, np.ones(len(space.knobs), bool)
-    # Turning a knob that probably does nothing does not make an experiment new.
-    matter, radius = (relevance >= min(0.5, relevance.max())) | ~space.optional, priors.same_experiment
+    costs, every = space.cost(pool), np.ones(len(space.knobs), bool)
+    matter, radius = knobs_that_matter(belief), priors.same_experiment
     crowded = near(space, pool, tried.planned, radius, matter) | near(
         space, pool, tried.failed, radius, every
     )
     twins = near(space, pool, tried.planned, ALIKE, every)
+    reruns = repeats
+    if space.continuous.any() and (request.batch > 1 or len(tried.failed)):
+        # Where runs fail, a setting that has worked looks safer than its neighbours, but teaches nothing.
+        reruns = near(space, pool, tried.run, priors.same_run, every)
+    spaced = spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
+    close = np.zeros((len(spaced), len(pool)), bool)
     left, taken, decisions = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
     picks: list[int] = []
     while len(picks) < request.batch and (free := ~taken & (costs <= left)).any():
-        # In order, where possible: save enough for the rest of the batch, avoid repeats, keep the limits, and
-        # keep a distance.
+        # In order, where possible: save enough for the rest of the batch, avoid repeats, keep the limits,
+        # and keep a distance.
         spare = max(left - space.cheapest * (request.batch - len(picks) - 1), space.cheapest)
-        for wish in (costs <= spare, ~repeats, ~twins, prospects.margins.kept, ~crowded):
+        for wish in (costs <= spare, ~repeats, ~twins, prospects.margins.kept, ~crowded, ~reruns):
             free = free & wish if (free & wish).any() else free
+        if close.any():
+            free = kept_apart(free, close, prospects.gains, priors)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         planned = np.vstack([tried.planned, pool[picks]])
         state = state_for(
@@ -86,5 +94,7 @@ def choose(
         taken[choice], left = True, left - costs[choice]
         crowded |= near(space, pool, pool[[choice]], radius, matter)
         twins |= near(space, pool, pool[[choice]], ALIKE, every)
+        for row, (spacing, knobs) in zip(close, spaced, strict=True):
+            row |= near(space, pool, pool[[choice]], spacing, knobs)
         prospects = prospects.after(choice)
     return decisions

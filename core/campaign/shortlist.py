@@ -1,5 +1,6 @@
 """The pool that a policy chooses from: the best of the search, kept varied, and some random settings."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,18 @@ class Shortlist(NamedTuple):
 
 
 def shortlist(
-    belief: Belief, space: Space, found: Found, tried: Tried, batch: int, generator: np.random.Generator
+    belief: Belief,
+    space: Space,
+    found: Found,
+    tried: Tried,
+    batch: int,
+    generator: np.random.Generator,
+    also: Sequence[NDArray] = (),
 ) -> Shortlist:
-    """It holds no pending or failed point, and prefers untried ones where the settings are finite."""
+    """It holds no pending or failed point, and prefers untried ones where the settings are finite.
+
+    It takes the points in `also` as they are.
+    """
     listed = space.listed
 
     def first(points: NDArray, orders: NDArray, *wishes: tuple[int, NDArray]) -> NDArray:
@@ -62,6 +72,6 @@ def shortlist(
         # The settings that keep a limit may lie in too few cells to fill the batch.
         *[(batch, np.rint(found.points / (10 * ALIKE * space.widths)))] * bool(found.slack.size),
     )
-    points = distinct(np.concatenate([drawn, best]))
+    points = distinct(np.concatenate([drawn, best, *also]))
     fresh = set(keys(drawn))
     return Shortlist(points, np.array([key in fresh for key in keys(points)], bool), tried.repeats(points))

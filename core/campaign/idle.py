@@ -1,0 +1,54 @@
+"""Leave alone the knobs that an experiment would set to no purpose."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.belief.posterior import Belief
+from core.campaign.limits import limits_of
+from core.campaign.tried import Tried
+from core.space.distances import ALIKE, near
+from core.space.search_space import Space
+
+_ROUNDS = 4
+
+
+def without_idle_knobs(belief: Belief, space: Space, points: NDArray, tried: Tried) -> NDArray:
+    """A block is idle in a point if no output's expected value changes much when it is left alone.
+
+    A bold search gathers such blocks, as each adds a little doubt. The few that add most are kept, to be
+    tested. The points stay distinct, and none becomes a pending, failed or measured one.
+    """
+    points, every = points.copy(), np.ones(len(space.knobs), bool)
+    for at in range(len(points)):
+        for _ in range(_ROUNDS):
+            leaner = _leaner(belief, space, points[at])
+            if len(leaner):
+                others = np.vstack([np.delete(points, at, 0), tried.planned])
+                taken = tried.barred(leaner) | tried.repeats(leaner)
+                leaner = leaner[~taken & ~near(space, leaner, others, ALIKE, every)]
+            if not len(leaner):
+                break
+            points[at] = leaner[-1]
+    return points
+
+
+def _leaner(belief: Belief, space: Space, point: NDArray) -> NDArray:
+    """The point without one idle block, without two, and so on, for as long as that is as good."""
+    priors = belief.data.priors.decision
+    blocks = np.unique(space.blocks[~np.isnan(point) & space.optional])
+    if len(blocks) <= priors.spare_knobs:
+        return np.zeros((0, len(point)))
+    members = space.blocks == blocks[:, None]
+    draws = belief.surrogate.draws(np.vstack([point, np.where(members, np.nan, point)]))
+    changes = draws[:, 1:] - draws[:, :1]
+    order = np.argsort(np.sqrt((changes**2).mean(2)).max(0), kind="stable")
+    idle = order[np.abs(changes.mean(2)).max(0)[order] < priors.idle_effect][: -priors.spare_knobs]
+    leaner = np.where(members[idle].cumsum(0) > 0, np.nan, point)
+    if not len(leaner):
+        return leaner
+    # Blocks that each do nothing may do something together, as when one stands in for another.
+    fewer, limits = belief.surrogate.draws(leaner), limits_of(belief)
+    same = np.abs(fewer.mean(2) - draws[:, :1].mean(2)).max(0) < 2 * priors.idle_effect
+    safe = limits.margins(fewer).kept >= limits.margins(draws[:, :1]).kept
+    safe &= belief.success(leaner) >= belief.success(point[None]) - priors.idle_effect
+    return leaner[same & safe & space.allows(leaner)]
