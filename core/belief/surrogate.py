@@ -37,6 +37,7 @@ class Diagnostics(NamedTuple):
     drift: float = 0.0  # the probability that the target changes with time, whatever is set
     cautions: tuple[str, ...] = ()
     serial: bool = False  # whether forecasts lean on the latest runs, as under drift or autocorrelation
+    reversible: tuple[int, ...] = ()  # the columns that `cautions` name as a cause or else an effect
 
 
 class Surrogate(Protocol):

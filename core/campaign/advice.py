@@ -24,6 +24,7 @@ class Option:
     when better. `outcomes` holds the objectives, if there are several, and the variables that have limits.
     `reason` is a sentence for a person. `single_run` is the interval for one measurement of the target, and
     `success` the chance that a run does not fail. Until the target has been measured, every forecast is NaN.
+    A suggestion's `improvement` is the chance that its run beats the best row, or extends the Pareto front.
     """
 
     setting: PMap[str, Value]
@@ -34,6 +35,7 @@ class Option:
     reason: str
     single_run: tuple[float, float] = (math.nan, math.nan)
     success: float = 1.0
+    improvement: float = math.nan
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +10,12 @@ from pyrsistent import pvector
 from core.belief.posterior import Belief
 from core.campaign import cautions
 from core.campaign.advice import Answer, Option
-from core.campaign.assess import assess
 from core.campaign.choosing import Decision, Request, choose
 from core.campaign.first_design import fills_space, first_design, no_forecast
 from core.campaign.idle import without_idle_knobs
 from core.campaign.past import latest_points, measured_rows, past_points
 from core.campaign.prospects import Prospects, prospects_of
-from core.campaign.reasons import SPREAD, reason_for
+from core.campaign.reasons import explained, spread_over
 from core.campaign.search import search
 from core.campaign.sharing import best_shared, quotas
 from core.campaign.shortlist import Shortlist, shortlist
@@ -50,19 +48,21 @@ def ask(
     _check_request(batch, aim, trials_left)
     generator, tried = np.random.default_rng([seed % 2**64, 1]), tried_of(belief)
     space = belief.space.within(math.inf if budget is None else budget)
+    decisions: list[Decision] = []
     if fills_space(belief):
         space, points = first_design(space, tried, batch, belief.data.priors.decision, generator)
-        reasons = [SPREAD] * len(points)
     else:
         request = Request(policy, batch, AIMS[aim], trials_left)
         space, decisions = decide(belief, space, tried, request, generator)
         points = np.array([decision.point for decision in decisions])
         if policy is not RULES["random"]:  # That baseline owes nothing to the belief.
             points = without_idle_knobs(belief, space, points, tried)
-        reasons = [reason_for(belief, decision.state, decision.choice) for decision in decisions]
     _check_enough(space, len(points), batch)
     settings = [setting_of(space, point) for point in points]
-    options = [replace(o, reason=why) for o, why in zip(assess(belief, settings), reasons, strict=True)]
+    if decisions:
+        options = explained(belief, settings, decisions, for_causes=str(aim) == "causes")
+    else:
+        options = spread_over(belief, settings, tried)
     warnings = [*_cautions(belief, options)]
     if len(points) < batch:
         warnings.append(f"The budget of {budget:g} covers only {len(points)} of the {batch} experiments.")
@@ -107,8 +107,7 @@ def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:
     yield from cautions.too_few_rows(belief)
     yield from cautions.thin_outputs(belief)
     yield from cautions.unseen_context(belief)
-    for number, option in enumerate(options, 1):
-        yield from cautions.outside_the_data(belief, option, f"Suggestion {number}")
+    yield from cautions.about_options(belief, options, "Suggestion")
 
 
 def _check_enough(space: Space, count: int, batch: int) -> None:

@@ -50,7 +50,8 @@ def _unknown(problem: Problem, setting: Setting) -> Option:
     return Option(pmap(setting), _BLANK, _BLANK, outcomes, problem.cost(setting), "", success=np.nan)
 
 
-def assess(belief: Belief, settings: Sequence[Setting]) -> PVector[Option]:
+def assess(belief: Belief, settings: Sequence[Setting], forecasts: NDArray | None = None) -> PVector[Option]:
+    """`forecasts` are the surrogate's draws at the settings, where the caller has them already."""
     problem, data, surrogate, target = belief.problem, belief.data, belief.surrogate, belief.outputs[0]
     for setting in settings:
         if unknown := sorted(set(setting) - set(problem.knob_names)):
@@ -61,7 +62,7 @@ def assess(belief: Belief, settings: Sequence[Setting]) -> PVector[Option]:
         return pvector(_unknown(problem, setting) for setting in settings)
     goal = standardised_goals(belief)[0]
     options, points = [], belief.space.encoding.points(settings)
-    forecasts, success = surrogate.draws(points), belief.success(points)
+    forecasts, success = surrogate.draws(points) if forecasts is None else forecasts, belief.success(points)
     centre, scale, support = data.centre[target], data.scale[target], data.supports[target]
     noise = scale * np.sqrt(surrogate.run_variance(points))
     baseline = confine(surrogate.baseline, *data.limits(target))

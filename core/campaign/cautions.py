@@ -1,34 +1,33 @@
 """What a person should know before trusting an answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
+from core.campaign.doubts import option_doubts
+from core.campaign.phrases import joined
 
 _FEW_ROWS = 10
 _MOST_NAMED = 5
 _NOTABLE_DRIFT = 0.3
-_RISKY = 0.6
+_LIKELY = 0.5
+
+
+def about_options(belief: Belief, options: Sequence[Option], noun: str) -> Iterator[str]:
+    """Each kind of doubt about their forecasts once, as in "Suggestions 1 and 3 lie outside the data"."""
+
+    def subject(places: NDArray) -> str:
+        return f"{noun}{'s' * (len(places) > 1)} {joined(places + 1, 8)}"
+
+    return option_doubts(belief, options, subject)
 
 
 def outside_the_data(belief: Belief, option: Option, subject: str) -> Iterator[str]:
-    yield from _implausible(belief, option, subject)
-    history = belief.history
-    for name, value in sorted(option.setting.items()):
-        column = history.values[belief.data.measured[:, belief.outputs[0]], history.names.index(name)]
-        seen, number = column[~np.isnan(column)], history.encode(name, value)
-        if not len(seen):
-            continue
-        if isinstance(value, str):
-            if number not in seen:
-                yield f"{subject} lies outside the data: no measured row has {name} = {value}."
-        elif not seen.min() <= number <= seen.max():
-            yield (
-                f"{subject} lies outside the data: {name} = {value:g}, but the measured rows run from "
-                f"{seen.min():g} to {seen.max():g}. Its prediction is an extrapolation."
-            )
+    """The same for one option, which is called `subject`."""
+    return option_doubts(belief, [option], lambda _: subject)
 
 
 def too_few_rows(belief: Belief) -> Iterator[str]:
@@ -104,6 +103,7 @@ def about_the_log(belief: Belief) -> Iterator[str]:
     yield from belief.assumptions
     yield from wild_values(belief)
     yield from belief.surrogate.diagnostics.cautions
+    yield from _unset_causes(belief)
     if (drift := belief.surrogate.diagnostics.drift) > _NOTABLE_DRIFT:
         order = belief.problem.order or "the order of the rows"
         yield (
@@ -113,26 +113,26 @@ def about_the_log(belief: Belief) -> Iterator[str]:
         )
 
 
-def _implausible(belief: Belief, option: Option, subject: str) -> Iterator[str]:
-    """Cautions about a forecast far beyond every result, and about a run that may well fail."""
-    data, target = belief.data, belief.outputs[0]
-    results = data.centre[target] + data.scale[target] * data.z[data.usable(target), target]
-    if len(results) >= _FEW_ROWS:
-        least, most = results.min(), results.max()
-        if abs(option.target.mean - (least + most) / 2) > 0.75 * (most - least) > 0:
-            yield (
-                f"{subject} is forecast to give {option.target.mean:.4g}, far outside the results so far, "
-                f"which "
-                f"run from {least:.4g} to {most:.4g}. Confirm it before you rely on it."
-            )
-        if data.supports[target].kind == "positive" and option.target.interval[1] < 0.5 * least:
-            yield (
-                f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, "
-                f"give it "
-                "[-inf, inf] under [bounds]."
-            )
-    if option.success < _RISKY:
-        yield f"{subject} has only a {option.success:.0%} chance of not failing, to judge by the failed runs."
+def _unset_causes(belief: Belief) -> Iterator[str]:
+    """A measured column that follows the knobs as the target does predicts it, whether a cause or not."""
+    problem, data, target = belief.problem, belief.data, belief.outputs[0]
+    settled = {
+        *problem.knob_names,
+        *problem.context,
+        *(a for a, b in problem.required if b == problem.target),
+    }
+    likely = (belief.edges[:, target] >= _LIKELY) & ~data.was_set.any(0)
+    names = [
+        name
+        for at, name in enumerate(belief.names)
+        if likely[at] and name not in settled and at not in belief.surrogate.diagnostics.reversible
+        if problem.designed or name in problem.outputs
+    ]
+    if names:
+        yield (
+            f"No run has set {joined(names)}, so {'they' if names[1:] else 'it'} may only follow the same "
+            f"knobs as {problem.target}, and not cause it. List what cannot be a cause under `results`."
+        )
 
 
 def unproven(belief: Belief, option: Option) -> Iterator[str]:
@@ -141,7 +141,7 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
     tried = data.was_set[data.usable(belief.outputs[0])].any(0)
     if untried := [name for name in sorted(option.setting) if not tried[belief.names.index(name)]]:
         yield (
-            f"Observation alone supports the effect of {', '.join(untried)} on {problem.target}: no "
+            f"Observation alone supports the effect of {joined(untried)} on {problem.target}: no "
             f"experiment has set {'it' if len(untried) == 1 else 'them'}, so a hidden cause could explain it."
         )
     if option.setting and option.gain.interval[0] <= 0:

@@ -12,6 +12,7 @@ from core.campaign.shortlist import Shortlist
 from core.campaign.spacing import kept_apart, knobs_that_matter, spacings
 from core.campaign.tried import Tried
 from core.errors import RunError
+from core.policy.aims import AIMS
 from core.policy.features import State
 from core.policy.policies import RULES, Policy
 from core.space.distances import ALIKE, near
@@ -61,6 +62,8 @@ def choose(
         # Where runs fail, a setting that has worked looks safer than its neighbours, but teaches nothing.
         reruns = near(space, pool, tried.run, priors.same_run, every)
     spaced = spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
+    if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
+        spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
     close = np.zeros((len(spaced), len(pool)), bool)
     left, taken, decisions = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
     picks: list[int] = []

@@ -1,32 +1,154 @@
-"""Why an experiment is suggested, in a sentence or two."""
+"""Why an experiment is suggested: its chance of doing better, how it differs, and what it will settle."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from core.belief.posterior import Belief
-from core.policy.features import State
+from core.belief.support import confine
+from core.campaign.advice import Option
+from core.campaign.assess import assess
+from core.campaign.choosing import Decision
+from core.campaign.past import row_points
+from core.campaign.phrases import joined, percent
+from core.campaign.record import Record, chance_of_beating, record_of, unbeatable
+from core.campaign.tried import Tried
+from core.problem import Setting
+from core.space.distances import squared_distances
 
-SPREAD = "It spreads the first experiments over the knobs' ranges."
+_SETTLED = 0.15  # a probability this near to 0 or 1 is not in doubt
+_SAME = 0.01  # of a range
+_AS_GOOD = 0.02  # in the target's deviations
+_MOST_NAMED = 2
 
 
-def reason_for(belief: Belief, state: State, choice: int) -> str:
-    """Say how the choice compares with the candidate that looks best now."""
-    leader = state.mean.argmax()
-    behind, spread = state.mean[leader] - state.mean[choice], state.spread[choice]
-    if belief.problem.objectives:
-        likely = behind <= 0.5 * state.mean[leader]
-        reason = (
-            "It is among the likeliest to improve the Pareto front."
-            if likely
-            else "It explores beyond the Pareto front."
+def explained(
+    belief: Belief, settings: Sequence[Setting], decisions: Sequence[Decision], for_causes: bool
+) -> list[Option]:
+    """The options that a policy chose. Their figures are for each run by itself, as their forecasts are."""
+    data, points, record = belief.data, belief.space.encoding.points(settings), record_of(belief)
+    forecasts, noise = belief.surrogate.draws(points), np.sqrt(belief.surrogate.run_variance(points))
+    hopes = decisions[0].state.mean[[decision.choice for decision in decisions]]
+    leader = hopes.argmax() if hopes.max() >= decisions[0].state.mean.max() - _AS_GOOD else None
+    options = []
+    for at, option in enumerate(assess(belief, settings, forecasts)):
+        draws = {
+            data.names[column]: data.centre[column]
+            + data.scale[column] * confine(forecasts[k, at], *data.limits(column))
+            for k, column in enumerate(belief.outputs)
+        }
+        means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * noise[at])
+        if belief.problem.objectives:
+            gains = decisions[0].prospects.utility.objective(forecasts[:, [at]])
+            chance, feat = option.success * float((gains > 0).mean()), "extending the Pareto front"
+        else:
+            chance, feat = _against(belief, record, means, sd)
+            chance *= option.success
+        odds = _odds([(chance, feat)] * bool(feat) + [*_limits_kept(belief, draws)])
+        aim = "is expected to do best" if at == leader and not belief.problem.objectives else None
+        narrowing = 1 - sd / (np.hypot(sd, means.std()) or 1)
+        news = (
+            f"It {aim or _difference(belief, points, at, record)}, and should narrow its interval by "
+            f"{percent(narrowing)}."
         )
-    elif behind <= 0.1 * spread + 0.02:
-        reason = "It is among the settings with the best expected outcome."
-    elif behind < 2 * spread:
-        reason = "Its outcome is uncertain, and could beat the best setting known."
+        causes = [*_causes_tested(belief, points[at], for_causes)]
+        sentences = [*causes, news, odds] if for_causes else [odds, news, *causes]
+        options.append(replace(option, reason=" ".join(filter(None, sentences)), improvement=chance))
+    return options
+
+
+def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> list[Option]:
+    """The options of a first design, each with what no run before it has tried."""
+    space, points = belief.space, belief.space.encoding.points(settings)
+    runs, options = np.vstack([tried.run, tried.planned, tried.failed, points]), []
+    for at, option in enumerate(assess(belief, settings), len(runs) - len(points)):
+        point, earlier, news = runs[at], runs[:at], "it is the starting point"
+        labels = [
+            f"{knob.name} = {option.setting[knob.name]}"
+            for knob, value, column in zip(space.knobs, point, earlier.T, strict=True)
+            if knob.categorical and knob.name in option.setting and value not in column
+        ]
+        if labels:
+            news = f"it is the first with {joined(labels, _MOST_NAMED)}"
+        elif len(earlier):
+            nearest = earlier[squared_distances(space, point[None], earlier).argmin()]
+            gaps = _gaps(belief, point, nearest)
+            knob = int(gaps.argmax())
+            measurable = space.ordered[knob] and not np.isnan(point[knob] - nearest[knob])
+            by = f" by {percent(gaps[knob])} of its range" * bool(measurable)
+            news = f"it differs from the nearest so far in {space.knobs[knob].name}{by}"
+        options.append(replace(option, reason=f"It spreads the first experiments: {news}."))
+    return options
+
+
+def _against(belief: Belief, record: Record | None, means: NDArray, sd: float) -> tuple[float, str]:
+    """The chance that a run which succeeds does better than the best row, and that feat in words."""
+    goal, support = belief.problem.goals[0], belief.data.supports[belief.outputs[0]]
+    if record is None or (record.value == goal.value and not support.discrete):
+        return np.nan, ""
+    verb = "equalling" if unbeatable(goal, support, record.value) else "beating"
+    feat = verb if goal.value is None or verb == "equalling" else f"coming nearer to {goal.value:g} than"
+    chance = chance_of_beating(goal, support, record.value, means, sd)
+    return chance, f"{feat} the best so far ({record.value:g})"
+
+
+def _limits_kept(belief: Belief, draws: dict[str, NDArray]) -> Iterator[tuple[float, str]]:
+    for limit in belief.problem.limits:
+        if not belief.unmeasured(belief.names.index(limit.name)):
+            kept = (draws[limit.name] >= limit.low) & (draws[limit.name] <= limit.high)
+            yield float(kept.mean()), f"keeping the limit on {limit.name}"
+
+
+def _odds(feats: Sequence[tuple[float, str]]) -> str:
+    parts = [f"{percent(chance)}{' chance' * (not at)} of {feat}" for at, (chance, feat) in enumerate(feats)]
+    text = ", ".join(parts)
+    return text and f"{text[0].upper()}{text[1:]}."
+
+
+def _gaps(belief: Belief, point: NDArray, other: NDArray) -> NDArray:
+    """`[knobs]` as shares of the ranges. Another label is a whole range away, as is leaving a knob alone."""
+    gaps = np.minimum(np.abs(point - other) / belief.space.widths, 1)
+    return np.where(np.isnan(gaps), np.isnan(point) != np.isnan(other), gaps)
+
+
+def _difference(belief: Belief, points: NDArray, at: int, record: Record | None) -> str:
+    """What most sets a point apart from the nearest before it in the batch, or else from the best row."""
+    space, point = belief.space, points[at]
+    if at:
+        nearest = int(squared_distances(space, point[None], points[:at]).argmin())
+        other, whose = points[nearest], f"#{nearest + 1}"
+    elif record is None:
+        return "looks for a setting that keeps the limits"
     else:
-        reason = "It is unlikely to be the best setting, but explores."
-    optional = belief.knobs.columns[belief.space.optional]
-    parents, chosen = belief.parents(), optional[state.sets[choice, optional] > 0]
-    if doubtful := [belief.names[at] for at in chosen if 0.15 < parents[belief.names[at]] < 0.85]:
-        reason += f" It also tests whether {belief.problem.target} depends directly on {', '.join(doubtful)}."
-    if idle := [belief.names[at] for at in chosen if belief.surrogate.ancestors[at] < 0.15]:
-        reason += f" Setting {', '.join(idle)} probably changes nothing, and checks that."
-    return reason
+        values = row_points(belief, np.array([record.row]), as_set=False)[0]
+        other, whose = np.where(np.isnan(point), np.nan, values), "the best row"
+    gaps = _gaps(belief, point, other)
+    if gaps.max() < _SAME:
+        return f"all but repeats {whose}"
+    place = int((gaps * (belief.relevance + _SETTLED)).argmax())
+    name = space.knobs[place].name
+    if np.isnan(point[place]):
+        return f"leaves {name} alone, unlike {whose}"
+    if np.isnan(other[place]):
+        return f"sets {name}, unlike {whose}"
+    if not space.ordered[place]:
+        return f"tries another {name} than {whose}"
+    return f"sets {name} {'higher' if point[place] > other[place] else 'lower'} than {whose}"
+
+
+def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator[str]:
+    """Where every knob is always set, no one run tests a knob more than another does."""
+    names, target = belief.names, belief.outputs[0]
+    parents, is_set = belief.edges[:, target], ~np.isnan(point)
+    chosen = belief.knobs.columns[is_set & (belief.space.optional | for_causes)].tolist()
+    moved = np.flatnonzero(belief.edges[chosen].max(0, initial=0) > 0.5).tolist() if for_causes else []
+    tested = sorted({*chosen, *moved} - {target}, key=lambda at: (abs(parents[at] - 0.5), at))
+    doubtful = [at for at in tested if _SETTLED < parents[at] < 1 - _SETTLED]
+    if named := doubtful or tested[:1] * for_causes:
+        listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_NAMED)
+        yield f"It tests whether {names[target]} depends directly on {listed}."
+    spare = belief.knobs.columns[is_set & belief.space.optional]
+    if idle := [names[at] for at in spare if belief.surrogate.ancestors[at] < _SETTLED and at not in named]:
+        yield f"Setting {joined(idle, _MOST_NAMED)} probably changes nothing, and checks that."

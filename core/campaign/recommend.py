@@ -44,7 +44,9 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
     scores = found.score(belief.data.priors.decision.adoption_optimism)
     scores += 1e9 * OUTRANKED * only_failed(belief, found.points)
     best, nothing = found.points[scores.argmax()], np.full(len(space.knobs), np.nan)
-    reason = "It has the best expected outcome."
+    reason = f"It has the best expected {belief.problem.target}, once doubt is allowed for."
+    if (value := belief.problem.value) is not None:
+        reason = f"It is expected to come nearest to {value:g}, once doubt is allowed for."
     if space.optional.all() and judge(utility, nothing[None]).score(0)[0] >= scores.max():
         best, reason = nothing, "No setting is expected to do better than leaving things alone."
     return replace(assess(belief, [setting_of(space, best)])[0], reason=reason)

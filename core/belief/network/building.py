@@ -76,6 +76,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
             float(drift),
             (*gap_cautions(inputs, variables), *_direction_cautions(inputs, network.reversible)),
             serial=bool(drift > 0.5),
+            reversible=tuple(network.reversible),
         ),
     )
     rows = np.setdiff1d(data.usable(inputs.outputs[0]), network.outliers)
