@@ -85,9 +85,8 @@ def _interventions(
     rewards, gains = episodes.score_pool(arena, reward_key, episode, view, hyper.relative)
     choice = actions[0 if plan.population == 1 else slot % plan.population]
     episode_after = episodes.advance(arena, noise_key, episode, view, choice, gains[choice])
-    return Running(episode_after, left - 1), Batch(
-        view.state, log_probs, actions, rewards[actions], episode.aim
-    )
+    batch = Batch(view.state, log_probs, actions, rewards[actions], episode.aim)
+    return Running(episode_after, left - 1), batch._replace(gains=gains[actions], best_seen=episode.best_seen)
 
 
 def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array) -> Batch:
@@ -102,7 +101,11 @@ def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Arr
     # The final reward is paid as it is earned; its instalments add up to the last recommendation's gain.
     final = arena.trials * jnp.diff(trace.recommended, axis=0)
     rewards = jnp.concatenate([trace.rewards[:, :, :1], final[..., None, None]], -1)
-    return Batch(trace.states, trace.log_probs, trace.choices[..., None], rewards, jnp.full(final.shape, aim))
+    batch = Batch(
+        trace.states, trace.log_probs, trace.choices[..., None], rewards, jnp.full(final.shape, aim)
+    )
+    earlier = jnp.pad(trace.gains[:-1, :, 0], ((1, 0), (0, 0)))
+    return batch._replace(gains=trace.gains[:, :, :1], best_seen=jax.lax.cummax(earlier))
 
 
 def collect(

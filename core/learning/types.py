@@ -70,6 +70,9 @@ class Batch(NamedTuple):
     rewards: Array  # [states, actions, channels] raw and immediate
     aims: Array  # [states]
     approaches: Array | None = None  # [groups, group_size] from a `Classifier`, if there is one
+    # The truth behind the rewards, with which the gates audit them. No algorithm may learn from it.
+    gains: Array | None = None  # [states, actions] each action's true gain
+    best_seen: Array | None = None  # [states] the highest true gain of the campaign so far, at least 0
 
 
 class Learner(NamedTuple):

@@ -80,6 +80,15 @@ def test_the_campaigns_of_a_group_start_alike_and_then_part():
     assert (np.ptp(beliefs[:, -1], 1).max(-1) > 0.01).mean() > 0.5
 
 
+@pytest.mark.parametrize("groups", ["interventions", "campaigns"])
+def test_a_batch_tells_the_truth_behind_its_rewards(groups):
+    """The relative reward is an action's true gain beyond the best of its campaign so far."""
+    batch = trained(small(groups=groups, optimization_reward="relative"), 3)[2]
+    assert (batch.best_seen > 0).any()
+    beyond = np.maximum(batch.gains - batch.best_seen[:, None], 0)
+    assert np.asarray(batch.rewards[..., 0]) == approx(beyond, abs=1e-5)
+
+
 def test_the_final_reward_is_paid_in_instalments_that_add_up(monkeypatch):
     """With a stand-in campaign whose recommendation after t trials is worth 1 + t * t * its first draw."""
 
