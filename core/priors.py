@@ -195,6 +195,16 @@ class Effort(NamedTuple):
 
 
 @dataclass(frozen=True)
+class CarryingPriors:
+    """When the choice of one experiment may update earlier posterior samples, and not draw new ones."""
+
+    observations_per_row: int = 16  # for each row from one checkpoint to the next
+    most_rows: int = 8
+    most_information: float = 2.0  # in the results since: the variances of their forecasts over their noise's
+    surprise: float = 3.0  # a result's distance from its forecast, in standard deviations of its noise
+
+
+@dataclass(frozen=True)
 class DecisionPriors:
     optimisms: Numbers = (0.0, 1.0, 2.5)  # the search maximises mean + optimism * sd for each
     # The highest of many uncertain estimates tends to be too high, so the recommendation is pessimistic.
@@ -256,6 +266,7 @@ class Priors:
     graph: GraphPriors = GraphPriors()
     mechanism: MechanismPriors = MechanismPriors()
     discrepancy: DiscrepancyPriors = DiscrepancyPriors()
+    carrying: CarryingPriors = CarryingPriors()
     network: NetworkPriors = NetworkPriors()
     surface: SurfacePriors = SurfacePriors()
     decision: DecisionPriors = DecisionPriors()

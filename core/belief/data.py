@@ -1,5 +1,6 @@
 """A history as the belief reads it: standardised in float64, with its gaps filled and wild values treated."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -184,10 +185,11 @@ def _units(observational: NDArray, everything: NDArray, knob: Knob | None) -> tu
     span = high - low
     if not len(observational):
         return low + span / 2, span / 4 or 1.0
-    size = np.abs(everything).max() or 1.0  # Dividing by it first keeps the squares from overflowing.
+    # Dividing by it first keeps the squares from overflowing. A power of 2 changes no digit.
+    size = math.ldexp(0.5, math.frexp(np.abs(everything).max())[1]) if everything.any() else 1.0
     spread = max((observational / size).std(), (everything / size).std() / 3)
     spread = size * spread if spread > 1e-14 else 0.0
-    return size * (observational / size).mean(), max(spread, span / 20) or size
+    return size * (observational / size).mean(), max(spread, span / 20) or np.abs(everything).max() or 1.0
 
 
 def _time(problem: Problem, history: History) -> NDArray | None:

@@ -83,8 +83,12 @@ def believe(
     priors: Priors = PRIORS,
     fit: Fit | None = None,
     context: Setting | None = None,
+    carrying_seed: int | None = None,
 ) -> Belief:
-    """Learn from all the rows. Raises rather than return a belief that could not be built."""
+    """Learn from all the rows. Raises rather than return a belief that could not be built.
+
+    A `carrying_seed`, the same from row to row, lets the surrogate build on what earlier rows taught.
+    """
     generator = np.random.default_rng([seed % 2**64, 3])
     context = current_context(problem, history, context or {})
     settled = settle(problem, with_labels(history, context))
@@ -99,6 +103,7 @@ def believe(
         detail,
         standardised(context, history, data),
         problem,
+        carrying_seed,
     )
     surrogate = (fit or (fit_network if problem.designed else fit_causal_model))(inputs, generator)
     failed = space.encoding.points(history.failed)

@@ -28,6 +28,7 @@ class Inputs(NamedTuple):
     detail: Detail
     context: NDArray  # [variables] the standardised context that forecasts are for; NaN for other variables
     problem: Problem
+    carrying_seed: int | None = None  # see `believe`
 
 
 class Diagnostics(NamedTuple):

@@ -48,7 +48,7 @@ class Campaign:
 
     @cached_property
     def _quick_belief(self) -> Belief:
-        """With fewer posterior samples, where drawing them is what takes the time."""
+        """With fewer posterior samples, where drawing them is what takes the time, and those carried over."""
         if self.history.values.size > _QUICK_CELLS:
             return self.belief
         return believe(
@@ -58,6 +58,7 @@ class Campaign:
             QUICK,
             self.priors,
             context=self.context,
+            carrying_seed=self.seed,
         )
 
     @cached_property

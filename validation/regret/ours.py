@@ -14,7 +14,7 @@ from validation.regret.campaign import Choice
 
 @dataclass(frozen=True)
 class Causal:
-    """Nothing is carried between decisions: each starts from the history, as `cbo suggest` does."""
+    """Each decision starts from the history, as `cbo suggest` does."""
 
     problem: Problem
     seed: int

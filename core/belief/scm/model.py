@@ -1,22 +1,20 @@
 """The causal model as a surrogate: posterior samples of whole models, plus what they get wrong."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.data import Data
 from core.belief.gp import process
 from core.belief.gp.discrepancy import KnobSummary, fit_discrepancy
-from core.belief.graph.structure import Structure, learn_structure
 from core.belief.knob_units import Knobs
 from core.belief.long_logs import subsample
-from core.belief.scm.drawing import Drawn, draw_samples
+from core.belief.scm.carrying import carried
+from core.belief.scm.drawing import Drawn
+from core.belief.scm.learning import learn, without
 from core.belief.scm.samples import Samples, expected, run_variance, simulate
 from core.belief.surrogate import Diagnostics, Inputs
 from core.priors import Effort
-
-_DRIFT_RUNS = 3  # Noise that is forgotten sooner is autocorrelated, but no drift.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +42,13 @@ class CausalModel:
         return run_variance(self.samples, self._particles(points))[0]
 
     def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        return self._corrected(expected(self._particles(points)), points, generator)
+        return self._corrected(expected(self.samples, self._particles(points)), points, generator)
 
     def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
         (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(given)
         particles = simulate(self.samples, sets | held, np.where(held, given, z))
-        return self._corrected(expected(particles), points, None), run_variance(self.samples, particles)
+        draws = self._corrected(expected(self.samples, particles), points, None)
+        return draws, run_variance(self.samples, particles)
 
     def _corrected(self, draws: NDArray, points: NDArray, generator: np.random.Generator | None) -> NDArray:
         for output, discrepancy, link in zip(draws, self.discrepancies, self.samples.links, strict=True):
@@ -65,14 +64,10 @@ class CausalModel:
 
 
 def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
-    structure, drawn = _learn(inputs, generator)
-    if outliers := drawn.outliers:  # The mechanisms discount them, but the scores of the graph cannot.
-        inputs = inputs._replace(data=_without(inputs.data, outliers))
-        structure, drawn = _learn(inputs, generator)
+    drawn, diagnostics = carried(inputs) or learn(inputs, generator)
+    inputs = inputs._replace(data=without(inputs.data, diagnostics.outliers))
     data, outputs = inputs.data, inputs.outputs
     discrepancies, unset = zip(*(_correct(inputs, drawn, at) for at in range(len(outputs))), strict=True)
-    serial = structure.serial.get(outputs[0])
-    drift = serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0
     return CausalModel(
         knobs=inputs.knobs,
         context=inputs.context,
@@ -83,25 +78,8 @@ def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalMo
         noise=np.sqrt(drawn.samples.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2),
         baseline=unset[0],
         effort=data.priors.decision.causal_effort,
-        diagnostics=Diagnostics(outliers, drift, structure.cautions, serial=drawn.drift is not None),
+        diagnostics=diagnostics,
     )
-
-
-def _learn(inputs: Inputs, generator: np.random.Generator) -> tuple[Structure, Drawn]:
-    data, knobs = inputs.data, inputs.knobs
-    structure = learn_structure(data, inputs.knowledge, generator)
-    ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
-    reach = {at: (low, low + span) for at, low, span in ranges}
-    context = {at: value for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
-    return structure, draw_samples(data, structure, reach, inputs.outputs, inputs.detail, generator, context)
-
-
-def _without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
-    """The cells count as not measured, and hold their column's median."""
-    z, measured = data.z.copy(order="F"), data.measured.copy()
-    for row, column in cells:
-        z[row, column], measured[row, column] = np.median(data.z[:, column]), False
-    return replace(data, z=z, measured=measured)
 
 
 def _correct(inputs: Inputs, drawn: Drawn, at: int) -> tuple[process.Process, NDArray]:
@@ -124,7 +102,7 @@ def _correct(inputs: Inputs, drawn: Drawn, at: int) -> tuple[process.Process, ND
     z = np.vstack([data.z[rows], np.where(held, inputs.context, 0)])
     drift = None if drawn.drift is None else np.vstack([drawn.drift[rows], nothing])
     particles = simulate(samples, sets, z, drift)
-    predicted, variance = expected(particles)[at], run_variance(samples, particles)[at, :-1]
+    predicted, variance = expected(samples, particles)[at], run_variance(samples, particles)[at, :-1]
     gaps = data.z[rows, output, None] - predicted[:-1]
     summary = KnobSummary(
         edges=drawn.edges,

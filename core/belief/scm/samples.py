@@ -43,6 +43,7 @@ class Samples:
     links: tuple[Link, ...]  # [outputs]
     own: NDArray  # [outputs, samples, particles] each output's own noise, where that is added
     unexplained: NDArray  # [outputs, samples] its variance
+    transform: NDArray | None = None  # [samples, samples] conditions on later rows; see `carrying`
 
 
 class Places(NamedTuple):
@@ -134,9 +135,13 @@ def _simulate(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None
     return values[samples.outputs]
 
 
-def expected(particles: NDArray) -> NDArray:
+def expected(samples: Samples, particles: NDArray) -> NDArray:
     """The means `[outputs, candidates, samples]` of what `simulate` gave."""
-    return np.divide(particles.sum(2).swapaxes(1, 2), particles.shape[2], dtype=float, order="C")
+    means = np.divide(particles.sum(2).swapaxes(1, 2), particles.shape[2], dtype=float, order="C")
+    if samples.transform is not None:
+        for own, link in zip(means, samples.links, strict=True):
+            np.clip(own @ samples.transform, *link.ends, own)
+    return means
 
 
 def run_variance(samples: Samples, particles: NDArray) -> NDArray:
