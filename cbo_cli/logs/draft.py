@@ -37,7 +37,7 @@ def _settings(log: Log) -> Iterator[str]:
     else:
         yield '# List what is known before a run but never set like this: context = ["lot"]'
     if problem.results:
-        yield f"results = {_array(problem.results)}  # worked out from the target, so never its cause"
+        yield f"results = {_array(problem.results)}  # comes with or from the target, so never its cause"
     yield from _rules(problem)
     if problem.ignore:
         yield "\nignore = [  # columns that are not variables"

@@ -13,7 +13,7 @@ from cbo_cli.logs.roles.extents import stated_extents
 from cbo_cli.logs.roles.flags import Flags
 from cbo_cli.logs.roles.hints import likely_bounds, likely_context, likely_order
 from cbo_cli.logs.roles.names import INTERVENTION, adopt_names
-from cbo_cli.logs.roles.outcome_columns import derived_caution, derived_results
+from cbo_cli.logs.roles.outcome_columns import derived_caution, derived_results, gated_cautions, gated_results
 from cbo_cli.logs.roles.rows import read_interventions
 from cbo_cli.logs.roles.spreads import spread_columns, words_of
 from cbo_cli.logs.roles.steps import likely_steps
@@ -68,7 +68,7 @@ def guess_problem(
         )
         flags = replace(flags, context=(*context, *guessed))
         log = interpret(table, flags, (), [])
-    if not knobs and (spreads := _spreads_among_knobs(log, table)):
+    if not knobs and (spreads := _spreads(log, table)):
         notices.append(f"Left out {listed(spreads)}: {_SPREAD}. Check `ignore`.")
         knobs = tuple(name for name in log.problem.knob_names if name not in spreads)
         left_out = {**log.left_out, **dict.fromkeys(spreads, _SPREAD)}
@@ -97,17 +97,18 @@ def _with_roles(log: Log, table: Table, notices: list[str]) -> Problem:
     kept = (*problem.knob_names, *problem.context, *read_interventions(table))
     results = derived_results(table, problem.target, columns, kept)
     notices += [derived_caution(*item) for item in results.items()]
+    gated = gated_results(problem.target, columns, (*kept, *results))
+    notices += gated_cautions(problem.target, gated)
     if bounds := likely_bounds(table, history, (*problem.knob_names, *problem.context, *ignore)):
         notices.append(
             f"Guessed that {listed(b.name for b in bounds)} must lie from 0 to 100. Check [bounds]."
         )
-    return replace(problem, ignore=ignore, order=order, results=tuple(results), bounds=bounds)
+    return replace(problem, ignore=ignore, order=order, results=(*results, *gated), bounds=bounds)
 
 
-def _spreads_among_knobs(log: Log, table: Table) -> list[str]:
-    """A standard deviation can be a setting, so these stay if there is no other knob."""
-    spreads = [name for name in spread_columns(table.names) if name in log.problem.knob_names]
-    return spreads if len(spreads) < len(log.problem.knobs) else []
+def _spreads(log: Log, table: Table) -> list[str]:
+    """Those that the log did not take for knobs, as it does if there is no other."""
+    return [name for name in spread_columns(table.names) if name in log.problem.results]
 
 
 def _guess_target(table: Table) -> str:

@@ -12,7 +12,14 @@ from cbo_cli.logs.roles.flags import Flags
 from cbo_cli.logs.roles.knobs import complete_problem, parse_knobs, possible_names
 from cbo_cli.logs.roles.names import INTERVENTION, adopt_names, names_used
 from cbo_cli.logs.roles.order import read_order
-from cbo_cli.logs.roles.outcome_columns import derived_caution, derived_results, waiting_columns
+from cbo_cli.logs.roles.outcome_columns import (
+    blank_with_target,
+    derived_caution,
+    derived_results,
+    gated_cautions,
+    gated_results,
+    waiting_columns,
+)
 from cbo_cli.logs.roles.rows import (
     Mask,
     RowCounts,
@@ -20,6 +27,7 @@ from cbo_cli.logs.roles.rows import (
     notice_blanks,
     read_interventions,
 )
+from cbo_cli.logs.roles.spreads import spread_columns
 from cbo_cli.logs.roles.totals import find_mixtures
 from cbo_cli.logs.roles.variables import Needs, read_variables
 from cbo_cli.logs.tables.sources import Source, read_table
@@ -72,6 +80,11 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
         problem, cautions = spec, []
         _notice_mixtures(problem, columns, notices)
         notices += () if problem.candidates is None else problem.candidates.notices
+    causes = (cause for cause, _ in problem.required)
+    settled = (*problem.knob_names, *problem.context, *problem.results, *causes, *marks)
+    if gated := gated_results(problem.target, columns, settled):
+        problem = replace(problem, results=(*problem.results, *gated))
+        cautions += gated_cautions(problem.target, gated)
     _notice_design(table, problem, marks, notices)
     times, calendar = read_order(table, problem.order, notices)
     pending: list[int] = []
@@ -138,8 +151,21 @@ def _completed(
     derived = derived_results(table, flags.target, columns, (*marks, *flags.context))
     if columns.keys() <= {*outcomes, *derived, *flags.context}:  # A noise-free function of the only knob.
         derived = {}
-    problem = complete_problem(flags, columns, [*outcomes, *derived], notices)
-    return replace(problem, results=tuple(derived)), [derived_caution(*item) for item in derived.items()]
+    kept = (*outcomes, *derived, *marks, *flags.context)
+    gated = list(gated_results(flags.target, columns, kept))
+    spreads = [
+        name for name in spread_columns(table.names) if name in columns and name not in (*kept, *gated)
+    ]
+    # A pending row leaves blank the knobs that it does not set, so there a blank tells nothing.
+    late = blank_with_target(flags.target, columns, (*kept, *spreads)) if flags.designed or not marks else []
+    if columns.keys() <= {*kept, *gated, *spreads, *late} and not marks:
+        gated, spreads, late = [], [], []  # Something has to be a knob.
+    if spreads:
+        notices.append(f"Took {listed(spreads)} for the error or spread of a measurement: no knob or cause.")
+    if late:
+        notices.append(f"Took {listed(late)} as measured, not set: blank just where the target is.")
+    problem = complete_problem(flags, columns, [*outcomes, *derived, *gated, *spreads, *late], notices)
+    return replace(problem, results=(*derived, *spreads)), [derived_caution(*x) for x in derived.items()]
 
 
 def _notice_design(table: Table, problem: Problem, marks: Mapping[str, Mask], notices: list[str]) -> None:

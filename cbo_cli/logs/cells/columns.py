@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.text import counted, fold, listed, quoted
+from cbo_cli.logs.cells.column_notices import ColumnNotice
+from cbo_cli.logs.text import fold, listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,8 @@ def notice_gaps(name: str, gaps: Mapping[str, int], notices: list[str]) -> None:
         cell: count for cell, count in gaps.items() if fold(cell) not in ("", "pending", "failed", "nan")
     }
     if words:
-        cells = counted(sum(words.values()), "cell")
-        notices.append(f"In {quoted(name)}, read {listed(sorted(words)[:5])} as having no value ({cells}).")
+        said = f", read {listed(sorted(words)[:5])} as having no value"
+        notices.append(ColumnNotice("In ", name, said, sum(words.values())))
 
 
 def looked_up(cells: list[str], meanings: Mapping[str, float]) -> NDArray[np.float64]:

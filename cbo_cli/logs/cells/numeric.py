@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from cbo_cli.logs.cells.column_notices import ColumnNotice
 from cbo_cli.logs.cells.columns import Column, looked_up, notice_gaps
 from cbo_cli.logs.cells.labels import read_labels
 from cbo_cli.logs.spelling import FAILED, PENDING, Spelled, is_gap, proven_marks, spell
@@ -92,7 +93,7 @@ def _spelled_numbers(
     name = table.names[index]
     notice_gaps(name, gaps, notices)
     if unit := next((number.unit for number in numbers.values()), ""):
-        notices.append(f"Read {quoted(name)} as numbers in the unit {quoted(unit)}.")
+        notices.append(ColumnNotice("Read ", name, f" as numbers in the unit {quoted(unit)}"))
     return looked_up(cells, _settled(table, index, numbers, notices) | dict.fromkeys(gaps, math.nan))
 
 

@@ -5,10 +5,11 @@ from collections import Counter
 
 import numpy as np
 
+from cbo_cli.logs.cells.column_notices import ColumnNotice
 from cbo_cli.logs.cells.columns import Column, looked_up, notice_gaps
 from cbo_cli.logs.spelling import is_gap, spell
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import fold, listed, quoted
+from cbo_cli.logs.text import fold, listed
 
 # Among them, what Excel and LibreOffice write for TRUE and FALSE in other languages.
 _YES = "true t yes y pass success on ja oui sí sim wahr vrai verdadero verdadeiro vero waar prawda истина"
@@ -48,7 +49,7 @@ def read_truths(table: Table, index: int, notices: list[str]) -> Column | None:
     notice_gaps(name, {cell: counts[cell] for cell in counts if math.isnan(meanings[cell])}, notices)
     sides = {bit: sorted(cell for cell in words if words[cell] == bit) for bit in (1, 0)}
     said = " and ".join(f"{listed(side)} as {bit}" for bit, side in sides.items() if side)
-    notices.append(f"In {quoted(name)}, read {said}.")
+    notices.append(ColumnNotice("In ", name, f", read {said}"))
     return Column(table.with_held(index, looked_up(cells, meanings)))
 
 

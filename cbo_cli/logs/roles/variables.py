@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbo_cli.logs.cells.column_notices import merged
 from cbo_cli.logs.cells.columns import Column
 from cbo_cli.logs.cells.labels import read_labels
 from cbo_cli.logs.cells.numeric import read_column
@@ -54,7 +55,7 @@ def read_variables(
             columns.pop(name, None)
     reasons |= find_descriptors(columns, needs.kept, fewest=2 if needs.knobs_named else 1)
     columns = {name: columns[name] for name in sorted(columns.keys() - reasons.keys())}
-    notices.extend(remark for name in columns for remark in remarks[name])
+    notices += merged(remark for name in columns for remark in remarks[name])
     for reason in dict.fromkeys(reasons.values()):
         notices.append(f"Left out {listed(name for name in reasons if reasons[name] == reason)}: {reason}.")
     if labelled := [name for name, column in columns.items() if column.labels and name not in needs.choices]:
