@@ -18,11 +18,20 @@ from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.logs.offers import Offers, notice_many_pending, with_pending_as_candidates
 from cbo_cli.logs.roles.flags import Flags, named_knobs
 from cbo_cli.logs.roles.order import with_time
-from cbo_cli.logs.values import as_values, checked_context, checked_setting, is_missing, with_result
+from cbo_cli.logs.values import (
+    Trial,
+    as_values,
+    checked_context,
+    checked_setting,
+    is_missing,
+    row_trial,
+    with_result,
+)
 from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
+from core.campaign.record import record_of
 from core.campaign.state import Campaign
 from core.errors import InputError
 from core.explanation.explaining import explain
@@ -184,6 +193,11 @@ class Study:
             answer = self._in(context).recommend()
         self._cautions["best"] = answer.warnings
         return answer.options[0]
+
+    def best_measured(self) -> tuple[int, Trial] | None:
+        """The number and the contents of the best row that breaks no limit, if there is one."""
+        history, record = self._belief.history, record_of(self._belief)
+        return record and (history.row_number(record.row), row_trial(self.problem, history, record.row))
 
     def pareto(self, *, context: Mapping[str, Any] | None = None) -> list[Option]:
         """Trade-offs between the objectives, none better than another in all, from the best target down."""

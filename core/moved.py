@@ -120,6 +120,11 @@ MODULES = {
 }
 # A module as it is called today -> a name that it has lost -> the new one, after "module:" if it left.
 NAMES: dict[str, dict[str, str]] = {
+    "cbo_cli.campaigns.answers": {
+        "option_document": "cbo_cli.campaigns.documents:option_document",
+        "findings_document": "cbo_cli.campaigns.documents:findings_document",
+        "in_knob_order": "cbo_cli.campaigns.wording:in_knob_order",
+    },
     "core.belief.data": {"spread_out": "subsample", "chunks": "core.belief.long_logs:chunks"},
     "core.belief.graph.candidates": {"Sizes": "core.priors:CandidateCounts"},
     "core.belief.graph.family_scores": {

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from cbo_cli.campaigns.answers import Listing, option_document, setting_text
+from cbo_cli.campaigns.documents import option_document
+from cbo_cli.campaigns.wording import setting_text
+from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
 from core.explanation.records import Effect, Explanation, Outlook
 from core.problem import Problem

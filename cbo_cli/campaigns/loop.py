@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cbo_cli.campaigns.answers import in_knob_order, setting_text
 from cbo_cli.campaigns.simulators import Simulator
+from cbo_cli.campaigns.wording import in_knob_order, setting_text
 from cbo_cli.logs.append import LogWriter
 from cbo_cli.logs.values import as_values, is_missing
 from cbo_cli.study import Study

@@ -131,8 +131,10 @@ def optimize(
 def _conclude(
     study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
 ) -> None:
-    from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns import answers, documents
+    from cbo_cli.campaigns.conclusion import conclusion_views
     from cbo_cli.campaigns.remarks import show_remarks
+    from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.values import finished_trials
 
     problem, best = study.problem, study.best()
@@ -140,8 +142,8 @@ def _conclude(
     done = finished_trials(problem, study.history)
     record = answers.trials_listing(problem, done)
     advice = answers.adoption_listings("Adopt", study, best)
-    document: dict[str, Any] = answers.findings_document(study, best) | {
-        "trials": [{"set": answers.in_knob_order(problem, t.setting), "outcome": t.outcome} for t in done],
+    document: dict[str, Any] = documents.findings_document(study, best) | {
+        "trials": [{"set": in_knob_order(problem, t.setting), "outcome": t.outcome} for t in done],
         "resumed_from": resumed_from,
     }
     closing = []
@@ -156,7 +158,8 @@ def _conclude(
 
         write_report(report, study, best, advice, record)
         closing.append(f"Wrote the report to {report}.")
-    emit(as_json, document, answers.headline(study), record, answers.causes_listing(study), *advice, *closing)
+    views = conclusion_views("Adopt", study, best)
+    emit(as_json, document, answers.headline(study), record, *views, *closing)
 
 
 def _subject(

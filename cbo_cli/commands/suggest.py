@@ -77,8 +77,10 @@ def suggest(
     check_report_path(report, log, problem)
     _check_log(log, spec, append)
 
-    from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns import answers, documents
+    from cbo_cli.campaigns.conclusion import conclusion_views
     from cbo_cli.campaigns.remarks import show_remarks
+    from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
 
@@ -110,17 +112,17 @@ def suggest(
             write_report(report, study, best, advice)
             written.append(f"Wrote the report to {report}.")
         if writer is not None:  # Last, so that a command that fails leaves the log as it was.
-            settings = [answers.in_knob_order(study.problem, option.setting) for option in options]
+            settings = [in_knob_order(study.problem, option.setting) for option in options]
             settings = [setting for setting in settings if study.row_offering(setting) is None]
             warn(*writer.add_pending(settings, study.context))
             written.append(_appended(log, new, len(settings), len(options) - len(settings)))
-    suggestions = [answers.suggestion_document(study, option) for option in options]
+    suggestions = [documents.suggestion_document(study, option) for option in options]
     emit(
         as_json,
-        {"suggestions": suggestions, **answers.findings_document(study, best)},
+        {"suggestions": suggestions, **documents.findings_document(study, best)},
         answers.headline(study),
-        *advice,
-        *[answers.causes_listing(study)] * answers.has_forecast(best),
+        advice[0],
+        *conclusion_views("Adopt if you stop now", study, best),
         *written,
     )
 

@@ -11,12 +11,14 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from cbo_cli.campaigns.answers import Listing, causes_listing, goals_text, headline
+from cbo_cli.campaigns.answers import causes_listing, headline
+from cbo_cli.campaigns.wording import goals_text
 from cbo_cli.report import charts, graph
 from cbo_cli.report.sweeps import sweep
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.storage.plot_style import MATPLOTLIB
 from cbo_cli.study import Study
+from cbo_cli.terminal.listing import Listing
 from core.campaign.advice import Option
 
 _MOST_CURVES = 12

@@ -83,7 +83,9 @@ def notice(*messages: str) -> None:
     for message in _recorded(messages):
         most = max(_NOTICE_LINES * console.width - len("Note: "), 2 * len(_ABRIDGED))
         long = console.is_terminal and len(message) > most
-        _say("Note: ", "dim", textwrap.shorten(message, most, placeholder=_ABRIDGED) if long else message)
+        _say(
+            "Note: ", "dim", textwrap.shorten(message, most, placeholder=_ABRIDGED) if long else message, True
+        )
 
 
 def caution(*messages: str) -> None:
@@ -232,7 +234,7 @@ def _release_cautions(apart: bool = False) -> None:
     if held and apart and sys.stderr.isatty():
         note("")
     while held:
-        _say("Caution: ", "yellow", held.pop(0))
+        _say("Caution: ", "yellow", held.pop(0), True)
 
 
 def _cell(value: object) -> Text:
@@ -241,9 +243,12 @@ def _cell(value: object) -> Text:
     return literal(number(value) if isinstance(value, float) else str(value))
 
 
-def _say(label: str, style: str, message: str) -> None:
+def _say(label: str, style: str, message: str, prose: bool = False) -> None:
+    """Only `prose` is wrapped at words: another message may hold a command, which a break would spoil."""
     console = _Console(sys.stderr)
     if console.is_terminal:
         # Take over the line of a progress bar, which redraws below.
         console.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
-    console.print(Text.assemble((label, style), literal(message)), soft_wrap=True)
+    console.print(
+        Text.assemble((label, style), literal(message)), soft_wrap=not (prose and console.is_terminal)
+    )

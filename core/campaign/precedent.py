@@ -14,7 +14,6 @@ from core.campaign.past import measured_rows
 _SCREENED_ROWS = 512
 _CHUNK_CELLS = 2_000_000
 _ROWS_A_COLUMN = 3
-_MOST_BLAMED = 4
 
 # A value that is beyond the rows by this share of their span is a hair outside. Few rows leave wider gaps.
 _HAIR, _WIDEST_HAIR = 0.1, 0.25
@@ -118,5 +117,4 @@ def _off_the_plane(seen: NDArray, z: NDArray) -> NDArray:
     kept, along = seen @ thin, z @ thin
     excess = np.maximum(kept.min(0) - along, along - kept.max(0)) - np.maximum(np.ptp(kept, axis=0) / 2, 0.5)
     parts = np.abs(thin.T[excess.argmax(1)])
-    leading = (-parts).argsort(1).argsort(1) < _MOST_BLAMED
-    return (excess.max(1) > 0)[:, None] & leading & (parts >= np.sort(parts)[:, -2:-1] / 2)
+    return (excess.max(1) > 0)[:, None] & (parts >= np.sort(parts)[:, -2:-1] / 3)

@@ -11,6 +11,7 @@ from core.belief.support import confine
 from core.campaign.advice import Option
 from core.campaign.assess import assess
 from core.campaign.choosing import Decision
+from core.campaign.objective import standardised_goals
 from core.campaign.past import row_points
 from core.campaign.phrases import joined, percent
 from core.campaign.record import Record, chance_of_beating, record_of, unbeatable
@@ -19,6 +20,7 @@ from core.problem import Setting
 from core.space.distances import squared_distances
 
 _SETTLED = 0.15  # a probability this near to 0 or 1 is not in doubt
+_SLIM = 0.05
 _SAME = 0.01  # of a range
 _AS_GOOD = 0.02  # in the target's deviations
 _MOST_NAMED = 2
@@ -46,7 +48,10 @@ def explained(
         else:
             chance, feat = _against(belief, record, means, sd)
             chance *= option.success
-        odds = _odds([(chance, feat)] * bool(feat) + [*_limits_kept(belief, draws)])
+        feats = [(chance, feat)] * bool(feat)
+        if not chance >= _SLIM and not belief.problem.objectives:  # A lucky row can be out of all reach.
+            feats.append(_gaining(belief, forecasts[0, at]))
+        odds = _odds([*feats, *_limits_kept(belief, draws)])
         aim = "is expected to do best" if at == leader and not belief.problem.objectives else None
         narrowing = 1 - sd / (np.hypot(sd, means.std()) or 1)
         news = (
@@ -91,7 +96,14 @@ def _against(belief: Belief, record: Record | None, means: NDArray, sd: float) -
     verb = "equalling" if unbeatable(goal, support, record.value) else "beating"
     feat = verb if goal.value is None or verb == "equalling" else f"coming nearer to {goal.value:g} than"
     chance = chance_of_beating(goal, support, record.value, means, sd)
-    return chance, f"{feat} the best so far ({record.value:g})"
+    return chance, f"{feat} the best so far ({record.value:.6g})"
+
+
+def _gaining(belief: Belief, forecast: NDArray) -> tuple[float, str]:
+    """The chance that the expected value is better than the baseline, and that in words."""
+    goal, designed = standardised_goals(belief)[0], belief.problem.designed
+    chance = float((goal.merit(forecast) > goal.merit(belief.surrogate.baseline)).mean())
+    return chance, f"a gain over {'the average row' if designed else 'doing nothing'}"
 
 
 def _limits_kept(belief: Belief, draws: dict[str, NDArray]) -> Iterator[tuple[float, str]]:
@@ -115,9 +127,9 @@ def _gaps(belief: Belief, point: NDArray, other: NDArray) -> NDArray:
 
 def _difference(belief: Belief, points: NDArray, at: int, record: Record | None) -> str:
     """What most sets a point apart from the nearest before it in the batch, or else from the best row."""
-    space, point = belief.space, points[at]
+    space, point, weights = belief.space, points[at], belief.relevance + _SAME
     if at:
-        nearest = int(squared_distances(space, point[None], points[:at]).argmin())
+        nearest = int(((_gaps(belief, point, points[:at]) * weights) ** 2).sum(1).argmin())
         other, whose = points[nearest], f"#{nearest + 1}"
     elif record is None:
         return "looks for a setting that keeps the limits"
@@ -127,7 +139,7 @@ def _difference(belief: Belief, points: NDArray, at: int, record: Record | None)
     gaps = _gaps(belief, point, other)
     if gaps.max() < _SAME:
         return f"all but repeats {whose}"
-    place = int((gaps * (belief.relevance + _SETTLED)).argmax())
+    place = int((gaps * weights).argmax())
     name = space.knobs[place].name
     if np.isnan(point[place]):
         return f"leaves {name} alone, unlike {whose}"

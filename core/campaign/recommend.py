@@ -44,9 +44,10 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
     scores = found.score(belief.data.priors.decision.adoption_optimism)
     scores += 1e9 * OUTRANKED * only_failed(belief, found.points)
     best, nothing = found.points[scores.argmax()], np.full(len(space.knobs), np.nan)
-    reason = f"It has the best expected {belief.problem.target}, once doubt is allowed for."
+    caveat = "doubt and failures" if belief.failures else "doubt"
+    reason = f"It has the best expected {belief.problem.target}, allowing for {caveat}."
     if (value := belief.problem.value) is not None:
-        reason = f"It is expected to come nearest to {value:g}, once doubt is allowed for."
+        reason = f"It is expected to come nearest to {value:g}, allowing for {caveat}."
     if space.optional.all() and judge(utility, nothing[None]).score(0)[0] >= scores.max():
         best, reason = nothing, "No setting is expected to do better than leaving things alone."
     return replace(assess(belief, [setting_of(space, best)])[0], reason=reason)

@@ -52,7 +52,8 @@ def typed(cell):
 
 
 def printed(text, problem):
-    cells = re.findall(rf"│ ({'|'.join(problem.knob_names)}) = (\S+)", text)
+    text = re.sub(r"(?m)^Why.*", "", text)
+    cells = re.findall(rf" ({'|'.join(problem.knob_names)}) = ([^\s,]+)", text.partition("Best measured")[0])
     size = len(problem.knobs)
     return [{name: typed(cell) for name, cell in cells[at : at + size]} for at in range(0, len(cells), size)]
 

@@ -62,7 +62,9 @@ def test_printed_values_stay_in_bounds_and_can_be_fed_back(tmp_path, slope, low,
     problem = problem_text(f"x = [{low}, {high}]")
     answer = suggest(tmp_path, rows, problem, "--batch", 3)
     assert answer["best"]["set"]["x"] == pytest.approx(high if slope > 0 else low, abs=0.011)
-    shown = re.findall(r"│ x = (\S+)", cbo(*suggest_command(tmp_path, rows, problem), "--batch", 3).stdout)
+    shown = re.findall(
+        r"(?:│|now:) x = (\S+)", cbo(*suggest_command(tmp_path, rows, problem), "--batch", 3).stdout
+    )
     values = [*map(float, shown), answer["best"]["set"]["x"], *(s["x"] for s in settings(answer))]
     assert len(values) == 8
     assert all(low <= value <= high for value in values)

@@ -1,0 +1,77 @@
+"""Goals, settings and estimates as text, with as many digits as they need."""
+
+import math
+
+from cbo_cli.terminal.output import interval, number
+from core.campaign.advice import Estimate
+from core.problem import Knob, Problem, Setting, Value
+
+NO_FORECAST = "-"
+_MOST_DIGITS = 17
+
+
+def in_knob_order(problem: Problem, setting: Setting) -> dict[str, Value]:
+    """`setting` in the order in which the user listed the knobs, then any other variable that was set."""
+    names = [name for name in problem.knob_names if name in setting]
+    return {name: setting[name] for name in (*names, *sorted(set(setting) - set(names)))}
+
+
+def goals_text(problem: Problem) -> str:
+    return ", ".join(
+        f"{each.goal} {each.name}" + ("" if each.value is None else f" = {each.value:.12g}")
+        for each in problem.goals
+    )
+
+
+def baseline_text(problem: Problem) -> str:
+    """What a gain is measured from."""
+    return "the average row" if problem.designed else "doing nothing"
+
+
+def setting_text(problem: Problem, setting: Setting, separator: str = "\n") -> str:
+    parts = [
+        f"{name} = {_value_text(problem.knob(name), value, _tolerance(problem, problem.knob(name)))}"
+        if name in problem.knob_names
+        else f"{name} = {value}"
+        for name, value in in_knob_order(problem, setting).items()
+    ]
+    return separator.join(parts) or "nothing"
+
+
+def estimate_text(estimate: Estimate) -> str:
+    """The mean and its interval, with enough digits to tell the two ends apart."""
+    if math.isnan(estimate.mean):
+        return NO_FORECAST
+    return f"{number(estimate.mean, _digits(*estimate.interval))}\n{interval_text(estimate.interval)}"
+
+
+def interval_text(ends: tuple[float, float]) -> str:
+    return NO_FORECAST if math.isnan(ends[0]) else interval(ends, _digits(*ends))
+
+
+def _digits(low: float, high: float) -> int:
+    digits = 3
+    while digits < _MOST_DIGITS and max(abs(low), abs(high)) > (high - low) * 10 ** (digits - 1) > 0:
+        digits += 1
+    return digits
+
+
+def _tolerance(problem: Problem, knob: Knob) -> float:
+    """How far a value may be rounded without breaking a rule."""
+    ruled = problem.constraints or problem.exclude or problem.limits or problem.candidates is not None
+    if ruled or knob.choices or knob.grid:
+        return 0
+    mixed = any(knob.name in mixture.knobs for mixture in problem.mixtures)
+    return (1e-12 if mixed else 1e-4) * (knob.high - knob.low)
+
+
+def _value_text(knob: Knob, value: Value, tolerance: float) -> str:
+    """A short form that is safe to type back in."""
+    if isinstance(value, str):
+        return value
+    for digits in range(4, _MOST_DIGITS):
+        text = number(value, digits)
+        stays_inside = knob.low <= float(text) <= knob.high or not knob.low <= value <= knob.high
+        if abs(float(text) - value) <= tolerance and stays_inside:
+            return text
+    return repr(value)
