@@ -18,6 +18,8 @@ from core.errors import InputError, RunError
 # inside the function, so that `cbo --help` stays quick.
 COMMANDS = {
     "suggest": "suggest:suggest",
+    "predict": "predict:predict",
+    "validate-model": "validate_model:validate_model",
     "explain": "explain:explain",
     "optimize": "optimize:optimize",
     "example": "example:example",

@@ -31,8 +31,10 @@ from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
+from core.campaign.cautions import wild_values
 from core.campaign.record import record_of
 from core.campaign.state import Campaign
+from core.campaign.what_if import about_predictions
 from core.errors import InputError
 from core.explanation.explaining import explain
 from core.explanation.records import Explanation
@@ -214,6 +216,17 @@ class Study:
         with _one_thread():
             return list(self._in(context).predict(checked))
 
+    def cautions_about(
+        self,
+        options: Sequence[Option],
+        *,
+        context: Mapping[str, Any] | None = None,
+        numbers: Sequence[int] | None = None,
+    ) -> list[str]:
+        """Why forecasts from `predict` may mislead: extrapolation, broken rules, and the state of the log."""
+        with _one_thread():
+            return list(about_predictions(self._in(context).belief, options, numbers))
+
     def explain(
         self, *, tolerance: float | None = None, context: Mapping[str, Any] | None = None
     ) -> Explanation:
@@ -226,8 +239,8 @@ class Study:
     def validate_model(self) -> ModelValidation:
         """Cross-validate the model, and judge whether it beats the mean and its intervals are wide enough."""
         with _one_thread():
-            verdict = judge_model(self.problem, self._campaign.cross_validation)
-        self._cautions["validate_model"] = verdict.warnings
+            verdict, belief = judge_model(self.problem, self._campaign.cross_validation), self._belief
+        self._cautions["validate_model"] = (*verdict.warnings, *belief.assumptions, *wild_values(belief))
         return verdict
 
     def parents(self) -> dict[str, float]:

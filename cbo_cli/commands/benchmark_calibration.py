@@ -15,8 +15,8 @@ Families = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="noise, walks, pasted, few, many, wild, bounded, binary, counts, failures, sachs or petshop; "
-        "repeatable. Default: all whose data is at hand.",
+        help="noise, walks, pasted, few, many, wild, bounded, binary, counts, validation, failures, sachs or "
+        "petshop; repeatable. Default: all whose data is at hand.",
     ),
 ]
 
@@ -73,6 +73,6 @@ def calibration(
             advance(status=pieces[len(finished)].label)
             finished.append(mark)
     marks = gather(finished)
-    report = judge(marks if designed is None else replace(marks, logs=()))
+    report = judge(marks if designed is None else replace(marks, logs=(), verdicts=()))
     extra = {"complete": not report.unjudged, "results": marks}
     conclude("Figures", report, *tables(marks), as_json=as_json, junit=junit, extra=extra)

@@ -84,18 +84,23 @@ ReportFile = Annotated[
 
 
 def parse_context(entries: Sequence[str] | None, names: Collection[str] = ()) -> dict[str, str]:
-    """The values of `--context`. The first equals sign ends a name, unless it is part of one of `names`."""
-    context: dict[str, str] = {}
-    for entry in entries or ():
+    return parse_pairs("--context", entries or (), names, "lot=B or humidity=40")
+
+
+def parse_pairs(flag: str, entries: Sequence[str], names: Collection[str], example: str) -> dict[str, str]:
+    """The values of `flag`. The first equals sign ends a name, unless it is part of one of `names`."""
+    pairs: dict[str, str] = {}
+    for entry in entries:
         starts = [name for name in names if entry.strip().casefold().startswith(f"{name.casefold()}=")]
-        name = max(starts, key=len, default=entry.partition("=")[0].strip())
+        exact = [name for name in starts if entry.strip().startswith(name)]
+        name = max(exact or starts, key=len, default=entry.partition("=")[0].strip())
         value = entry.strip()[len(name) :].partition("=")[2].strip()
         if not name or not value:
-            raise InputError(f"--context {entry!r}: write NAME=VALUE, like lot=B or humidity=40.")
-        if name in context:
-            raise InputError(f"--context {name!r} is given twice; give it once.")
-        context[name] = value
-    return context
+            raise InputError(f"{flag} {entry!r}: write NAME=VALUE, like {example}.")
+        if name in pairs:
+            raise InputError(f"{flag} {name!r} is given twice; give it once.")
+        pairs[name] = value
+    return pairs
 
 
 def prepare_policy(policy: str) -> None:

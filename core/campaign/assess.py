@@ -19,7 +19,7 @@ _RUN_SHOCKS = normal_quantiles(32)
 _BLANK = Estimate(np.nan, (np.nan, np.nan))
 
 
-def estimate_of(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
+def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
     mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
     numbers = centre + scale * np.array([mean, min(low, mean), max(high, mean)])
     if not np.isfinite(numbers).all():
@@ -35,6 +35,9 @@ def single_run_interval(means: NDArray, sd: float, support: Support) -> tuple[fl
     low, high = np.quantile(means[:, None] + sd * _RUN_SHOCKS, [0.05, 0.95])
     if support.kind == "count":
         low, high = np.round([low, high])
+    else:  # Where the draws are skewed, a little noise can pull an end inwards.
+        least, most = np.quantile(means, [0.05, 0.95], method="weibull")
+        low, high = min(low, least, means.mean()), max(high, most, means.mean())
     low, high = np.clip([low, high], support.low, support.high).tolist()
     return low, high
 
@@ -70,7 +73,7 @@ def assess(belief: Belief, settings: Sequence[Setting], forecasts: NDArray | Non
     for at, setting in enumerate(settings):
         draws = [confine(forecasts[k, at], *data.limits(column)) for k, column in enumerate(belief.outputs)]
         estimates = {
-            data.names[column]: estimate_of(
+            data.names[column]: _estimate(
                 row, data.centre[column], data.scale[column], data.supports[column]
             )
             for row, column in zip(draws, belief.outputs, strict=True)
@@ -79,7 +82,7 @@ def assess(belief: Belief, settings: Sequence[Setting], forecasts: NDArray | Non
         option = Option(
             setting=pmap(setting),
             target=estimates[problem.target],
-            gain=estimate_of(change, 0, scale, Support()),
+            gain=_estimate(change, 0, scale, Support()),
             outcomes=pmap({name: estimates[name] for name in _reported(problem)}),
             cost=problem.cost(setting),
             reason="",

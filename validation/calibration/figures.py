@@ -12,6 +12,7 @@ from validation.calibration.failing_processes import CAMPAIGNS, FAILURES, LEARNI
 from validation.calibration.generated import Shape
 from validation.calibration.log_families import BINARY, BOUNDED, COUNTS, EFFECTS, FEW, NOISE, NULLS, Family
 from validation.calibration.marks import CERTAIN, Mark
+from validation.calibration.verdict_rates import NO_SIGNAL, SIGNAL, VerdictMark
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
 
@@ -24,6 +25,7 @@ OBSERVED_POWER = 0.30  # Observation alone often cannot tell a cause from an eff
 CAUSE_POWER = 0.70
 FAILED_TRIALS = 0.25
 REGRET_BESIDE_FAILURES = 0.3
+FALSE_PASSES, TRUE_PASSES = 0.05, 0.95
 
 Verdict = Check | str  # The text says what was not judged, and why.
 
@@ -33,6 +35,7 @@ class Marks:
     logs: tuple[Mark, ...] = ()
     failures: tuple[FailureMark, ...] = ()
     edges: tuple[EdgeMark, ...] = ()
+    verdicts: tuple[VerdictMark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,17 @@ def _figures() -> Iterator[Figure]:
 
 
 FIGURES = tuple(_figures())
+VERDICT_FIGURES = (
+    Figure(NO_SIGNAL, "the model passes", "passed", most=FALSE_PASSES),
+    Figure(SIGNAL, "the model passes", "passed", least=TRUE_PASSES),
+)
 
 
 def judge(marks: Marks) -> Report:
     """Check each figure whose logs were all run, and say of the others what was lacking."""
     verdicts = [
         *(_share(figure, marks.logs) for figure in FIGURES),
+        *(_share(figure, marks.verdicts) for figure in VERDICT_FIGURES),
         *_failures(marks.failures),
         *(_edges(name, marks.edges) for name in (SACHS, PETSHOP)),
     ]
@@ -94,7 +102,7 @@ def judge(marks: Marks) -> Report:
     return Report(checks, unjudged=unjudged)
 
 
-def _share(figure: Figure, everything: Sequence[Mark]) -> Verdict:
+def _share(figure: Figure, everything: Sequence[Mark | VerdictMark]) -> Verdict:
     family = figure.family
     ran = [mark for mark in everything if mark.family == family.name]
     if len(ran) < family.logs:

@@ -29,20 +29,20 @@ class Family:
         return self.generate(rng, self.shape(index))
 
 
-def _shapes(*sizes: tuple[int, int]) -> tuple[Shape, ...]:
+def shapes_of(*sizes: tuple[int, int]) -> tuple[Shape, ...]:
     """Each size of rows by knobs twice designed, as most real logs are, and once observed."""
     return tuple(Shape(*size, designed) for designed in (True, False, True) for size in sizes)
 
 
-NOISE = Family("noise", nulls.pure_noise, _shapes((10, 3), (30, 8), (60, 20), (200, 50)), 240)
-WALKS = Family("walks", nulls.random_walks, _shapes((30, 3), (60, 6), (100, 10), (200, 6)), 60)
-PASTED = Family("pasted", nulls.pasted_rows, _shapes((30, 3), (60, 6), (90, 10), (180, 6)), 60)
-FEW = Family("few", effects.plain, _shapes((10, 3), (20, 3), (30, 6), (40, 4), (60, 8), (100, 6)), 90)
-MANY = Family("many", effects.plain, _shapes((100, 50), (60, 30), (100, 50), (200, 50)), 60)
-WILD = Family("wild", effects.wild_values, _shapes((30, 3), (60, 6), (100, 8)), 72)
-BOUNDED = Family("bounded", effects.bounded, _shapes((30, 3), (60, 6), (100, 8)), 72)
-BINARY = Family("binary", effects.binary, _shapes((60, 3), (100, 4), (150, 6)), 72)
-COUNTS = Family("counts", effects.counts, _shapes((30, 3), (60, 6), (100, 8)), 72)
+NOISE = Family("noise", nulls.pure_noise, shapes_of((10, 3), (30, 8), (60, 20), (200, 50)), 240)
+WALKS = Family("walks", nulls.random_walks, shapes_of((30, 3), (60, 6), (100, 10), (200, 6)), 60)
+PASTED = Family("pasted", nulls.pasted_rows, shapes_of((30, 3), (60, 6), (90, 10), (180, 6)), 60)
+FEW = Family("few", effects.plain, shapes_of((10, 3), (20, 3), (30, 6), (40, 4), (60, 8), (100, 6)), 90)
+MANY = Family("many", effects.plain, shapes_of((100, 50), (60, 30), (100, 50), (200, 50)), 60)
+WILD = Family("wild", effects.wild_values, shapes_of((30, 3), (60, 6), (100, 8)), 72)
+BOUNDED = Family("bounded", effects.bounded, shapes_of((30, 3), (60, 6), (100, 8)), 72)
+BINARY = Family("binary", effects.binary, shapes_of((60, 3), (100, 4), (150, 6)), 72)
+COUNTS = Family("counts", effects.counts, shapes_of((30, 3), (60, 6), (100, 8)), 72)
 
 NULLS = (NOISE, WALKS, PASTED)
 EFFECTS = (FEW, MANY, WILD, BOUNDED, BINARY, COUNTS)

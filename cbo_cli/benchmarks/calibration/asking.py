@@ -10,6 +10,7 @@ from validation.calibration.failing_processes import TRIALS, FailureMark, failin
 from validation.calibration.generated import TARGET
 from validation.calibration.log_families import Family
 from validation.calibration.marks import Mark, mark
+from validation.calibration.verdict_rates import VerdictMark, mark_verdict
 
 
 def answer_log(family: Family, seed: int, index: int) -> Mark:
@@ -17,6 +18,12 @@ def answer_log(family: Family, seed: int, index: int) -> Mark:
     bounds = (Bound(TARGET, *log.possible),) if log.declared else ()
     study = Study(log.rows, replace(log.system.problem, bounds=bounds), seed=seed)
     return mark(family, index, log, study.best(), study.parents())
+
+
+def answer_validation(family: Family, seed: int, index: int) -> VerdictMark:
+    log = family.log(seed, index)
+    study = Study(log.rows, log.system.problem, policy="greedy", seed=seed)
+    return mark_verdict(family, index, study.validate_model())
 
 
 def answer_failures(seed: int, index: int) -> FailureMark:

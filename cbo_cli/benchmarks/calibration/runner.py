@@ -8,20 +8,21 @@ from itertools import count, islice
 
 from threadpoolctl import threadpool_limits
 
-from cbo_cli.benchmarks.calibration.asking import answer_edges, answer_failures, answer_log
+from cbo_cli.benchmarks.calibration.asking import answer_edges, answer_failures, answer_log, answer_validation
 from cbo_cli.benchmarks.calibration.real_data import RealData
 from cbo_cli.benchmarks.workers import worker_pool
 from core.errors import InputError, RunError
 from validation.calibration.edges import PETSHOP, SACHS, EdgeMark
 from validation.calibration.failing_processes import CAMPAIGNS, FAILURES, FailureMark
 from validation.calibration.figures import Marks
-from validation.calibration.log_families import EFFECTS, NULLS
+from validation.calibration.log_families import EFFECTS, NULLS, Family
 from validation.calibration.marks import Mark
+from validation.calibration.verdict_rates import VALIDATED, VALIDATION, VerdictMark
 
-GENERATED = (*(family.name for family in (*NULLS, *EFFECTS)), FAILURES)
+GENERATED = (*(family.name for family in (*NULLS, *EFFECTS)), VALIDATION, FAILURES)
 FAMILIES = (*GENERATED, SACHS, PETSHOP)
 
-AnyMark = Mark | FailureMark | EdgeMark
+AnyMark = Mark | FailureMark | EdgeMark | VerdictMark
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,15 @@ def plan(
     `designed` keeps only the generated logs and campaigns that are, or that are not.
     """
     pieces = [Piece(data.name, partial(answer_edges, data, seed), InputError) for data in real]
-    for family in (family for family in (*NULLS, *EFFECTS) if family.name in names):
+    answers: dict[Family, Callable[[Family, int, int], AnyMark]] = {
+        family: answer_log for family in (*NULLS, *EFFECTS) if family.name in names
+    }
+    answers |= dict.fromkeys(VALIDATED if VALIDATION in names else (), answer_validation)
+    for family, answer in answers.items():
         indices = count() if logs else range(family.logs)
         kept = (index for index in indices if designed in (None, family.shape(index).designed))
         pieces += [
-            Piece(f"{family.name} log {index}", partial(answer_log, family, seed, index))
+            Piece(f"{family.name} log {index}", partial(answer, family, seed, index))
             for index in islice(kept, logs)
         ]
     if FAILURES in names and designed is not False:
@@ -76,6 +81,7 @@ def gather(marks: Sequence[AnyMark]) -> Marks:
         tuple(mark for mark in marks if isinstance(mark, Mark)),
         tuple(mark for mark in marks if isinstance(mark, FailureMark)),
         tuple(mark for mark in marks if isinstance(mark, EdgeMark)),
+        tuple(mark for mark in marks if isinstance(mark, VerdictMark)),
     )
 
 
