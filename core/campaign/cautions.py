@@ -146,6 +146,11 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
         )
     if option.setting and option.gain.interval[0] <= 0:
         yield "The data are too few to tell whether the best setting gains anything: its interval includes 0."
+    elif option.setting and (relevance := belief.relevance.max()) < _LIKELY:
+        yield (
+            f"The best setting is forecast to gain, yet no knob is found to affect {problem.target}: the "
+            f"highest probability is {relevance:.2f}. Both cannot be right, so rely on neither without a run."
+        )
     for limit in problem.limits:
         outcome = option.outcomes[limit.name]
         if np.isnan(outcome.mean):
