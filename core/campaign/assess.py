@@ -73,9 +73,7 @@ def assess(belief: Belief, settings: Sequence[Setting], forecasts: NDArray | Non
     for at, setting in enumerate(settings):
         draws = [confine(forecasts[k, at], *data.limits(column)) for k, column in enumerate(belief.outputs)]
         estimates = {
-            data.names[column]: _estimate(
-                row, data.centre[column], data.scale[column], data.supports[column]
-            )
+            data.names[column]: _estimate(row, data.centre[column], data.scale[column], data.supports[column])
             for row, column in zip(draws, belief.outputs, strict=True)
         } | blanks
         change = goal.merit(draws[0]) - goal.merit(baseline) if setting else np.zeros(1)

@@ -131,7 +131,8 @@ def _unset_causes(belief: Belief) -> Iterator[str]:
     if names:
         yield (
             f"No run has set {joined(names)}, so {'they' if names[1:] else 'it'} may only follow the same "
-            f"knobs as {problem.target}, and not cause it. List what cannot be a cause under `results`."
+            f"knobs as {problem.target}, and not cause it. List what is measured with it under `results`, "
+            "and what is known beforehand under `context`."
         )
 
 

@@ -74,7 +74,7 @@ def choose(
         for wish in (costs <= spare, ~repeats, ~twins, prospects.margins.kept, ~crowded, ~reruns):
             free = free & wish if (free & wish).any() else free
         if close.any():
-            free = kept_apart(free, close, prospects.gains, priors)
+            free = kept_apart(free, close, prospects.gains, belief)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         planned = np.vstack([tried.planned, pool[picks]])
         state = state_for(

@@ -41,10 +41,12 @@ def option_doubts(belief: Belief, options: Sequence[Option], subject: Subject) -
         first = {**belief.context, **options[places[0]].setting}
         names = [belief.names[at] for at in np.flatnonzero(combined[places[0]])]
         values = joined(f"{name} = {_text(first[name])}" for name in names)
-        yield (
-            f"{subject(places)} {'are' if len(places) > 1 else 'is'} an unprecedented combination, and so an "
-            f"extrapolation: {'for one, ' * (len(places) > 1)}no measured row is near {values} at once."
+        claim = (
+            "are unprecedented combinations, and so extrapolations: for one,"
+            if len(places) > 1
+            else "is an unprecedented combination, and so an extrapolation:"
         )
+        yield f"{subject(places)} {claim} no measured row is near {values} at once."
 
 
 def _outside(belief: Belief, column: int, options: Sequence[Option]) -> str:

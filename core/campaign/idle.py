@@ -12,6 +12,13 @@ from core.space.search_space import Space
 _ROUNDS = 4
 
 
+def reach_of(belief: Belief, is_set: NDArray) -> NDArray:
+    """`[knobs]`: about the chance that each affects an output while the knobs marked `is_set` are held."""
+    onward = belief.surrogate.ancestors.copy()
+    onward[belief.knobs.columns[is_set]], onward[list(belief.outputs)] = 0, 1
+    return np.minimum((belief.surrogate.edges[belief.knobs.columns] * onward).max(1), belief.relevance)
+
+
 def without_idle_knobs(belief: Belief, space: Space, points: NDArray, tried: Tried) -> NDArray:
     """A block is idle in a point if no output's expected value changes much when it is left alone.
 

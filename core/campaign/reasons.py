@@ -11,6 +11,7 @@ from core.belief.support import confine
 from core.campaign.advice import Option
 from core.campaign.assess import assess
 from core.campaign.choosing import Decision
+from core.campaign.idle import reach_of
 from core.campaign.objective import standardised_goals
 from core.campaign.past import row_points
 from core.campaign.phrases import joined, percent
@@ -80,7 +81,7 @@ def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> li
         elif len(earlier):
             nearest = earlier[squared_distances(space, point[None], earlier).argmin()]
             gaps = _gaps(belief, point, nearest)
-            knob = int(gaps.argmax())
+            knob = int((gaps * np.where(space.ordered, 1, _SETTLED)).argmax())  # A number says more.
             measurable = space.ordered[knob] and not np.isnan(point[knob] - nearest[knob])
             by = f" by {percent(gaps[knob])} of its range" * bool(measurable)
             news = f"it differs from the nearest so far in {space.knobs[knob].name}{by}"
@@ -127,7 +128,7 @@ def _gaps(belief: Belief, point: NDArray, other: NDArray) -> NDArray:
 
 def _difference(belief: Belief, points: NDArray, at: int, record: Record | None) -> str:
     """What most sets a point apart from the nearest before it in the batch, or else from the best row."""
-    space, point, weights = belief.space, points[at], belief.relevance + _SAME
+    space, point, weights = belief.space, points[at], reach_of(belief, ~np.isnan(points[at])) + _SAME
     if at:
         nearest = int(((_gaps(belief, point, points[:at]) * weights) ** 2).sum(1).argmin())
         other, whose = points[nearest], f"#{nearest + 1}"
@@ -161,6 +162,6 @@ def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator
     if named := doubtful or tested[:1] * for_causes:
         listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_NAMED)
         yield f"It tests whether {names[target]} depends directly on {listed}."
-    spare = belief.knobs.columns[is_set & belief.space.optional]
-    if idle := [names[at] for at in spare if belief.surrogate.ancestors[at] < _SETTLED and at not in named]:
+    spare = belief.knobs.columns[is_set & belief.space.optional & (reach_of(belief, is_set) < _SETTLED)]
+    if idle := [names[at] for at in spare if at not in named]:
         yield f"Setting {joined(idle, _MOST_NAMED)} probably changes nothing, and checks that."

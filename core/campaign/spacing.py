@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from core.belief.posterior import Belief
 from core.campaign.found import Found, judge
+from core.campaign.idle import reach_of
 from core.campaign.tried import Tried
 from core.campaign.utility import Utility
-from core.priors import DecisionPriors
 from core.space.distances import near
 from core.space.encoding import distinct
 from core.space.sampling import random_values
@@ -26,17 +26,19 @@ def knobs_that_matter(belief: Belief) -> NDArray:
 def spacings(belief: Belief) -> list[tuple[float, NDArray]]:
     """How far apart the settings of a batch should be, and in which knobs, from the most that is wished."""
     spacing, matter = belief.data.priors.decision.batch_spacing, knobs_that_matter(belief)
-    likely = belief.relevance >= belief.relevance.max() / 2
+    reach = reach_of(belief, np.ones(len(matter), bool))
+    likely = reach >= reach.max() / 2
     return [(radius, knobs) for radius in (spacing, spacing / 2) for knobs in (likely, matter)]
 
 
-def kept_apart(free: NDArray, close: NDArray, gains: NDArray, priors: DecisionPriors) -> NDArray:
+def kept_apart(free: NDArray, close: NDArray, gains: NDArray, belief: Belief) -> NDArray:
     """The `free` candidates that keep the widest spacing, among those that could well be as good as any.
 
     `close` is `[spacings, candidates]`. If none of them keeps a spacing, all the free ones are returned.
     """
-    mean = gains.mean(1)
-    plausible = mean + priors.plausible_optimism * gains.std(1) >= mean[free].max() - priors.idle_effect
+    mean, priors = gains.mean(1), belief.data.priors.decision
+    slack = 0 if belief.problem.objectives else priors.idle_effect  # Gains in hypervolume are all small.
+    plausible = mean + priors.plausible_optimism * gains.std(1) >= mean[free].max() - slack
     return next((apart for apart in free & plausible & ~close if apart.any()), free)
 
 
