@@ -198,7 +198,7 @@ class Effort(NamedTuple):
 class CarryingPriors:
     """When the choice of one experiment may update earlier posterior samples, and not draw new ones."""
 
-    observations_per_row: int = 16  # for each row from one checkpoint to the next
+    observations_per_row: int = 12  # for each row from one checkpoint to the next
     most_rows: int = 8
     most_information: float = 2.0  # in the results since: the variances of their forecasts over their noise's
     surprise: float = 3.0  # a result's distance from its forecast, in standard deviations of its noise

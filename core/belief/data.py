@@ -39,7 +39,7 @@ class Data:
 
     def usable(self, variable: int) -> NDArray:
         """The rows that tell of a variable's causes: those in which it was measured but not set."""
-        return np.flatnonzero(self.measured[:, variable] & ~self.was_set[:, variable])
+        return (self.measured[:, variable] & ~self.was_set[:, variable]).nonzero()[0]
 
     def constant(self, variable: int) -> bool:
         """Whether several rows have a value of it, and all the same one."""
@@ -185,11 +185,20 @@ def _units(observational: NDArray, everything: NDArray, knob: Knob | None) -> tu
     span = high - low
     if not len(observational):
         return low + span / 2, span / 4 or 1.0
-    # Dividing by it first keeps the squares from overflowing. A power of 2 changes no digit.
-    size = math.ldexp(0.5, math.frexp(np.abs(everything).max())[1]) if everything.any() else 1.0
-    spread = max((observational / size).std(), (everything / size).std() / 3)
+    # Dividing by the size first keeps the squares from overflowing, and a power of 2 changes no digit.
+    largest = float(np.abs(everything).max()) or 1.0
+    size = math.ldexp(0.5, math.frexp(largest)[1])
+    (centre, usual), (_, overall) = _moments(observational / size), _moments(everything / size)
+    spread = max(usual, overall / 3)
     spread = size * spread if spread > 1e-14 else 0.0
-    return size * (observational / size).mean(), max(spread, span / 20) or np.abs(everything).max() or 1.0
+    return size * centre, max(spread, span / 20) or largest
+
+
+def _moments(values: NDArray) -> tuple[float, float]:
+    """The mean and the standard deviation."""
+    mean = float(values.sum()) / len(values)
+    deviations = values - mean
+    return mean, math.sqrt(deviations @ deviations / len(values))
 
 
 def _time(problem: Problem, history: History) -> NDArray | None:

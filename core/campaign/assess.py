@@ -53,8 +53,10 @@ def _unknown(problem: Problem, setting: Setting) -> Option:
     return Option(pmap(setting), _BLANK, _BLANK, outcomes, problem.cost(setting), "", success=np.nan)
 
 
-def assess(belief: Belief, settings: Sequence[Setting], forecasts: NDArray | None = None) -> PVector[Option]:
-    """`forecasts` are the surrogate's draws at the settings, where the caller has them already."""
+def assess(
+    belief: Belief, settings: Sequence[Setting], known: tuple[NDArray, NDArray] | None = None
+) -> PVector[Option]:
+    """`known` are the surrogate's `draws` and `run_variance` at the settings, if the caller has them."""
     problem, data, surrogate, target = belief.problem, belief.data, belief.surrogate, belief.outputs[0]
     for setting in settings:
         if unknown := sorted(set(setting) - set(problem.knob_names)):
@@ -65,9 +67,9 @@ def assess(belief: Belief, settings: Sequence[Setting], forecasts: NDArray | Non
         return pvector(_unknown(problem, setting) for setting in settings)
     goal = standardised_goals(belief)[0]
     options, points = [], belief.space.encoding.points(settings)
-    forecasts, success = surrogate.draws(points) if forecasts is None else forecasts, belief.success(points)
+    forecasts, variances = known or (surrogate.draws(points), surrogate.run_variance(points))
     centre, scale, support = data.centre[target], data.scale[target], data.supports[target]
-    noise = scale * np.sqrt(surrogate.run_variance(points))
+    noise, success = scale * np.sqrt(variances), belief.success(points)
     baseline = confine(surrogate.baseline, *data.limits(target))
     blanks = {data.names[column]: _BLANK for column in belief.outputs if belief.unmeasured(column)}
     for at, setting in enumerate(settings):

@@ -39,6 +39,8 @@ class Limits(NamedTuple):
         return self.sides[:, None, None] * draws[self.outputs] - self.ends[:, None, None]
 
     def margins(self, draws: NDArray) -> Margins:
+        if not len(self.ends):
+            return Margins(*np.zeros((2, draws.shape[1], 0)))
         excess = self.excess(draws)
         mean, doubt = excess.mean(2).T, excess.std(2).T
         return Margins(-mean - self.sureness * doubt, doubt)

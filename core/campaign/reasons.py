@@ -32,17 +32,17 @@ def explained(
 ) -> list[Option]:
     """The options that a policy chose. Their figures are for each run by itself, as their forecasts are."""
     data, points, record = belief.data, belief.space.encoding.points(settings), record_of(belief)
-    forecasts, noise = belief.surrogate.draws(points), np.sqrt(belief.surrogate.run_variance(points))
+    forecasts, variances = belief.surrogate.draws(points), belief.surrogate.run_variance(points)
     hopes = decisions[0].state.mean[[decision.choice for decision in decisions]]
     leader = hopes.argmax() if hopes.max() >= decisions[0].state.mean.max() - _AS_GOOD else None
     options = []
-    for at, option in enumerate(assess(belief, settings, forecasts)):
+    for at, option in enumerate(assess(belief, settings, (forecasts, variances))):
         draws = {
             data.names[column]: data.centre[column]
             + data.scale[column] * confine(forecasts[k, at], *data.limits(column))
             for k, column in enumerate(belief.outputs)
         }
-        means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * noise[at])
+        means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * variances[at] ** 0.5)
         if belief.problem.objectives:
             gains = decisions[0].prospects.utility.objective(forecasts[:, [at]])
             chance, feat = option.success * float((gains > 0).mean()), "extending the Pareto front"

@@ -16,7 +16,7 @@ from tests.support.beliefs import history_of, maximise_y, normals
 PROBLEM = maximise_y("X", reach=2.0, required=(("X", "Y"),))
 
 
-def observed(rows=64):
+def observed(rows=56):
     """Checkpoints are 4 rows apart."""
     x, noise = normals(0, 2, rows)
     return history_of({"X": x, "Y": x + 0.5 * noise})
