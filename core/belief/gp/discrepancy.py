@@ -53,7 +53,8 @@ class DiscrepancyKernel:
     """
 
     summary: KnobSummary
-    floor: float = 0.0  # the influence that a knob keeps where the graph denies it any
+    # The influence that a knob keeps where the graph denies it any; `[floors, 1, 1]` gives as many kernels.
+    floor: float | NDArray = 0.0
     size: float = 1.0
     far_size: float = 0.0
     priors: DiscrepancyPriors = PRIORS.discrepancy
@@ -76,25 +77,25 @@ class DiscrepancyKernel:
         weight = np.sqrt(np.minimum(influence + (self.floor + unseen) * known.possible, 1)) * is_set
         reach = weight * np.sqrt(np.minimum(1 + away, 24) * (self.size**2 / 8))
         far = self.far_size * weight * beyond
-        sides = np.concatenate([far * (shift < 0), far * (shift > 0)], 1)
+        sides = np.concatenate([far * (shift < 0), far * (shift > 0)], -1)
         return shift, reach, weight * (shift + known.labelled) / (2 * self.priors.length_scale), sides
 
     def against(self, anchors: NDArray) -> Cross:
         theirs = self._embed(anchors)
         their_shift, their_reach, their_place, their_sides = theirs
-        furthest, norms = their_reach.max(1), np.vecdot(their_place, their_place) / 2
-        used = np.flatnonzero(their_reach.any(0))
+        furthest, norms = their_reach.max(-1)[..., None, :], np.vecdot(their_place, their_place)[..., None, :]
+        used = np.flatnonzero(~np.isnan(anchors).all(0))
 
         def cross(points: NDArray) -> tuple[NDArray, NDArray]:
             shift, reach, place, sides = theirs if points is anchors else self._embed(points)
-            total = np.exp(place @ their_place.T - norms - np.vecdot(place, place)[:, None] / 2)
-            total *= (most := reach.max(1))[:, None] * furthest
+            total = np.exp(place @ their_place.mT - (norms + np.vecdot(place, place)[..., None]) / 2)
+            total *= (most := reach.max(-1))[..., None] * furthest
             step = 1 + _MOST_CELLS // (1 + total.size)
             for knobs in (used[at : at + step] for at in range(0, len(used), step)):
                 near = (shift.T[knobs, :, None] - their_shift.T[knobs, None]) ** 2
-                near = np.exp(near / (-2 * self.priors.length_scale**2)) * their_reach.T[knobs, None]
-                total += np.einsum("kpa,pk->pa", near, reach[:, knobs])
-            return total + sides @ their_sides.T, np.vecdot(reach, reach) + most**2 + np.vecdot(sides, sides)
+                near = np.exp(near / (-2 * self.priors.length_scale**2)) * their_reach.mT[..., knobs, None, :]
+                total += np.einsum("...kpa,...pk->...pa", near, reach[..., knobs])
+            return total + sides @ their_sides.mT, np.vecdot(reach, reach) + most**2 + np.vecdot(sides, sides)
 
         return cross
 
@@ -115,8 +116,8 @@ def fit_discrepancy(
     floors, factors, sizes = map(np.array, (priors.influence_floors, priors.noise_factors, priors.sizes))
     ignorance, sd = 1 / (1 + rows / 4), np.sqrt(noise)
     residuals = np.clip(gaps.mean(1) / sd, -4, 4)  # An outlier alone should not discredit the model.
-    kernels = [DiscrepancyKernel(summary, floor + ignorance, priors=priors) for floor in floors]
-    values, vectors = np.linalg.eigh(np.array([covariance(k, points) for k in kernels]) / sd / sd[:, None])
+    kernels = DiscrepancyKernel(summary, floors[:, None, None] + ignorance, priors=priors)
+    values, vectors = np.linalg.eigh(covariance(kernels, points) / sd / sd[:, None])
     variances = factors[:, None, None] + sizes[:, None] ** 2 * np.maximum(values, 0)[:, None, None]
     log_likelihood = -((residuals @ vectors)[:, None, None] ** 2 / variances + np.log(variances)).sum(-1) / 2
     log_prior = (

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from core.belief.data import Data
 from core.belief.scm.learning import Learned, learn
-from core.belief.scm.samples import expected, run_variance, simulate
+from core.belief.scm.samples import Samples, expected, run_variance, simulate
 from core.belief.surrogate import Inputs
 
 
@@ -48,8 +48,7 @@ def carried(inputs: Inputs) -> Learned | None:
     errors = errors.reshape(-1, errors.shape[2])
     if errors.var(1).sum() > priors.most_information or np.abs(errors.mean(1)).max() > priors.surprise:
         return None
-    samples = replace(samples, transform=kalman_transform(errors))
-    return learned._replace(drawn=learned.drawn._replace(samples=samples))
+    return _with(learned, replace(samples, transform=kalman_transform(errors)))
 
 
 def kalman_transform(errors: NDArray) -> NDArray:
@@ -93,4 +92,10 @@ def _head(data: Data, rows: int) -> Data:
 
 @lru_cache(4)
 def _learned_at(checkpoint: _Checkpoint) -> Learned:
-    return learn(checkpoint.inputs, np.random.default_rng([*checkpoint.seed, 4]))
+    """Every search begins with the same survey and the same past experiments, so their particles are kept."""
+    learned = learn(checkpoint.inputs, np.random.default_rng([*checkpoint.seed, 4]))
+    return _with(learned, replace(learned.drawn.samples, simulated={}))
+
+
+def _with(learned: Learned, samples: Samples) -> Learned:
+    return learned._replace(drawn=learned.drawn._replace(samples=samples))

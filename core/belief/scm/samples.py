@@ -44,6 +44,7 @@ class Samples:
     own: NDArray  # [outputs, samples, particles] each output's own noise, where that is added
     unexplained: NDArray  # [outputs, samples] its variance
     transform: NDArray | None = None  # [samples, samples] conditions on later rows; see `carrying`
+    simulated: dict[bytes, NDArray] | None = None  # a memo of `simulate`, for samples that are used often
 
 
 class Places(NamedTuple):
@@ -111,6 +112,17 @@ def simulate(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None 
 
     `drift` is how far each variable stood from its level at the next run, on the scale of its link.
     """
+    if samples.simulated is None or drift is not None or not len(sets):
+        return _in_parts(samples, sets, z, drift)
+    # A candidate's particles do not depend on the others beside it, to the last digit.
+    keys = [row.tobytes() for row in np.where(sets, z, np.inf).astype(np.float32)]
+    if new := [at for at, key in enumerate(keys) if key not in samples.simulated]:
+        found = _in_parts(samples, sets[new], z[new], None).transpose(3, 0, 1, 2)
+        samples.simulated.update(zip([keys[at] for at in new], found.copy(), strict=True))
+    return np.array([samples.simulated[key] for key in keys]).transpose(1, 2, 3, 0).copy()
+
+
+def _in_parts(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None) -> NDArray:
     step = max(16, _MOST_CELLS // samples.base.size)
     parts = [
         _simulate(samples, sets[some], z[some], None if drift is None else drift[some])

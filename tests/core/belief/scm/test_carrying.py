@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from core.belief.posterior import QUICK, believe
 from core.belief.scm import carrying
+from core.belief.scm.samples import simulate
 from core.campaign.state import Campaign
 from core.history import tell
 from core.policy.policies import ucb
@@ -93,3 +94,15 @@ def test_a_campaign_resumed_at_any_row_repeats_the_unbroken_one():
     for history, option in steps:
         carrying._learned_at.cache_clear()
         assert Campaign(PROBLEM, history, ucb, seed=5).ask().options[0] == option
+
+
+def test_remembered_particles_are_those_that_would_be_simulated_to_the_last_digit():
+    x, first, second = normals(2, 3, 60)
+    history = history_of({"X": x, "M": (m := np.exp(x + 0.3 * first)), "Y": np.tanh(m) * x + 0.3 * second})
+    samples = believe(maximise_y("X", "M"), history, 0, QUICK, carrying_seed=0).surrogate.samples
+    z = normals(3, 37, 3)
+    sets = normals(4, 37, 3) > [0, 0, np.inf]
+    for some in (slice(1), slice(5, 8), slice(4, 30)):
+        simulate(samples, sets[some], z[some])
+    assert len(samples.simulated) > 10
+    assert (simulate(samples, sets, z) == simulate(replace(samples, simulated=None), sets, z)).all()
