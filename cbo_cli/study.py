@@ -99,6 +99,12 @@ class Study:
         self._notices += (*loaded.notices, *notice_many_pending(loaded))
         self._cautions: dict[str, Sequence[str]] = {}
 
+    def __copy__(self) -> "Study":
+        """A study that shares what has been fitted, and from now on keeps its own rows and warnings."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _notices=list(self._notices), _cautions=dict(self._cautions))
+        return twin
+
     @property
     def problem(self) -> Problem:
         return self._campaign.problem

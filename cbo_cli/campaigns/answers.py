@@ -47,25 +47,9 @@ def suggestions_listing(study: Study, options: Sequence[Option]) -> Listing:
     return listing._replace(headers=[*listing.headers, study.history.row_word.capitalize()], rows=rows)
 
 
-def adoption_listings(title: str, study: Study, best: Option) -> list[Listing]:
-    """What to adopt and its rivals on the Pareto front, once something has been measured."""
-    if not has_forecast(best):
-        return []
-    listings = [adoption_listing(title, study, best)]
-    return [*listings, front_listing(study)] if study.problem.objectives else listings
-
-
 def front_listing(study: Study) -> Listing:
     front = options_listing("Pareto front", study.problem, study.pareto(), bool(study.rows.failed), False)
     return front._replace(notes=["None of these is expected to beat another in every objective."])
-
-
-def adoption_listing(title: str, study: Study, best: Option) -> Listing:
-    """The option to adopt, with the best row so far and the safety margin of each limit."""
-    listing = options_listing(title, study.problem, [best], failures=bool(study.rows.failed))
-    lead, setting = record_text(study)
-    record = [f"{lead} {', '.join(setting)}."] if lead else []
-    return listing._replace(notes=[*listing.notes, *record, *margins_text(study.problem)])
 
 
 def record_text(study: Study) -> tuple[str, list[str]]:

@@ -141,7 +141,6 @@ def _conclude(
     show_remarks(study)
     done = finished_trials(problem, study.history)
     record = answers.trials_listing(problem, done)
-    advice = answers.adoption_listings("Adopt", study, best)
     document: dict[str, Any] = documents.findings_document(study, best) | {
         "trials": [{"set": in_knob_order(problem, t.setting), "outcome": t.outcome} for t in done],
         "resumed_from": resumed_from,
@@ -156,7 +155,7 @@ def _conclude(
     if report is not None:
         from cbo_cli.report.page import write_report
 
-        write_report(report, study, best, advice, record)
+        write_report(report, study, best, (), record)
         closing.append(f"Wrote the report to {report}.")
     views = conclusion_views("Adopt", study, best)
     emit(as_json, document, answers.headline(study), record, *views, *closing)

@@ -101,15 +101,12 @@ def suggest(
         options = study.ask(batch, budget=budget, aim=aim, trials_left=trials_left)
         best = study.best()
         show_remarks(study)
-        advice = [
-            answers.suggestions_listing(study, options),
-            *answers.adoption_listings("Adopt if you stop now", study, best),
-        ]
+        advice = answers.suggestions_listing(study, options)
         written = []
         if report is not None:
             from cbo_cli.report.page import write_report
 
-            write_report(report, study, best, advice)
+            write_report(report, study, best, [advice], suggestions=options)
             written.append(f"Wrote the report to {report}.")
         if writer is not None:  # Last, so that a command that fails leaves the log as it was.
             settings = [in_knob_order(study.problem, option.setting) for option in options]
@@ -121,7 +118,7 @@ def suggest(
         as_json,
         {"suggestions": suggestions, **documents.findings_document(study, best)},
         answers.headline(study),
-        advice[0],
+        advice,
         *conclusion_views("Adopt if you stop now", study, best),
         *written,
     )

@@ -1,56 +1,200 @@
-"""The settings along which a knob's response is drawn."""
+"""The settings over which a response is drawn: one or two knobs run through their values."""
 
-import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from core.problem import Knob, Mixture, Problem, Setting, Value
+from core.history import empty_history
+from core.problem import Knob, Problem, Setting
+from core.space import mixtures
+from core.space.candidate_rows import Table
+from core.space.search_space import Space, build_space
 
-_POINTS = 41
+CURVE_POINTS, MAP_POINTS = 41, 25
+
+_MOST_CELLS = 12  # A numeric knob with no more values than this is drawn as cells.
+
+
+class Ruler(NamedTuple):
+    """A knob as the axis of a plot. `values` are as a history holds them."""
+
+    knob: Knob
+    column: int  # its place in a point
+    values: NDArray
+    labels: tuple[str, ...] = ()  # If it has any, the values are drawn evenly spaced, at 0, 1, 2 and so on.
+    binned: bool = False  # Each value stands for the candidates that are nearest to it.
+
+    @property
+    def smooth(self) -> bool:
+        return not (self.labels or self.binned)
+
+    @property
+    def logged(self) -> bool:
+        return self.knob.scale == "log" and not self.labels
+
+    @property
+    def places(self) -> NDArray:
+        return self.place(self.values)
+
+    def place(self, numbers: NDArray) -> NDArray:
+        """Where these values are drawn; NaN for those that the axis has no room for."""
+        if not self.labels:
+            return numbers
+        if self.knob.categorical:
+            same = numbers[:, None] == self.values
+            return np.where(same.any(1), same.argmax(1), np.nan)
+        return np.interp(numbers, self.values, np.arange(len(self.values)), np.nan, np.nan)
+
+    @property
+    def edges(self) -> NDArray:
+        """Of the cells around the values."""
+        if self.labels:
+            return np.arange(len(self.values) + 1) - 0.5
+        scaled = np.log(self.values) if self.logged else self.values
+        edges = np.r_[scaled[0], (scaled[1:] + scaled[:-1]) / 2, scaled[-1]]
+        return np.exp(edges) if self.logged else edges
+
+
+class Grid(NamedTuple):
+    """Every combination of the rulers' values, with the first ruler's changing slowest."""
+
+    rulers: tuple[Ruler, ...]
+    numbers: NDArray  # [settings, knobs] NaN for a knob that is left alone
+    barred: NDArray  # [settings] above 0 where the setting is not allowed, and 0 on a constraint's boundary
 
 
 def sweep(problem: Problem, best: Setting, knob: Knob) -> list[Setting]:
-    """Settings that run through `knob`'s values.
-
-    In a designed problem the other knobs stay at `best`; otherwise they are left alone, as in most rows of
-    the log. The rest of a mixture makes up the total.
-    """
-    held = dict(best) if problem.designed else {}
-    for mixture in problem.mixtures:
-        if knob.name in mixture.knobs:
-            others = [problem.knob(name) for name in mixture.knobs if name != knob.name]
-            low = max(knob.low, mixture.total - sum(other.high for other in others))
-            high = min(knob.high, mixture.total - sum(other.low for other in others))
-            shares = _values(knob, low, high)
-            return [held | _remainder(mixture, others, best, float(x)) | {knob.name: x} for x in shares]
-    return [held | _in_step(problem, knob.name, value) for value in _values(knob, knob.low, knob.high)]
+    """The allowed settings that run through `knob`'s values; see `grid_of`."""
+    space = build_space(problem, empty_history(problem, problem.knob_names))
+    grid = grid_of(space, best, [ruler_of(space, knob.name, CURVE_POINTS)])
+    return [space.encoding.written(numbers) for numbers in grid.numbers[grid.barred <= 0]]
 
 
-def _in_step(problem: Problem, name: str, value: Value) -> dict[str, Value]:
-    """One knob's value, and those of the knobs that are tied to it."""
-    setting = {name: value}
-    for tie in problem.ties:
-        if tie.follower == name:
-            setting[tie.leader] = (float(value) - tie.offset) / tie.slope
-    for tie in problem.ties:
-        if tie.leader in setting:
-            setting.setdefault(tie.follower, tie.offset + tie.slope * float(setting[tie.leader]))
-    return setting
-
-
-def _values(knob: Knob, low: float, high: float) -> list[Value]:
-    if knob.choices:
-        return list(knob.choices) if knob.categorical else sorted(knob.choices)
+def ruler_of(space: Space, name: str, count: int) -> Ruler:
+    """All of a knob's values if they are few or labels, and otherwise `count` of them along its scale."""
+    (at,) = space.encoding.places([name]).tolist()
+    knob, axis, few = space.knobs[at], space.axes[at], None
+    if space.table is not None and space.tabled[at]:
+        column = space.table.numbers[:, space.table.members == at]
+        few = np.unique(column[~np.isnan(column)])
+    elif knob.categorical or axis.size <= _MOST_CELLS:
+        few = axis.at(np.arange(axis.size))
+    if few is not None and (knob.categorical or len(few) <= _MOST_CELLS):
+        levels = space.encoding.history.levels.get(name)
+        return Ruler(knob, at, few, tuple(levels[int(x)] if levels else f"{x:.6g}" for x in few))
     spaced = np.geomspace if knob.scale == "log" else np.linspace
-    if knob.integer:
-        return np.unique(spaced(math.ceil(low), math.floor(high), _POINTS).round()).tolist()
-    return spaced(low, high, _POINTS).tolist()
+    if few is not None:
+        return Ruler(knob, at, spaced(few[0], few[-1], min(count // 2, len(few))), binned=True)
+    low, high = axis.low, axis.high
+    for members, total in space.rules.blends:
+        if at in members:
+            others = [space.axes[other] for other in members if other != at]
+            low = max(low, total - sum(other.high for other in others))
+            high = min(high, total - sum(other.low for other in others))
+    for link in space.links:
+        if link.driven == at:
+            ends = sorted(link.offset + link.slope * end for end in space.axes[link.driver][:2])
+            low, high = max(low, ends[0]), min(high, ends[1])
+    values = np.unique(axis.nearest(spaced(low, high, count), low, high))
+    return Ruler(knob, at, values, () if len(values) > 1 else (f"{values[0]:.6g}",))
 
 
-def _remainder(mixture: Mixture, others: list[Knob], best: Setting, share: float) -> dict[str, Value]:
-    """The other parts, moved from `best` straight towards their bounds until the total is met."""
-    start = np.array([float(best.get(other.name, other.low)) for other in others])
-    excess = mixture.total - share - start.sum()
-    room = np.array([other.high if excess > 0 else other.low for other in others]) - start
-    parts = start + room * (excess / room.sum()) if room.sum() else start
-    return dict(zip((other.name for other in others), parts.tolist(), strict=True))
+def grid_of(space: Space, best: Setting, rulers: Sequence[Ruler]) -> Grid:
+    """Knobs that must be set stay at `best`, and the others are left alone, as in most rows of the log.
+
+    The rest of a mixture makes up its total, copies keep in step, and a table of candidates gives the one
+    that is nearest to `best`.
+    """
+    varied = [ruler.column for ruler in rulers]
+    mesh = np.meshgrid(*(ruler.values for ruler in rulers), indexing="ij")
+    numbers = np.tile(_held(space, best, varied), (mesh[0].size, 1))
+    numbers[:, varied] = np.reshape(mesh, (len(rulers), -1)).T
+    absent = np.zeros(len(numbers), bool)
+    if space.table is not None and space.tabled[varied].any():
+        rows = _candidates(space, space.table, rulers, numbers[0])
+        absent = rows < 0
+        numbers[np.ix_(~absent, space.table.members)] = space.table.numbers[rows[~absent]]
+    margins = [np.full(len(numbers), -np.inf), *_blend(space, numbers, varied)]
+    _follow(space, numbers, varied)
+    margins += [_relative(excess) for excess in space.rules.excess(numbers).T]
+    barred = np.max(margins, axis=0).clip(-1, 1)
+    allowed = ~absent & space.keeps(numbers) & (~np.isnan(numbers) @ space.sizes <= space.most)
+    for at, axis in enumerate(space.axes):
+        allowed &= ~((numbers[:, at] < axis.low) | (numbers[:, at] > axis.high))
+    barred = np.where(allowed, np.minimum(barred, 0), np.where(barred > 0, barred, 1))
+    return Grid(tuple(rulers), numbers, barred)
+
+
+def _held(space: Space, best: Setting, varied: list[int]) -> NDArray:
+    """The values of the knobs that every experiment sets, or that a rule joins to those `varied`."""
+    encode = space.encoding.history.encode
+    held = np.array([encode(k.name, best[k.name]) if k.name in best else np.nan for k in space.knobs])
+    needed = ~space.optional | np.isin(space.blocks, space.blocks[varied])
+    if np.isnan(held[needed]).any():
+        middle = space.ends.mean(0)
+        points = np.vstack([space.anchors, middle])
+        distances = np.nan_to_num(np.abs(points - middle), nan=1e3)[:, needed].sum(1)
+        distances[-1] = 1e2  # The middle serves only where no allowed point is known to set them all.
+        nearest = space.values(space.encoding.positions(space.values(points[[distances.argmin()]])))[0]
+        held = np.where(np.isnan(held), nearest, held)
+    return np.where(needed, held, np.nan)
+
+
+def _candidates(space: Space, table: Table, rulers: Sequence[Ruler], held: NDArray) -> NDArray:
+    """For each setting of the grid, the row of the table that is nearest to `held`, or -1 if it has none."""
+    members = table.members.tolist()
+    others = ~np.isin(members, [ruler.column for ruler in rulers])
+    gaps = np.abs(table.positions - space.encoding.positions(held[members], table.members))[:, others]
+    distances = (np.nan_to_num(gaps, nan=1).clip(max=1) ** 2).sum(1)
+    shape = [len(ruler.values) if ruler.column in members else 1 for ruler in rulers]
+    cells = np.zeros(len(table))
+    for ruler, size in zip(rulers, shape, strict=True):
+        if ruler.column in members:
+            column = table.numbers[:, members.index(ruler.column)]
+            index = np.searchsorted(ruler.edges[1:-1], column) if ruler.binned else ruler.place(column)
+            cells = cells * size + index + 0 * column
+    order = np.flatnonzero(~np.isnan(cells))
+    order = order[np.argsort(distances[order], kind="stable")]
+    found, first = np.unique(cells[order].astype(int), return_index=True)
+    rows = np.full(shape, -1)
+    rows.flat[found] = order[first]
+    return np.broadcast_to(rows, [len(ruler.values) for ruler in rulers]).ravel()
+
+
+def _blend(space: Space, numbers: NDArray, varied: list[int]) -> list[NDArray]:
+    """Scale the free parts of each mixture to meet its total. Returns by how much they cannot."""
+    margins = []
+    for members, total in space.rules.blends:
+        fixed, parts = np.isin(members, varied) | space.tabled[members], numbers[:, members]
+        if fixed.any() and not fixed.all() and not np.isnan(parts).any():
+            axes = [space.axes[at] for at in members]
+            least, most = np.array([axis[:2] for axis in axes])[~fixed].sum(0)
+            rest = total - parts[:, fixed].sum(1)
+            margins.append(_relative(np.maximum(least - rest, rest - most)))
+            low = np.array([axis.low for axis in axes])
+            shares = ((parts - low).clip(0) + 1e-9 * (most - least or 1)) * ~fixed
+            scaled = low + (rest - least)[:, None] * shares / shares.sum(1, keepdims=True)
+            moved = mixtures.project(axes, total, np.where(fixed, parts, scaled), fixed)
+            numbers[:, members] = np.where(fixed, parts, moved)
+    return margins
+
+
+def _follow(space: Space, numbers: NDArray, varied: list[int]) -> None:
+    """Keep the copies of the varied knobs in step with them."""
+    for link in space.links:
+        if link.driven in varied:
+            implied = (numbers[:, link.driven] - link.offset) / link.slope
+            numbers[:, link.driver] = space.axes[link.driver].nearest(implied)
+    for link in space.links:
+        if link.driven not in varied:
+            numbers[:, link.driven] = space.axes[link.driven].nearest(link.implied(numbers))
+
+
+def _relative(excess: NDArray) -> NDArray:
+    """As a share of its largest size, with 1 where it is undefined. One that never changes bounds nothing."""
+    known = excess[np.isfinite(excess)]
+    if not len(known) or not np.ptp(known):
+        return np.full(len(excess), -1.0)
+    return np.nan_to_num(excess / np.abs(known).max(), nan=1)

@@ -8,7 +8,9 @@ ACCENT, HIGHLIGHT, MUTED = "#1f6fb2", "#d95f02", "#8a8f98"
 MATPLOTLIB: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
+    "font.sans-serif": ["DejaVu Sans"],  # An SVG file repeats this list for each piece of text.
     "font.size": 9,
+    "hatch.linewidth": 0.6,
     "legend.fontsize": 8,
     "legend.frameon": False,
     "lines.markersize": 4,
@@ -19,9 +21,14 @@ MATPLOTLIB: dict[Any, Any] = {
 }
 
 
+def printable(text: str) -> str:
+    """`text` on one line, without the characters that XML cannot hold."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def label(text: str, width: int, lines: int = 2) -> str:
     """`text` wrapped to fit a plot. A long one loses its middle, since names often differ at the end."""
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = printable(text)
     wrapped = textwrap.wrap(text, width)
     if len(wrapped) <= lines:
         return "\n".join(wrapped)

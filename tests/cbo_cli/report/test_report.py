@@ -1,92 +1,151 @@
 """The page that `--report` writes."""
 
 import base64
-from html.parser import HTMLParser
+import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from lxml import html
 
-from cbo_cli.report import graph
-from cbo_cli.report.sweeps import sweep
-from core.problem import Knob, Mixture, Problem
+from cbo_cli import Study
+from cbo_cli.report.page import write_report
+from core.problem import Knob, Limit, Objective, Problem
 from tests.support.cli import cbo_json
-from tests.support.studies import write_log
 
 
-class Page(HTMLParser):
+class Page:
     def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.links, self.plots = set(), "", [], {}
-        self.feed(path.read_text(encoding="utf-8"))
+        self.tree = html.fromstring(path.read_bytes())
+        self.text = self.tree.body.text_content()
+        self.titles = [heading.text for heading in self.tree.iter("h2")]
+        self.svgs = {
+            image.get("alt"): ElementTree.fromstring(base64.b64decode(image.get("src").partition(",")[2]))
+            for image in self.tree.iter("img")
+        }
+        self.plots = {
+            name: {node.text for node in svg.findall(".//{*}text")} for name, svg in self.svgs.items()
+        }
 
-    def handle_starttag(self, tag, attributes):
-        attributes = dict(attributes)
-        self.tags.add(tag)
-        self.links += [attributes[name] for name in ("src", "href") if name in attributes]
-        if tag == "img":
-            svg = ElementTree.fromstring(base64.b64decode(attributes["src"].partition(",")[2]))
-            self.plots[attributes["alt"]] = [node.text for node in svg.findall(".//{*}text")]
+    def section(self, title):
+        (found,) = self.tree.xpath("//section[h2 = $title]", title=title)
+        return found
 
-    def handle_data(self, data):
-        self.text += data
+    def plot(self, start):
+        return next(texts for name, texts in self.plots.items() if name.startswith(start))
 
 
-def test_the_page_holds_the_answer_and_every_plot_and_loads_nothing(demo):
+def page_of(study, folder):
+    write_report(folder / "page.html", study, study.best(), ())
+    return Page(folder / "page.html")
+
+
+def test_the_page_opens_with_the_answer_holds_every_plot_and_loads_nothing(demo):
     flags = ("--problem", demo / "problem.toml", "--report", demo / "page.html")
     answer = cbo_json("suggest", demo / "log.csv", *flags)
     page = Page(demo / "page.html")
+    assert page.titles[:2] == ["Adopt if you stop now", "How far to trust it"]
+    (setting,) = page.tree.find_class("setting")
+    adopted = {name.text: float(value.text) for name, value in setting}
+    assert adopted == pytest.approx(answer["best"]["set"], rel=1e-3)
     assert answer["suggestions"][0]["reason"] in page.text
     assert all(warning in page.text for warning in answer["warnings"])
-    assert set(page.plots["The likely causal graph"]) == {"titre", *answer["parents"]}
+
+    assert [name.text for name in page.tree.find_class("name")][-1] == "stirring"  # It has no effect.
+    assert {"temperature", "feed", "adopt", "measured"} <= page.plot("Expected titre over")
     for knob in ("temperature", "feed", "stirring"):
-        assert {knob, "observed", "set", "90% interval"} <= set(page.plots[f"Response of titre to {knob}"])
+        assert {knob, "observed", "set", "90% interval"} <= page.plots[f"Response of titre to {knob}"]
+    assert {"measured titre", "predicted titre"} <= page.plots["Predicted against measured titre"]
     assert "best measured so far" in page.plots["titre by row of the log"]
-    assert all(link.startswith("data:") for link in page.links)
+    assert page.plots["The likely causal graph"] == {"titre", *answer["parents"]}
+    assert not {"Pareto front", "Where runs fail"} & set(page.titles)
+
+    assert all(link.startswith("data:image/svg+xml") for _, _, link, _ in page.tree.iterlinks())
+    for svg in page.svgs.values():
+        assert all(
+            link.startswith("#") for link in re.findall(r'href="(.*?)"', ElementTree.tostring(svg).decode())
+        )
 
 
-def test_names_stay_text(tmp_path):
-    knob, target, label = '<script>"x"</script>', "$\\y$ <b>収率</b>", "<i>&amp;"
-    rows = [{knob: x / 7, "s": label if x % 2 else "b", target: x % 5 + x / 9} for x in range(12)]
-    log = write_log(tmp_path / "log.csv", rows)
-    cbo_json(
-        "suggest", log, "--target", target, "--maximize", "--designed", "--report", tmp_path / "page.html"
-    )
-    page = Page(tmp_path / "page.html")
-    assert not {"script", "b", "i"} & page.tags
-    assert knob in page.text
-    assert {label, target} <= set(page.plots[f"Response of {target} to s"])
+HEAT, TARGET, COST, LABEL = '<script>"x"</script>', "$\\y$ <b>収率</b>", "$a^$ &lt;", "<i>&amp;$_$"
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Two objectives, a limit, a label, a log scale, a slip, failures above 30, and markup in every name."""
+    generator, rows = np.random.default_rng(0), []
+    for at, heat in enumerate(generator.permutation(np.geomspace(1, 100, 40))):
+        label, level = LABEL if at % 2 else "b\x07", np.log(heat)
+        target = 10 * level + 8 * (at % 2) + generator.normal() if heat < 30 else "FAILED"
+        rows.append({HEAT: heat, "s": label, TARGET: target, COST: level + generator.normal(0, 0.05)})
+    next(row for row in rows if row[HEAT] < 3)[TARGET] = -9999
+    knobs = (Knob(HEAT, 1, 100, scale="log"), Knob("s", choices=("b\x07", LABEL)))
+    goals = {"objectives": (Objective(COST, "minimize"),), "limits": (Limit(COST, high=3),)}
+    study = Study(rows, Problem(TARGET, "maximize", knobs, designed=True, **goals))
+    study.best(), study.pareto()
+    warnings = study.warnings
+    return study, warnings, page_of(study, tmp_path_factory.mktemp("report"))
+
+
+def test_names_stay_text(awkward):
+    _, _, page = awkward
+    assert not {"script", "b", "i"} & {node.tag for node in page.tree.iter()}
+    assert all(name in page.text for name in (HEAT, TARGET, COST, LABEL))
+    assert {LABEL, TARGET} <= page.plots[f"Response of {TARGET} to s"]
+    assert {LABEL, HEAT, f"expected {TARGET}"} <= page.plot("Expected")
+    assert page.plots["The likely causal graph"] == {HEAT, "s", TARGET, COST}
+    assert not any("mathdefault" in text for texts in page.plots.values() for text in texts)
+
+
+def test_the_front_the_limit_and_the_failures_are_drawn(awkward):
+    study, _, page = awkward
+    assert {TARGET, COST, "(lower is better)", "front", "adopt", "limit"} <= page.plot("The Pareto front")
+    assert len(page.section("Pareto front").findall(".//tbody/tr")) == len(study.pareto()) > 2
+    assert {"breaks a limit", "likely to fail", "too little data"} <= page.plot("Expected")
+    failures = page.section("Where runs fail")
+    assert f"depends most on {HEAT}." in failures.text_content()
+    assert len(failures.findall(".//tbody/tr")) == study.rows.failed == 11
+    assert {HEAT, "failed", "chance of failing"} <= page.plot("The chance of failing over")
+
+
+def test_a_slip_is_named_but_squashes_no_plot(awkward):
+    _, _, page = awkward
+    assert "-9999" in page.section("Cautions").text_content()
+    assert "Too far off the scale to draw: 1 value." in page.text
+    ticks = [text for texts in page.plots.values() for text in texts if re.fullmatch(r"−\d+", text)]
+    assert all(len(tick) < 4 for tick in ticks)
+
+
+def test_cautions_stand_apart_from_notices_and_writing_adds_to_neither(awkward):
+    study, warnings, page = awkward
+    assert study.warnings == warnings
+    listed = [
+        [item.text for item in page.section(t).iter("li")] for t in ("How the log was read", "Cautions")
+    ]
+    assert listed == [[each for each in warnings if each not in study.cautions], study.cautions]
+
+
+def test_noise_gets_no_confident_picture(tmp_path):
+    rows = [dict(zip("aby", row, strict=True)) for row in np.random.default_rng(0).random((16, 3))]
+    page = page_of(Study(rows, target="y", goal="maximize", designed=True), tmp_path)
+    assert "has not passed its check" in page.section("How far to trust it").text_content()
+    assert (len(page.tree.find_class("clear")), len(page.tree.find_class("unclear"))) == (0, 2)
+    for title in ("The strongest pairs", "Response curves"):
+        assert "guesses" in page.section(title).text_content()
+
+
+def test_a_log_of_nothing_but_failures_shows_where_they_are(tmp_path):
+    problem = Problem("y", "maximize", (Knob("a", 0, 1), Knob("b", 0, 1)), designed=True)
+    page = page_of(Study([{"a": a, "b": 0.5, "y": "FAILED"} for a in (0.2, 0.9)], problem), tmp_path)
+    assert "None has worked yet" in page.text
+    assert all("failed" in texts and not {"adopt", "expected"} & texts for texts in page.plots.values())
+    assert len(page.plots) == 2
 
 
 def test_optimize_reports_even_on_an_empty_campaign(tmp_path):
     cbo_json(
         "optimize", "--system", "toy", "--observations", 0, "--trials", 0, "--report", tmp_path / "a.html"
     )
-    assert "Y has not been measured yet" in Page(tmp_path / "a.html").text
-
-
-def test_a_sweep_through_a_mixture_keeps_its_total_and_ranges():
-    knobs = (Knob("a", 0, 1), Knob("b", 0.1, 0.3), Knob("c", 0, 0.5))
-    problem = Problem("y", "maximize", knobs, designed=True, mixtures=(Mixture(("a", "b", "c"), 1),))
-    path = np.array(
-        [[s[name] for name in "abc"] for s in sweep(problem, {"a": 0.5, "b": 0.3, "c": 0.2}, knobs[0])]
-    )
-    assert path.sum(axis=1) == pytest.approx(1)
-    assert path[[0, -1]] == pytest.approx(np.array([[0.2, 0.3, 0.5], [0.9, 0.1, 0]]))
-
-
-def test_a_large_graph_is_cut_down_to_the_targets_causes():
-    names = ("y", *(f"v{i:02}" for i in range(60)))
-    edges = {
-        ("y", "v00"): 0.9,
-        ("v59", "y"): 0.8,
-        ("v58", "v59"): 0.5,
-        ("v59", "v58"): 0.4,
-        ("v01", "y"): 0.01,
-    }
-    problem = Problem("y", "maximize", (Knob("v30", 0, 1),))
-    nodes = graph.nearest(problem, names, graph.likely_edges(edges))
-    assert nodes[:5] == ["y", "v59", "v58", "v00", "v30"]
-    assert len(nodes) == graph.MOST_NODES
-    axes = graph.draw(problem, nodes, graph.likely_edges(edges)).axes[0]
-    assert ([text.get_text() for text in axes.texts], len(axes.patches)) == (nodes, 4)
+    page = Page(tmp_path / "a.html")
+    assert "Y has not been measured yet" in page.text
+    assert not page.plots

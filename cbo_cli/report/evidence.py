@@ -1,0 +1,118 @@
+"""The sections that set the answer beside the log: the Pareto front, the check of the model, the graph."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations, islice
+
+from cbo_cli.campaigns.answers import causes_listing, front_listing
+from cbo_cli.campaigns.held_out import validation_listings
+from cbo_cli.report import charts, graph, scatters
+from cbo_cli.report.markup import (
+    Element,
+    bullets,
+    folded,
+    folded_table,
+    note,
+    panel,
+    panels,
+    section,
+    table,
+    tag,
+    wide_image,
+)
+from cbo_cli.report.slices import Slicer
+from cbo_cli.study import Study
+from cbo_cli.terminal.listing import Listing
+from core.campaign.advice import Option
+from core.campaign.cross_validation.records import Scores
+from validation.model_checks import ModelValidation
+
+_MOST_FRONTS = 6
+_MOST_WITH_UNLINKED = 10  # variables in a graph that also draws those without an edge
+
+
+def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) -> Element | None:
+    study, problem = slicer.study, slicer.study.problem
+    if not problem.objectives:
+        return None
+    options, listing = study.pareto(), front_listing(study)
+    known = [goal for goal in problem.goals if not math.isnan(best.outcomes[goal.name].mean)]
+    figures = [
+        panel(
+            f"{goals[0].name} and {goals[1].name}",
+            scatters.front(problem, slicer.plotted, goals, options, best, suggestions),
+            f"The Pareto front of {goals[0].name} and {goals[1].name}",
+        )
+        for goals in islice(combinations(known, 2), _MOST_FRONTS)
+    ]
+    explained = note(
+        *(listing.notes if len(options) > 1 else ["One setting is expected to be best in every objective."]),
+        "Intervals are 90%. The front is of expected values, so a lucky run can lie beyond it.",
+        slicer.omitted,
+    )
+    plots = figures[0] if len(figures) == 1 else panels(figures)
+    return section("Pareto front", explained, tag("div.beside", plots, table(listing, stack=True)))
+
+
+def model_check(slicer: Slicer, validation: ModelValidation, cautions: Sequence[str]) -> Element:
+    """Predicted against measured for each variable that is forecast, and the log's progress."""
+    problem, scores = slicer.study.problem, validation.cross_validation.scores
+    figures = [_predicted(name, scores[name]) for name in problem.outputs if scores[name].rows]
+    progress = charts.progress(problem, slicer.plotted)
+    figures.append(panel("Progress", progress, f"{problem.target} by row of the log", slicer.omitted))
+    listings = list(validation_listings(slicer.study, validation))
+    explained = note(
+        "Each row is forecast, with its 90% interval, by a model that has not seen it. A perfect forecast "
+        "lies on the diagonal."
+        if listings
+        else "There are too few rows to hold any out and forecast them."
+    )
+    checks = [("passed" if check.passed else "FAILED", check.detail) for check in validation.checks]
+    return section(
+        "Predicted against measured, and progress",
+        explained,
+        panels(figures),
+        bullets("cautions", cautions),
+        *map(folded_table, (Listing("The checks", ("Result", "Detail"), checks), *listings)),
+    )
+
+
+def causes(study: Study) -> Element:
+    problem, names = study.problem, study.history.names
+    edges = graph.likely_edges(study.edges())
+    linked = {problem.target, *(name for edge in edges for name in edge)}
+    drawn = [name for name in names if name in linked or len(names) <= _MOST_WITH_UNLINKED]
+    nodes = [name for name in graph.nearest(problem, tuple(drawn), edges) if name in drawn]
+    explained = note(
+        "Causes stand above their effects. Knobs are blue; the target and the arrows into it are orange.",
+        f"A solid arrow is more likely than not, and a dashed one has a chance of {graph.LIKELY} or more.",
+        "An arrow with two heads may run either way." * any(edge[::-1] in edges for edge in edges),
+        f"Drawn: the {len(nodes)} of {len(drawn)} linked variables nearest the target."
+        * (len(nodes) < len(drawn)),
+    )
+    rows = [(cause, effect, f"{chance:.2f}") for (cause, effect), chance in edges.items()]
+    direct, unlinked = causes_listing(study), [name for name in names if name not in drawn]
+    picture = wide_image(graph.draw(problem, nodes, edges), "The likely causal graph")
+    return section(
+        "Likely graph",
+        explained,
+        tag("div.beside", picture, tag("div", tag("h3", direct.title), table(direct))),
+        folded_table(Listing(f"Likely edges ({len(rows)})", ("Cause", "Effect", "Probability"), rows)),
+        folded(f"Variables with no likely edge ({len(unlinked)})", bullets("notices", unlinked))
+        if unlinked
+        else None,
+    )
+
+
+def _predicted(name: str, scores: Scores) -> Element:
+    binary = {row.measured for row in scores.rows} == {0, 1}
+    figure = (scatters.rates if binary else scatters.predicted)(name, scores.rows)
+    slips = sum(row.discounted for row in scores.rows)
+    return panel(
+        name,
+        figure,
+        f"Predicted against measured {name}",
+        f"R² is {scores.r2:z.2f}, and {scores.coverage:.0%} of {len(scores.rows) - slips:,} rows lie inside."
+        * math.isfinite(scores.r2),
+        f"Left out as slips: {slips}." * bool(slips),
+    )

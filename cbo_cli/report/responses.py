@@ -1,0 +1,173 @@
+"""The sections that show forecasts over the knobs: pairs, single knobs, and where runs fail."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, islice
+
+import numpy as np
+
+from cbo_cli.campaigns.explanations import ranked
+from cbo_cli.campaigns.wording import setting_text
+from cbo_cli.report import charts, maps
+from cbo_cli.report.markup import Element, folded, folded_table, note, panel, panels, section, tag
+from cbo_cli.report.slices import MOST_LABELS, Slice, Slicer
+from cbo_cli.terminal.listing import Listing
+from core.campaign.advice import Option
+from core.explanation.records import Explanation
+
+_MOST_MAPS, _PAIRED_KNOBS = 3, 5
+_OPEN_CURVES, _MOST_CURVES = 6, 12
+_MOST_FAILURES = 200
+_NOTABLE_RISK = 0.1
+
+
+def marks_of(slicer: Slicer, suggestions: Sequence[Option]) -> maps.Marks:
+    adopted = [slicer.best] if len(slicer.measured) else []
+    settings = (slicer.study.history.failed, [option.setting for option in suggestions], adopted)
+    return maps.Marks(slicer.measured, *map(slicer.numbers, settings))
+
+
+def strongest_pairs(slicer: Slicer, explanation: Explanation) -> list[Slice]:
+    """The clear interactions, then pairs of clear effects. Failing those, the likeliest pair alone."""
+    effects = ranked(slicer.study.problem, explanation.effects)
+    clear = {name for name, effect in effects.items() if effect.interval[0] > 0}
+    names = sorted(effects, key=lambda name: name not in clear)[:_PAIRED_KNOBS]
+    largest = sorted(combinations(names, 2), key=lambda pair: sum(map(names.index, pair)))
+    strong = [each.knobs for each in explanation.interactions if each.clear]
+    strong += [pair for pair in largest if clear.issuperset(pair)]
+    return _surfaces(slicer, strong, _MOST_MAPS) or _surfaces(slicer, largest, 1)
+
+
+def _surfaces(slicer: Slicer, wanted: Iterable[tuple[str, str]], most: int) -> list[Slice]:
+    """Of the first pairs that can be varied apart."""
+    distinct = {frozenset(pair): pair for pair in wanted}.values()
+    return list(islice(filter(None, (slicer.surface(*pair) for pair in distinct)), most))
+
+
+def pairs(slicer: Slicer, explanation: Explanation, marks: maps.Marks, alert: str) -> Element | None:
+    problem = slicer.study.problem
+    if not (cuts := strongest_pairs(slicer, explanation)):
+        return None
+    if not any(each.interval[0] > 0 for each in (*explanation.effects.values(), *explanation.interactions)):
+        alert = alert or "No knob has a clear effect, so take this picture as a guess."
+    levels = maps.shared_levels(cuts)
+    figures = [
+        panel(
+            _pair(cut),
+            maps.surface(cut, problem.goals[0], levels, marks),
+            f"Expected {problem.target} over {_pair(cut)}",
+            _shortened(slicer, cut),
+        )
+        for cut in cuts
+    ]
+    explained = note(
+        f"The expected {problem.target} when two knobs are set and {_the_rest(slicer)}",
+        "Brighter is better. The colours fade where no row is near or the forecast is very uncertain.",
+    )
+    return section("The strongest pairs", _alert(alert), explained, panels(figures))
+
+
+def curves(slicer: Slicer, explanation: Explanation, alert: str) -> Element:
+    study, best = slicer.study, slicer.best
+    problem, effects = study.modelled_problem, explanation.effects
+    names = sorted(ranked(problem, effects), key=lambda name: name not in best)
+    cuts = {name: slicer.curve(name) for name in names[:_MOST_CURVES]}
+    figures = [
+        panel(
+            name,
+            charts.response(problem, slicer.plotted, problem.knob(name), cut.options, best.get(name), cut),
+            f"Response of {problem.target} to {name}",
+        )
+        for name, cut in cuts.items()
+    ]
+    shown, rest = figures[:_OPEN_CURVES], figures[_OPEN_CURVES:]
+    explained = note(
+        f"The expected {problem.target} when one knob is set and {_the_rest(slicer)}",
+        "Dots are rows of the log, whatever else was set in them, so they need not lie in the band.",
+        slicer.omitted,
+        f"Drawn: the {len(cuts)} that matter most of {len(names)}." * (len(cuts) < len(names)),
+    )
+    more = folded(f"More knobs ({len(rest)})", panels(rest)) if rest else None
+    return section("Response curves", _alert(alert), explained, panels(shown), more)
+
+
+def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:
+    problem, failed = slicer.study.problem, slicer.study.history.failed
+    if not failed:
+        return None
+    blame = _blame(slicer, marks)
+    count = f"{len(failed):,} run{'s' * (len(failed) > 1)} failed."
+    if not len(slicer.measured):
+        words = f"{count} None has worked yet, so nothing shows which knob is to blame."
+    elif culprits := [name for name, share in blame.items() if share >= _NOTABLE_RISK]:
+        words = f"{count} The chance of failing depends most on {' and '.join(culprits[:2])}."
+    else:
+        words = f"{count} No knob is seen to explain it."
+    rows = [(setting_text(problem, setting, ", "),) for setting in failed[-_MOST_FAILURES:]]
+    title = "The failed runs" if len(rows) == len(failed) else f"The last {len(rows)} failed runs"
+    return section(
+        "Where runs fail",
+        tag("p", words),
+        note(f"In the plots {_the_rest(slicer)}") if len(slicer.measured) else None,
+        panels(_failure_plots(slicer, list(blame), marks)),
+        folded_table(Listing(title, ("Set",), rows)),
+    )
+
+
+def _blame(slicer: Slicer, marks: maps.Marks) -> dict[str, float]:
+    """For the knobs that failed runs set, how far each moves the chance of failing, from the furthest down.
+
+    That is judged along the knob, and by moving it from failed settings to its value in the best one.
+    """
+    study, best, blame = slicer.study, slicer.best, {}
+    failed = [
+        {name: best[name] for name in study.problem.always_set}
+        | {name: value for name, value in setting.items() if name in study.problem.knob_names}
+        for setting in study.history.failed[-20:]
+    ]
+    before = np.array([option.success for option in study.predict(failed)])
+    for knob, values in zip(slicer.space.knobs, marks.failed.T, strict=True):
+        if not np.isnan(values).all():
+            name = knob.name
+            mended = [
+                {n: value for n, value in setting.items() if n != name}
+                | ({name: best[name]} if name in best else {})
+                for setting in failed
+            ]
+            relief = np.mean([option.success for option in study.predict(mended)] - before)
+            blame[name] = float(np.nan_to_num(max(relief, np.ptp(slicer.curve(name).success))))
+    return dict(sorted(blame.items(), key=lambda item: -item[1]))
+
+
+def _failure_plots(slicer: Slicer, names: list[str], marks: maps.Marks) -> Iterator[Element]:
+    cuts = _surfaces(slicer, combinations(names[:3], 2), 1)
+    for cut in cuts:
+        description = f"The chance of failing over {_pair(cut)}"
+        yield panel(_pair(cut), maps.failures(cut, marks), description, _shortened(slicer, cut))
+    for name in names[: 2 - len(cuts)]:
+        figure = charts.failures(slicer.curve(name), marks.measured, marks.failed, marks.adopted)
+        yield panel(name, figure, f"The chance of failing along {name}")
+
+
+def _the_rest(slicer: Slicer) -> str:
+    problem = slicer.study.problem
+    return " ".join(
+        [
+            f"the other knobs are {'at the values to adopt' if problem.designed else 'left alone'}.",
+            *["The rest of a mixture makes up its total."] * bool(problem.mixtures),
+            *["Each place shows the candidate there that is most like the setting to adopt."]
+            * (problem.candidates is not None),
+        ]
+    )
+
+
+def _pair(cut: Slice) -> str:
+    return " and ".join(ruler.knob.name for ruler in cut.rulers)
+
+
+def _shortened(slicer: Slicer, cut: Slice) -> str:
+    names = [r.knob.name for r in cut.rulers if 0 < len(r.labels) < len(slicer.curve(r.knob.name).options)]
+    return f"Drawn: the {MOST_LABELS} most promising labels of {' and of '.join(names)}." if names else ""
+
+
+def _alert(words: str) -> Element | None:
+    return tag("p.alert", words) if words else None

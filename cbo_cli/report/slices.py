@@ -1,0 +1,159 @@
+"""The forecasts over a grid of settings, and where they should not be believed or acted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from cbo_cli.report.sweeps import CURVE_POINTS, MAP_POINTS, Grid, Ruler, grid_of, ruler_of
+from cbo_cli.study import Study
+from core.belief.wild import usual_range
+from core.campaign.advice import Option
+from core.history import History
+from core.problem import Setting
+from core.space.search_space import Space, build_space
+
+# A forecast is drawn in full only within these bounds.
+REACH = 0.3  # from the nearest row, as a share of the knobs' ranges
+OVERHANG = 0.05  # beyond a knob's lowest and highest rows, likewise
+WIDEST = 0.5  # its interval, as a share of the spread of the measurements
+
+MOST_LABELS = 14
+
+_FEWEST_CELLS = 3
+_OFF_THE_SCALE = 5.0  # spans of a column's other values
+
+
+class Slice(NamedTuple):
+    """The arrays have an axis for each ruler. The last four are above 0 where the trouble is."""
+
+    rulers: tuple[Ruler, ...]
+    options: Sequence[Option]
+    mean: NDArray
+    success: NDArray
+    barred: NDArray  # not allowed
+    unsupported: NDArray  # far from every row, or too uncertain
+    untried: NDArray  # far from every run, whether it worked or failed
+    breach: NDArray  # expected to break a limit
+
+
+@dataclass(frozen=True)
+class Slicer:
+    """Cuts the forecasts of `study` along one or two knobs, through the setting `best`."""
+
+    study: Study
+    best: Setting
+
+    @cached_property
+    def space(self) -> Space:
+        return build_space(self.study.modelled_problem, self.study.history)
+
+    @cached_property
+    def plotted(self) -> History:
+        """The log without those values of the objectives that would squash all the others flat."""
+        history, values = self.study.history, self.study.history.values.copy()
+        for goal in self.study.problem.goals:
+            column = values[:, history.names.index(goal.name)]
+            low, high = usual_range(column[~np.isnan(column)], _OFF_THE_SCALE)
+            column[(column < low) | (column > high)] = np.nan
+        return replace(history, values=values, was_set=history.was_set & ~np.isnan(values))
+
+    @property
+    def omitted(self) -> str:
+        """A sentence on what `plotted` leaves out, if anything."""
+        count = int(np.isnan(self.plotted.values).sum() - np.isnan(self.study.history.values).sum())
+        return f"Too far off the scale to draw: {count} value{'s' * (count > 1)}." if count else ""
+
+    @cached_property
+    def measured(self) -> NDArray:
+        """`[rows, knobs]`: the values in the rows that have a target."""
+        history = self.study.history
+        columns = [history.names.index(knob.name) for knob in self.space.knobs]
+        return history.values[~np.isnan(self._targets)][:, columns]
+
+    @cached_property
+    def spread(self) -> float:
+        """The range of the target's measurements, but for the most extreme."""
+        targets = self._targets[~np.isnan(self._targets)]
+        return float(np.ptp(np.quantile(targets, [0.025, 0.975])) or np.ptp(targets)) if len(targets) else 0.0
+
+    def numbers(self, settings: Sequence[Setting]) -> NDArray:
+        """`[settings, knobs]`, NaN where a knob is left alone."""
+        names, encode = [knob.name for knob in self.space.knobs], self.study.history.encode
+        rows = [[encode(n, setting[n]) if n in setting else np.nan for n in names] for setting in settings]
+        return np.array(rows, float).reshape(-1, len(names))
+
+    def curve(self, name: str) -> Slice:
+        if name not in self._curves:
+            grid = grid_of(self.space, self.best, [ruler_of(self.space, name, CURVE_POINTS)])
+            self._curves[name] = self._forecast(grid)
+        return self._curves[name]
+
+    def surface(self, first: str, second: str) -> Slice | None:
+        """None if the two cannot be varied apart. Labels run down the side, where there is room for them."""
+        places = self.space.encoding.places([first, second])
+        joined = [set(members) for members, _ in self.space.rules.blends if len(members) == 2]
+        drivers = {link.driven: link.driver for link in self.space.links}
+        if set(places) in joined or len({drivers.get(at, at) for at in places}) < 2:
+            return None
+        rulers = [self._shortened(ruler_of(self.space, name, MAP_POINTS)) for name in (first, second)]
+        rulers.sort(key=lambda ruler: ruler.knob.categorical * sum(map(len, ruler.labels)))
+        if min(len(ruler.values) for ruler in rulers) < 2:
+            return None
+        grid = grid_of(self.space, self.best, rulers)
+        return self._forecast(grid) if (grid.barred <= 0).sum() >= _FEWEST_CELLS else None
+
+    @cached_property
+    def _curves(self) -> dict[str, Slice]:
+        return {}
+
+    @property
+    def _targets(self) -> NDArray:
+        return self.plotted.values[:, self.plotted.names.index(self.study.problem.target)]
+
+    def _shortened(self, ruler: Ruler) -> Ruler:
+        """Of many labels, the one to adopt and the most promising others."""
+        if len(ruler.labels) <= MOST_LABELS:
+            return ruler
+        curve = self.curve(ruler.knob.name)
+        merit = np.where(curve.barred > 0, -np.inf, self.study.problem.goals[0].merit(curve.mean))
+        merit[np.array(ruler.labels) == self.best.get(ruler.knob.name, "")] = np.inf
+        kept = np.argsort(-merit, kind="stable")[:MOST_LABELS]
+        return ruler._replace(values=ruler.values[kept], labels=tuple(ruler.labels[at] for at in kept))
+
+    def _forecast(self, grid: Grid) -> Slice:
+        """Settings that are not allowed are forecast too, so that contours run right up to a boundary."""
+        options = self.study.predict(map(self.space.encoding.written, grid.numbers))
+        widths = np.array([np.ptp(option.target.interval) for option in options])
+        vague = widths / (WIDEST * self.spread) - 1 if self.spread else np.ones(len(options))
+        breach = np.full(len(options), -1.0)
+        for limit in self.study.problem.limits:
+            means = np.array([option.outcomes[limit.name].mean for option in options])
+            if not np.isnan(means).any():
+                excess = np.maximum(limit.low - means, means - limit.high)
+                breach = np.maximum(breach, excess / (np.abs(excess).max() or 1))
+        fields = (
+            [option.target.mean for option in options],
+            [option.success for option in options],
+            grid.barred,
+            np.maximum(self._remoteness(grid, self.measured), vague).clip(max=1),
+            self._remoteness(grid, np.vstack([self.measured, self.numbers(self.study.history.failed)])),
+            breach,
+        )
+        shape = [len(ruler.values) for ruler in grid.rulers]
+        return Slice(grid.rulers, options, *(np.reshape(field, shape) for field in fields))
+
+    def _remoteness(self, grid: Grid, rows: NDArray) -> NDArray:
+        """Above 0 where no row is within reach, in the knobs that are varied. Another label never is."""
+        columns = np.array([ruler.column for ruler in grid.rulers])
+        rows = rows[:, columns]
+        rows = rows[(~np.isnan(rows) & ((rows > 0) | ~self.space.encoding.logged[columns])).all(1)]
+        if not len(rows):
+            return np.ones(len(grid.numbers))
+        seen, points = (self.space.encoding.positions(x, columns) for x in (rows, grid.numbers[:, columns]))
+        beyond = np.maximum(seen.min(0) - points, points - seen.max(0)).max(1)
+        return np.minimum(np.maximum(KDTree(seen).query(points)[0] - REACH, beyond - OVERHANG) / REACH, 1)
