@@ -33,7 +33,9 @@ def answer(study: Study, best: Option) -> Element:
         tag("h2", "Adopt if you stop now"),
         tag("dl.setting", *values) if values else tag("p.verdict", "Set nothing: leave every knob alone."),
         tag("dl.tiles", *_forecasts(study, best)),
-        note(best.reason, idle, "Intervals are 90%.", f"One run should give {interval_text(best.single_run)}."),
+        note(
+            best.reason, idle, "Intervals are 90%.", f"One run should give {interval_text(best.single_run)}."
+        ),
         *(note(_limit(limit)) for limit in problem.limits),
         *map(note, margins_text(problem)),
         note(f"{lead} {', '.join(record)}.") if lead else None,
