@@ -1,13 +1,24 @@
 """`cbo evaluate`."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.checks import JUnit, conclude
+from cbo_cli.terminal.means import gain_text
 from cbo_cli.terminal.output import AsJson, Seed, table, warn
 from cbo_cli.training.gate_options import ticking
+from core.errors import InputError
+from validation.verdicts import Report
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from validation.gates.existing import Player
+    from validation.gates.real_loop import RealPlayer
 
 
 def evaluate(
@@ -21,23 +32,50 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="NAME_OR_FILE", help="Judge on this system, not the run's own; repeatable."),
     ] = None,
-    campaigns: Annotated[int, typer.Option(min=8, max=100_000, help="Campaigns for each policy.")] = 256,
+    campaigns: Annotated[
+        int,
+        typer.Option(min=0, max=100_000, help="Campaigns for each policy on the training model; 0 for none."),
+    ] = 256,
     junit: JUnit = None,
     as_json: AsJson = False,
     seed: Seed = 0,
+    real_campaigns: Annotated[
+        int,
+        typer.Option(min=0, max=10_000, help="Campaigns for each policy in the real loop; 0 for none."),
+    ] = 16,
+    real_trials: Annotated[
+        int, typer.Option(min=1, max=1000, help="Trials in each of those; a designed one gets 10 more.")
+    ] = 20,
+    rule: Annotated[
+        str | None,
+        typer.Option(metavar="ucb:K", help="Also fail if this rule is clearly better in the real loop."),
+    ] = None,
 ) -> None:
-    """Judge a trained run on unseen systems, against the untrained policy and random choice.
+    """Judge a trained run on unseen systems: on the training model, and in the real loop beside a rule.
 
     Example:
       cbo evaluate runs/new --against runs/released
+      cbo evaluate pretrained --rule ucb:0.5
     """
+    from core.policy.policies import rule_named, usual_spelling
+    from validation.regret.suites import TOGETHER, TUNED_RULES
+
+    if 0 < campaigns < 8:
+        raise InputError("An interval needs more campaigns. Give --campaigns 8 or more, or 0 for none.")
+    if real_campaigns == 1 or (not real_campaigns and (rule or not campaigns)):
+        raise InputError("The real loop needs an interval to be judged. Give --real-campaigns 2 or more.")
+    rule = rule and usual_spelling(rule)
+    rules = {name: rule_named(name) for name in (rule or TUNED_RULES[TOGETHER], "random")}
     enable_compilation_cache()
+    from threadpoolctl import threadpool_limits
+
     from cbo_cli.problems.problem_file import read_system
-    from cbo_cli.storage.stored_policies import run_folder
+    from cbo_cli.storage.stored_policies import load_policy, run_folder
     from cbo_cli.training.loading import load_run
     from cbo_cli.training.recipe import Recipe
+    from validation.gates import real_loop
+    from validation.gates.claims import judge
     from validation.gates.existing import Trained, evaluate_run
-    from validation.scores import HEADLINE
 
     names = [run] if against is None else [run, against]
     runs = [load_run(run_folder(name)) for name in names]
@@ -46,9 +84,41 @@ def evaluate(
             warn(f"The run {name} has done only {loaded.step} of its {loaded.recipe.config.steps} steps.")
     ours, *others = (Trained(loaded.recipe.config, loaded.params, loaded.units) for loaded in runs)
     systems = tuple(map(read_system, system)) if system else runs[0].recipe.systems
-    course = Recipe(ours.config, systems).course()
-    with ticking("Evaluating") as tick:
-        report, players = evaluate_run(ours, next(iter(others), None), course, campaigns, seed, tick)
+    course = Recipe(ours.config, systems).course() if campaigns or systems else None  # It checks the systems.
+    report, views = Report(()), []
+    players: Sequence[Player] = ()
+    if campaigns and course:
+        with ticking("Training model") as tick:
+            report, players = evaluate_run(ours, next(iter(others), None), course, campaigns, seed, tick)
+        views.append(_view(f"Training model: {campaigns} campaigns on the light belief", players))
+    real: Sequence[RealPlayer] = ()
+    if real_campaigns:
+        policies = (
+            dict(zip((real_loop.RUN, real_loop.OTHER_RUN), map(load_policy, names), strict=False)) | rules
+        )
+        with ticking("Real loop") as tick, threadpool_limits(1):
+            worlds = real_loop.real_worlds(systems, real_campaigns, seed)
+            results = real_loop.play(policies, worlds, real_trials, seed, tick)
+        claims = real_loop.real_claims(
+            results, optimises=bool(ours.config.weights.optimization), rule=rule or None
+        )
+        report = replace(report, checks=(*report.checks, *judge(list(claims))))
+        if not report.checks:
+            report = Report((), unjudged=("the real loop (the run was not paid to optimise; give --rule)",))
+        real = real_loop.real_players(results, list(policies))
+        behind = (
+            "Final plus during, less the run's",
+            *(gain_text(p.behind) if p.behind else "" for p in real),
+        )
+        views.append(
+            _view(f"Real loop: {real_campaigns} campaigns on the model that users get", real, behind)
+        )
+    extra = {"policies": players, "real_loop": real}
+    conclude("evaluate", report, *views, as_json=as_json, junit=junit, extra=extra)
+
+
+def _view(title: str, players: "Sequence[Player | RealPlayer]", *further: Sequence[str]) -> "RenderableType":
+    from validation.scores import HEADLINE
+
     rows = [(score.label, *(player.scores[score.key] for player in players)) for score in HEADLINE]
-    view = table("On unseen systems", ("Score", *(player.name for player in players)), rows)
-    conclude("evaluate", report, view, as_json=as_json, junit=junit, extra={"policies": players})
+    return table(title, ("Score", *(player.name for player in players)), [*rows, *further])

@@ -37,7 +37,7 @@ LENGTHS = {
     "sanity-check": "--steps 1",
     "validate-rewards": "--steps 1",
     "compare-weights": "--steps 1",
-    "evaluate": "--campaigns 8",
+    "evaluate": "--campaigns 8 --real-campaigns 2 --real-trials 1",
     "compare-algorithms": "--interventions 256 --seeds 2 --unseen 2",
     "tune": "--trials 1 --steps 1 --seeds 2 --unseen 2",
     "optimize": "--trials 2",

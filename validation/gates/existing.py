@@ -1,6 +1,6 @@
 """`evaluate`: judge a policy that is already trained, alone or against another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Trained(NamedTuple):
 class Player:
     name: str
     scores: PMap[str, float]
+    model: str = "training"
 
 
 def evaluate_run(
@@ -66,6 +67,10 @@ def evaluate_run(
                 kind="not below",
             )
         )
+    claims = [
+        replace(claim, measure=f"Training model: {claim.measure[0].lower()}{claim.measure[1:]}")
+        for claim in claims
+    ]
     table = (
         Player(name, pmap({s.key: float(s.of(o).mean()) for s in HEADLINE})) for name, o in players.items()
     )

@@ -66,7 +66,7 @@ Metric = Callable[[Result, Run], float | None]
 def f1(parents: Mapping[str, float], true: frozenset[str]) -> float:
     """F1 of the variables that are more likely than not to be parents."""
     named = {name for name, probability in parents.items() if probability > 0.5}
-    return 2 * len(named & true) / (len(named) + len(true))
+    return 2 * len(named & true) / (len(named) + len(true)) if named or true else 1.0
 
 
 def _during(result: Result, run: Run) -> float:

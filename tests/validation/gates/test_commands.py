@@ -84,9 +84,35 @@ def test_evaluate_tells_a_trained_run_from_one_that_did_not_learn(tmp_path):
     assert cbo("train", "--out", good, *flags, "--learning-rate", 0.003).code == 0
     assert cbo("train", "--out", bad, *flags, "--learning-rate", 0).code == 0
     for rival in (good, bad):
-        assert cbo("evaluate", good, "--against", rival, "--campaigns", 64).code == 0
-    result = cbo("evaluate", bad, "--against", good, "--campaigns", 64, "--json")
+        assert cbo("evaluate", good, "--against", rival, "--campaigns", 64, "--real-campaigns", 0).code == 0
+    brief = "--real-campaigns", 2, "--real-trials", 1, "--rule", "ucb:.25"
+    result = cbo("evaluate", bad, "--against", good, "--campaigns", 64, *brief, "--json")
     assert result.code == 1
     assert failed(result) >= {"improves_its_objective", "beats_untrained", "no_regression_in_regret_during"}
     assert_released_keys("evaluate", result.json)
+    assert [player["name"] for player in result.json["real_loop"]] == [
+        "run",
+        "other run",
+        "ucb:0.25",
+        "random",
+    ]
+    for check in result.json["checks"]:
+        assert check["detail"].startswith(
+            "Real loop" if check["name"].startswith("real_") else "Training model"
+        )
     assert cbo("evaluate", tmp_path / "absent").code == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--campaigns 7", "8 or more"),
+        ("--real-campaigns 1", "2 or more"),
+        ("--campaigns 0 --real-campaigns 0", "2 or more"),
+        ("--rule ucb:1 --real-campaigns 0", "2 or more"),
+        ("--rule pretrained", "no rule 'pretrained'"),
+    ],
+)
+def test_evaluate_refuses_what_could_not_be_judged(flags, message):
+    result = cbo("evaluate", "pretrained", *flags.split())
+    assert result.code == 2 and message in result.stderr

@@ -1,0 +1,128 @@
+"""`evaluate` on what users get: whole campaigns of `Campaign`, with its belief, shortlist and choice rule."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap
+
+from core.policy.policies import Policy
+from core.systems.system import System, sample
+from validation.gates.arms import Tick
+from validation.gates.claims import Claim
+from validation.regret.campaign import Run, run_campaign
+from validation.regret.ours import Causal
+from validation.regret.processes import process_system
+from validation.regret.random_systems import random_system
+from validation.regret.scores import Result
+from validation.regret.suites import PROCESSES, RANDOM, Task
+from validation.regret.truth import causes_of_target
+from validation.regret.worlds import Simulation
+from validation.statistics import Mean, mean_interval
+
+RUN, OTHER_RUN, CHANCE = "run", "other run", "random"
+# The keys of `validation.scores.HEADLINE`, and the benchmark's names for the same scores.
+_METRICS = pmap(
+    {
+        "regret_during": "during",
+        "final_regret": "final",
+        "parent_brier": "parent_brier",
+        "parent_f1": "parent_f1",
+    }
+)
+_FIRST_GENERATOR_SEED = 10**9  # Far from those that the benchmark reports on and that tuning uses.
+_DESIGNED_EVERY = 4
+_FIRST_DESIGN = PROCESSES.trials - RANDOM.trials  # A designed campaign first has to fill space.
+_MOST_KNOBS_SEARCHED = 8
+
+
+@dataclass(frozen=True)
+class RealPlayer:
+    """A policy's mean scores. `behind` is its paired excess over the run in final plus during regret."""
+
+    name: str
+    scores: PMap[str, float]
+    behind: Mean | None
+    model: str = "real"
+
+
+def real_worlds(systems: Sequence[System], campaigns: int, seed: int) -> tuple[Simulation, ...]:
+    """One for each campaign: the given `systems` in turn, or new ones from the benchmark's generators."""
+    if not systems:
+        designed, generator_seed = campaigns // _DESIGNED_EVERY, _FIRST_GENERATOR_SEED + seed
+        systems = [random_system(generator_seed, index) for index in range(campaigns - designed)]
+        systems += [process_system(generator_seed, index) for index in range(designed)]
+    return tuple(islice(cycle(map(Simulation, systems)), campaigns))
+
+
+def play(
+    policies: Mapping[str, Policy], worlds: Sequence[Simulation], trials: int, seed: int, tick: Tick
+) -> tuple[Result, ...]:
+    """One campaign of each policy in each world, with the same observations and noise."""
+    suites = replace(RANDOM, trials=trials), replace(PROCESSES, trials=trials + _FIRST_DESIGN)
+    tasks = [Task(suites[world.problem.designed], str(at), "", world) for at, world in enumerate(worlds)]
+    played: list[dict[str, tuple[Run, ...]]] = [{} for _ in tasks]
+    reached: dict[Simulation, list[float]] = {world: [] for world in worlds}
+    for world, task, runs in zip(worlds, tasks, played, strict=True):
+        for name, policy in policies.items():
+            run = run_campaign(task, partial(Causal, policy=policy), seed, float)
+            runs[name] = (run,)
+            reached[world] += [step.value for step in (*run.trials, run.final)]
+            tick(name, len(tasks) * len(policies))
+    spans = {world: _span(world, values) for world, values in reached.items()}
+    return tuple(
+        Result(task, spans[world], (seed,), pmap(runs))
+        for world, task, runs in zip(worlds, tasks, played, strict=True)
+    )
+
+
+def _span(world: Simulation, reached: Sequence[float]) -> tuple[float, float]:
+    """One standard deviation of the target, up to the best value known, so that regret is in those units.
+
+    The search for the optimum needs plain ranges, and tries every set of knobs. Where it cannot serve, the
+    best value is the best that any policy `reached`, which changes no difference between policies.
+    """
+    problem = world.problem
+    knobs = causes_of_target(world.system).intersection(problem.knob_names)
+    plain = not any(knob.integer or knob.choices for knob in problem.knobs)
+    searched = world.span()[1:] if plain and len(knobs) <= _MOST_KNOBS_SEARCHED else ()
+    best = max((*reached, *searched), key=lambda value: problem.sign * value)
+    return best - problem.sign * float(sample(world.system, {}, 0, 4096)[problem.target].std()), best
+
+
+def _values(results: Sequence[Result], name: str, metric: str) -> NDArray:
+    return np.concatenate([result.metric(name, metric) for result in results])
+
+
+def _lead(results: Sequence[Result], rival: str, metric: str) -> NDArray:
+    return _values(results, rival, metric) - _values(results, RUN, metric)
+
+
+def real_players(results: Sequence[Result], names: Sequence[str]) -> tuple[RealPlayer, ...]:
+    return tuple(
+        RealPlayer(
+            name,
+            pmap({key: float(_values(results, name, metric).mean()) for key, metric in _METRICS.items()}),
+            None if name == RUN else mean_interval(_lead(results, name, "total")),
+        )
+        for name in names
+    )
+
+
+def real_claims(results: Sequence[Result], *, optimises: bool, rule: str | None) -> Iterator[Claim]:
+    """The run beats chance if it `optimises`, and is not clearly behind the `rule` or the other run."""
+    if optimises:
+        measure = "Real loop: fall in regret during the trials, against random"
+        advice = "Train for longer, or judge on more --real-campaigns."
+        yield Claim("real_loop_beats_random", _lead(results, CHANCE, "during"), measure, advice)
+    rivals = {"not_behind_rule": rule, "no_regression": OTHER_RUN}
+    for claim, rival in rivals.items():
+        if rival is not None and rival in results[0].runs:
+            measure = f"Real loop: fall in final plus during regret, against {rival}"
+            advice = f"Real campaigns are better served by {rival}."
+            yield Claim(
+                f"real_loop_{claim}", _lead(results, rival, "total"), measure, advice, kind="not below"
+            )
