@@ -13,14 +13,14 @@ Parts = Annotated[
     list[str] | None,
     typer.Option(
         metavar="PART",
-        help="throughput, decision, designed, long, update, startup, scaling or growth; repeatable. "
-        "Default: all.",
+        help="throughput, decision, designed, long, update, startup, commands, scaling or growth; "
+        "repeatable. Default: all.",
     ),
 ]
 
 
 def speed(only: Parts = None, junit: JUnit = None, seed: Seed = 0, as_json: AsJson = False) -> None:
-    """Time decisions, training and start-up, beside BoTorch, PyTorch and JAX.
+    """Time decisions, commands and training, beside BoTorch, PyTorch and JAX.
 
     It takes a few minutes and wants an idle machine. Exits 1 when a figure is missed. Without the `peers`
     extra, the comparisons with BoTorch and PyTorch are listed as not judged.

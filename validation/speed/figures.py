@@ -13,6 +13,8 @@ MOST_MEMORY_GROWTH = 1.1
 MOST_DISAGREEMENT = 1e-3
 NETWORKS = ("basic", "attention")
 LONG_LOGS = {"observed": "long-observed", "designed": "long-designed"}
+SHORT_LOGS = {"observed": 120, "designed": 60}  # rows
+QUESTIONS = ("validate-model", "explain")
 LONGEST_SECONDS, LARGEST_GIGABYTES = 30, 2
 
 
@@ -49,6 +51,17 @@ RATIOS = (
     ),
     Ratio("help_beside_jax_start", "startup", "help", "jax-start", 0.5),
     Ratio("suggest_beside_jax_start", "startup", "suggest", "jax-start", 4),
+    *(
+        Ratio(
+            f"{name.replace('-', '_')}_beside_{kind}_suggest",
+            "commands",
+            f"{name}-{kind}",
+            f"suggest-{kind}",
+            3,
+        )
+        for kind in SHORT_LOGS
+        for name in QUESTIONS
+    ),
     Ratio("ten_times_the_rows", "scaling", "decision-1200-rows", "decision", 12),
     Ratio("ten_times_the_group", "scaling", "step-group-640", "step", 12),
     Ratio("ten_times_the_steps", "scaling", "train-300-steps", "train-30-steps", 12),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import fmean, median
 
 
 @dataclass(frozen=True)
@@ -13,10 +13,11 @@ class Measurement:
     first_call: float
     peak_bytes: int = 0  # of the process that did this work and no other
     facts: Mapping[str, float] = field(default_factory=dict)
+    uneven: bool = False  # whether some calls do work for the others, which a median would leave out
 
     @property
     def seconds(self) -> float:
-        return median(self.samples)
+        return fmean(self.samples) if self.uneven else median(self.samples)
 
     @property
     def compile_seconds(self) -> float:

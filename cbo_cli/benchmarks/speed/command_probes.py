@@ -24,15 +24,19 @@ def help_text(scratch: Path, seed: int) -> Measurement:
     return _time_command([*_CBO, "--help"], scratch)
 
 
-def suggest(scratch: Path, seed: int) -> Measurement:
-    """The log gains a row before each run, so that no answer can be reused."""
+def on_a_log(scratch: Path, seed: int, name: str, designed: bool) -> Measurement:
+    """The command `name`. The log gains a row before each run, so that no answer can be reused."""
     log, problem = scratch / "log.csv", scratch / "problem.toml"
     with worker_pool(1) as pool:  # Apart, since the commands' peak memory would start at this process's.
-        pool.submit(_write_study, log, problem, seed).result()
+        pool.submit(_write_study, log, problem, seed, designed).result()
     lines = log.read_bytes().splitlines(keepends=True)
     lengths = iter(range(len(lines) - _REPEATS, len(lines) + 1))
-    command = [*_CBO, "suggest", str(log), "--problem", str(problem)]
+    command = [*_CBO, name, str(log), "--problem", str(problem)]
     return _time_command(command, scratch, lambda: log.write_bytes(b"".join(lines[: next(lengths)])))
+
+
+def suggest(scratch: Path, seed: int) -> Measurement:
+    return on_a_log(scratch, seed, "suggest", designed=False)
 
 
 def long_log(scratch: Path, seed: int, designed: bool) -> Measurement:
@@ -55,12 +59,18 @@ def _write_long_log(log: Path, problem: Path, seed: int, designed: bool) -> None
     problem.write_text(system_to_toml(system), encoding="utf-8")
 
 
-def _write_study(log: Path, problem: Path, seed: int) -> None:
+def _write_study(log: Path, problem: Path, seed: int, designed: bool) -> None:
     from cbo_cli.problems.problem_file import system_to_toml
-    from validation.speed.workloads import layered_system, running_campaign
+    from validation.speed.workloads import (
+        designed_campaign,
+        designed_system,
+        layered_system,
+        running_campaign,
+    )
 
-    system = layered_system(12, seed)
-    history = running_campaign(system, 120 + _REPEATS, seed)
+    system = designed_system(seed) if designed else layered_system(12, seed)
+    campaign, size = (designed_campaign, 60) if designed else (running_campaign, 120)
+    history = campaign(system, size + _REPEATS, seed)
     rows = [(*history.names, "intervention")]
     for values, was_set in zip(history.values, history.was_set, strict=True):
         chosen = [name for name, flag in zip(history.names, was_set, strict=True) if flag]
@@ -77,11 +87,12 @@ def _time_command(
     def launch() -> None:
         if before:
             before()
-        errors = folder / "stderr.txt"
-        with errors.open("wb") as stream:
-            process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=stream)
+        answer, errors = folder / "stdout.txt", folder / "stderr.txt"
+        with answer.open("wb") as stdout, errors.open("wb") as stderr:
+            process = subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=stderr)
         peaks.append(wait_for_peak(process))
-        if process.returncode:
+        # A check that gives its verdict has done its work, whether or not the log passed.
+        if process.returncode and not (process.returncode == 1 and answer.stat().st_size):
             raise RunError(f"`{' '.join(command)}` failed: {errors.read_text(errors='replace').strip()}")
 
     measurement = timed(launch, repeats, time.perf_counter)

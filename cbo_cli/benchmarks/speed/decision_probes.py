@@ -9,35 +9,43 @@ from threadpoolctl import threadpool_limits
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.storage.stored_policies import load_policy
 from core.history import History
+from core.priors import PRIORS, Priors
 from core.systems.system import System
 from validation.regret.campaign import Optimiser
 from validation.regret.ours import Causal
 from validation.speed.measurements import Measurement, timed
-from validation.speed.workloads import designed_campaign, designed_system, layered_system, running_campaign
+from validation.speed.workloads import (
+    EXPERIMENTS,
+    designed_campaign,
+    designed_system,
+    layered_system,
+    running_campaign,
+)
 
-_REPEATS = 5
+_DESIGNED_DECISIONS = 5
 _TRIALS_LEFT = 10
 
 
-def ours(scratch: Path, seed: int, variables: int, rows: int) -> Measurement:
+def ours(scratch: Path, seed: int, variables: int, rows: int, carrying: bool = True) -> Measurement:
     system = layered_system(variables, seed)
-    return _time_decisions(_ours(system, seed), running_campaign(system, rows, seed))
+    priors = PRIORS if carrying else replace(PRIORS, carrying=replace(PRIORS.carrying, most_rows=1))
+    return _time_decisions(_ours(system, seed, priors), running_campaign(system, rows, seed), EXPERIMENTS)
 
 
 def botorch(scratch: Path, seed: int, stock: bool) -> Measurement:
     system = layered_system(12, seed)
-    return _time_decisions(_botorch(system, seed, stock), running_campaign(system, 120, seed))
+    return _time_decisions(_botorch(system, seed, stock), running_campaign(system, 120, seed), EXPERIMENTS)
 
 
 def designed(scratch: Path, seed: int, peer: bool) -> Measurement:
     system = designed_system(seed)
     optimiser = _botorch(system, seed, stock=True) if peer else _ours(system, seed)
-    return _time_decisions(optimiser, designed_campaign(system, 60, seed))
+    return _time_decisions(optimiser, designed_campaign(system, 60, seed), _DESIGNED_DECISIONS)
 
 
-def _ours(system: System, seed: int) -> Optimiser:
+def _ours(system: System, seed: int, priors: Priors = PRIORS) -> Optimiser:
     enable_compilation_cache()
-    return Causal(system.problem, seed, load_policy("pretrained"))
+    return Causal(system.problem, seed, load_policy("pretrained"), priors=priors)
 
 
 def _botorch(system: System, seed: int, stock: bool) -> Optimiser:
@@ -47,12 +55,13 @@ def _botorch(system: System, seed: int, stock: bool) -> Optimiser:
     return BoTorch(system.problem, seed, observations=True, effort=STOCK if stock else ECONOMICAL)
 
 
-def _time_decisions(optimiser: Optimiser, history: History) -> Measurement:
+def _time_decisions(optimiser: Optimiser, history: History, decisions: int) -> Measurement:
     """Each decision sees one more row than the last, and the final one sees them all. One thread each."""
     rows = len(history)
     growing = (
         replace(history, values=history.values[:count], was_set=history.was_set[:count])
-        for count in range(rows - _REPEATS, rows + 1)
+        for count in range(rows - decisions, rows + 1)
     )
     with threadpool_limits(1):
-        return timed(lambda: optimiser.propose(next(growing), _TRIALS_LEFT), _REPEATS, time.perf_counter)
+        found = timed(lambda: optimiser.propose(next(growing), _TRIALS_LEFT), decisions, time.perf_counter)
+    return replace(found, uneven=True)

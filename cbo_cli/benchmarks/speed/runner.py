@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cbo_cli.benchmarks.workers import peak_bytes, worker_pool
 from core.errors import InputError, RunError
-from validation.speed.figures import LONG_LOGS, NETWORKS
+from validation.speed.figures import LONG_LOGS, NETWORKS, QUESTIONS, SHORT_LOGS
 from validation.speed.measurements import Measurement
 
 
@@ -39,6 +39,7 @@ PARTS = {
     ),
     "decision": (
         _DECISION,
+        Probe("decision-afresh", "The same, with nothing carried over", _DECISION.function, (12, 120, False)),
         Probe("botorch", "The same by BoTorch, at its usual effort", _BOTORCH, (True,), "botorch"),
         Probe("botorch-economical", "The same, refitted and searched briefly", _BOTORCH, (False,), "botorch"),
     ),
@@ -75,6 +76,16 @@ PARTS = {
         Probe("jax-start", "Starting JAX and running one operation", "speed.command_probes:jax_start"),
         Probe("help", "cbo --help", "speed.command_probes:help_text"),
         Probe("suggest", "cbo suggest on a log that has gained a row", "speed.command_probes:suggest"),
+    ),
+    "commands": tuple(
+        Probe(
+            f"{name}-{kind}",
+            f"cbo {name} on {rows} {kind} rows",
+            "speed.command_probes:on_a_log",
+            (name, kind == "designed"),
+        )
+        for kind, rows in SHORT_LOGS.items()
+        for name in ("suggest", *QUESTIONS)
     ),
     "scaling": (
         _DECISION,

@@ -1,5 +1,6 @@
 """The speed benchmark's arithmetic and verdicts. No test here depends on how long anything takes."""
 
+import sys
 from dataclasses import replace
 
 import jax
@@ -7,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cbo_cli.benchmarks.speed import runner
+from cbo_cli.benchmarks.speed import command_probes, runner
 from cbo_cli.benchmarks.speed.training_probes import update_case
+from core.errors import RunError
 from core.learning import training
 from tests.support.cli import cbo, cbo_json
 from tests.support.released import assert_released_keys
 from tests.support.runs import small_recipe
-from validation.speed.figures import NETWORKS, judge
+from validation.speed.figures import NETWORKS, QUESTIONS, SHORT_LOGS, judge
 from validation.speed.flops import matmul_flops
 from validation.speed.measurements import Measurement, timed
 from validation.speed.workloads import layered_system, running_campaign
@@ -25,6 +27,7 @@ def barely_passing():
     seconds = {"botorch": 20.1, "help": 0.49, "suggest": 3.9} | {f"pytorch-{net}": 1.51 for net in NETWORKS}
     seconds |= dict.fromkeys(("decision-1200-rows", "step-group-640", "train-300-steps"), 11.9)
     seconds |= {"designed-botorch": 5.1, "long-observed": 29.9, "long-designed": 29.9}
+    seconds |= {f"{name}-{kind}": 2.9 for name in QUESTIONS for kind in SHORT_LOGS}
     facts = {"interventions": 5001, "loss_error": 9e-4, "gradient_error": 9e-4}
     return {
         probe.name: Measurement((seconds.get(probe.name, 1.0),), 30, 100, facts)
@@ -43,6 +46,8 @@ def barely_passing():
         ("update-basic", {"samples": (1.01,)}, "basic_update_beside_pytorch"),
         ("help", {"samples": (0.51,)}, "help_beside_jax_start"),
         ("suggest", {"samples": (4.1,)}, "suggest_beside_jax_start"),
+        ("validate-model-observed", {"samples": (3.1,)}, "validate_model_beside_observed_suggest"),
+        ("explain-designed", {"samples": (3.1,)}, "explain_beside_designed_suggest"),
         ("decision-1200-rows", {"samples": (12.1,)}, "ten_times_the_rows"),
         ("step-group-640", {"samples": (12.1,)}, "ten_times_the_group"),
         ("train-300-steps", {"samples": (12.1,)}, "ten_times_the_steps"),
@@ -61,6 +66,20 @@ def test_the_first_call_is_kept_apart():
     ticks = iter([0, 10, 10, 11, 11, 14, 14, 16])
     measurement = timed(lambda: None, 3, lambda: next(ticks))
     assert (measurement.samples, measurement.seconds, measurement.compile_seconds) == ((1, 3, 2), 2, 8)
+
+
+def test_work_that_is_done_for_later_calls_counts():
+    assert Measurement((1, 1, 7), 9, uneven=True).seconds == 3
+
+
+@pytest.mark.parametrize(("code", "answers"), [(1, False), (2, True)])
+def test_a_command_that_fails_is_not_timed_but_one_that_gives_a_verdict_is(tmp_path, code, answers):
+    def time_program(program):
+        return command_probes._time_command([sys.executable, "-c", program], tmp_path, repeats=1)
+
+    assert time_program("print('failed'); raise SystemExit(1)").seconds > 0
+    with pytest.raises(RunError, match="failed"):
+        time_program("print('so far'); " * answers + f"raise SystemExit({code})")
 
 
 def test_flops_are_counted_through_loops_and_batches():
@@ -101,9 +120,8 @@ def test_pytorch_finds_the_same_loss_and_gradient(network):
 def test_without_the_peers_the_rest_is_measured_and_they_are_not_judged(monkeypatch):
     monkeypatch.setattr(runner, "find_spec", lambda name: None)
     document = cbo_json("benchmark", "speed", "--only", "decision")
-    (measured,) = document["measurements"]
-    assert measured["name"] == "decision"
-    assert measured["seconds"] > 0
+    assert [measured["name"] for measured in document["measurements"]] == ["decision", "decision-afresh"]
+    assert all(measured["seconds"] > 0 for measured in document["measurements"])
     assert document["checks"] == []
     assert "`peers` extra" in document["unjudged"][0]
     assert_released_keys("benchmark speed", document, empty=["checks"])
