@@ -36,6 +36,7 @@ COMMANDS = {
 BENCHMARKS = {
     "regret": "benchmark_regret:regret",
     "calibration": "benchmark_calibration:calibration",
+    "stopping": "benchmark_stopping:stopping",
     "speed": "benchmark_speed:speed",
 }
 

@@ -243,6 +243,8 @@ class ExplanationPriors:
     rival_path: float = 0.3  # that of a second path, beside which no direction is said of the first
     least_interaction: float = 0.02  # in standard deviations of the target
     tolerance_bounds: Numbers = (0.05, 0.5)  # of the default, which is the noise; in the same deviations
+    # Among observations the posterior is wider than it need be, and a maximum over settings magnifies that.
+    observational_spread: float = 0.85
     stop_probability: float = 0.8  # that the remaining gain is within the tolerance
     fewest_rows: int = 12  # with a measured target, before a stop
     rows_per_knob: int = 3  # the same for each knob

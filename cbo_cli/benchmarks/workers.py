@@ -6,16 +6,43 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from cbo_cli import host
+from core.errors import RunError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def worker_pool(processes: int) -> ProcessPoolExecutor:
     """Workers start afresh, because a fork would copy JAX's threads in whatever state they are."""
     return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+
+
+def in_order(work: Callable[[_Item], _Result], items: Sequence[_Item], processes: int) -> Iterator[_Result]:
+    """The result of each item, worked out in this process or in several."""
+    if processes == 1 or len(items) == 1:
+        yield from map(partial(_on_one_thread, work), items)
+        return
+    with worker_pool(min(processes, len(items))) as pool:
+        try:
+            yield from pool.map(partial(_on_one_thread, work), items)
+        except BrokenExecutor as error:
+            raise RunError("A worker was killed, perhaps for lack of memory. Use fewer --jobs.") from error
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _on_one_thread(work: Callable[[_Item], _Result], item: _Item) -> _Result:
+    with threadpool_limits(1):
+        return work(item)
 
 
 def peak_bytes(usage: Any = None) -> int:

@@ -1,7 +1,7 @@
 """From a campaign to its `Explanation`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +10,9 @@ from pyrsistent import PMap, pmap, pvector
 
 from core.belief.posterior import Belief
 from core.campaign.advice import Answer, Estimate, Option
-from core.campaign.past import measured_rows, row_points
+from core.campaign.past import measured_rows
 from core.campaign.state import Campaign
+from core.explanation.caveats import about_effects, about_the_gain
 from core.explanation.effects import total_effects
 from core.explanation.interactions import strongest_interactions
 from core.explanation.pathways import pathways
@@ -21,7 +22,6 @@ from core.explanation.stopping import check_tolerance, outlook_of, run_noise
 from core.explanation.summaries import summary_of
 
 _UNKNOWN = (math.nan, math.nan)
-_LEAST_COVERED = 0.5  # of a knob's range
 
 
 def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
@@ -37,12 +37,15 @@ def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
         for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
     }
     on_target = effects.pop(belief.problem.target)
+    outlook = outlook_of(belief, best, gains_left(campaign, best), tolerance)
     return Explanation(
         effects=on_target,
         outcomes=pmap(effects),
         interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
-        outlook=outlook_of(belief, best, gains_left(campaign, best), tolerance),
-        warnings=pvector([*adoption.warnings, *_cautions(belief, on_target)]),
+        outlook=outlook,
+        warnings=pvector(
+            [*adoption.warnings, *about_effects(belief, on_target), *about_the_gain(belief, outlook)]
+        ),
     )
 
 
@@ -88,22 +91,3 @@ def _blank(belief: Belief, adoption: Answer, tolerance: float | None) -> Explana
     )
     outcomes = pmap({name: _unmeasured(belief, target) for name in others})
     return Explanation(_unmeasured(belief, target), outcomes, pvector(), outlook, pvector())
-
-
-def _cautions(belief: Belief, effects: PMap[str, Effect]) -> Iterator[str]:
-    space, rows = belief.space, measured_rows(belief)
-    tried = belief.data.was_set[rows].any(0)[belief.knobs.columns]
-    names = np.array([knob.name for knob in space.knobs])
-    claimed = np.array([effects[name].interval[0] > 0 for name in names.tolist()])
-    if observed := names[claimed & ~tried].tolist():
-        yield (
-            f"No experiment has set {', '.join(observed)}, so a hidden cause could explain what seems to be "
-            f"{'its effect' if len(observed) == 1 else 'their effects'}."
-        )
-    seen, (low, high) = row_points(belief, rows, as_set=False), space.ends
-    covered = np.fmin(np.fmax.reduce(seen), high) - np.fmax(np.fmin.reduce(seen), low)
-    if narrow := names[space.ordered & (covered < _LEAST_COVERED * (high - low))].tolist():
-        yield (
-            f"The measured rows cover less than half of the range of {', '.join(narrow)}, so "
-            f"{'its effect is' if len(narrow) == 1 else 'their effects are'} largely an extrapolation."
-        )

@@ -11,6 +11,7 @@ from core.campaign.objective import merits_of
 from core.campaign.past import past_points
 from core.campaign.search import search
 from core.campaign.utility import measured_range, utility_of
+from core.explanation.roughness import quirks
 from core.space.encoding import distinct
 from core.space.sampling import random_points
 
@@ -49,6 +50,10 @@ def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Gener
     points = rivals_of(belief, adopted, generator)
     repeats = max(_DRAWS // len(belief.surrogate.baseline), 1)
     draws = np.concatenate([belief.surrogate.draws(points, generator) for _ in range(repeats)], 2)
+    if not belief.problem.designed:
+        means = draws.mean(2, keepdims=True)
+        draws = means + belief.data.priors.explanation.observational_spread * (draws - means)
+    draws[0] += quirks(belief, points, draws.shape[2], generator)
     merits, limits = merits_of(belief, draws), limits_of(belief)
     if belief.history.failed:
         failure = measured_range(belief)[0][:, None, None] - belief.data.priors.decision.failure_penalty

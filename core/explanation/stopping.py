@@ -30,8 +30,8 @@ def default_tolerance(belief: Belief) -> float:
 
 
 def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | None) -> Outlook:
-    """`gains` are draws of the remaining gain."""
-    mean, (low, high) = float(gains.mean()), np.quantile(gains, [0.05, 0.95]).tolist()
+    """From draws of the remaining gain. Its interval starts at 0, since `best` may well be the optimum."""
+    mean, high = float(gains.mean()), float(np.quantile(gains, 0.9))
     limit = default_tolerance(belief) if tolerance is None else tolerance
     chance, needed = float((gains <= limit).mean()), belief.data.priors.explanation.stop_probability
     obstacle = next(obstacles(belief, best), None)
@@ -43,7 +43,7 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
     )
     if obstacle is not None:
         reason = f"It is too early to tell: {obstacle}."
-    remaining = Estimate(mean, (min(low, mean), max(high, mean)))
+    remaining = Estimate(mean, (0.0, max(high, mean)))
     return Outlook(best, remaining, chance, limit, run_noise(belief), stop, reason)
 
 

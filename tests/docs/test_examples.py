@@ -42,6 +42,7 @@ LENGTHS = {
     "tune": "--trials 1 --steps 1 --seeds 2 --unseen 2",
     "optimize": "--trials 2",
     "benchmark regret": "--systems 1 --seeds 1",
+    "benchmark stopping": "--systems 1 --seeds 1",
     "benchmark calibration": "--logs 2",
 }
 # Two steps meet the curriculum's stages 1 and 3. A third meets stage 4, which compiles all over again.

@@ -23,10 +23,11 @@ STAGES = 4
 
 
 class Played(NamedTuple):
-    """`value` gives a setting's true expected target."""
+    """`value` gives a setting's true expected target, and `span` that of doing nothing and of the optimum."""
 
     stages: tuple[Campaign, ...]
     value: Callable[[Setting], float]
+    span: tuple[float, float]
 
 
 def _ends(trials: int) -> list[int]:
@@ -46,11 +47,14 @@ def play_system(task: Task, policy: Policy, seed: int) -> Played:
         campaign = campaign.tell(option.setting, world.measure(option.setting, noise_seed(task, seed, trial)))
         if trial in _ends(budget):
             stages.append(replace(campaign))
-    return Played(tuple(stages), world.value)
+    return Played(tuple(stages), world.value, world.span())
 
 
 def play_table(task: TableTask, policy: Policy, seed: int) -> Played:
-    """Any row may be adopted, tried or not, and its measured target counts as the truth."""
+    """Any row may be adopted, tried or not, and its measured target counts as the truth.
+
+    The median row stands for doing nothing.
+    """
     (target, goal), names = task.goals[0], [knob.name for knob in task.knobs]
     rows, _ = task.deal(seed)
     settings = [pmap({name: row[name] for name in names}) for row in rows]
@@ -63,11 +67,6 @@ def play_table(task: TableTask, policy: Policy, seed: int) -> Played:
         for end in _ends(len(tried))
     )
     stages = tuple(Campaign(problem, history, policy, seed) for history in histories)
-    return Played(stages, lambda setting: values[pmap(setting)])
-
-
-def table_span(task: TableTask) -> tuple[float, float]:
-    """The median row's target and the best row's."""
-    target, goal = task.goals[0]
-    values = np.array([row[target] for row in task.table.rows], float)
-    return float(np.median(values)), float(values.max() if goal == "maximize" else values.min())
+    results = np.array(list(values.values()))
+    span = float(np.median(results)), float(results[problem.goals[0].merit(results).argmax()])
+    return Played(stages, lambda setting: values[pmap(setting)], span)

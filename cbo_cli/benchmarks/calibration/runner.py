@@ -1,16 +1,13 @@
 """Planning the pieces of the calibration benchmark, and running them in this process or in several."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice
 
-from threadpoolctl import threadpool_limits
-
 from cbo_cli.benchmarks.calibration.asking import answer_edges, answer_failures, answer_log, answer_validation
 from cbo_cli.benchmarks.calibration.real_data import RealData
-from cbo_cli.benchmarks.workers import worker_pool
+from cbo_cli.benchmarks.workers import in_order
 from core.errors import InputError, RunError
 from validation.calibration.edges import PETSHOP, SACHS, EdgeMark
 from validation.calibration.failing_processes import CAMPAIGNS, FAILURES, FailureMark
@@ -63,17 +60,7 @@ def plan(
 
 def run_all(pieces: Sequence[Piece], processes: int) -> Iterator[AnyMark]:
     """Each piece's mark, in the order of `pieces`."""
-    if processes == 1 or len(pieces) == 1:
-        with threadpool_limits(1):
-            yield from map(_run, pieces)
-        return
-    with worker_pool(min(processes, len(pieces))) as pool:
-        try:
-            yield from pool.map(_run, pieces)
-        except BrokenExecutor as error:
-            raise RunError("A worker was killed, perhaps for lack of memory. Use fewer --jobs.") from error
-        finally:
-            pool.shutdown(cancel_futures=True)
+    return in_order(_run, pieces, processes)
 
 
 def gather(marks: Sequence[AnyMark]) -> Marks:

@@ -1,0 +1,1 @@
+"""Running the benchmark of the advice to stop."""

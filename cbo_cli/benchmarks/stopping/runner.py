@@ -1,0 +1,61 @@
+"""Planning the campaigns of the stopping benchmark, and playing one."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from cbo_cli.storage.stored_policies import load_policy
+from core.policy.policies import Policy
+from validation.regret.suites import (
+    PROCESSES,
+    RANDOM,
+    STANDARD,
+    Task,
+    process_tasks,
+    random_tasks,
+    standard_tasks,
+)
+from validation.regret.tables.protocol import TABLES, TableTask
+from validation.stopping.audit import Audit, audit
+
+SUITES = (RANDOM.name, PROCESSES.name, STANDARD.name, TABLES)
+_SYSTEMS = {RANDOM.name: 48, PROCESSES.name: 30}
+_SEEDS = {STANDARD.name: 8, TABLES: 5}
+
+
+class Job(NamedTuple):
+    task: Task | TableTask
+    policy: str
+    seed: int
+
+
+def plan(
+    suites: Sequence[str],
+    tables: Sequence[TableTask],
+    systems: int | None,
+    seeds: int | None,
+    seed: int,
+    policy: str,
+) -> list[Job]:
+    """`seed` picks the generated systems, and is the first of the campaigns' seeds."""
+    jobs = []
+    for suite in suites:
+        tasks: Sequence[Task | TableTask]
+        if suite in _SYSTEMS:
+            tasks = (random_tasks if suite == RANDOM.name else process_tasks)(
+                systems or _SYSTEMS[suite], seed
+            )
+        else:
+            tasks = standard_tasks() if suite == STANDARD.name else [x for x in tables if x.kind == "target"]
+        count = seeds or _SEEDS.get(suite, 1)
+        jobs += [Job(task, policy, seed + offset) for task in tasks[:systems] for offset in range(count)]
+    return jobs
+
+
+def play(job: Job) -> Audit:
+    return audit(job.task, _policy(job.policy), job.seed)
+
+
+@cache
+def _policy(name: str) -> Policy:
+    return load_policy(name)

@@ -1,0 +1,65 @@
+"""`cbo benchmark stopping`."""
+
+from typing import Annotated
+
+import typer
+
+from cbo_cli.commands.benchmark_regret import TableFolder, chosen
+from cbo_cli.commands.study_options import PolicyName, prepare_policy
+from cbo_cli.terminal.checks import JUnit, conclude
+from cbo_cli.terminal.output import AsJson, Seed, progress, warn
+from core.errors import InputError
+
+Suites = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="random, processes, standard or tables; repeatable. Default: all whose data is at hand.",
+    ),
+]
+
+
+def stopping(
+    suite: Suites = None,
+    systems: Annotated[int | None, typer.Option(min=1, help="The first so many of each suite.")] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, help="Campaigns a system. Default: by suite.")] = None,
+    tables: TableFolder = None,
+    policy: PolicyName = "pretrained",
+    jobs: Annotated[int, typer.Option(min=1, help="Campaigns to run at once, on one core each.")] = 1,
+    junit: JUnit = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Check that `cbo explain` says stop when, and only when, little is left to gain.
+
+    Plays campaigns of the regret suites, and asks at four stages of each, at the default tolerance and at
+    three stated ones. Exits 1 when a figure is missed; one with too few campaigns is listed as not judged.
+    --seed picks the systems and the noise.
+
+    Example:
+        cbo benchmark stopping --suite random --systems 10
+        cbo benchmark stopping --tables tables --jobs 2
+    """
+    from cbo_cli.benchmarks.regret.tables.table_files import read_tasks
+    from cbo_cli.benchmarks.stopping.runner import SUITES, plan, play
+    from cbo_cli.benchmarks.stopping.views import tally_table
+    from cbo_cli.benchmarks.workers import in_order
+    from cbo_cli.storage.stored_policies import load_policy
+    from validation.regret.tables.protocol import TABLES
+    from validation.stopping.figures import judge, tallies
+
+    suites = chosen("--suite", suite, SUITES)
+    if tables is None and TABLES in suites:
+        raise InputError("The tables suite needs its data. Give the folder with --tables.")
+    prepare_policy(policy)
+    load_policy(policy, warn)  # A fault in it is met here, and not in each worker.
+    planned = plan(suites or SUITES, read_tasks(tables) if tables else (), systems, seeds, seed, policy)
+    audits = []
+    with progress("Campaigns", len(planned)) as advance:
+        for audit in in_order(play, planned, jobs):
+            advance(status=audit.suite)
+            audits.append(audit)
+    found = tallies(audits)
+    report = judge(found)
+    extra = {"complete": not report.unjudged, "results": found, "campaigns": audits}
+    conclude("Figures", report, tally_table(found), as_json=as_json, junit=junit, extra=extra)

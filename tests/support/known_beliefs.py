@@ -1,0 +1,66 @@
+"""Beliefs that know their function, so that what is worked out from a belief can meet a closed form."""
+
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import numpy as np
+
+from core.arrays import normal_quantiles
+from core.belief.posterior import believe
+from core.belief.surrogate import Diagnostics
+from core.history import empty_history, tell
+from core.priors import PRIORS
+from core.space.printing import setting_of
+from core.space.sampling import random_points
+from core.space.search_space import build_space
+
+DRAWS = 512
+
+
+@dataclass(frozen=True)
+class Known:
+    """`outputs(x)` gives each output from the knobs' values. Each point is in doubt by `sd`, independently."""
+
+    inputs: object
+    encoding: object
+    outputs: object
+    sd: float
+    noise = 0.1
+    baseline = np.zeros(DRAWS)
+    effort = PRIORS.decision.network_effort
+    diagnostics = Diagnostics()
+
+    @property
+    def ancestors(self):
+        return np.ones(len(self.inputs.data.names))
+
+    def run_variance(self, points):
+        return np.full(len(points), self.noise**2)
+
+    def draws(self, points, generator=None):
+        columns, data = list(self.inputs.outputs), self.inputs.data
+        means = _evaluated(self.encoding, self.outputs, points)[..., None]
+        shocks = (
+            generator.standard_normal((*means.shape[:2], DRAWS)) if generator else normal_quantiles(DRAWS)
+        )
+        values = means + self.sd * (shocks - shocks.mean(-1, keepdims=True))
+        return (values - data.centre[columns, None, None]) / data.scale[columns, None, None]
+
+
+def _evaluated(encoding, outputs, points):
+    names = [knob.name for knob in encoding.knobs]
+    knobs = SimpleNamespace(**dict(zip(names, encoding.numbers(points).T, strict=True)))
+    return np.atleast_2d(outputs(knobs))
+
+
+def known_belief(problem, outputs, sd=0.0, rows=24, failed=()):
+    """A label reaches `outputs` as its index, and a knob that is left alone as NaN."""
+    history = empty_history(problem, sorted({*problem.knob_names, *problem.outputs}))
+    space = build_space(problem, history)
+    settings = [setting_of(space, point) for point in random_points(space, rows, np.random.default_rng(0))]
+    values = _evaluated(space.encoding, outputs, space.encoding.points(settings))
+    for setting, row in zip(settings, values.T.tolist(), strict=True):
+        history = tell(history, setting, dict(zip(problem.outputs, row, strict=True)))
+    history = replace(history, failed=history.failed.extend(failed))
+    belief = believe(problem, history, 0, fit=lambda inputs, _: Known(inputs, None, outputs, sd))
+    return replace(belief, surrogate=replace(belief.surrogate, encoding=belief.space.encoding))
