@@ -237,9 +237,9 @@ class DecisionPriors:
 
 @dataclass(frozen=True)
 class ExplanationPriors:
-    sure_shape: float = 0.95  # the probability of a rise or a fall before it is claimed
+    likely_effect: float = 0.8  # the probability of half an expected rise or fall, before it is claimed
     least_turn: float = 0.1  # the share of an effect that a turn in its curve must have
-    sure_path: float = 0.85  # the probability of a path before it is named
+    sure_path: float = 0.8  # the probability of a path before it is named
     rival_path: float = 0.3  # that of a second path, beside which no direction is said of the first
     least_interaction: float = 0.02  # in standard deviations of the target
     tolerance_bounds: Numbers = (0.05, 0.5)  # of the default, which is the noise; in the same deviations

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from core.belief.posterior import Belief
+from core.campaign.advice import Option
 from core.campaign.past import measured_rows, row_points
 from core.explanation.records import Effect, Outlook
 
@@ -13,11 +14,14 @@ _USUAL_CEILINGS = (1, 100)
 _MOST_NAMED = 8
 
 
-def about_effects(belief: Belief, effects: Mapping[str, Effect]) -> Iterator[str]:
+def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -> Iterator[str]:
+    """The recommendation has a caution of its own for the untried knobs that `best` sets."""
     space, rows = belief.space, measured_rows(belief)
     tried = belief.data.was_set[rows].any(0)[belief.knobs.columns]
     names = np.array([knob.name for knob in space.knobs])
-    claimed = np.array([effects[name].interval[0] > 0 for name in names.tolist()])
+    claimed = np.array(
+        [effects[name].shape != "unclear" and name not in best.setting for name in names.tolist()]
+    )
     if observed := names[claimed & ~tried].tolist():
         yield (
             f"No experiment has set {_named(observed)}, so a hidden cause could explain what seems to be "

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.posterior import Belief
-from core.explanation.grids import backgrounds, held_at, moved, outputs_at, telling_levels
-from core.explanation.ranges import sized
+from core.explanation.grids import backgrounds, held_at, moved, outputs_at, sampling_error, telling_levels
+from core.explanation.ranges import ROUNDING, sized
 from core.explanation.records import Effect, Shape
 from core.priors import ExplanationPriors
 from core.problem import Value
@@ -31,40 +31,68 @@ def total_effects(belief: Belief, generator: np.random.Generator) -> list[list[E
         draws = outputs_at(belief, moved(space, points, knob, levels), generator)
         curves = draws.reshape(len(draws), len(points), len(levels), -1)
         by_knob.append(
-            [_effect(belief, knob, levels, *pair) for pair in zip(curves, belief.outputs, strict=True)]
+            [
+                _effect(belief, knob, points, levels, *pair)
+                for pair in zip(curves, belief.outputs, strict=True)
+            ]
         )
     return [list(row) for row in zip(*by_knob, strict=True)]
 
 
-def _effect(belief: Belief, knob: int, levels: NDArray, curves: NDArray, output: int) -> Effect:
-    """`curves` is `[backgrounds, levels, draws]`."""
+def _effect(
+    belief: Belief, knob: int, points: NDArray, levels: NDArray, curves: NDArray, output: int
+) -> Effect:
+    """`curves` is `[points, levels, draws]`."""
     means, each = curves.mean(2), np.arange(len(curves))
+    priors, scale, smooth = belief.data.priors.explanation, belief.data.scale[output], belief.space.fine[knob]
     rises = curves[each, means.argmax(1)] - curves[each, means.argmin(1)]
-    error = rises.mean(1).std() / np.sqrt(max(len(curves) - 1, 1))
-    size, interval = sized(rises.mean(0), np.ptp(curves, axis=1).mean(0), error, belief.data.scale[output])
-    if not interval[0]:
+    error = sampling_error(belief.space, points, rises.mean(1))
+    # A peak between two levels adds to the range. A parabola says how much, and may be out by as much.
+    between = sum(_vertex(levels, row)[1] for row in (*means, *-means)) / len(means) if smooth else 0.0
+    largest = np.ptp(curves, axis=1).mean(0)
+    size, interval = sized(rises.mean(0) + between, largest + between, np.hypot(error, between / 2), scale)
+    if size <= ROUNDING * scale or not (interval[0] or _likely(rises.mean(0), priors)):
         return Effect(size, interval)
     curve = curves.mean(0)
-    top, bottom = int(curve.mean(1).argmax()), int(curve.mean(1).argmin())
-    shape = _shape(curve, top, bottom, size, belief.space.ordered[knob], belief.data.priors.explanation)
-    return Effect(
-        size, interval, shape, _value(belief, knob, levels[top]), _value(belief, knob, levels[bottom])
+    places = [
+        _vertex(levels, side * curve.mean(1))[0] if smooth else levels[(side * curve.mean(1)).argmax()]
+        for side in (1, -1)
+    ]
+    highest, lowest = (_value(belief, knob, place) for place in places)
+    return Effect(size, interval, _shape(curve, size, belief.space.ordered[knob], priors), highest, lowest)
+
+
+def _vertex(levels: NDArray, values: NDArray) -> tuple[float, float]:
+    """Where a parabola through the highest value and its neighbours peaks, and how far above that value."""
+    top = int(values.argmax())
+    if not 0 < top < len(values) - 1:
+        return levels[top], 0.0
+    (left, right), (down, up) = (
+        levels[[top - 1, top + 1]] - levels[top],
+        values[[top - 1, top + 1]] - values[top],
     )
+    bend = (up / right - down / left) / (right - left)
+    slope = up / right - bend * right
+    return levels[top] - slope / (2 * bend), -(slope**2) / (4 * bend)
 
 
-def _shape(
-    curve: NDArray, top: int, bottom: int, size: float, ordered: bool, priors: ExplanationPriors
-) -> Shape:
+def _likely(differences: NDArray, priors: ExplanationPriors) -> bool:
+    """Whether most draws have half the mean or more.
+
+    For a normal posterior that is about a 95% chance of the sign. It also admits a sharp estimate beside a
+    small chance of no effect at all, which is what observation without experiment gives.
+    """
+    return differences.mean() > 0 and (differences > differences.mean() / 2).mean() >= priors.likely_effect
+
+
+def _shape(curve: NDArray, size: float, ordered: bool, priors: ExplanationPriors) -> Shape:
     """Of the average curve `[levels, draws]`. It must hold most of the effect, or backgrounds disagree."""
-    means = curve.mean(1)
+    means, turn = curve.mean(1), priors.least_turn
+    top, bottom = int(means.argmax()), int(means.argmin())
 
     def above(high: int, low: int, share: float) -> bool:
-        return (
-            means[high] - means[low] >= share * size
-            and (curve[high] > curve[low]).mean() >= priors.sure_shape
-        )
+        return means[high] - means[low] >= share * size and _likely(curve[high] - curve[low], priors)
 
-    turn = priors.least_turn
     if not above(top, bottom, 1 - 2 * turn):
         return "varies"
     if not ordered:
@@ -72,10 +100,9 @@ def _shape(
     climb, fall = (float(np.diff(side * means).clip(0).sum()) for side in (1, -1))
     if min(climb, fall) < turn * size:
         return "rises" if above(-1, 0, 0) else "falls" if above(0, -1, 0) else "varies"
-    ends = means[[0, -1]]
-    if above(top, 0, turn) and above(top, -1, turn) and climb - (means[top] - ends[0]) < turn * size:
+    if above(top, 0, turn) and above(top, -1, turn) and climb - (means[top] - means[0]) < turn * size:
         return "peaks"
-    if above(0, bottom, turn) and above(-1, bottom, turn) and fall - (ends[0] - means[bottom]) < turn * size:
+    if above(0, bottom, turn) and above(-1, bottom, turn) and fall - (means[0] - means[bottom]) < turn * size:
         return "dips"
     return "varies"
 

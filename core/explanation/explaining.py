@@ -15,7 +15,7 @@ from core.campaign.state import Campaign
 from core.explanation.caveats import about_effects, about_the_gain
 from core.explanation.effects import total_effects
 from core.explanation.interactions import strongest_interactions
-from core.explanation.pathways import pathways
+from core.explanation.pathways import pathways, vetted
 from core.explanation.records import Effect, Explanation, Outlook
 from core.explanation.remaining_gain import remaining_gains
 from core.explanation.stopping import check_tolerance, outlook_of, run_noise
@@ -44,7 +44,7 @@ def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
         interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
         outlook=outlook,
         warnings=pvector(
-            [*adoption.warnings, *about_effects(belief, on_target), *about_the_gain(belief, outlook)]
+            [*adoption.warnings, *about_effects(belief, on_target, best), *about_the_gain(belief, outlook)]
         ),
     )
 
@@ -57,18 +57,20 @@ def gains_left(campaign: Campaign, best: Option) -> NDArray:
 
 
 def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
-    name, priors, described = belief.names[output], belief.data.priors.explanation, {}
+    problem, priors = belief.problem, belief.data.priors.explanation
+    name, described = belief.names[output], {}
     if not len(belief.data.usable(output)):
         return _unmeasured(belief, name)
     noise = run_noise(belief) if output == belief.outputs[0] else 0.0
+    given = {name, *problem.always_set, *problem.context, *problem.results}
     for column, effect in zip(belief.knobs.columns.tolist(), effects, strict=True):
-        knob, possible = (
-            belief.names[column],
-            pathways(belief.edges, belief.names, column, output, priors.rival_path),
-        )
-        sure = tuple(path for path in possible if path.probability >= priors.sure_path and effect.interval[0])
-        traced = replace(effect, paths=sure)
-        described[knob] = replace(traced, summary=summary_of(knob, name, traced, len(possible) == 1, noise))
+        knob = belief.names[column]
+        possible = pathways(belief.edges, belief.names, column, output, priors.rival_path)
+        traced = replace(effect, paths=() if effect.shape == "unclear" else vetted(belief, possible, name))
+        # With no column to pass through, "directly" would say nothing.
+        worded = traced if set(belief.names) - given - {knob} else effect
+        summary = summary_of(knob, name, worded, len(possible) == 1, noise)
+        described[knob] = replace(traced, summary=summary)
     return pmap(described)
 
 

@@ -8,8 +8,6 @@ from core.space import mixtures
 from core.space.sampling import random_points, random_values
 from core.space.search_space import Space
 
-_POPULATION = 1024
-
 
 def levels_of(space: Space, knob: int, most: int) -> NDArray:
     """The positions of all of a knob's labels, or of up to `most` of its numbers from end to end."""
@@ -34,15 +32,40 @@ def levels_of(space: Space, knob: int, most: int) -> NDArray:
 
 
 def backgrounds(space: Space, count: int, generator: np.random.Generator) -> NDArray:
-    """`count` settings of all the knobs. Those that no rule joins form a Latin hypercube."""
-    drawn = (random_values if space.optional.all() else random_points)(space, _POPULATION, generator)
+    """`count` settings of all the knobs. The `stratified` ones form a centred Latin hypercube."""
+    drawn = (random_values if space.optional.all() else random_points)(space, count, generator)
     points = drawn[np.arange(count) % len(drawn)]
-    joined = space.tabled.copy()
-    for members in space.together:
-        joined[members] = True
-    middles = ((np.arange(count) + 0.5) * len(drawn) / count).astype(int)
-    points[:, ~joined] = generator.permuted(np.sort(drawn[:, ~joined], 0)[middles], axis=0)
+    for at in np.flatnonzero(stratified(space)).tolist():
+        axis, shares = space.axes[at], (generator.permutation(count) + 0.5) / count
+        if space.fine[at]:
+            low, high = space.ends[:, at]
+            values = axis.nearest(space.encoding.numbers(low + shares * (high - low), at))
+        else:
+            values = axis.at(np.floor(shares * axis.size))
+        points[:, at] = space.encoding.positions(values, at)
     return points
+
+
+def stratified(space: Space) -> NDArray:
+    """`[knobs]`: true for those that no mixture, constraint, tie or table joins to another."""
+    free = ~space.tabled
+    for members in space.together:
+        free[members] = False
+    return free
+
+
+def sampling_error(space: Space, points: NDArray, values: NDArray) -> float:
+    """The standard error of the mean of `values` over the backgrounds `points`.
+
+    A Latin hypercube averages a straight trend exactly, so only the residuals count.
+    """
+    trends = points[:, stratified(space) & space.ordered & ~np.isnan(points).any(0)]
+    errors = []
+    for design in (np.ones((len(points), 1)), np.column_stack([np.ones(len(points)), trends])):
+        if (freedom := len(points) - design.shape[1]) >= design.shape[1]:
+            residuals = values - design @ np.linalg.lstsq(design, values)[0]
+            errors.append(float(residuals @ residuals / freedom / len(points)) ** 0.5)
+    return min(errors, default=0.0)
 
 
 def companions(space: Space, knob: int) -> NDArray:

@@ -1,10 +1,13 @@
 """The chains of direct causes by which a knob reaches an output."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from core.belief.posterior import Belief
 from core.explanation.records import Pathway
 
 _MOST_SHOWN = 3
@@ -21,6 +24,23 @@ def pathways(edges: NDArray, names: Sequence[str], cause: int, effect: int, leas
         for chain, chance in _chains(edges, cause, effect, least)
     ]
     return sorted(found, key=lambda path: (-round(path.probability, 2), len(path.through)))[:_MOST_SHOWN]
+
+
+def vetted(belief: Belief, paths: Sequence[Pathway], output: str) -> tuple[Pathway, ...]:
+    """Those that may be named.
+
+    Among designed runs, a column that none has set may predict the output without causing it. A path through
+    one is only apparent, and one through another objective or a limited variable is not even that.
+    """
+    problem, sure = belief.problem, belief.data.priors.explanation.sure_path
+    tested = {name for name, was_set in zip(belief.names, belief.data.was_set.any(0), strict=True) if was_set}
+    kept = []
+    for path in paths:
+        links = pairwise((*path.through, output))
+        untested = {link[0] for link in links if link[0] not in tested and link not in problem.required}
+        if path.probability >= sure and untested.isdisjoint(problem.outputs):
+            kept.append(replace(path, apparent=bool(untested) and problem.designed))
+    return tuple(kept)
 
 
 def _chains(edges: NDArray, cause: int, effect: int, least: float) -> Iterator[tuple[tuple[int, ...], float]]:

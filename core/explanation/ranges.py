@@ -8,7 +8,7 @@ below, and the draws' own ranges bound it from above.
 import numpy as np
 from numpy.typing import NDArray
 
-_ROUNDING = 1e-3  # standard deviations of the output
+ROUNDING = 1e-3  # standard deviations of the output
 
 
 def sized(chosen: NDArray, largest: NDArray, error: float, scale: float) -> tuple[float, tuple[float, float]]:
@@ -20,4 +20,4 @@ def sized(chosen: NDArray, largest: NDArray, error: float, scale: float) -> tupl
     below = size - min(float(np.quantile(chosen, 0.05, method="weibull")), size)
     above = max(float(np.quantile(largest, 0.95, method="weibull")), size) - size
     low, high = size - np.hypot(below, 1.645 * error), size + np.hypot(above, 1.645 * error)
-    return size, (float(low) if low > _ROUNDING * scale else 0.0, float(high))
+    return size, (float(low) if low > ROUNDING * scale else 0.0, float(high))

@@ -17,13 +17,14 @@ class Pathway:
 
     through: tuple[str, ...]
     probability: float  # at least, that every link of it is there
+    apparent: bool = False  # whether a column on it may merely follow the same knobs as the output
 
 
 @dataclass(frozen=True)
 class Effect:
     """How far a knob moves an expected output over its range. It is NaN until that has been measured.
 
-    The `shape` is "unclear" if the interval reaches 0, and "varies" if no direction is sure. `highest` and
+    The `shape` is "unclear" unless an effect is likely, and "varies" if no direction is. `highest` and
     `lowest` are the knob's values at the expected extremes, or None while the effect is unclear.
     """
 

@@ -12,7 +12,7 @@ from core.campaign.past import past_points
 from core.campaign.search import search
 from core.campaign.utility import measured_range, utility_of
 from core.explanation.roughness import quirks
-from core.space.encoding import distinct
+from core.space.encoding import distinct, keys
 from core.space.sampling import random_points
 
 _RIVALS = 256
@@ -39,10 +39,11 @@ def rivals_of(belief: Belief, adopted: NDArray, generator: np.random.Generator) 
     hopeful = found._replace(slack=found.slack + (1 + optimisms.max()) * found.doubt)
     ranks = np.vstack([each.score(optimisms[:, None]) for each in (found, hopeful)])
     ranks = np.argsort(-ranks, 1).argsort(1).min(0)
-    # The best few hundred huddle round the search's leaders, so half are drawn from further down.
-    keys = np.where(ranks < _RIVALS // 8, -1.0, np.sqrt(ranks) * generator.random(len(ranks)))
-    order = np.argsort(keys if space.listed is None else ranks)[:_RIVALS]
-    return np.vstack([adopted, distinct(found.points[order])])
+    # The best few hundred huddle round the search's leaders, so most are drawn from further down.
+    places = np.where(ranks < _RIVALS // 8, -1.0, np.sqrt(ranks) * generator.random(len(ranks)))
+    order = np.argsort(places if space.listed is None else ranks)[:_RIVALS]
+    rivals, taken = distinct(found.points[order]), set(keys(adopted))
+    return np.vstack([adopted, rivals[np.array([key not in taken for key in keys(rivals)], bool)]])
 
 
 def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Generator) -> NDArray:
@@ -54,16 +55,20 @@ def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Gener
         means = draws.mean(2, keepdims=True)
         draws = means + belief.data.priors.explanation.observational_spread * (draws - means)
     draws[0] += quirks(belief, points, draws.shape[2], generator)
-    merits, limits = merits_of(belief, draws), limits_of(belief)
-    if belief.history.failed:
-        failure = measured_range(belief)[0][:, None, None] - belief.data.priors.decision.failure_penalty
-        merits -= (1 - belief.success(points))[:, None] * np.maximum(merits - failure, 0)
+    merits, limits, success = merits_of(belief, draws), limits_of(belief), belief.success(points)
     known = np.arange(len(adopted))
     if len(merits) > 1:  # The listed options are only a sample of the front that is already expected.
-        kept = np.flatnonzero(limits.margins(draws).kept)
+        kept = np.flatnonzero(limits.margins(draws).kept & (success >= success[known].min()))
         known = np.union1d(known, kept[non_dominated(merits[:, kept].mean(2).T)])
     allowed = (limits.excess(draws) <= 0).all(0)
-    return belief.data.scale[belief.outputs[0]] * excess_over(merits, known, allowed)
+    # A rival may be as safe as what is adopted: in as many draws as its chance of success makes likely.
+    safe = success[:, None] >= success[known].min() * generator.random(draws.shape[2])
+    gains = excess_over(merits, known, allowed & safe)
+    if belief.history.failed:  # Or it may be no better, but safer.
+        failure = measured_range(belief)[0][:, None, None] - belief.data.priors.decision.failure_penalty
+        merits -= (1 - success)[:, None] * np.maximum(merits - failure, 0)
+        gains = np.maximum(gains, excess_over(merits, known, allowed))
+    return belief.data.scale[belief.outputs[0]] * gains
 
 
 def excess_over(merits: NDArray, known: NDArray, allowed: NDArray) -> NDArray:

@@ -38,13 +38,17 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
     stop = obstacle is None and chance >= needed and mean <= limit
     odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{math.floor(100 * chance)}%"
     reason = (
-        f"Further experiments could bring about {mean:.3g} more, and the chance that they would bring "
-        f"at most {limit:.3g} is {odds}."
+        f"Further experiments could bring about {_amount(mean)} more, and the chance that they would bring "
+        f"at most {_amount(limit)} is {odds}."
     )
     if obstacle is not None:
         reason = f"It is too early to tell: {obstacle}."
     remaining = Estimate(mean, (0.0, max(high, mean)))
     return Outlook(best, remaining, chance, limit, run_noise(belief), stop, reason)
+
+
+def _amount(gain: float) -> str:
+    return f"{gain:.0f}" if 999.5 <= gain < 1e15 else f"{gain:.3g}"
 
 
 def obstacles(belief: Belief, best: Option) -> Iterator[str]:

@@ -11,25 +11,33 @@ def summary_of(knob: str, output: str, effect: Effect, sole_path: bool, noise: f
     if effect.shape == "unclear":
         if effect.interval[1] <= noise:
             return f"{knob} moves {output} by less than the noise of one run, if at all."
+        if effect.size > effect.interval[1] / 4:
+            return f"{knob} may well move {output}, but the log does not establish it."
         return f"{knob} has no clear effect on {output}, though the log cannot rule one out."
     highest, lowest, paths = _shown(effect.highest), _shown(effect.lowest), effect.paths
-    claim = {
-        "rises": f"{knob} raises {output}",
-        "falls": f"{knob} lowers {output}",
-        "peaks": f"{knob} raises {output} up to about {knob} = {highest}, and then lowers it",
-        "dips": f"{knob} lowers {output} up to about {knob} = {lowest}, and then raises it",
-        "labels": f"{knob} moves {output}, expected highest with {highest} and lowest with {lowest}",
-        "varies": f"{knob} moves {output}, but no single direction is sure",
+    doubt = (
+        "which label is best is not sure" if isinstance(effect.highest, str) else "no one direction is sure"
+    )
+    predicate = {
+        "rises": f"raises {output}",
+        "falls": f"lowers {output}",
+        "peaks": f"raises {output} up to about {knob} = {highest}, and then lowers it",
+        "dips": f"lowers {output} up to about {knob} = {lowest}, and then raises it",
+        "labels": f"moves {output}, expected highest with {highest} and lowest with {lowest}",
+        "varies": f"moves {output}, but {doubt}",
     }[effect.shape]
+    claim = f"{knob} {predicate}" if effect.interval[0] else f"{knob} probably {predicate}"
     if not paths:
         return f"{claim}."
     if sole_path and effect.shape in ("rises", "falls"):
-        return f"{claim} {_route(paths[0])}."
+        return f"{claim}{',' * paths[0].apparent} {_route(paths[0])}."
     return f"{claim}. It acts {_joined([_route(path) for path in paths])}."
 
 
 def _route(path: Pathway) -> str:
-    return f"through {', then '.join(path.through)}" if path.through else "directly"
+    if not path.through:
+        return "directly"
+    return f"{'apparently ' * path.apparent}through {', then '.join(path.through)}"
 
 
 def _joined(routes: Sequence[str]) -> str:

@@ -19,7 +19,7 @@ DRAWS = 512
 
 @dataclass(frozen=True)
 class Known:
-    """`outputs(x)` gives each output from the knobs' values. Each point is in doubt by `sd`, independently."""
+    """`outputs(x)` gives each output from the knobs. Each point is in doubt by `sd`, independently."""
 
     inputs: object
     encoding: object
