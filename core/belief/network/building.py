@@ -45,7 +45,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
             regressors, {parent: node.noise for parent, node in nodes.items()}, samples, dtype
         )
     outputs = [columns.index(output) for output in inputs.outputs]
-    tables = {at: network.mechanisms[at].link for at in outputs}
+    tables = {at: network.mechanisms[at].link() for at in outputs}
     links = {
         at: Link(*(np.resize(table, (samples, table.shape[1])) for table in link))
         for at, link in tables.items()

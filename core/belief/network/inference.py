@@ -45,6 +45,16 @@ class Network(NamedTuple):
     reversible: tuple[int, ...]  # the data's columns that fit both as the target's cause and as its effect
 
 
+class _Directions(NamedTuple):
+    """What the columns' own mechanisms say of whether each comes before the target or after it."""
+
+    target: Child  # with the log odds that this leaves to its possible parents
+    networks: tuple[NDArray, NDArray]  # the `rivals` and `weights` of `Precedence`
+    traces: dict[int, Trace]  # of the columns, if they precede the target
+    costs: NDArray  # [regressors] the log cost of assuming that
+    effects: NDArray  # [regressors] the probability of being a child of the target
+
+
 def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) -> Network:
     *measured, target = variables.warps
     chains, steps = chain_budget(inputs, variables)
@@ -53,28 +63,9 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
         variables = on_complete_rows(inputs.data, variables, gappy, chains, steps, generator)
     learner, columns = variables.learner, variables.columns
     children = {at: _child(inputs, variables, at) for at in measured}
-    column_chains = chains if len(learner.rows) <= CHEAP_ROWS and is_careful(inputs) else chains // 2
-    traces, costs = _explore_columns(inputs, variables, children, column_chains, steps, generator)
-    child = _child(inputs, variables, target)
-    rivals, weights, effects = np.zeros((1, len(columns)), bool), np.ones(1), -np.expm1(-costs)
-    suspects = [at for at in measured if _SUSPECT_COST < costs[at] < _REQUIRED_COST]
-    child = child._replace(log_odds=child.log_odds - costs)
-    if suspects and is_careful(inputs):
-        alike = children | {
-            target: child._replace(
-                warps=[variables.warps[target]],
-                log_odds=child.log_odds + costs * np.isin(np.arange(len(costs)), suspects),
-            )
-        }
-        explore = partial(learner.explore, chains=column_chains, steps=steps, generator=generator)
-        allowed = inputs.knowledge.allowed[np.ix_(columns, columns)] & (columns >= 0)[:, None]
-        found = weigh_precedence(alike, suspects, allowed, inputs.data.priors.network, explore)
-        child, rivals, weights = (
-            child._replace(log_odds=alike[target].log_odds + found.log_odds),
-            found.rivals,
-            found.weights,
-        )
-        traces, effects[suspects] = traces | found.traces, found.effects[suspects]
+    directions = _directions(inputs, variables, children, chains, steps, generator)
+
+    child = directions.target
     if gappy and learner.explore([child], chains, steps, generator)[0].inclusion[gappy].max() < _NEGLIGIBLE:
         # No column with gaps is a parent, so the target's chains can have all the rows back.
         child = child._replace(allowed=child.allowed & ~np.isin(np.arange(len(columns)), gappy))
@@ -83,20 +74,57 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
         child = child._replace(used=complete)
     samples, exact_rows = sample_budget(inputs, child, bool(measured))
     learned, trace, outliers = _learn_target(
-        inputs, variables, child, (rivals, weights), samples, exact_rows, generator
+        inputs, variables, child, directions.networks, samples, exact_rows, generator
     )
+
+    traces = directions.traces | {target: trace}
     mechanisms, wanted = {target: learned}, learned.parents.any(0) | np.isin(columns, inputs.outputs)
     for at in reversed(measured):
         if wanted[at]:
             mechanisms[at] = learner.learn(_thinned(children[at]), traces[at], samples, exact_rows, generator)
             wanted |= mechanisms[at].parents.any(0)
-    edges = _edges(inputs, variables, traces | {target: trace}, effects)
-    open_to_both = (
-        inputs.knowledge.allowed[columns, columns[-1]] & ~inputs.knowledge.required[columns[-1], columns]
+    edges, reversible = (
+        _edges(inputs, variables, traces, directions.effects),
+        _reversible(inputs, columns, directions),
     )
-    reversible = columns[open_to_both & (costs > _CLEAR_COST) & (np.abs(effects - 0.5) < 0.48)]
-    reversible = reversible[~inputs.data.was_set[:, reversible].any(0)]
-    return Network(dict(sorted(mechanisms.items())), edges, outliers, samples, tuple(reversible.tolist()))
+    return Network(dict(sorted(mechanisms.items())), edges, outliers, samples, reversible)
+
+
+def _directions(
+    inputs: Inputs,
+    variables: Variables,
+    children: dict[int, Child],
+    chains: int,
+    steps: int,
+    generator: np.random.Generator,
+) -> _Directions:
+    """Learn the columns in both ways, and with care go on to compare whole networks."""
+    learner, columns, target = variables.learner, variables.columns, len(variables.columns) - 1
+    chains = chains if len(learner.rows) <= CHEAP_ROWS and is_careful(inputs) else chains // 2
+    traces, costs = _explore_columns(inputs, variables, children, chains, steps, generator)
+    child, effects = _child(inputs, variables, target), -np.expm1(-costs)
+    child = child._replace(log_odds=child.log_odds - costs)
+    suspects = [at for at in children if _SUSPECT_COST < costs[at] < _REQUIRED_COST]
+    if not (suspects and is_careful(inputs)):
+        return _Directions(child, (np.zeros((1, len(columns)), bool), np.ones(1)), traces, costs, effects)
+
+    log_odds = child.log_odds + costs * np.isin(np.arange(len(costs)), suspects)
+    alike = children | {target: child._replace(warps=[variables.warps[target]], log_odds=log_odds)}
+    explore = partial(learner.explore, chains=chains, steps=steps, generator=generator)
+    allowed = inputs.knowledge.allowed[np.ix_(columns, columns)] & (columns >= 0)[:, None]
+    found = weigh_precedence(alike, suspects, allowed, inputs.data.priors.network, explore)
+    child, effects[suspects] = child._replace(log_odds=log_odds + found.log_odds), found.effects[suspects]
+    return _Directions(child, (found.rivals, found.weights), traces | found.traces, costs, effects)
+
+
+def _reversible(inputs: Inputs, columns: NDArray, directions: _Directions) -> tuple[int, ...]:
+    """See `Network`."""
+    allowed, required = inputs.knowledge.allowed, inputs.knowledge.required
+    open_to_both = allowed[columns, columns[-1]] & ~required[columns[-1], columns]
+    found = columns[
+        open_to_both & (directions.costs > _CLEAR_COST) & (np.abs(directions.effects - 0.5) < 0.48)
+    ]
+    return tuple(found[~inputs.data.was_set[:, found].any(0)].tolist())
 
 
 def _thinned(child: Child) -> Child:

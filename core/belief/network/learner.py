@@ -1,8 +1,8 @@
 """Learning mechanisms: sample their hyperparameters, then condition on the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class Child(NamedTuple):
 
 class Learned(NamedTuple):
     node: Node
-    link: Link
+    link: Callable[[], Link]  # Only an output's is needed.
     parents: NDArray  # [samples, regressors]
     responses: NDArray  # [samples, used rows], warped
 
@@ -105,7 +105,7 @@ class Learner:
         if child.binary and len(rows) <= priors.anchors:
             ones = child.z[rows] > sum(child.limits) / 2
             node = _probit(kernel, shares.noise, design_at(np.arange(len(rows))), ones, priors)
-            return Learned(node, probit_link(samples, child.limits), states.parents, responses)
+            return Learned(node, partial(probit_link, samples, child.limits), states.parents, responses)
         if len(rows) <= exact_rows:
             node = condition(kernel, design_at(np.arange(len(rows))), responses, shares.noise[:, None])
             scale = hyper.scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
@@ -115,9 +115,8 @@ class Learner:
             )
             scale = hyper.scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
         node = replace(node, noise=shares.noise).scaled(scale)
-        return Learned(
-            node, gaussian_link(child.warps, chosen, node.noise, child.limits), states.parents, responses
-        )
+        link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
+        return Learned(node, link, states.parents, responses)
 
 
 def _probit(kernel: Kernel, noise: NDArray, rows: Design, ones: NDArray, priors: NetworkPriors) -> Node:

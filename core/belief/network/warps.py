@@ -91,7 +91,7 @@ def look_up(table: NDArray, values: NDArray) -> NDArray:
     """Interpolate each sample's row of `table` at its `values` `[samples, ...]`."""
     values = values.clip(GRID[0], GRID[-1])
     below = ((np.arcsinh(values) + 4) * 32).astype(np.intp).clip(0, len(GRID) - 2)
-    slopes = np.diff(table, append=0) / np.diff(GRID, append=np.inf)
-    intercepts = table - slopes * GRID
-    below += len(GRID) * np.arange(len(table)).reshape(-1, *[1] * (values.ndim - 1))
+    slopes = (table[:, 1:] - table[:, :-1]) / (GRID[1:] - GRID[:-1])
+    intercepts = table[:, :-1] - slopes * GRID[:-1]
+    below += slopes.shape[1] * np.arange(len(table)).reshape(-1, *[1] * (values.ndim - 1))
     return intercepts.take(below) + slopes.take(below) * values
