@@ -248,6 +248,8 @@ class ExplanationPriors:
     stop_probability: float = 0.8  # that the remaining gain is within the tolerance
     fewest_rows: int = 12  # with a measured target, before a stop
     rows_per_knob: int = 3  # the same for each knob
+    blind_noise: float = 0.85  # in standard deviations of the target, beyond which nothing has been found
+    blind_factor: int = 4  # on those rows, while nothing has been found
 
 
 @dataclass(frozen=True)

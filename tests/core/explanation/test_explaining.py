@@ -40,10 +40,12 @@ def test_a_designed_log_gives_the_effects_the_interaction_and_a_stop():
     assert found.stop
 
 
-def test_pure_noise_has_no_effect():
-    found = explained(DESIGNED, uniforms(30) | {"y": normals(1, 1, 30)[0]})
+def test_pure_noise_has_no_effect_but_a_short_log_of_it_may_hide_one():
+    found = explained(DESIGNED, uniforms(30) | {"y": normals(1, 1, 30)[0]}, tolerance=100)
     assert all(effect.shape == "unclear" and effect.size < 0.4 for effect in found.effects.values())
     assert not any(each.clear for each in found.interactions)
+    assert not found.stop
+    assert "48 rows" in found.outlook.reason
 
 
 def test_observations_give_the_path_but_no_stop():
