@@ -259,6 +259,7 @@ class ValidationPriors:
     first_share: float = 0.3  # of the runs in time order, which are only learned from
     most_forecasts: int = 2000
     fewest_groups: int = 5
+    fewest_experiments: int = 10  # among observations, for a check of their own
     confounder_probability: float = 0.8  # from which a measured column counts as a cause of a knob
     knob_score: float = 2.33  # the t statistic from which the knobs count as adding to a forecast
     least_coverage: float = 0.85  # intervals are too narrow if their coverage is clearly below this

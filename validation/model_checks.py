@@ -65,6 +65,8 @@ def _checks(name: str, found: CrossValidation) -> Iterator[Check]:
         )
         yield Check(f"{name}: the knobs matter", helps, scores.knob_score, None, detail)
     yield _width(name, scores)
+    if _experiments_among_observations(scores) >= _RULES.fewest_experiments:
+        yield _width(name, scores, of_experiments=True)
 
 
 def _skill(name: str, scores: Scores) -> Check:
@@ -82,16 +84,23 @@ def _skill(name: str, scores: Scores) -> Check:
     return Check(title, passed, scores.r2, None if math.isnan(scores.r2) else scores.r2_interval, detail)
 
 
-def _width(name: str, scores: Scores) -> Check:
-    counted = [row for row in scores.rows if not row.discounted]
-    passed = scores.coverage_interval[1] >= _RULES.least_coverage
-    held = f"{sum(row.covered for row in counted)} of {len(counted)} rows"
-    detail = (
-        f"The 90% intervals for one run of {name} hold {held}."
-        if passed
-        else f"The 90% intervals for one run of {name} are too narrow: they hold only {held}."
-    )
-    return Check(f"{name}: intervals wide enough", passed, scores.coverage, scores.coverage_interval, detail)
+def _width(name: str, scores: Scores, of_experiments: bool = False) -> Check:
+    counted = [row for row in scores.rows if not (row.discounted or (of_experiments and row.observed))]
+    share, interval, where, noun = scores.coverage, scores.coverage_interval, "", "rows"
+    if of_experiments:
+        share, interval = scores.experiment_coverage, scores.experiment_coverage_interval
+        where, noun = " in experiments", "experiments"
+    passed = interval[1] >= _RULES.least_coverage
+    verb = "hold" if passed else "are too narrow: they hold only"
+    held = f"{sum(row.covered for row in counted)} of {len(counted)} {noun}"
+    detail = f"The 90% intervals for one run of {name} {verb} {held}."
+    return Check(f"{name}: intervals wide enough{where}", passed, share, interval, detail)
+
+
+def _experiments_among_observations(scores: Scores) -> int:
+    """Many observations would drown what a few experiments say of the forecasts that matter most."""
+    kinds = [row.observed for row in scores.rows if not row.discounted]
+    return kinds.count(False) if any(kinds) else 0
 
 
 def _unasked(found: CrossValidation) -> str:
@@ -110,11 +119,15 @@ def _cautions(problem: Problem, found: CrossValidation) -> Iterator[str]:
             "There are too few distinct settings to forecast one from the others, so replicates were split. "
             "This tests forecasts for the settings in the log, and not for new ones."
         )
-    if found.observed:
-        count = "All" if found.observed >= len(target.rows) else f"{found.observed} of"
+    few = 0 < _experiments_among_observations(target) < _RULES.fewest_experiments
+    if few and not (check := _width(problem.target, target, of_experiments=True)).passed:
+        yield f"{check.detail} Those are too few to fail the model, but expect surprises from new settings."
+    if observed := sum(row.observed for row in target.rows):
+        count = "All" if observed == len(target.rows) else f"{observed:,} of"
         yield (
             f"{count} the held-out rows are observations, which were forecast as if their knobs had been "
-            "set. A hidden cause could make those forecasts right, and yet those for an experiment wrong."
+            "set. A hidden cause, or a knob that only follows the target, could make those forecasts right "
+            "and yet those for an experiment wrong."
         )
         if (names := found.possible_confounders) and not all(
             c.passed for c in _checks(problem.target, found)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from core.belief.long_logs import subsample
 from core.history import History
 from core.priors import ValidationPriors
 from core.problem import Problem
@@ -63,3 +64,15 @@ def forward_folds(
         enough = 2 * (earlier & ~repeated)[rows].sum() >= earlier[rows].sum()
         folds.append(Fold(earlier & ~(repeated & enough), block))
     return folds
+
+
+def thinned(fold: Fold, most: int, in_time_order: bool, experimental: NDArray) -> Fold:
+    """With at most `most` rows to forecast. In time order those must follow the training rows directly.
+
+    Otherwise up to half are the `experimental` rows, which would be lost among many observations.
+    """
+    rows = fold.held_out
+    if in_time_order:
+        return fold._replace(held_out=rows[:most])
+    first = subsample(rows[experimental[rows]], most // 2)
+    return fold._replace(held_out=np.union1d(first, subsample(np.setdiff1d(rows, first), most - len(first))))

@@ -1,8 +1,11 @@
 """What cross-validation found. All numbers are in the user's units."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
-from pyrsistent import PMap, PVector
+from pyrsistent import PMap, PVector, pvector
+
+_UNKNOWN = (math.nan, math.nan)
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class HeldOutRow:
     predicted: float
     interval: tuple[float, float]
     discounted: bool = False
+    observed: bool = False  # whether it set nothing
 
     @property
     def error(self) -> float:
@@ -32,15 +36,17 @@ class HeldOutRow:
 class Scores:
     """How well one variable is forecast. Intervals are 95%, and what the rows cannot tell is NaN."""
 
-    rows: PVector[HeldOutRow]  # in the order of the file
-    r2: float
-    r2_interval: tuple[float, float]
-    coverage: float  # the share of the rows inside their intervals
-    coverage_interval: tuple[float, float]
-    rmse: float
-    noise: float  # the standard deviation of one run, according to the model
-    replicate_noise: float  # the same between replicates, which owes nothing to the model
-    knob_score: float  # the t statistic for what the knobs add to all else that the forecasts knew
+    rows: PVector[HeldOutRow] = field(default_factory=pvector)  # in the order of the file
+    r2: float = math.nan
+    r2_interval: tuple[float, float] = _UNKNOWN
+    coverage: float = math.nan  # the share of the rows inside their intervals
+    coverage_interval: tuple[float, float] = _UNKNOWN
+    experiment_coverage: float = math.nan  # the same among the rows that set something
+    experiment_coverage_interval: tuple[float, float] = _UNKNOWN
+    rmse: float = math.nan
+    noise: float = math.nan  # the standard deviation of one run, according to the model
+    replicate_noise: float = math.nan  # the same between replicates, which owes nothing to the model
+    knob_score: float = math.nan  # the t statistic for what the knobs add to all else that the forecasts knew
 
     def worst(self, count: int = 5) -> list[HeldOutRow]:
         """The rows with the largest errors, the largest first."""
@@ -55,6 +61,5 @@ class CrossValidation:
     folds: int  # 0 if there were too few rows
     in_time_order: bool = False
     replicates_together: bool = True
-    observed: int = 0  # how many of the target's held-out rows set nothing
     confounders: tuple[str, ...] = ()  # clear causes of both a knob and an output; given to those forecasts
     possible_confounders: tuple[str, ...] = ()  # columns that may as well be intermediates; not given

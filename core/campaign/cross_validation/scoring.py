@@ -1,75 +1,69 @@
-"""Scores of held-out forecasts, with intervals that do not count replicates as independent evidence."""
+"""From the forecasts of one variable's held-out rows to its scores."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, ndtri
+from pyrsistent import pvector
 
-_TAIL = 0.025
-_UNKNOWN = (math.nan, (math.nan, math.nan))
-
-
-def effective_count(values: NDArray, groups: NDArray) -> float:
-    """How many independent rows would tell as much of the mean of `values`: Kish's design effect."""
-    _, index = np.unique(groups, return_inverse=True)
-    deviations = values - values.mean()
-    if not (spread := deviations @ deviations):
-        return float(index.max() + 1)
-    totals = np.bincount(index, deviations)
-    return max(len(values) / max(totals @ totals / spread, 1), len(totals))
+from core.belief.posterior import Belief
+from core.campaign.cross_validation.estimators import added_score, coverage, pooled_sd, r_squared
+from core.campaign.cross_validation.records import HeldOutRow, Scores
+from core.campaign.cross_validation.refitting import Forecasts
 
 
-def r_squared(measured: NDArray, predicted: NDArray, groups: NDArray) -> tuple[float, tuple[float, float]]:
-    """1 - (squared errors) / (squared deviations from the mean), and its interval.
+def score(
+    whole: Belief, column: int, rows: NDArray, forecasts: Forecasts, groups: NDArray, confounders: NDArray
+) -> Scores:
+    """`rows` are in the order of their runs, if that matters, and `groups` covers all rows of the history."""
+    history, data = whole.history, whole.data
+    slips = [row for row, at in (*data.wild, *whole.surrogate.diagnostics.outliers) if at == column]
+    counted = data.measured[rows, column] & ~np.isin(rows, slips)
+    if not counted.any():
+        return Scores()
+    numbers = np.column_stack([history.values[rows, column], *forecasts[:3]]).tolist()
+    listed = [
+        HeldOutRow(
+            history.row_number(row), value, mean, (low, high), not counts, not history.was_set[row].any()
+        )
+        for row, (value, mean, low, high), counts in zip(rows.tolist(), numbers, counted, strict=True)
+    ]
+    rows, kept = rows[counted], Forecasts(*(part[counted] for part in forecasts))
+    measured, groups, experimental = history.values[rows, column], groups[rows], history.was_set[rows].any(1)
+    inside = (kept.low <= measured) & (measured <= kept.high)
+    return Scores(
+        pvector(sorted(listed, key=lambda row: row.row)),
+        *r_squared(measured, kept.mean, groups),
+        *coverage(inside, groups),
+        *coverage(inside[experimental], groups[experimental]),
+        rmse=_root_mean_square(measured - kept.mean),
+        noise=_root_mean_square(kept.sd),
+        replicate_noise=_replicate_noise(whole, rows, measured, groups),
+        knob_score=_knob_score(whole, rows, measured, kept, groups, confounders),
+    )
 
-    The interval is Fisher's for a correlation, atanh(R) +- z / sqrt(n - 3), where cosh(atanh(R))^2 is the
-    ratio of the two sums. A forecast that is worse than the mean is treated as the mirror image.
-    """
-    if len(measured) < 2 or not np.ptp(measured):
-        return _UNKNOWN
-    size = np.abs(measured - measured.mean()).max()
-    ratio = float(np.mean(((measured - predicted) / size) ** 2) / (measured / size).var())
-    log_ratio = math.log(min(max(ratio, 1e-30), 1e30))
-    fisher = -math.copysign(math.acosh(math.exp(abs(log_ratio) / 2)), log_ratio)
-    half = ndtri(1 - _TAIL) / math.sqrt(max(effective_count(measured / size, groups) - 3, 0.25))
-    low, high = (1 - math.cosh(z) ** math.copysign(2, -z) for z in (fisher - half, fisher + half))
-    return 1 - ratio, (low, high)
+
+def _root_mean_square(values: NDArray) -> float:
+    return math.hypot(*values.tolist()) / math.sqrt(len(values))
 
 
-def coverage(inside: NDArray, groups: NDArray) -> tuple[float, tuple[float, float]]:
-    """The share, and Clopper and Pearson's interval on the effective count."""
-    if not len(inside):
-        return _UNKNOWN
-    share, count = float(inside.mean()), effective_count(1.0 * inside, groups)
-    hits, misses = share * count, (1 - share) * count
-    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0.0
-    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1.0
-    return share, (float(low), float(high))
-
-
-def pooled_sd(values: NDArray, groups: NDArray) -> float:
-    """The standard deviation within groups; NaN without replicates."""
-    names, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    if len(values) == len(names):
+def _replicate_noise(whole: Belief, rows: NDArray, measured: NDArray, groups: NDArray) -> float:
+    """Runs of one setting differ by more than noise if their contexts do, or if the process drifts."""
+    if whole.surrogate.diagnostics.serial:
         return math.nan
-    deviations = values - (np.bincount(index, values) / sizes)[index]
-    return math.hypot(*deviations.tolist()) / math.sqrt(len(values) - len(names))
+    contexts = whole.data.z[rows][:, np.isin(whole.names, whole.problem.context)]
+    return pooled_sd(measured, np.unique(np.c_[groups, contexts], axis=0, return_inverse=True)[1].ravel())
 
 
-def added_score(measured: NDArray, forecast: NDArray, controls: NDArray, groups: NDArray) -> float:
-    """The t statistic of `forecast` in a regression of `measured` on it and `controls` `[rows, count]`.
-
-    That is a test of forecast encompassing (Fair and Shiller 1990). It is 0 if the rows cannot tell.
-    """
-    both = np.column_stack([measured, forecast])
-    both = (both - both.mean(0)) / (both[:, 0].std() or 1)
-    spreads = controls.std(0)
-    varied = (controls - controls.mean(0))[:, spreads > 0] / spreads[spreads > 0]
-    weights, _, rank, _ = np.linalg.lstsq(varied, both, rcond=1e-6)
-    y, x = (both - varied @ weights).T
-    if min(y.std(), x.std()) < 1e-6:
-        return 0.0
-    freedom = effective_count(y, groups) * (1 - rank / len(y)) - 2
-    correlation = float(np.clip(np.corrcoef(x, y)[0, 1], -1 + 1e-12, 1 - 1e-12))
-    return correlation * math.sqrt(max(freedom, 0) / (1 - correlation**2))
+def _knob_score(
+    whole: Belief, rows: NDArray, measured: NDArray, kept: Forecasts, groups: NDArray, confounders: NDArray
+) -> float:
+    observed = ~whole.history.was_set[rows].any(1, keepdims=True)
+    drivers = whole.data.z[rows][:, confounders & (whole.data.levels == 0)] * observed
+    table = np.column_stack([measured, kept.own, kept.knobless, drivers])
+    if whole.surrogate.diagnostics.serial:
+        # Two series that wander go together by chance, but not once their last values are allowed for.
+        steps = np.diff(groups, prepend=-1).astype(bool).cumsum()
+        before = np.searchsorted(steps, steps) - 1
+        table, groups = np.c_[table, table[before, :3]][before >= 0], groups[before >= 0]
+    return added_score(table[:, 0], table[:, 1], table[:, 2:], groups) if len(table) else 0.0

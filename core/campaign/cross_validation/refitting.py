@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap, pvector
 
-from core.belief.long_logs import subsample
 from core.belief.posterior import QUICK, Belief, believe
 from core.belief.redundancy.repeats import without
 from core.belief.support import confine
@@ -42,18 +41,11 @@ def forecast_fold(
     belief, rows = _refit(problem, whole, fold, seed), fold.held_out
     points, given = _conditions(belief, whole, rows, confounders)
     draws, variances = belief.surrogate.runs(points, given)
-    fullest = np.isnan(points).sum(1).argmin()
-    others = _in_units(belief, belief.surrogate.runs(points[[fullest] * len(rows)], given)[0].mean(2))
-    own, shift = _in_units(belief, draws.mean(2)), np.zeros(draws.shape[:2])
+    usual = _conditions(belief, whole, _typical_row(whole), confounders)[0].repeat(len(rows), 0)
+    own, knobless = (_in_units(belief, z.mean(2)) for z in (draws, belief.surrogate.runs(usual, given)[0]))
+    shift = np.zeros(own.shape)
     if whole.surrogate.diagnostics.serial:
-        earlier = np.flatnonzero(fold.training)
-        earlier = earlier[np.argsort(whole.history.run_times()[earlier], kind="stable")][-_LEVEL_ROWS:]
-        fitted = belief.surrogate.runs(*_conditions(belief, whole, earlier, confounders))[0].mean(2)
-        for at, column in enumerate(belief.outputs):
-            results = _standardised(belief, whole, np.r_[earlier, rows])[:, column]
-            results[whole.history.was_set[np.r_[earlier, rows], column]] = np.nan
-            residuals = results - np.r_[fitted[at], draws[at].mean(1)]
-            shift[at] = followed_level(residuals[: len(earlier)], residuals[len(earlier) :], groups[rows])
+        shift = _level_shifts(belief, whole, fold, groups, confounders, draws.mean(2))
 
     data, table = belief.data, np.empty((4, *shift.shape))
     for at, column in enumerate(belief.outputs):
@@ -61,12 +53,29 @@ def forecast_fold(
         for place, sd in enumerate(scale * np.sqrt(variances[at])):
             means = centre + scale * confine(draws[at, place] + shift[at, place], *data.limits(column))
             table[:, at, place] = means.mean(), *single_run_interval(means, sd, support), sd
-    return Forecasts(table[0], table[1], table[2], table[3], own, others)
+    return Forecasts(table[0], table[1], table[2], table[3], own, knobless)
 
 
-def sampled(fold: Fold, most: int, in_time_order: bool) -> Fold:
-    """With at most `most` rows to forecast. In time order those must follow the training rows directly."""
-    return fold._replace(held_out=fold.held_out[:most] if in_time_order else subsample(fold.held_out, most))
+def _typical_row(whole: Belief) -> NDArray:
+    """`[1]`: a row that gives the most knobs a value, and the most central of those."""
+    was_set, knobs = whole.history.was_set, whole.knobs.columns
+    valued = ((was_set | ~was_set.any(1, keepdims=True)) & whole.data.measured)[:, knobs].sum(1)
+    return np.lexsort((np.abs(whole.data.z[:, knobs] * ~whole.knobs.labelled).sum(1), -valued))[:1]
+
+
+def _level_shifts(
+    belief: Belief, whole: Belief, fold: Fold, groups: NDArray, confounders: NDArray, means: NDArray
+) -> NDArray:
+    """`[outputs, rows]`: what the runs before each held-out row add to its standardised forecast `means`."""
+    earlier, outputs = np.flatnonzero(fold.training), list(belief.outputs)
+    earlier = earlier[np.argsort(whole.history.run_times()[earlier], kind="stable")][-_LEVEL_ROWS:]
+    fitted = belief.surrogate.runs(*_conditions(belief, whole, earlier, confounders))[0].mean(2)
+    rows = np.r_[earlier, fold.held_out]
+    results = np.where(whole.history.was_set[rows], np.nan, _standardised(belief, whole, rows))[:, outputs]
+    pasts, errors = np.split(results.T - np.hstack([fitted, means]), [len(earlier)], axis=1)
+    return np.array(
+        [followed_level(*pair, groups[fold.held_out]) for pair in zip(pasts, errors, strict=True)]
+    )
 
 
 def _refit(problem: Problem, whole: Belief, fold: Fold, seed: int) -> Belief:
