@@ -11,6 +11,7 @@ from validation.calibration.failing_processes import FailureMark
 from validation.calibration.figures import Marks, judge
 from validation.calibration.log_families import BINARY, EFFECTS, NOISE, NULLS
 from validation.calibration.marks import Mark, mark
+from validation.calibration.verdict_rates import NO_SIGNAL, SIGNAL, VerdictMark
 
 SURE, UNSURE = Estimate(1, (0.5, 1.5)), Estimate(0, (-9, 9))
 
@@ -22,10 +23,20 @@ def honest(family, index):
     return Mark(family.name, index, family.shape(index), SURE, truth, gain, real, real, 0.9, False)
 
 
+def verdicts(on_noise, on_signal):
+    """So many of each family's logs pass."""
+    return tuple(
+        VerdictMark(family.name, index, family.shape(index), index < passes, 0.5, 0.9)
+        for family, passes in ((NO_SIGNAL, on_noise), (SIGNAL, on_signal))
+        for index in range(100)
+    )
+
+
 HONEST = Marks(
     tuple(honest(family, index) for family in (*NULLS, *EFFECTS) for index in range(family.logs)),
     tuple(FailureMark(index, 0.2, 0.1) for index in range(12)),
     (EdgeMark("sachs", 110, 0.14, 0.15), EdgeMark("petshop", 1560, 0.02, 0.03)),
+    verdicts(5, 95),
 )
 
 
@@ -43,7 +54,7 @@ def first(count, family):
 
 def test_honest_answers_pass_every_figure():
     report = judge(HONEST)
-    assert report.passed and not report.unjudged and len(report.checks) == 37
+    assert report.passed and not report.unjudged and len(report.checks) == 39
 
 
 @pytest.mark.parametrize(
@@ -84,9 +95,14 @@ def test_misses_on_failures_and_edges():
     assert missed(replace(HONEST, edges=(EdgeMark("sachs", 110, 0.15, 0.15),))) == ["sachs: edge Brier score"]
 
 
+def test_validation_may_err_five_times_in_a_hundred_either_way():
+    assert missed(replace(HONEST, verdicts=verdicts(6, 95))) == ["validation on noise: the model passes"]
+    assert missed(replace(HONEST, verdicts=verdicts(5, 94))) == ["validation on a signal: the model passes"]
+
+
 def test_a_short_run_passes_no_figure():
     report = judge(Marks(HONEST.logs[:239], HONEST.failures[:11]))
-    assert not report.checks and len(report.unjudged) == 12
+    assert not report.checks and len(report.unjudged) == 14
     assert "every figure of noise (ran 239 of 240 logs)" in report.unjudged
 
 

@@ -39,6 +39,11 @@ def test_one_kind_of_log_can_be_run_alone(kind):
     assert cbo(*COMMAND, "--family", "failures", "--observed").code == 2
 
 
+def test_validation_is_tried_on_noise_and_on_a_signal():
+    answer = cbo_json(*COMMAND, "--family", "validation", "--logs", 2, "--observed", "--seed", 1)
+    assert [mark["passed"] for mark in answer["results"]["verdicts"]] == [False, False, True, True]
+
+
 def test_a_campaign_meets_its_failures(monkeypatch):
     monkeypatch.setattr(asking, "TRIALS", 16)
     result = cbo(*COMMAND, "--family", "failures", "--logs", 1)
