@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from cbo_cli.campaigns.answers import Listing
 from cbo_cli.study import Study
+from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
 from core.campaign.cross_validation.records import HeldOutRow, Scores
 from validation.model_checks import ModelValidation
