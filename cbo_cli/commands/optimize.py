@@ -19,7 +19,6 @@ from cbo_cli.commands.study_options import (
     ProblemFile,
     ReportFile,
     parse_context,
-    prepare_policy,
 )
 from cbo_cli.host import command_line
 from cbo_cli.report import check_report_path
@@ -98,7 +97,6 @@ def optimize(
     stated = parse_context(context, spec.context)
     plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures)
     check_room(plan, log)
-    prepare_policy(policy)
     with (
         _kept_log(log, worth_keeping=equations is None) as path,
         appending(path, spec, encoding) if path else nullcontext() as writer,

@@ -104,7 +104,7 @@ def parse_pairs(flag: str, entries: Sequence[str], names: Collection[str], examp
 
 
 def prepare_policy(policy: str) -> None:
-    """Keep a network's compiled code for the next command. A rule needs no JAX, and does not wait for it."""
+    """For a program that compiles a policy's network. A campaign runs it on NumPy, and needs no cache."""
     from core.policy.policies import is_rule
 
     if not is_rule(policy):

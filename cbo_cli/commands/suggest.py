@@ -23,7 +23,6 @@ from cbo_cli.commands.study_options import (
     ReportFile,
     TargetName,
     parse_context,
-    prepare_policy,
     specification,
 )
 from cbo_cli.logs.roles.flags import Flags
@@ -84,7 +83,6 @@ def suggest(
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
 
-    prepare_policy(policy)
     with appending(log, spec, encoding) if append else nullcontext() as writer:
         new = append and not (log.exists() and log.stat().st_size)
         study = Study(

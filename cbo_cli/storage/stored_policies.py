@@ -5,9 +5,11 @@ from pathlib import Path
 
 from cbo_cli.host import command_line
 from cbo_cli.storage.checkpoint_file import read_checkpoint
+from cbo_cli.storage.parameters import params_of
 from core.errors import InputError
 from core.policy.aims import Aim
 from core.policy.policies import RULES, Policy, is_rule, rule_named
+from core.policy.trained import TrainedPolicy
 
 # An ordinary finished run, of which only the config and the checkpoint are kept.
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
@@ -30,10 +32,6 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
     if is_rule(spec):
         return rule_named(spec)
     checkpoint = read_checkpoint(run_folder(spec))
-    # Here, so that a rule or a bad path does not wait for JAX.
-    from cbo_cli.storage.trees import params_of
-    from core.policy.trained import TrainedPolicy
-
     header = checkpoint.header
     if warn and header.step < header.steps:
         warn(

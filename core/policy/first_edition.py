@@ -4,9 +4,7 @@ Their networks did not learn how much uncertainty is worth. A hand-written facto
 constants belong to those weights, so they never change.
 """
 
-import jax.numpy as jnp
-from jax import Array
-
+from core.arrays import Array, namespace
 from core.policy.features import State
 
 CANDIDATE_FEATURES = 17
@@ -20,20 +18,20 @@ _DESIGNED_TRIALS, _DESIGNED_SHARE = 6, 0.1
 def inputs(state: State) -> State:
     if len(state.context) == CONTEXT_FEATURES:
         return state
-    ahead, urgency, aim = state.context[:3]
+    xp, (ahead, urgency, aim) = namespace(state.context), state.context[:3]
     left, designed = 2 / urgency, state.context[CONTEXT_FEATURES] == 1
     done = left * (1 - ahead) / (1 + ahead)
-    shortened = jnp.minimum(left, _DESIGNED_TRIALS + _DESIGNED_SHARE * (left - _DESIGNED_TRIALS))
-    left = jnp.where(designed, shortened, left)
-    horizon = left + jnp.minimum(done / 2, left)
-    curiosity = (1 + 0.75 * aim) * jnp.clip(horizon / _USUAL_TRIALS, 1, 1.6) ** 2
+    shortened = xp.minimum(left, _DESIGNED_TRIALS + _DESIGNED_SHARE * (left - _DESIGNED_TRIALS))
+    left = xp.where(designed, shortened, left)
+    horizon = left + xp.minimum(done / 2, left)
+    curiosity = (1 + 0.75 * aim) * xp.clip(horizon / _USUAL_TRIALS, 1, 1.6) ** 2
 
     def optimistic(deviations: float) -> Array:
-        return jnp.arcsinh(state.shortfall(deviations * curiosity) / 0.2)[:, None]
+        return xp.arcsinh(state.shortfall(deviations * curiosity) / 0.2)[:, None]
 
     means, uncertainties, others = (state.candidates[:, at:end] for at, end in ((0, 2), (4, 11), (11, 17)))
-    timing = jnp.stack([left / (left + done) * 2 - 1, 2 / left])
+    timing = xp.stack([left / (left + done) * 2 - 1, 2 / left])
     return state._replace(
-        candidates=jnp.hstack([means, optimistic(1), optimistic(2), curiosity * uncertainties, others]),
-        context=jnp.concatenate([timing, state.context[2:CONTEXT_FEATURES]]),
+        candidates=xp.hstack([means, optimistic(1), optimistic(2), curiosity * uncertainties, others]),
+        context=xp.concatenate([timing, state.context[2:CONTEXT_FEATURES]]),
     )

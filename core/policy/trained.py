@@ -1,58 +1,57 @@
-"""A trained network as a policy for real campaigns."""
+"""A trained network as a policy for real campaigns. It runs on NumPy, so nobody waits for JAX."""
 
 from dataclasses import dataclass
 
-import haiku as hk
-import jax
 import numpy as np
 
-from core.arrays import Array
-from core.policy import networks
+from core.arrays import Array, softmax
+from core.policy.architectures import (
+    ARCHITECTURES,
+    Layers,
+    Linear,
+    Params,
+    edition_of,
+    inputs_for,
+    template_state,
+)
 from core.policy.features import State
-
-_logits = jax.jit(networks.logits, static_argnums=0)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedPolicy:
     network: str
-    params: hk.Params
+    params: Params
     knows_aims: bool = False  # whether training varied the aim
 
     @property
     def knows_causes(self) -> bool:
         """The first edition has no such aim, and takes it for `explore`."""
-        return self.knows_aims and networks.edition_of(self.params) > 1
+        return self.knows_aims and edition_of(self.params) > 1
 
     def __call__(self, state: State) -> Array:
-        count = len(state.mean)
-        return np.asarray(_logits(self.network, self.params, _padded(state)))[:count]
+        def linear(
+            name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None
+        ) -> Array:
+            layer = self.params[name]
+            return inputs @ np.asarray(layer["w"]) + (np.asarray(layer["b"]) if bias else 0)
+
+        with np.errstate(over="ignore", invalid="ignore"):  # Whoever chooses by the scores checks them.
+            return _run(self.network, edition_of(self.params), linear, state)
 
 
-def _padded(state: State) -> State:
-    """Grow the state to one of a few shapes, so that the network is rarely compiled again."""
-    count, size = state.sets.shape
-    many, wide = _bucket(count, 128), _bucket(size, 16)
-    shapes = State(
-        variables=(wide, state.variables.shape[1]),
-        edges=(wide, wide),
-        present=(wide,),
-        candidates=(many, state.candidates.shape[1]),
-        sets=(many, wide),
-        values=(many, wide),
-        context=state.context.shape,
-        mean=(many,),
-        spread=(many,),
-        fresh=(many,),
-    )
-    return State(*map(_grown, state, shapes))
+def blank_params(network: str, edition: int) -> Params:
+    """Zeros with the names, shapes and type of a network's parameters."""
+    params: dict[str, dict[str, Array]] = {}
+
+    def linear(name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None) -> Array:
+        shapes = {"w": (inputs.shape[-1], size)} | ({"b": (size,)} if bias else {})
+        params[name] = {part: np.zeros(shape, np.float32) for part, shape in shapes.items()}
+        return inputs @ params[name]["w"]
+
+    _run(network, edition, linear, template_state())
+    return params
 
 
-def _bucket(size: int, least: int) -> int:
-    return least if size <= least else _bucket(size, 4 * least)
-
-
-def _grown(array: Array, shape: tuple[int, ...]) -> Array:
-    grown = np.zeros(shape, bool if array.dtype == bool else np.float32)
-    grown[tuple(map(slice, array.shape))] = array
-    return grown
+def _run(network: str, edition: int, linear: Linear, state: State) -> Array:
+    layers = Layers(np, linear, lambda values: np.maximum(values, 0), softmax)
+    return ARCHITECTURES[network](layers, inputs_for(edition, state))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.storage.stored_policies import load_policy
 from core.history import History
 from core.priors import PRIORS, Priors
@@ -44,7 +43,6 @@ def designed(scratch: Path, seed: int, peer: bool) -> Measurement:
 
 
 def _ours(system: System, seed: int, priors: Priors = PRIORS) -> Optimiser:
-    enable_compilation_cache()
     return Causal(system.problem, seed, load_policy("pretrained"), priors=priors)
 
 

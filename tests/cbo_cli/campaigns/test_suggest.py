@@ -1,6 +1,8 @@
 """`cbo suggest` on logs whose true answer is known."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -147,7 +149,15 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_suggestion(demo, monkeyp
     monkeypatch.setenv("CBO_CACHE_DIR", str(demo / "log.csv" / "cache"))
     answer = cbo_json("suggest", demo / "log.csv", "--problem", demo / "problem.toml")
     assert answer["suggestions"]
-    assert any("CBO_CACHE_DIR" in warning for warning in answer["warnings"])
+
+
+def test_a_suggestion_by_the_trained_policy_does_not_wait_for_jax(demo):
+    words = ["suggest", str(demo / "log.csv"), "--problem", str(demo / "problem.toml")]
+    script = f"import sys; from cbo_cli.main import run; run({words!r}); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, encoding="utf-8", errors="replace", check=True
+    )
+    assert {"core.policy.trained", "jax"} & set(done.stdout.split()) == {"core.policy.trained"}
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,9 @@ import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from core.campaign.ask import ask
 from core.policy import features, networks, trained
 from core.policy.features import describe
 from core.policy.policies import RULES
-from tests.support.beliefs import belief_of, maximise_y, normals
 
 each_network = pytest.mark.parametrize("network", sorted(networks.NETWORKS))
 BY_VARIABLE = ("sets", "values", "ancestors", "present", "knobs", "target", "tried")
@@ -19,10 +17,10 @@ compiled_logits = jax.jit(networks.logits, static_argnums=0)
 
 
 @cache
-def params_of(network):
+def params_of(network, edition=features.EDITION):
     """Weights of order 1 everywhere: the initial head is so small that it would hide any difference."""
     generator = np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda: networks.initial_params(network, jax.random.key(0)))
+    shapes = jax.eval_shape(lambda: networks.initial_params(network, jax.random.key(0), edition))
     return jax.tree.map(lambda leaf: np.float32(generator.normal(size=leaf.shape) / len(leaf) ** 0.5), shapes)
 
 
@@ -88,7 +86,7 @@ def test_the_network_can_be_an_upper_bound_whose_height_follows_the_context(aim,
     params = jax.tree.map(np.zeros_like, params_of("basic"))
     params["optimism"]["b"][:], params["optimism"]["w"][2], params["head"]["w"][-1] = 0.5, 1, 1
     outlook = outlook_of(5, 40)
-    state = describe(outlook._replace(aim=aim, gains=outlook.gains - 9))  # All below the padding's 0.
+    state = describe(outlook._replace(aim=aim, gains=outlook.gains - 9))
     scores = trained.TrainedPolicy("basic", params)(state)
     assert_array_equal(scores.argsort(), (state.mean + optimism * state.spread).argsort())
     assert scores.max() == 0
@@ -124,16 +122,14 @@ def test_haiku_runs_init_apply_and_an_update(network, outlook_of):
     assert all(np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(gradient))
 
 
-def test_a_growing_history_does_not_compile_the_policy_again(monkeypatch):
-    score, traces = networks._score, []
-    policy = trained.TrainedPolicy("basic", params_of("basic"))
-    monkeypatch.setattr(networks, "_score", lambda *args: traces.append(1) or score(*args))
-    trained._logits.clear_cache()
-    a, b, y = normals(0, 3, 40)
-    for rows in range(5, 41):
-        columns = {"A": a[:rows], "B": b[:rows], "Y": (a - b**2 + y)[:rows]}
-        ask(belief_of(maximise_y("A", "B"), columns, was_set={"A": np.arange(rows) >= 5}), policy, rows)
-    assert 1 <= len(traces) <= 4
+@each_network
+@pytest.mark.parametrize("edition", [1, 2])
+def test_numpy_gives_the_scores_and_the_shapes_that_haiku_does(network, edition, outlook_of):
+    params, state = params_of(network, edition), describe(outlook_of(5))
+    assert_allclose(
+        trained.TrainedPolicy(network, params)(state), compiled_logits(network, params, state), atol=1e-4
+    )
+    assert jax.tree.map(np.shape, trained.blank_params(network, edition)) == jax.tree.map(np.shape, params)
 
 
 def test_the_state_is_the_same_in_numpy_and_jax(outlook_of):

@@ -1,0 +1,129 @@
+"""The networks. Each maps a state to one logit for each candidate, for any number of variables.
+
+They are written once, for any `Layers`: Haiku's in training (`networks`), and NumPy's in use (`trained`).
+"""
+
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from pyrsistent import PMap, pmap
+
+from core.arrays import IMPOSSIBLE, Array
+from core.policy import first_edition
+from core.policy.features import CANDIDATE_FEATURES, CONTEXT_FEATURES, VARIABLE_FEATURES, State
+
+_HIDDEN = 48
+_TOKEN = 16
+_HEADS = 2
+_BLOCKS = 2
+_BOUND_UNITS = (0.02, 0.3)
+
+Params = Mapping[str, Mapping[str, Array]]  # for each linear layer, "w" and perhaps "b"
+
+
+class Linear(Protocol):
+    def __call__(
+        self, name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None
+    ) -> Array:
+        """`start` is the standard deviation of the initial weights, if it is not the usual one."""
+
+
+class Layers(NamedTuple):
+    xp: ModuleType
+    linear: Linear
+    relu: Callable[[Array], Array]
+    softmax: Callable[[Array], Array]
+
+
+def _hidden(layers: Layers, state: State, tokens: Array, setting: Array) -> Array:
+    """An MLP on each candidate's features, the tokens of the variables that it sets, and the setting."""
+    xp = layers.xp
+    size = xp.maximum(state.sets.sum(-1, keepdims=True), 1)
+    pooled = [(state.sets / size) @ tokens, (xp.abs(state.values) / size) @ tokens]
+    hidden = layers.linear("candidate", xp.concatenate([state.candidates, *pooled], -1), _HIDDEN) + setting
+    return layers.relu(layers.linear("hidden", layers.relu(hidden), _HIDDEN))
+
+
+def _head(layers: Layers, hidden: Array, features: Array) -> Array:
+    """It starts near zero, so an untrained policy is near uniform.
+
+    Its gain of 4 lets the logits become decisive in a few hundred small steps.
+    """
+    inputs = layers.xp.concatenate([hidden, features], -1)
+    return 4 * layers.linear("head", inputs, 1, bias=False, start=0.001)[:, 0]
+
+
+def _first_score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array:
+    setting = layers.linear("context", layers.xp.concatenate([state.context, summary]), _HIDDEN, bias=False)
+    return _head(layers, _hidden(layers, state, tokens, setting), state.candidates)
+
+
+def _score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array:
+    """The setting chooses how much each feature counts (FiLM, Perez et al. 2018), and the K of mean + K sd.
+
+    Weights on the context start at zero, so one that training never varies has no effect in use.
+    """
+    xp = layers.xp
+    setting = layers.linear("context", state.context, _HIDDEN, bias=False, start=0)
+    setting += layers.linear("summary", summary, _HIDDEN, bias=False)
+    conditions = xp.concatenate([state.context, xp.tanh(setting) / 4])
+    optimism = 0.5 + layers.linear("optimism", conditions, 1, start=0)[0]
+    bound = xp.arcsinh(state.shortfall(optimism)[:, None] / xp.array(_BOUND_UNITS))
+    features = xp.concatenate([state.candidates, bound], -1)
+    gains = layers.linear("film", conditions, features.shape[1], bias=False, start=0)
+    return _head(layers, _hidden(layers, state, tokens, setting), features) + 2 * features @ gains
+
+
+def _scored(layers: Layers, state: State, tokens: Array) -> Array:
+    score = _first_score if len(state.context) == first_edition.CONTEXT_FEATURES else _score
+    return score(layers, state, tokens, tokens.sum(0) / state.present.sum())
+
+
+def basic(layers: Layers, state: State) -> Array:
+    """An MLP on the variables' features as they are."""
+    return _scored(layers, state, layers.xp.where(state.present[:, None], state.variables, 0))
+
+
+def _attend(layers: Layers, tokens: Array, state: State, name: str) -> Array:
+    """Self-attention across variables, in which each head learns how much to follow likely edges."""
+    xp = layers.xp
+    mixed = layers.linear(f"{name}_inputs", tokens, 3 * _TOKEN, bias=False)
+    query, key, value = mixed.reshape(len(tokens), 3, _HEADS, -1).transpose(1, 2, 0, 3)
+    links = layers.linear(f"{name}_edges", xp.stack([state.edges, state.edges.T], -1), _HEADS, bias=False)
+    logits = query @ key.swapaxes(1, 2) / xp.sqrt(_TOKEN / _HEADS) + links.transpose(2, 0, 1)
+    weights = layers.softmax(xp.where(state.present, logits, IMPOSSIBLE))
+    heard = (weights @ value).swapaxes(0, 1).reshape(tokens.shape)
+    return xp.tanh(layers.linear(f"{name}_output", xp.concatenate([tokens, heard], -1), _TOKEN))
+
+
+def attention(layers: Layers, state: State) -> Array:
+    """Attends across variables first. It has no positions, so their order and padding change nothing."""
+    xp = layers.xp
+    present = state.present[:, None]
+    state = state._replace(edges=xp.where(present & state.present, state.edges, 0))
+    tokens = layers.linear("embed", xp.where(present, state.variables, 0), _TOKEN)
+    for block in range(_BLOCKS):
+        tokens = tokens + _attend(layers, tokens, state, f"block{block}")
+    tokens = xp.where(present, tokens, 0)
+    return _scored(layers, state, tokens)
+
+
+ARCHITECTURES: PMap[str, Callable[[Layers, State], Array]] = pmap({"basic": basic, "attention": attention})
+
+
+def template_state(xp: ModuleType = np) -> State:
+    """A state of the right layout, from which the shapes of the parameters follow."""
+    grid, column = xp.ones((2, 2)), xp.ones(2)
+    variables, candidates = xp.ones((2, VARIABLE_FEATURES)), xp.ones((2, CANDIDATE_FEATURES))
+    context = xp.ones(CONTEXT_FEATURES)
+    return State(variables, grid, column > 0, candidates, grid, grid, context, column, column, column > 0)
+
+
+def edition_of(params: Params) -> int:
+    return 2 if "film" in params else 1
+
+
+def inputs_for(edition: int, state: State) -> State:
+    return first_edition.inputs(state) if edition == 1 else state
