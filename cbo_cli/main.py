@@ -65,7 +65,7 @@ def _root(
 
 
 def _benchmark() -> None:
-    """Measure regret and speed beside other optimisers, and whether intervals can be believed.
+    """Measure regret and speed beside other optimisers, and whether intervals and advice can be believed.
 
     Example:
         cbo benchmark speed

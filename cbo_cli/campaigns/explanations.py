@@ -90,15 +90,16 @@ def interactions_listings(problem: Problem, explanation: Explanation) -> list[Li
 def outlook_listing(problem: Problem, outlook: Outlook) -> Listing:
     gain = outlook.remaining_gain
     columns = {
-        "Adopt now": setting_text(problem, outlook.best.setting),
-        f"Expected {problem.target}": number(outlook.best.target.mean),
         "Remaining gain": number(gain.mean, _DIGITS),
         "90% interval": interval(gain.interval, _DIGITS),
         "Tolerance": number(outlook.tolerance, _DIGITS),
         "Noise of one run": number(outlook.noise, _DIGITS),
     }
-    front = f"The gain is for the Pareto front, with each objective scaled to the spread of {problem.target}."
-    notes = [*[front] * bool(problem.objectives), advice_text(outlook)]
+    setting, expected = setting_text(problem, outlook.best.setting, ", "), number(outlook.best.target.mean)
+    start = f"The gain is over setting {setting}, which is expected to give {expected}."
+    if problem.objectives:
+        start = f"The gain is over the Pareto front, with each objective scaled to {problem.target}'s spread."
+    notes = [start, advice_text(outlook)]
     return Listing("What more experiments could bring", list(columns), [list(columns.values())], notes)
 
 

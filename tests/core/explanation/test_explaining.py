@@ -28,6 +28,9 @@ def uniforms(rows, seed=0):
 
 def test_a_designed_log_gives_the_effects_the_interaction_and_a_stop():
     x = uniforms(40)
+    x["a"][:8], x["b"][:8] = np.tile(
+        [[0, 0, 1, 1], [0, 1, 0, 1]], 2
+    )  # An interaction is read at the corners.
     y = 100 + 4 * x["a"] - 2 * x["b"] + 6 * x["a"] * x["b"] + 0.1 * normals(0, 1, 40)[0]
     found = explained(DESIGNED, x | {"y": y}, tolerance=0.5)
     # The mean of 4 + 6 b is 7, and that of |6 a - 2| is 5/3.
