@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.posterior import Belief
+from core.campaign.lopsided import lopsided
 from core.campaign.policy_input import state_for
 from core.campaign.prospects import Prospects
 from core.campaign.shortlist import Shortlist
@@ -65,13 +66,14 @@ def choose(
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
         spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
     close = np.zeros((len(spaced), len(pool)), bool)
+    hopeful = ~lopsided(prospects.gains, priors) | (request.policy is RULES["random"])
     left, taken, decisions = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
     picks: list[int] = []
     while len(picks) < request.batch and (free := ~taken & (costs <= left)).any():
         # In order, where possible: save enough for the rest of the batch, avoid repeats, keep the limits,
-        # and keep a distance.
+        # keep a distance, and stay out of a long tail of bad outcomes.
         spare = max(left - space.cheapest * (request.batch - len(picks) - 1), space.cheapest)
-        for wish in (costs <= spare, ~repeats, ~twins, prospects.margins.kept, ~crowded, ~reruns):
+        for wish in (costs <= spare, ~repeats, ~twins, prospects.margins.kept, ~crowded, ~reruns, hopeful):
             free = free & wish if (free & wish).any() else free
         if close.any():
             free = kept_apart(free, close, prospects.gains, belief)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from core.arrays import normal_quantiles
 from core.campaign.advice import Estimate
 from core.campaign.ask import ask
 from core.campaign.cautions import unproven
@@ -17,6 +18,7 @@ from core.campaign.tried import tried_of
 from core.policy.policies import RULES
 from core.problem import Knob, Limit, Objective, Problem
 from tests.support.beliefs import belief_of, maximise_y, normals
+from tests.support.known_beliefs import DRAWS, Known, known_belief
 
 GREEDY = RULES["greedy"]
 PROBLEM = Problem("Y", "maximize", (Knob("A", 0, 1), Knob("B", 0, 1)), designed=True)
@@ -42,6 +44,21 @@ def batch():
 def test_even_a_greedy_batch_is_spread_out(batch):
     assert min(np.abs(a - b).max() for a, b in combinations(points(batch), 2)) > 0.1
     assert np.abs(points(batch) - 0.5).max() < 0.35
+
+
+@pytest.mark.parametrize(
+    ("shocks", "tried"), [(lambda z: -np.exp(1.5 * z), False), (lambda z: 8 * z - 3, True)]
+)
+def test_optimism_follows_a_wide_doubt_unless_it_is_all_downside(shocks, tried):
+    class Wild(Known):
+        edges = np.triu(np.ones((3, 3)), 1)
+
+        def draws(self, points, generator=None):
+            return super().draws(points, generator) + (points[:, :1] > 0.7) * shocks(normal_quantiles(DRAWS))
+
+    belief = known_belief(PROBLEM, lambda knobs: -((knobs.A - 0.3) ** 2), sd=0.01)
+    belief = replace(belief, surrogate=Wild(**vars(belief.surrogate)))
+    assert (ask(belief, RULES["ucb"], 0).options[0].setting["A"] > 0.7) == tried
 
 
 def test_after_failures_a_measured_setting_is_not_run_again():
