@@ -44,12 +44,15 @@ def support_of(values: NDArray, stated: Bound | None) -> Support:
 def confine(draws: NDArray, low: float, high: float) -> NDArray:
     """Bend the draws of one expected value into `low`..`high`, keeping their order.
 
-    Nothing moves unless some draw passes a bound. Let d be a quarter of the standard deviation. A draw at a
-    distance x < d inside the bound then moves to d^2 / (2 d - x), which joins smoothly and never reaches it.
+    Nothing moves unless some draw passes a bound. Let d be a quarter of their deviation on its side of the
+    median, which a long tail on the other side does not widen. A draw at a distance x < d inside the bound
+    then moves to d^2 / (2 d - x), which joins smoothly and never reaches it.
     """
-    knee = min(draws.std() / 4, (high - low) / 2)
     for bound, side in ((low, 1), (high, -1)):
-        if knee > 0 and (inside := side * (draws - bound)).min() < 0:
+        if (inside := side * (draws - bound)).min() >= 0:
+            continue
+        deviation = np.sqrt(2 * np.mean(np.minimum(inside - np.median(inside), 0) ** 2))
+        if (knee := min(deviation / 4, draws.std() / 4, (high - low) / 2)) > 0:
             bent = knee**2 / (2 * knee - np.minimum(inside, knee))
             draws = bound + side * np.where(inside < knee, bent, inside)
     return draws.clip(low, high)

@@ -103,7 +103,9 @@ def _against(belief: Belief, record: Record | None, means: NDArray, sd: float) -
 def _gaining(belief: Belief, forecast: NDArray) -> tuple[float, str]:
     """The chance that the expected value is better than the baseline, and that in words."""
     goal, designed = standardised_goals(belief)[0], belief.problem.designed
-    chance = float((goal.merit(forecast) > goal.merit(belief.surrogate.baseline)).mean())
+    limits = belief.data.limits(belief.outputs[0])
+    own, usual = (goal.merit(confine(draws, *limits)) for draws in (forecast, belief.surrogate.baseline))
+    chance = float((own > usual).mean())
     return chance, f"a gain over {'the average row' if designed else 'doing nothing'}"
 
 

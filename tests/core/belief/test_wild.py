@@ -52,3 +52,8 @@ def test_confining_keeps_the_order_and_leaves_possible_draws_alone():
     assert (np.diff(confined := confine(draws, 0, np.inf)) > 0).all()
     assert confined[0] > 0
     assert (confine(draws, -2, 4) == draws).all()
+
+
+def test_a_long_tail_away_from_a_bound_does_not_push_the_typical_draw_off_it():
+    draws = np.exp(2 * np.random.default_rng(0).standard_normal(501)) - 0.2
+    assert np.median(confine(draws, 0, np.inf)) == np.median(draws)
