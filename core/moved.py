@@ -30,6 +30,7 @@ MODULES = {
     "cbo_cli.benchmarks.speed_training": "cbo_cli.benchmarks.speed.training_probes",
     "cbo_cli.benchmarks.torch_peer": "cbo_cli.benchmarks.peers.torch_peer",
     "cbo_cli.benchmarks.tpe_peer": "cbo_cli.benchmarks.peers.tpe_peer",
+    "cbo_cli.benchmarks.workers": "cbo_cli.processes",
     "cbo_cli.classifier.cache": "cbo_cli.training.classifier.cache",
     "cbo_cli.classifier.llm": "cbo_cli.training.classifier.llm",
     "cbo_cli.classifier.messages": "cbo_cli.training.classifier.messages",

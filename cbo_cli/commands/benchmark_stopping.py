@@ -43,7 +43,7 @@ def stopping(
     from cbo_cli.benchmarks.regret.tables.table_files import read_tasks
     from cbo_cli.benchmarks.stopping.runner import SUITES, plan, play
     from cbo_cli.benchmarks.stopping.views import tally_table
-    from cbo_cli.benchmarks.workers import in_order
+    from cbo_cli.processes import in_order
     from cbo_cli.storage.stored_policies import load_policy
     from validation.regret.tables.protocol import TABLES
     from validation.stopping.figures import judge, tallies

@@ -64,7 +64,7 @@ def compare_algorithms(
         cbo compare-algorithms --option dr_grpo --option gdpo --system psa
     """
     enable_compilation_cache()
-    from cbo_cli.training.config_file import configure
+    from cbo_cli.training.config_file import configure_compiled
     from cbo_cli.training.recipe import Recipe
     from cbo_cli.training.tuning import racing, views
     from validation.algorithms.comparison import learning_check, summarise
@@ -73,7 +73,7 @@ def compare_algorithms(
 
     if everything and (algorithm or option):
         raise InputError("--all runs every algorithm and option. Drop it, or drop --algorithm and --option.")
-    recipe = configure(Recipe(SETUP), flags)
+    recipe = configure_compiled(Recipe(SETUP), flags)
     arms = arms_of(recipe.config, algorithm or (), option or (), everything)
     check_budget(arms, interventions)
     courses = racing.courses_of(recipe, variables or (None if recipe.systems else VARIABLES))

@@ -84,7 +84,8 @@ def evaluate(
             warn(f"The run {name} has done only {loaded.step} of its {loaded.recipe.config.steps} steps.")
     ours, *others = (Trained(loaded.recipe.config, loaded.params, loaded.units) for loaded in runs)
     systems = tuple(map(read_system, system)) if system else runs[0].recipe.systems
-    course = Recipe(ours.config, systems).course() if campaigns or systems else None  # It checks the systems.
+    checked = campaigns or (systems and ours.config.loop == "compiled")  # A course checks its systems.
+    course = Recipe(ours.config, systems).course() if checked else None
     report, views = Report(()), []
     players: Sequence[Player] = ()
     if campaigns and course:

@@ -21,7 +21,12 @@ Resume = Annotated[bool, typer.Option("--resume", help="Finish the run in --out 
 RequireImprovement = Annotated[
     bool, typer.Option("--require-improvement", help="Exit 1 if the policy is no better than untrained.")
 ]
-Unseen = Annotated[int, typer.Option(min=2, max=100_000, help="Systems in the closing comparison.")]
+Unseen = Annotated[
+    int | None,
+    typer.Option(
+        min=2, max=100_000, help="Systems in the closing comparison. Default: 128, or 40 if served."
+    ),
+]
 Coordinator = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Where process 0 listens; not needed under srun.")
 ]
@@ -31,6 +36,9 @@ VariableShards = Annotated[
     int | None,
     typer.Option(min=1, help="Devices that share one belief. Default: 1, unless devices outnumber states."),
 ]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=1024, help="Workers that play the served loop. Default: one a core.")
+]
 
 
 @training_flags()
@@ -38,12 +46,13 @@ def train(
     out: Out = None,
     resume: Resume = False,
     require_improvement: RequireImprovement = False,
-    unseen: Unseen = 128,
+    unseen: Unseen = None,
     coordinator: Coordinator = None,
     num_processes: Processes = None,
     process_id: ProcessId = None,
     variable_shards: VariableShards = None,
     as_json: AsJson = False,
+    jobs: Jobs = None,
     **flags: Any,
 ) -> None:
     """Train a policy on simulated systems.
@@ -55,6 +64,7 @@ def train(
         cbo train --out runs/first
         cbo train --out runs/psa --system psa --steps 200 --weights structure=1
         cbo train --out runs/first --resume
+        cbo train --out runs/real --loop served --start runs/first
     """
     enable_compilation_cache()
     from cbo_cli.training.cluster import find_cluster
@@ -63,7 +73,7 @@ def train(
 
     cluster = find_cluster(coordinator, num_processes, process_id)
     folder = choose_folder(out, resume)
-    with trained(Request(folder, resume, flags, cluster, variable_shards)) as run:
+    with trained(Request(folder, resume, flags, cluster, variable_shards, jobs)) as run:
         document = {
             "steps": run.progress.state.step,
             "resumed_from": run.resumed_from,
@@ -73,11 +83,18 @@ def train(
         }
         if not cluster.writes:
             emit(as_json, document, "Done. Process 0 writes the run and reports on it.")
-        elif not _report(run, folder, unseen, document, as_json) and require_improvement:
+        elif not _report(run, folder, unseen, jobs, document, as_json) and require_improvement:
             raise typer.Exit(1)
 
 
-def _report(run: "Finished", folder: Path, unseen: int, document: dict[str, Any], as_json: bool) -> bool:
+def _report(
+    run: "Finished",
+    folder: Path,
+    unseen: int | None,
+    jobs: int | None,
+    document: dict[str, Any],
+    as_json: bool,
+) -> bool:
     """Judge the policy, save and print the result, and say whether it improved."""
     from cbo_cli.storage.files import write_atomically
     from cbo_cli.training.curve import curve_png
@@ -86,25 +103,43 @@ def _report(run: "Finished", folder: Path, unseen: int, document: dict[str, Any]
     from validation.improvement import measure_improvement
 
     config, state, directory = run.recipe.config, run.progress.state, RunDirectory(folder)
-    stages = [lesson.name for lesson in run.course.lessons]
+    rounds = [f"round {number + 1}" for number in range(config.rounds)]
+    stages = [lesson.name for lesson in run.course.lessons] if run.course else rounds
     write_atomically(folder / CURVE, curve_png(directory.metrics.rows(), config.steps, stages))
-    note("Comparing the policy with the untrained one and with random.")
-    result = measure_improvement(config, run.course, state.carry.learner.params, state.units, unseen)
-    summary = summary_document(result)
+    rival, tables = "the one that it started from" if config.start else "the untrained one", []
+    note(f"Comparing the policy with {rival} and with random.")
+    if run.course:
+        result = measure_improvement(
+            config, run.course, state.carry.learner.params, state.units, unseen or 128
+        )
+        summary = summary_document(result)
+    else:
+        from cbo_cli.processes import usable_cores
+        from cbo_cli.training.served import closing
+
+        result, agreement = closing.measure(
+            run.recipe, state.carry.learner, unseen or closing.UNSEEN, jobs or usable_cores()
+        )
+        summary, tables = (
+            summary_document(result) | {"agreement": agreement},
+            closing.agreement_tables(agreement),
+        )
     if config.classifier == "llm":
         summary["classifier_failures"] = failures = int(state.carry.learner.extra)
         if failures:
             warn(f"The llm classifier failed on {failures} of {state.step} batches, which used plain GRPO.")
     directory.write_json(SUMMARY, plain_data(summary))
     if not result.improved:
+        label = result.objective.score.label.lower()
         warn(
-            "The trained policy is no better than the untrained one: its gain in weighted reward is "
+            f"The trained policy is no better than {rival}: its gain in {label} is "
             f"{gain_text(result.objective.over_untrained)}. Try more --steps or another --learning-rate."
         )
     emit(
         as_json,
         {"out": folder, "learning_curve": folder / CURVE, **document, **summary},
-        summary_table(result, bool(run.recipe.systems)),
+        summary_table(result, bool(run.recipe.systems), "start" if config.start else "untrained"),
+        *tables,
         copyable(f"Learning curve: {folder / CURVE}\nUse the policy with: --policy {command_line(folder)}"),
     )
     return result.improved

@@ -56,6 +56,11 @@ HELP = {
     "gae_lambda": "PPO's trade between the critic (0) and the observed return (1).",
     "dpo_beta": "How closely DPO keeps to its reference.",
     "edition": "Of the network's inputs; 1 is that of release 0.1.0.",
+    "loop": "compiled (fast, on a light model) or served (real campaigns, as users get them).",
+    "start": "The run, or pretrained, whose policy the served loop goes on from.",
+    "rounds": "Times that the served loop plays campaigns and then learns.",
+    "campaigns": "Campaigns in a round of the served loop.",
+    "fewest_trials": "Trials in the shortest campaign of the served loop; --trials gives the longest.",
     "checkpoint_every": "Steps between checkpoints.",
     "rollback": "After a NaN, return to the last checkpoint with a lower rate instead of stopping.",
 }

@@ -59,13 +59,13 @@ def tune(
     if find_spec("optuna") is None:
         raise InputError('`cbo tune` needs the `tune` extra, as in `pip install ".[tune]"` in cbo\'s folder.')
     enable_compilation_cache()
-    from cbo_cli.training.config_file import configure
+    from cbo_cli.training.config_file import configure_compiled
     from cbo_cli.training.recipe import Recipe
     from cbo_cli.training.tuning import database, racing
     from cbo_cli.training.tuning.tuner import Tuner
     from validation.algorithms import tuning
 
-    recipe = configure(Recipe(START), flags)
+    recipe = configure_compiled(Recipe(START), flags)
     start, tuner = recipe.config, Tuner(recipe, racing.courses_of(recipe, variables), unseen)
     sizes = tuning.group_sizes(start, group_size or ())
     space = database.space_of(tuning.ranges(start), sizes)

@@ -49,6 +49,17 @@ def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
     return Recipe(config, changes.get("system", base.systems), safeguards)
 
 
+def configure_compiled(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
+    """For the commands that train many policies, which only the compiled loop is quick enough for."""
+    recipe = configure(base, flags)
+    if recipe.config.loop != "compiled":
+        raise InputError(
+            "Only `cbo train` runs the served loop. Give a config without `loop`, "
+            "or judge a finished run with `cbo evaluate`."
+        )
+    return recipe
+
+
 def requested(base: Recipe, flags: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that the file and the flags give, with their types checked and their systems read."""
     given = {name: value for name, value in flags.items() if value is not None}

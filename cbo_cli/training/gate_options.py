@@ -16,13 +16,13 @@ GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorith
 
 def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
     """A slow learner, or the larger network, gets more steps, unless the user gives their number."""
-    from cbo_cli.training.config_file import configure
+    from cbo_cli.training.config_file import configure_compiled
     from core.learning.algorithms import ALGORITHMS
 
     enable_compilation_cache()
-    asked = configure(Recipe(base), flags).config
+    asked = configure_compiled(Recipe(base), flags).config
     patience = ALGORITHMS[asked.algorithm].patience * (3 if asked.network == "attention" else 1)
-    return configure(Recipe(replace(base, steps=patience * base.steps)), flags)
+    return configure_compiled(Recipe(replace(base, steps=patience * base.steps)), flags)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from cbo_cli.host import command_line
+from cbo_cli.processes import usable_cores
 from cbo_cli.storage.files import exclusive
 from cbo_cli.terminal.output import note, progress, warn
 from cbo_cli.training.classifier.llm import classifying_step
@@ -19,7 +20,7 @@ from cbo_cli.training.opening import Start, check_folder, read_start, share_star
 from cbo_cli.training.recipe import Recipe
 from cbo_cli.training.snapshots import Progress, restore
 from cbo_cli.training.trainer import Trainer
-from core.errors import RunError
+from core.errors import InputError, RunError
 from core.learning import sharding
 from core.simulation.course import Course
 
@@ -31,12 +32,13 @@ class Request:
     flags: Mapping[str, Any]
     cluster: Cluster
     variable_shards: int | None
+    jobs: int | None = None
 
 
 @dataclass(frozen=True)
 class Finished:
     recipe: Recipe
-    course: Course
+    course: Course | None  # of the compiled loop
     progress: Progress
     resumed_from: int | None
     mesh: Mapping[str, int]
@@ -45,24 +47,53 @@ class Finished:
 @contextmanager
 def trained(request: Request) -> Iterator[Finished]:
     """Train to the end. The run's folder stays locked while the caller adds its results."""
-    cluster = request.cluster
     fresh = None if request.resume else Start(configure(Recipe(), request.flags))
     with ExitStack() as locks:
-        with joined(cluster):
+        with joined(request.cluster):
             start = _find_start(request, fresh, locks)
-            recipe = start.recipe
-            with cluster.together():
-                course = recipe.course()
-                mesh = sharding.mesh_of(jax.devices(), recipe.config.batch_size, request.variable_shards)
-                step = sharding.step_on(mesh)
-                if recipe.config.classifier == "llm":
-                    step = locks.enter_context(classifying_step(recipe, mesh.size, warn))
-                saved = restore(recipe, course, start.checkpoint) if start.checkpoint else None
-                done = saved.state.step if saved else 0
-                directory = _open_folder(request, recipe, done, locks) if cluster.writes else None
-            note(f"{'Resuming' if request.resume else 'Training'} {request.out} on {_devices(mesh)}.")
-            end = _train(Trainer(recipe, course, step, directory, warn), saved, request.out)
-        yield Finished(recipe, course, end, done if request.resume else None, dict(mesh.shape))
+            finished = (_served if start.recipe.config.loop == "served" else _compiled)(request, start, locks)
+        yield finished
+
+
+def _compiled(request: Request, start: Start, locks: ExitStack) -> Finished:
+    cluster, recipe = request.cluster, start.recipe
+    with cluster.together():
+        if request.jobs is not None:
+            raise InputError("--jobs does nothing in the compiled loop. Leave it out, or add --loop served.")
+        course = recipe.course()
+        mesh = sharding.mesh_of(jax.devices(), recipe.config.batch_size, request.variable_shards)
+        step = sharding.step_on(mesh)
+        if recipe.config.classifier == "llm":
+            step = locks.enter_context(classifying_step(recipe, mesh.size, warn))
+        saved = restore(recipe, course, start.checkpoint) if start.checkpoint else None
+        done = saved.state.step if saved else 0
+        directory = _open_folder(request, recipe, done, locks) if cluster.writes else None
+    note(f"{'Resuming' if request.resume else 'Training'} {request.out} on {_devices(mesh)}.")
+    with _interruptions(request.out):
+        end = _train(Trainer(recipe, course, step, directory, warn), saved)
+    return Finished(recipe, course, end, done if request.resume else None, dict(mesh.shape))
+
+
+def _served(request: Request, start: Start, locks: ExitStack) -> Finished:
+    """The processes share out the campaigns, and each takes the same updates."""
+    from cbo_cli.training.served.collector import Collector
+    from cbo_cli.training.served.rounds import ServedTrainer, starting_point, train_in_rounds
+
+    cluster, recipe, jobs = request.cluster, start.recipe, request.jobs or usable_cores()
+    saved = starting_point(recipe, start.checkpoint, cluster)
+    with cluster.together():
+        if request.variable_shards is not None:
+            raise InputError("--variable-shards does nothing in the served loop. Leave it out.")
+        directory = _open_folder(request, recipe, saved.state.step, locks) if cluster.writes else None
+    note(
+        f"{'Resuming' if request.resume else 'Training'} {request.out} on the served loop with --jobs {jobs}."
+    )
+    trainer = ServedTrainer(recipe, directory, warn)
+    with _interruptions(request.out):
+        end = train_in_rounds(trainer, Collector(recipe, request.out, cluster, jobs), trainer.save(saved))
+    return Finished(
+        recipe, None, end, saved.state.step if request.resume else None, {"states": 1, "variables": 1}
+    )
 
 
 def _find_start(request: Request, fresh: Start | None, locks: ExitStack) -> Start:
@@ -89,22 +120,27 @@ def _open_folder(request: Request, recipe: Recipe, done: int, locks: ExitStack) 
     return directory
 
 
-def _train(trainer: Trainer, saved: Progress | None, out: Path) -> Progress:
+def _train(trainer: Trainer, saved: Progress | None) -> Progress:
+    if saved is None:
+        note("Compiling, and measuring the scale of the rewards.")
+        saved = trainer.begin()
+    warn(*saved.rollbacks)
+    shown = saved.state.step
+    with progress("Training", trainer.recipe.config.steps, shown) as advance:
+
+        def show(metrics: Mapping[str, float]) -> None:
+            nonlocal shown
+            lesson = trainer.course.lessons[int(metrics["stage"]) - 1].name
+            advance(metrics["step"] - shown, f"{lesson} systems, reward {metrics['reward']:.3f}")
+            shown = int(metrics["step"])
+
+        return trainer.finish(saved, show)
+
+
+@contextmanager
+def _interruptions(out: Path) -> Iterator[None]:
     try:
-        if saved is None:
-            note("Compiling, and measuring the scale of the rewards.")
-            saved = trainer.begin()
-        warn(*saved.rollbacks)
-        shown = saved.state.step
-        with progress("Training", trainer.recipe.config.steps, shown) as advance:
-
-            def show(metrics: Mapping[str, float]) -> None:
-                nonlocal shown
-                lesson = trainer.course.lessons[int(metrics["stage"]) - 1].name
-                advance(metrics["step"] - shown, f"{lesson} systems, reward {metrics['reward']:.3f}")
-                shown = int(metrics["step"])
-
-            return trainer.finish(saved, show)
+        yield
     except KeyboardInterrupt:
         note(f"`cbo train --out {command_line(out)} --resume` goes on from the last checkpoint.")
         raise

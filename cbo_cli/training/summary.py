@@ -16,10 +16,18 @@ def summary_document(result: Improvement) -> dict[str, Any]:
     }
 
 
-def summary_table(result: Improvement, own_systems: bool) -> RenderableType:
+def summary_table(result: Improvement, own_systems: bool, rival: str = "untrained") -> RenderableType:
     count = result.objective.over_random.count
     where = f"{count} fresh campaigns on the given systems" if own_systems else f"{count} unseen systems"
-    headers = ("Score", "Better", "Trained", "Untrained", "Random", "Gain over untrained", "Gain over random")
+    headers = (
+        "Score",
+        "Better",
+        "Trained",
+        rival.title(),
+        "Random",
+        f"Gain over {rival}",
+        "Gain over random",
+    )
     rows = [
         (
             row.score.label,

@@ -1,5 +1,6 @@
 """The training loop: steps, their metrics, checkpoints, and the way back from a NaN."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -9,48 +10,49 @@ from cbo_cli.training.snapshots import Progress, snapshot
 from core.learning import training
 from core.learning.engine import Step
 from core.learning.sharding import to_host
-from core.learning.training import DivergedError
+from core.learning.training import DivergedError, TrainState
 from core.simulation.course import Course
 
 MOST_ROLLBACKS = 3
 RATE_CUT = 0.1
 
 
-@dataclass(frozen=True)
-class Trainer:
+class Stepping(ABC):
+    """What the trainers of both loops share."""
+
     recipe: Recipe
-    course: Course
-    step: Step  # stands in for `engine.step`
     directory: RunDirectory | None  # None in a process that does not write
     warn: Callable[[str], object]
 
-    def begin(self) -> Progress:
-        """Calibrate the rewards and save step 0, so that there is always a checkpoint to return to."""
-        config = self.recipe.config
-        units = training.calibrate(config, self.course, self.step)
-        return self._save(Progress(training.begin(config, self.course, units)))
+    @abstractmethod
+    def advance(self, state: TrainState) -> tuple[TrainState, dict[str, float]]:
+        """One step, with its metrics."""
 
-    def finish(self, saved: Progress, on_step: Callable[[Mapping[str, float]], object]) -> Progress:
-        """Train from the checkpoint `saved` to the end."""
-        while saved.state.step < self.recipe.config.steps:
+    def finish(
+        self, saved: Progress, on_step: Callable[[Mapping[str, float]], object], until: int | None = None
+    ) -> Progress:
+        """Train from the checkpoint `saved` to the end, or to a checkpoint at the step `until`."""
+        while saved.state.step < (last := until or self.recipe.config.steps):
             try:
-                saved = self._save(self._stretch(saved, on_step))
+                saved = self.save(self._stretch(saved, on_step, last))
             except DivergedError as error:
                 saved = self._roll_back(saved, error)
         return saved
 
-    def _stretch(self, start: Progress, on_step: Callable[[Mapping[str, float]], object]) -> Progress:
+    def _stretch(
+        self, start: Progress, on_step: Callable[[Mapping[str, float]], object], last: int
+    ) -> Progress:
         """The steps up to the next checkpoint."""
-        config, every, state = self.recipe.config, self.recipe.safeguards.checkpoint_every, start.state
-        end = min((state.step // every + 1) * every, config.steps)
+        every, state = self.recipe.safeguards.checkpoint_every, start.state
+        end = min((state.step // every + 1) * every, last)
         while state.step < end:
-            state, metrics, _ = training.advance(config, self.course, state, self.step)
+            state, metrics = self.advance(state)
             if self.directory:
                 self.directory.metrics.append(metrics)
             on_step(metrics)
         return start._replace(state=state)
 
-    def _save(self, progress: Progress) -> Progress:
+    def save(self, progress: Progress) -> Progress:
         progress = progress._replace(state=to_host(progress.state))
         checkpoint = snapshot(self.recipe, progress)
         if self.directory:
@@ -71,7 +73,27 @@ class Trainer:
             f"with the learning rate lowered to {rate:g}. {error}"
         )
         self.warn(message)
-        saved = self._save(Progress(state, (*saved.rollbacks, message)))
+        saved = self.save(Progress(state, (*saved.rollbacks, message)))
         if self.directory:
             self.directory.metrics.rewind(state.step)
         return saved
+
+
+@dataclass(frozen=True)
+class Trainer(Stepping):
+    """Of the compiled loop."""
+
+    recipe: Recipe
+    course: Course
+    step: Step  # stands in for `engine.step`
+    directory: RunDirectory | None
+    warn: Callable[[str], object]
+
+    def begin(self) -> Progress:
+        """Calibrate the rewards and save step 0, so that there is always a checkpoint to return to."""
+        config = self.recipe.config
+        units = training.calibrate(config, self.course, self.step)
+        return self.save(Progress(training.begin(config, self.course, units)))
+
+    def advance(self, state: TrainState) -> tuple[TrainState, dict[str, float]]:
+        return training.advance(self.recipe.config, self.course, state, self.step)[:2]

@@ -45,6 +45,19 @@ def ask(
 
     Each is chosen as if the pending ones, and those before it in the batch, had come out as expected.
     """
+    return deliberate(belief, policy, seed, batch, budget, aim, trials_left)[0]
+
+
+def deliberate(
+    belief: Belief,
+    policy: Policy,
+    seed: int,
+    batch: int,
+    budget: float | None,
+    aim: Aim,
+    trials_left: int | None,
+) -> tuple[Answer, list[Decision]]:
+    """The answer of `ask`, and how the policy came to it. A first design takes no decisions."""
     _check_request(batch, aim, trials_left)
     generator, tried = np.random.default_rng([seed % 2**64, 1]), tried_of(belief)
     space = belief.space.within(math.inf if budget is None else budget)
@@ -68,7 +81,7 @@ def ask(
         warnings.append(f"The budget of {budget:g} covers only {len(points)} of the {batch} experiments.")
     if tried.repeats(points).any():
         warnings.append("Too few untried settings are left, so a suggestion repeats one that was measured.")
-    return Answer(pvector(options), pvector(warnings))
+    return Answer(pvector(options), pvector(warnings)), decisions
 
 
 def decide(

@@ -9,8 +9,9 @@ from pyrsistent import PMap, PVector, pmap
 
 from core.belief.posterior import QUICK, Belief, believe
 from core.campaign.advice import Answer, Option
-from core.campaign.ask import ask
+from core.campaign.ask import deliberate
 from core.campaign.assess import assess
+from core.campaign.choosing import Decision
 from core.campaign.cross_validation.procedure import cross_validate
 from core.campaign.cross_validation.records import CrossValidation
 from core.campaign.pareto import pareto
@@ -78,12 +79,18 @@ class Campaign:
         trials_left: int | None = None,
     ) -> Answer:
         """The next `batch` experiments, costing at most `budget` together."""
+        return self.deliberate(batch, budget, aim, trials_left)[0]
+
+    def deliberate(
+        self, batch: int, budget: float | None, aim: Aim, trials_left: int | None
+    ) -> tuple[Answer, list[Decision]]:
+        """The answer of `ask`, with the decisions behind it, from which training learns."""
         # Each new row brings fresh candidates.
         seed = int(np.random.default_rng((self.seed, len(self.history))).integers(2**31))
         # Keeping several experiments apart takes more draws than choosing one.
         few = _QUICK_BATCH if self.problem.always_set else 1
         belief = self._quick_belief if batch + len(self.history.pending) <= few else self.belief
-        return ask(belief, self.policy, seed, batch=batch, budget=budget, aim=aim, trials_left=trials_left)
+        return deliberate(belief, self.policy, seed, batch, budget, aim, trials_left)
 
     def tell(self, setting: Setting, outcome: Mapping[str, Value]) -> "Campaign":
         """The campaign with one more row."""

@@ -50,6 +50,11 @@ class TrainConfig:
     gae_lambda: float = 0.95
     dpo_beta: float = 0.1
     edition: int = 2
+    loop: str = "compiled"
+    start: str = ""
+    rounds: int = 2
+    campaigns: int = 40
+    fewest_trials: int = 5
 
     def __post_init__(self) -> None:
         one_of("network", self.network, ("basic", "attention"))
@@ -75,6 +80,14 @@ class TrainConfig:
         for name in ("final_weight", "reward_clip", "entropy", "kl_weight", "kl_target", "learning_rate"):
             within(name, getattr(self, name), 0)
         self._check_algorithm_options()
+        self._check_loop()
+
+    def _check_loop(self) -> None:
+        one_of("loop", self.loop, ("compiled", "served"))
+        if self.loop == "served":
+            within("rounds", self.rounds, 1, self.steps)
+            within("campaigns", self.campaigns, 1, 100_000)
+            within("fewest_trials", self.fewest_trials, 1, self.trials)
 
     def _check_algorithm_options(self) -> None:
         one_of("advantage", self.advantage, ("grpo", "dr_grpo", "gdpo"))

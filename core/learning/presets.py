@@ -18,10 +18,25 @@ _SHAPES = pmap(
         "campaigns": pmap({"group_size": 4, "batch_size": 8}),
     }
 )
+_SERVED_ONLY = ("start", "rounds", "campaigns", "fewest_trials")
+_COMPILED_ONLY = (
+    *("algorithm", "groups", "optimization_reward", "discount", "edition"),
+    *("adaptive_groups", "smallest_group", "learn_weights", "review_every"),
+)
+_SERVED = pmap(
+    {
+        "advantage": "dr_grpo",
+        "final_weight": 0.3,
+        "batch_size": 128,
+        "passes": 1,
+        "trials": 60,
+        "most_observations": 300,
+    }
+)
 
 
 def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
-    """`base` with `changes`. A new algorithm or kind of group brings defaults, which `changes` beat."""
+    """`base` with `changes`. A new algorithm, loop or kind of group brings defaults, which `changes` beat."""
     name = changes.get("algorithm", base.algorithm)
     one_of("algorithm", name, ALGORITHMS)
     suited: dict[str, Any] = {}
@@ -33,6 +48,8 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
             suited["groups"] = algorithm.groups[0]
     groups = {**suited, **changes}.get("groups", base.groups)
     shape: Mapping[str, int] = _SHAPES.get(groups, {}) if groups != base.groups else {}
+    if changes.get("loop") == "served" != base.loop:
+        suited |= _SERVED
     config = replace(base, **{**shape, **suited, **changes})
     check(config)
     return config
@@ -43,6 +60,12 @@ def check(config: TrainConfig) -> None:
     name = config.algorithm
     one_of("algorithm", name, ALGORITHMS)
     algorithm = ALGORITHMS[name]
+    for option in _COMPILED_ONLY if config.loop == "served" else _SERVED_ONLY:
+        if getattr(config, option) != getattr(_USUAL, option):
+            raise InputError(
+                f"The {config.loop} loop takes no other {label(option)}. "
+                f"Leave it out, or change {label('loop')}."
+            )
     if config.groups not in algorithm.groups:
         raise InputError(
             f"{name} cannot learn from {config.groups}; set {label('groups')} to {algorithm.groups[0]}."

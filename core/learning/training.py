@@ -112,6 +112,8 @@ def advance(
 
     `step` stands in for `engine.step`. The batch may be spread over processes: read it with `to_host`.
     """
+    if config.loop == "served":
+        raise InputError("Only `cbo train` plays the served loop. Set loop to compiled here.")
     if config.classifier == "llm" and step is None:
         raise InputError("Only `cbo train` asks the llm classifier. Set classifier to local here.")
     plan, stage = plan_of(config, course), course.stage_at(state.step, config.steps)
@@ -126,7 +128,7 @@ def advance(
     metrics = {"step": state.step + 1, "stage": stage + 1, "learning_rate": rate}
     metrics["interventions"] = int(hyper.members) * plan.batch_size * (config.trials if plan.campaigns else 1)
     metrics |= {name: float(value) for name, value in jax.device_get(arrays).items()}
-    _check_finite(config, metrics)
+    check_finite(config, metrics)
     if state.carry.steering is not None:
         review = partial(steering.review, config, course, plan.arena, carry.learner.params, state.units)
         steered, metrics = steering.updated(config, state.carry.steering, metrics, review)
@@ -141,7 +143,7 @@ def _hyper_now(config: TrainConfig, state: TrainState, rate: float) -> Hyper:
     return hyper if state.carry.steering is None else steering.applied(config, state.carry.steering, hyper)
 
 
-def _check_finite(config: TrainConfig, metrics: Mapping[str, float]) -> None:
+def check_finite(config: TrainConfig, metrics: Mapping[str, float]) -> None:
     """Causes come before their consequences, so the first one that is named is the source."""
     paid = (*config.weights.enabled, *(("final",) if config.final_weight else ()))
     sources = [(f"reward_{name}", f"the {name} reward", "Check the systems' equations.") for name in paid]

@@ -146,6 +146,13 @@ def _setting_features(outlook: Outlook, mean: Array, spread: Array) -> list[Arra
     return [xp.asarray(feature, mean.dtype) for feature in features]
 
 
+def with_aim(state: State, aim: Array) -> State:
+    """The state that `describe` would give under another aim."""
+    xp, places = namespace(state.context), namespace(state.context).arange(CONTEXT_FEATURES)
+    context = xp.where(places == 2, xp.minimum(aim, 1) * 2 - 1, state.context)
+    return state._replace(context=xp.where(places == 10, xp.maximum(aim - 1, 0), context))
+
+
 def describe(outlook: Outlook) -> State:
     """`first_edition` rebuilds its inputs from the leading features, so new ones go at the end."""
     xp = namespace(outlook.gains)

@@ -14,8 +14,7 @@ import mslex
 import psutil
 import pytest
 
-from cbo_cli import host, main
-from cbo_cli.benchmarks import workers
+from cbo_cli import host, main, processes
 from cbo_cli.terminal import output
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import train_arguments
@@ -182,5 +181,5 @@ def test_the_benchmarks_measure_memory(windows, monkeypatch):
     process = subprocess.Popen(
         [sys.executable, "-c", "import time; b = b'x' * 10**8; time.sleep(0.5); exit(3)"]
     )
-    assert 10**8 < workers.wait_for_peak(process) < 2 * 10**8 and process.returncode == 3
-    assert workers.peak_bytes() > 10**7
+    assert 10**8 < processes.wait_for_peak(process) < 2 * 10**8 and process.returncode == 3
+    assert processes.peak_bytes() > 10**7

@@ -1,12 +1,16 @@
 """The small run that the tests of `cbo train` share, and ways to look at a run's folder."""
 
 import json
+import os
 import socket
+import subprocess
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cbo_cli.training.config_file import configure
 from cbo_cli.training.recipe import Recipe
+from tests.support.cli import PROGRAM
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "runs"
 SMALL = FIXTURES / "small.toml"
@@ -41,3 +45,19 @@ def wait_for_steps(folder, steps, process):
         assert process.poll() is None, process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+@contextmanager
+def launched(*jobs):
+    """Run each (arguments, environment), and make sure that none outlives the test."""
+    direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    with ExitStack() as stack:
+        processes = []
+        for arguments, environment in jobs:
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            command = [*PROGRAM, *arguments, "--json"]
+            processes.append(
+                stack.enter_context(subprocess.Popen(command, env=direct | environment, **pipes))
+            )
+            stack.callback(processes[-1].kill)
+        yield processes

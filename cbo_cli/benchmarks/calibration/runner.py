@@ -7,7 +7,7 @@ from itertools import count, islice
 
 from cbo_cli.benchmarks.calibration.asking import answer_edges, answer_failures, answer_log, answer_validation
 from cbo_cli.benchmarks.calibration.real_data import RealData
-from cbo_cli.benchmarks.workers import in_order
+from cbo_cli.processes import in_order
 from core.errors import InputError, RunError
 from validation.calibration.edges import PETSHOP, SACHS, EdgeMark
 from validation.calibration.failing_processes import CAMPAIGNS, FAILURES, FailureMark

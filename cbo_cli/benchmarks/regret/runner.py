@@ -13,7 +13,7 @@ from cbo_cli.benchmarks.regret.cache import Cache, Job
 from cbo_cli.benchmarks.regret.methods import Entrant
 from cbo_cli.benchmarks.regret.names import Lineup
 from cbo_cli.benchmarks.regret.tables.runner import TableJob
-from cbo_cli.benchmarks.workers import peak_bytes, worker_pool
+from cbo_cli.processes import peak_bytes, worker_pool
 from core.errors import RunError
 from validation.regret.campaign import Run, run_campaign
 from validation.regret.scores import Result

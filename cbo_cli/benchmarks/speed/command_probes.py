@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cbo_cli.benchmarks.workers import wait_for_peak, worker_pool
+from cbo_cli.processes import wait_for_peak, worker_pool
 from core.errors import RunError
 from validation.speed.measurements import Measurement, timed
 

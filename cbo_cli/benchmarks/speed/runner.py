@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from cbo_cli.benchmarks.workers import peak_bytes, worker_pool
+from cbo_cli.processes import peak_bytes, worker_pool
 from core.errors import InputError, RunError
 from validation.speed.figures import LONG_LOGS, NETWORKS, QUESTIONS, SHORT_LOGS
 from validation.speed.measurements import Measurement

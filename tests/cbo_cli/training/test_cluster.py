@@ -1,12 +1,9 @@
 """Several devices and several real processes, all on this machine's loopback."""
 
 import json
-import os
 import shutil
 import signal
 import socket
-import subprocess
-from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
@@ -17,32 +14,17 @@ from cbo_cli.training.opening import Start, share_start
 from core.errors import InputError
 from core.learning import training
 from core.learning.sharding import mesh_shape
-from tests.support.cli import PROGRAM, cbo, cbo_json
+from tests.support.cli import cbo, cbo_json
 from tests.support.runs import (
     STEPS,
     contents,
     free_port,
+    launched,
     metrics_of,
     small_recipe,
     train_arguments,
     wait_for_steps,
 )
-
-
-@contextmanager
-def launched(*jobs):
-    """Run each (arguments, environment), and make sure that none outlives the test."""
-    direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    with ExitStack() as stack:
-        processes = []
-        for arguments, environment in jobs:
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-            command = [*PROGRAM, *arguments, "--json"]
-            processes.append(
-                stack.enter_context(subprocess.Popen(command, env=direct | environment, **pipes))
-            )
-            stack.callback(processes[-1].kill)
-        yield processes
 
 
 @pytest.mark.parametrize(

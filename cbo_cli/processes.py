@@ -1,4 +1,4 @@
-"""Worker processes for the benchmarks."""
+"""Worker processes, and the memory that a process has held."""
 
 import multiprocessing
 import os
@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -26,9 +26,11 @@ def worker_pool(processes: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
 
 
-def in_order(work: Callable[[_Item], _Result], items: Sequence[_Item], processes: int) -> Iterator[_Result]:
+def in_order(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], processes: int
+) -> Generator[_Result, None, None]:
     """The result of each item, worked out in this process or in several."""
-    if processes == 1 or len(items) == 1:
+    if processes == 1 or len(items) <= 1:
         yield from map(partial(_on_one_thread, work), items)
         return
     with worker_pool(min(processes, len(items))) as pool:
@@ -43,6 +45,12 @@ def in_order(work: Callable[[_Item], _Result], items: Sequence[_Item], processes
 def _on_one_thread(work: Callable[[_Item], _Result], item: _Item) -> _Result:
     with threadpool_limits(1):
         return work(item)
+
+
+def usable_cores() -> int:
+    """Those that this process may run on, where the system tells."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def peak_bytes(usage: Any = None) -> int:

@@ -1,0 +1,100 @@
+"""A run on the served loop. Each round plays campaigns, and then learns from the states of all rounds."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import haiku as hk
+import jax
+
+from cbo_cli.storage.checkpoint_file import Checkpoint, decode, encode, read_checkpoint
+from cbo_cli.storage.stored_policies import run_folder
+from cbo_cli.storage.trees import params_of, restored
+from cbo_cli.terminal.output import progress, warn
+from cbo_cli.training.cluster import Cluster
+from cbo_cli.training.directory import RunDirectory
+from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.served import states_file
+from cbo_cli.training.served.collector import Collector
+from cbo_cli.training.snapshots import Progress, snapshot
+from cbo_cli.training.trainer import Stepping
+from core.errors import InputError
+from core.learning.config import TrainConfig
+from core.learning.training import TrainState
+from core.policy import networks
+from core.policy.features import EDITION
+from core.policy.trained import TrainedPolicy
+from core.served import updates
+from core.served.experience import Experience, joined
+from core.served.world import system_world
+
+
+def first_params(config: TrainConfig) -> hk.Params:
+    """Those of the run `start`, or else untrained ones."""
+    if not config.start:
+        return networks.initial_params(config.network, jax.random.key(config.seed))
+    checkpoint = read_checkpoint(run_folder(config.start))
+    if checkpoint.header.edition != EDITION:
+        raise InputError(
+            f"The run {config.start} (--start) takes an earlier edition of the policy's inputs. "
+            "Start from pretrained, or from a new run."
+        )
+    if (network := checkpoint.header.network) != config.network:
+        raise InputError(f"The run {config.start} (--start) has another network. Add --network {network}.")
+    return params_of(checkpoint)
+
+
+def starting_point(recipe: Recipe, checkpoint: Checkpoint | None, cluster: Cluster) -> Progress:
+    """Only process 0 reads the run that a new one starts from."""
+    config = recipe.config
+    if checkpoint is None:
+        data = b""
+        with cluster.together():
+            for system in recipe.systems:
+                system_world(system)
+            if cluster.writes:
+                data = encode(snapshot(recipe, Progress(updates.begin(config, first_params(config)))))
+        checkpoint = decode(cluster.gather(data)[0], "The first checkpoint")
+    template = updates.begin(config, params_of(checkpoint))
+    return Progress(restored(template, checkpoint), checkpoint.header.rollbacks)
+
+
+@dataclass(frozen=True)
+class ServedTrainer(Stepping):
+    recipe: Recipe
+    directory: RunDirectory | None
+    warn: Callable[[str], object]
+    experience: Experience | None = None
+
+    def advance(self, state: TrainState) -> tuple[TrainState, dict[str, float]]:
+        if self.experience is None:
+            raise InputError("Every campaign ended within its first design. Raise --fewest-trials.")
+        return updates.advance(self.recipe.config, self.experience, state)
+
+
+def train_in_rounds(trainer: ServedTrainer, collector: Collector, saved: Progress) -> Progress:
+    """A round ends on a checkpoint, whose policy plays the next. The states go once the run is finished."""
+    config, parts = collector.recipe.config, list[Experience]()
+    warn(*saved.rollbacks)
+    for number in range(config.rounds * (saved.state.step < config.steps)):
+        first, end = updates.round_start(config, number), updates.round_start(config, number + 1)
+        policy = TrainedPolicy(config.network, saved.state.carry.learner.params)
+        parts += collector.round(number, policy if saved.state.step == first else None)
+        if saved.state.step < end:
+            parts = [joined(parts)] if parts else []
+            saved = _learn(replace(trainer, experience=next(iter(parts), None)), saved, number, end)
+    if collector.cluster.writes and (folder := collector.out / states_file.FOLDER).exists():
+        shutil.rmtree(folder)
+    return saved
+
+
+def _learn(trainer: ServedTrainer, saved: Progress, number: int, end: int) -> Progress:
+    shown = saved.state.step
+    with progress(f"Learning in round {number + 1}", end, shown) as advance:
+
+        def show(metrics: Mapping[str, float]) -> None:
+            nonlocal shown
+            advance(metrics["step"] - shown, f"{metrics['states']:,} states, reward {metrics['reward']:.3f}")
+            shown = int(metrics["step"])
+
+        return trainer.finish(saved, show, end)

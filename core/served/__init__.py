@@ -1,0 +1,1 @@
+"""Training on the loop that users get: real campaigns on simulated worlds, priced by the truth."""

@@ -1,0 +1,84 @@
+"""What each candidate of a real decision is truly worth, as a share of the possible gain."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.arrays import normal_quantiles, softmax
+from core.campaign.choosing import Decision
+from core.policy.features import covariance
+from core.served.world import World
+
+_OUTCOMES = normal_quantiles(4)
+_FOLLOW_UPS = 4
+_SOFTNESS = 0.03  # in standard deviations of the target; it keeps near-ties from adding noise
+
+
+class Prices(NamedTuple):
+    """Each is `[candidates]`."""
+
+    trial: NDArray  # what running it gains
+    lesson: NDArray  # how much better the next choice becomes once it has been measured
+
+
+def prices(world: World, decision: Decision, places: NDArray, best_share: float | None) -> Prices:
+    """Of the candidates at `places` in the pool.
+
+    Where no setting is run twice, only a result above `best_share`, the best so far, is a gain.
+    """
+    utility = decision.prospects.utility
+    belief, pool = utility.belief, decision.pool
+    merits, kept = world.expected(world.values_at(belief.space, pool))
+    centre, scale = belief.data.centre[world.target], belief.data.scale[world.target]
+    fees = ~np.isnan(pool) @ utility.prices
+    worth = world.share(merits - scale * fees, kept)
+    baseline = world.problem.goals[0].merit(centre + scale * belief.surrogate.baseline).mean()
+    truth, trusted = (merits - baseline) / scale - fees, decision.prospects.margins.kept
+    if best_share is not None:
+        worth = np.maximum(worth - best_share, 0)
+    optimism = belief.data.priors.decision.adoption_optimism if best_share is None else 0.0
+    lessons = lesson_values(
+        decision.prospects.gains,
+        belief.surrogate.noise,
+        truth,
+        worth,
+        places,
+        optimism,
+        repeatable=best_share is None,
+    )
+    # Beyond a limit the draws hold a penalty, of which a measurement of the target says nothing.
+    return Prices(worth[places], lessons * trusted[places])
+
+
+def lesson_values(
+    draws: NDArray,
+    noise: float,
+    truth: NDArray,
+    worth: NDArray,
+    places: NDArray,
+    optimism: float,
+    *,
+    repeatable: bool,
+) -> NDArray:
+    """The true knowledge gradient: the rise in the `worth` of the candidate with the highest mean + k sd.
+
+    The `draws` `[pool, draws]` are updated as a Gaussian by measurements of the `truth`. One measurement
+    rarely changes a choice, though it may start a line of inquiry that does. So a `repeatable` candidate is
+    judged as if it were measured several times. Any other is measured once, and is then used up.
+    """
+    mean, shared = draws.mean(1), covariance(draws)
+    variance, sd = shared.diagonal(), noise / np.sqrt(_FOLLOW_UPS if repeatable else 1)
+    gain = shared[places] / (variance[places] + sd**2 + 1e-12)[:, None]
+    surprise = (truth - mean)[places, None] + sd * _OUTCOMES
+    spread = np.sqrt(np.maximum(variance - gain * shared[places], 0))
+    scores = (mean + optimism * spread)[:, None] + surprise[..., None] * gain[:, None]
+    before = np.tile(mean + optimism * np.sqrt(variance), (len(places), 1))
+    if not repeatable:
+        own = np.arange(len(places))
+        scores[own, :, places] = before[own, places] = -1e9
+        # The next choice must beat this one's result too.
+        worth = np.maximum(worth - worth[places, None], 0)
+    worth = np.broadcast_to(worth, before.shape)
+    after = np.vecdot(softmax(scores / _SOFTNESS), worth[:, None]).mean(1)
+    return after - np.vecdot(softmax(before / _SOFTNESS), worth)

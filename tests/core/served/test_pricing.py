@@ -1,0 +1,42 @@
+"""What a candidate is paid, against answers worked out another way."""
+
+import numpy as np
+import pytest
+
+from core.served.pricing import lesson_values
+
+
+def correlated_draws(mean, covariance):
+    """Draws whose mean and covariance are exactly those given."""
+    normals = np.random.default_rng(0).standard_normal((len(mean), 200))
+    normals -= normals.mean(1, keepdims=True)
+    white = np.linalg.solve(np.linalg.cholesky(np.cov(normals, bias=True)), normals)
+    return np.array(mean)[:, None] + np.linalg.cholesky(covariance) @ white
+
+
+def lessons(mean, covariance, truth, *, repeatable=True, worth=None):
+    truth = np.array(truth, float)
+    worth = truth if worth is None else np.array(worth, float)
+    draws, places = correlated_draws(mean, covariance), np.arange(len(mean))
+    return lesson_values(draws, 0.01, truth, worth, places, 0.0, repeatable=repeatable)
+
+
+def test_finding_the_better_candidate_is_worth_the_difference():
+    found = lessons([1, 0, 0], np.diag([1e-6, 4, 4]), truth=[1, 3, -2])
+    assert found == pytest.approx([0, 2, 0], abs=1e-3)
+
+
+def test_exposing_a_false_leader_is_worth_what_it_would_have_cost():
+    assert lessons([2, 1], np.diag([4, 1e-6]), truth=[-1, 1]) == pytest.approx([2, 0], abs=1e-3)
+
+
+def test_a_misleading_neighbour_costs_what_the_belief_then_loses():
+    covariance = np.array([[1e-6, 0, 0], [0, 1, 1.9], [0, 1.9, 4]])
+    assert lessons([1, 0, 0], covariance, truth=[1, 2, -3])[1] == pytest.approx(-4, abs=1e-3)
+
+
+def test_a_setting_that_is_used_up_teaches_only_about_the_others():
+    covariance = np.array([[1e-6, 0, 0, 0], [0, 1, 0.9, 0], [0, 0.9, 1, 0], [0, 0, 0, 1]])
+    found = lessons([1, 0, 0, 0], covariance, [1, 2, 5, 9], repeatable=False, worth=[0, 1, 4, 8])
+    # The second leads to the third, which beats it by 3. The last is the best, but leads nowhere.
+    assert found[[1, 3]] == pytest.approx([3, 0], abs=1e-3)
