@@ -221,7 +221,7 @@ class DecisionPriors:
     same_run: float = 0.01  # and closer than this to a measured one, they only repeat it
     batch_spacing: float = 0.2  # what a batch keeps between its settings, while such ones are plausible
     plausible_optimism: float = 1.0  # their mean + this many sd reaches the best mean
-    lopsided_spread: float = 1.0  # a wider doubt, in the target's deviations, must not be all downside
+    wide_doubt: float = 1.0  # a forecast in more doubt, in the target's deviations, is a bold guess
     idle_effect: float = 0.05  # a knob that moves no output by this many of its deviations is idle
     spare_knobs: int = 3  # an experiment may set so many idle ones, to test them
     first_design_rows: int = (

@@ -65,7 +65,7 @@ def choose(
     spaced = spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
         spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
-    close = np.zeros((len(spaced), len(pool)), bool)
+    close, doubts = np.zeros((len(spaced), len(pool)), bool), prospects.gains.std(1)
     hopeful = ~lopsided(prospects.gains, priors) | (request.policy is RULES["random"])
     left, taken, decisions = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
     picks: list[int] = []
@@ -76,7 +76,7 @@ def choose(
         for wish in (costs <= spare, ~repeats, ~twins, prospects.margins.kept, ~crowded, ~reruns, hopeful):
             free = free & wish if (free & wish).any() else free
         if close.any():
-            free = kept_apart(free, close, prospects.gains, belief)
+            free = kept_apart(free, close, prospects.gains, doubts, belief)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         planned = np.vstack([tried.planned, pool[picks]])
         state = state_for(

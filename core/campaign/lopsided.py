@@ -15,6 +15,6 @@ def lopsided(gains: NDArray, priors: DecisionPriors) -> NDArray:
     of a skewed target, and then even the best twentieth of the draws falls short of mean + sd.
     """
     mean, spread = gains.mean(1), gains.std(1)
-    wide = (spread > priors.lopsided_spread) & (mean < mean.max())
+    wide = (spread > priors.wide_doubt) & (mean < mean.max())
     wide[wide] = np.quantile(gains[wide], _HOPE, axis=1) < (mean + spread)[wide]
     return wide

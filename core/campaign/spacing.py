@@ -31,14 +31,17 @@ def spacings(belief: Belief) -> list[tuple[float, NDArray]]:
     return [(radius, knobs) for radius in (spacing, spacing / 2) for knobs in (likely, matter)]
 
 
-def kept_apart(free: NDArray, close: NDArray, gains: NDArray, belief: Belief) -> NDArray:
+def kept_apart(free: NDArray, close: NDArray, gains: NDArray, doubts: NDArray, belief: Belief) -> NDArray:
     """The `free` candidates that keep the widest spacing, among those that could well be as good as any.
 
     `close` is `[spacings, candidates]`. If none of them keeps a spacing, all the free ones are returned.
+    `doubts` are the deviations before the batch. Planning a run does not make its forecast come true, so
+    a bold guess sets no higher a standard than it would for adoption.
     """
     mean, priors = gains.mean(1), belief.data.priors.decision
     slack = 0 if belief.problem.objectives else priors.idle_effect  # Gains in hypervolume are all small.
-    plausible = mean + priors.plausible_optimism * gains.std(1) >= mean[free].max() - slack
+    standard = (mean + priors.adoption_optimism * doubts * (doubts > priors.wide_doubt))[free].max() - slack
+    plausible = mean + priors.plausible_optimism * gains.std(1) >= standard
     return next((apart for apart in free & plausible & ~close if apart.any()), free)
 
 

@@ -61,6 +61,20 @@ def test_optimism_follows_a_wide_doubt_unless_it_is_all_downside(shocks, tried):
     assert (ask(belief, RULES["ucb"], 0).options[0].setting["A"] > 0.7) == tried
 
 
+def test_a_batch_does_not_stake_every_run_on_one_bold_guess():
+    class Bold(Known):
+        edges = np.triu(np.ones((3, 3)), 1)
+
+        def draws(self, points, generator=None):
+            corner = (points > 0.92).all(1)[:, None]
+            return super().draws(points, generator) + corner * (2 + 6 * normal_quantiles(DRAWS))
+
+    belief = known_belief(PROBLEM, lambda knobs: knobs.A + knobs.B, sd=0.01)
+    belief = replace(belief, surrogate=Bold(**vars(belief.surrogate)))
+    chosen = points(ask(belief, GREEDY, 0, batch=2).options)
+    assert (chosen > 0.92).all(1).tolist() == [True, False]
+
+
 def test_after_failures_a_measured_setting_is_not_run_again():
     failed = [{"A": a, "B": b} for a in (0.62, 0.7, 0.9) for b in (0.2, 0.5, 0.8)]
     kept = A < 0.6
