@@ -249,6 +249,8 @@ class ExplanationPriors:
     stop_probability: float = 0.8  # that the remaining gain is within the tolerance
     fewest_rows: int = 12  # with a measured target, before a stop
     rows_per_knob: int = 3  # the same for each knob
+    least_covered: float = 0.33  # the share of each knob's range that the runs must span, before a stop
+    fewest_labels: int = 5  # of a knob, that must have been tried before a stop that leaves some untried
     blind_noise: float = 0.85  # in standard deviations of the target, beyond which nothing has been found
     blind_factor: int = 4  # on those rows, while nothing has been found
 

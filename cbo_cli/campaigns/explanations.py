@@ -96,7 +96,8 @@ def outlook_listing(problem: Problem, outlook: Outlook) -> Listing:
         "Noise of one run": number(outlook.noise, _DIGITS),
     }
     setting, expected = setting_text(problem, outlook.best.setting, ", "), number(outlook.best.target.mean)
-    start = f"The gain is over setting {setting}, which is expected to give {expected}."
+    choice = f"the best setting so far ({setting})" if outlook.best.setting else "doing nothing"
+    start = f"The gain is over {choice}, which is expected to give {expected}."
     if problem.objectives:
         start = f"The gain is over the Pareto front, with each objective scaled to {problem.target}'s spread."
     notes = [start, advice_text(outlook)]

@@ -1,5 +1,6 @@
 """How a checking command ends: a table or JSON, an optional JUnit file, and the exit code."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -89,7 +90,7 @@ def _checks_table(title: str, report: Report) -> "RenderableType":
         (
             check.name,
             Text("PASS", "green") if check.passed else Text("FAIL", "bold red"),
-            float(check.estimate),
+            "-" if math.isnan(check.estimate) else float(check.estimate),
             interval(check.interval) if check.interval else "",
             check.detail,
         )

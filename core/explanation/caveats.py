@@ -6,12 +6,15 @@ import numpy as np
 
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
-from core.campaign.past import measured_rows, row_points
+from core.campaign.past import measured_rows
+from core.campaign.phrases import joined
+from core.explanation.coverage import covered_shares, measured_points
+from core.explanation.grids import levels_of, moved
 from core.explanation.records import Effect, Outlook
 
 _LEAST_COVERED = 0.5  # of a knob's range
 _USUAL_CEILINGS = (1, 100)
-_MOST_NAMED = 8
+_LEVELS = 5
 
 
 def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -> Iterator[str]:
@@ -24,16 +27,28 @@ def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -
     )
     if observed := names[claimed & ~tried].tolist():
         yield (
-            f"No experiment has set {_named(observed)}, so a hidden cause could explain what seems to be "
+            f"No experiment has set {joined(observed)}, so a hidden cause could explain what seems to be "
             f"{'its effect' if len(observed) == 1 else 'their effects'}."
         )
-    seen, (low, high) = row_points(belief, rows, as_set=False), space.ends
-    covered = np.fmin(np.fmax.reduce(seen), high) - np.fmax(np.fmin.reduce(seen), low)
-    if narrow := names[space.ordered & (covered < _LEAST_COVERED * (high - low))].tolist():
+    if narrow := names[covered_shares(belief, measured_points(belief)) < _LEAST_COVERED].tolist():
         yield (
-            f"The measured rows cover less than half of the range of {_named(narrow)}, so "
+            f"The measured rows cover less than half of the range of {joined(narrow)}, so "
             f"{'its effect is' if len(narrow) == 1 else 'their effects are'} largely an extrapolation."
         )
+    if risky := [name for at, name in enumerate(names.tolist()) if _fails_along(belief, best, at)]:
+        yield (
+            f"Runs are likely to fail over part of the range of {joined(risky)}. An effect covers "
+            "that part too, as if they did not."
+        )
+
+
+def _fails_along(belief: Belief, best: Option, knob: int) -> bool:
+    """Whether moving only this knob from the `best` setting can make a likely success a likely failure."""
+    if not belief.history.failed or best.success < 0.5:
+        return False
+    space = belief.space
+    line = moved(space, space.encoding.points([best.setting]), knob, levels_of(space, knob, _LEVELS))
+    return bool(belief.success(line).min() < 0.5)
 
 
 def about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
@@ -49,8 +64,3 @@ def about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
                 f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "
                 f"[0, {ceiling}] under [bounds], and the advice to stop will come sooner."
             )
-
-
-def _named(names: list[str]) -> str:
-    rest = names[_MOST_NAMED:]
-    return ", ".join(names[:_MOST_NAMED]) + f" and {len(rest)} more" * bool(rest)

@@ -54,12 +54,17 @@ def _effect(
     if size <= ROUNDING * scale or not (interval[0] or _likely(rises.mean(0), priors)):
         return Effect(size, interval)
     curve = curves.mean(0)
+    shape = _shape(curve, size, belief.space.ordered[knob], priors)
+    if not _above(
+        curve, int(curve.mean(1).argmax()), int(curve.mean(1).argmin()), priors.least_turn * size, priors
+    ):
+        return Effect(size, interval, shape)
     places = [
         _vertex(levels, side * curve.mean(1))[0] if smooth else levels[(side * curve.mean(1)).argmax()]
         for side in (1, -1)
     ]
     highest, lowest = (_value(belief, knob, place) for place in places)
-    return Effect(size, interval, _shape(curve, size, belief.space.ordered[knob], priors), highest, lowest)
+    return Effect(size, interval, shape, highest, lowest)
 
 
 def _vertex(levels: NDArray, values: NDArray) -> tuple[float, float]:
@@ -85,26 +90,33 @@ def _likely(differences: NDArray, priors: ExplanationPriors) -> bool:
     return differences.mean() > 0 and (differences > differences.mean() / 2).mean() >= priors.likely_effect
 
 
+def _above(curve: NDArray, high: int, low: int, least: float, priors: ExplanationPriors) -> bool:
+    differences = curve[high] - curve[low]
+    return differences.mean() >= least and _likely(differences, priors)
+
+
 def _shape(curve: NDArray, size: float, ordered: bool, priors: ExplanationPriors) -> Shape:
     """Of the average curve `[levels, draws]`. It must hold most of the effect, or backgrounds disagree."""
     means, turn = curve.mean(1), priors.least_turn
     top, bottom = int(means.argmax()), int(means.argmin())
 
     def above(high: int, low: int, share: float) -> bool:
-        return means[high] - means[low] >= share * size and _likely(curve[high] - curve[low], priors)
+        return _above(curve, high, low, share * size, priors)
 
-    if not above(top, bottom, 1 - 2 * turn):
+    if np.ptp(means) < (1 - 2 * turn) * size:
+        return "depends"
+    if not above(top, bottom, 0):
         return "varies"
     if not ordered:
         return "labels"
     climb, fall = (float(np.diff(side * means).clip(0).sum()) for side in (1, -1))
     if min(climb, fall) < turn * size:
-        return "rises" if above(-1, 0, 0) else "falls" if above(0, -1, 0) else "varies"
+        return "rises" if above(-1, 0, 0) else "falls" if above(0, -1, 0) else "uneven"
     if above(top, 0, turn) and above(top, -1, turn) and climb - (means[top] - means[0]) < turn * size:
         return "peaks"
     if above(0, bottom, turn) and above(-1, bottom, turn) and fall - (means[0] - means[bottom]) < turn * size:
         return "dips"
-    return "varies"
+    return "uneven"
 
 
 def _value(belief: Belief, knob: int, position: float) -> Value:
@@ -112,8 +124,8 @@ def _value(belief: Belief, knob: int, position: float) -> Value:
     space = belief.space
     numbers = np.full(len(space.knobs), np.nan)
     numbers[knob] = space.axes[knob].nearest(space.encoding.numbers(np.array([position]), knob))[0]
-    if space.continuous[knob]:
-        axis = space.axes[knob]
+    axis = space.axes[knob]
+    if np.isinf(axis.size) and not space.tabled[knob]:
         width = numbers[knob] if space.encoding.logged[knob] else axis.high - axis.low
         numbers[knob] = np.clip(
             round(numbers[knob], 2 - int(np.ceil(np.log10(width / 2)))), axis.low, axis.high

@@ -13,12 +13,13 @@ from core.campaign.advice import Answer, Estimate, Option
 from core.campaign.past import measured_rows
 from core.campaign.state import Campaign
 from core.explanation.caveats import about_effects, about_the_gain
+from core.explanation.coverage import gaps
 from core.explanation.effects import total_effects
 from core.explanation.interactions import strongest_interactions
 from core.explanation.pathways import pathways, vetted
 from core.explanation.records import Effect, Explanation, Outlook
 from core.explanation.remaining_gain import remaining_gains
-from core.explanation.stopping import check_tolerance, outlook_of, run_noise
+from core.explanation.stopping import check_tolerance, default_tolerance, outlook_of, rows_needed
 from core.explanation.summaries import summary_of
 
 _UNKNOWN = (math.nan, math.nan)
@@ -57,21 +58,34 @@ def gains_left(campaign: Campaign, best: Option) -> NDArray:
 
 
 def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
-    problem, priors = belief.problem, belief.data.priors.explanation
-    name, described = belief.names[output], {}
+    name, priors, described = belief.names[output], belief.data.priors.explanation, {}
     if not len(belief.data.usable(output)):
         return _unmeasured(belief, name)
-    noise = run_noise(belief) if output == belief.outputs[0] else 0.0
-    given = {name, *problem.always_set, *problem.context, *problem.results}
+    traced, sole_path = {}, {}
     for column, effect in zip(belief.knobs.columns.tolist(), effects, strict=True):
         knob = belief.names[column]
         possible = pathways(belief.edges, belief.names, column, output, priors.rival_path)
-        traced = replace(effect, paths=() if effect.shape == "unclear" else vetted(belief, possible, name))
-        # With no column to pass through, "directly" would say nothing.
-        worded = traced if set(belief.names) - given - {knob} else effect
-        summary = summary_of(knob, name, worded, len(possible) == 1, noise)
-        described[knob] = replace(traced, summary=summary)
+        traced[knob] = replace(
+            effect, paths=() if effect.shape == "unclear" else vetted(belief, possible, name)
+        )
+        sole_path[knob] = len(possible) == 1
+    # "Directly" says something only beside an effect that is not direct.
+    mediated = any(path.through for effect in traced.values() for path in effect.paths)
+    slight, little_tried = _slight(belief, output), {gap.knob for gap in gaps(belief)}
+    for knob, effect in traced.items():
+        worded = effect if mediated else replace(effect, paths=())
+        summary = summary_of(knob, name, worded, sole_path[knob], 0.0 if knob in little_tried else slight)
+        described[knob] = replace(effect, summary=summary)
     return pmap(described)
+
+
+def _slight(belief: Belief, output: int) -> float:
+    """The largest effect that may be called little. On too few rows, none may."""
+    if len(belief.data.usable(output)) < rows_needed(belief) or belief.data.constant(output):
+        return 0.0
+    if output == belief.outputs[0]:
+        return default_tolerance(belief)
+    return belief.data.priors.explanation.tolerance_bounds[0] * belief.data.scale[output]
 
 
 def _unmeasured(belief: Belief, output: str) -> PMap[str, Effect]:

@@ -10,7 +10,7 @@ from core.space.search_space import Space
 
 
 def levels_of(space: Space, knob: int, most: int) -> NDArray:
-    """The positions of all of a knob's labels, or of up to `most` of its numbers from end to end."""
+    """The positions of a knob's allowed labels, or of up to `most` of its numbers from end to end."""
     axis, encoding = space.axes[knob], space.encoding
     if space.table is not None and space.tabled[knob]:
         listed = np.unique(space.table.positions[:, space.table.members == knob])
@@ -18,7 +18,9 @@ def levels_of(space: Space, knob: int, most: int) -> NDArray:
     else:
         values = np.zeros(0)
     if not len(values) and (axis.choices is not None or axis.size <= most):
-        values = encoding.positions(axis.at(np.arange(axis.size)), knob)
+        alone = np.full((int(axis.size), len(space.knobs)), np.nan)
+        alone[:, knob] = axis.at(np.arange(axis.size))
+        values = encoding.positions(alone[space.rules.kept(alone), knob], knob)
     if len(values):
         spread = np.linspace(0, len(values) - 1, most).round().astype(int)
         return values[np.unique(spread)] if space.ordered[knob] else values
@@ -47,9 +49,9 @@ def backgrounds(space: Space, count: int, generator: np.random.Generator) -> NDA
 
 
 def stratified(space: Space) -> NDArray:
-    """`[knobs]`: true for those that no mixture, constraint, tie or table joins to another."""
+    """`[knobs]`: true for those that no mixture, constraint, exclusion, tie or table governs."""
     free = ~space.tabled
-    for members in space.together:
+    for members in (*space.together, *(members for members, _ in space.rules.exclusions)):
         free[members] = False
     return free
 

@@ -8,7 +8,7 @@ from pyrsistent import PMap, PVector
 from core.campaign.advice import Estimate, Option
 from core.problem import Value
 
-Shape = Literal["rises", "falls", "peaks", "dips", "labels", "varies", "unclear"]
+Shape = Literal["rises", "falls", "peaks", "dips", "labels", "uneven", "depends", "varies", "unclear"]
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,9 @@ class Pathway:
 class Effect:
     """How far a knob moves an expected output over its range. It is NaN until that has been measured.
 
-    The `shape` is "unclear" unless an effect is likely, and "varies" if no direction is. `highest` and
-    `lowest` are the knob's values at the expected extremes, or None while the effect is unclear.
+    The `shape` is "unclear" unless an effect is likely, and "varies" if no direction is. It is "uneven" if
+    only the extremes are, and "depends" if the curve differs with the other knobs. `highest` and `lowest` are
+    the knob's values at the extremes of the average curve, or None unless those likely differ.
     """
 
     size: float

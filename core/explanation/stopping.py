@@ -10,6 +10,7 @@ from core.belief.posterior import Belief
 from core.campaign.advice import Estimate, Option
 from core.campaign.past import measured_rows
 from core.errors import InputError
+from core.explanation.coverage import gaps
 from core.explanation.records import Outlook
 
 
@@ -55,7 +56,7 @@ def obstacles(belief: Belief, best: Option) -> Iterator[str]:
     """Why this log cannot show that a campaign is over, whatever the posterior says."""
     problem, data, rows = belief.problem, belief.data, measured_rows(belief)
     priors, columns = data.priors.explanation, belief.knobs.columns
-    least = max(priors.fewest_rows, priors.rows_per_knob * len(columns))
+    least = rows_needed(belief)
     if len(rows) < least:
         yield _too_few(problem.target, len(rows), least)
     if data.constant(belief.outputs[0]):
@@ -74,11 +75,18 @@ def obstacles(belief: Belief, best: Option) -> Iterator[str]:
             yield f"no setting is yet expected to keep {limit.name} within its limit"
     if unvaried := [belief.names[at] for at in never_varied(belief)]:
         yield f"no measured row has varied {', '.join(unvaried)}"
+    yield from (gap.reason for gap in gaps(belief))
     tried = data.was_set[rows].any(0)
     if not tried[columns].any():
         yield "no experiment has set a knob, and observation alone cannot rule out a hidden cause"
     if untried := [name for name in sorted(best.setting) if not tried[belief.names.index(name)]]:
         yield f"no experiment has set {', '.join(untried)}, so confirm the best setting first"
+
+
+def rows_needed(belief: Belief) -> int:
+    """Before anything may be ruled out."""
+    priors = belief.data.priors.explanation
+    return max(priors.fewest_rows, priors.rows_per_knob * len(belief.knobs.columns))
 
 
 def _too_few(name: str, count: int, least: int) -> str:

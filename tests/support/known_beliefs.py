@@ -53,10 +53,13 @@ def _evaluated(encoding, outputs, points):
     return np.atleast_2d(outputs(knobs))
 
 
-def known_belief(problem, outputs, sd=0.0, rows=24, failed=()):
-    """A label reaches `outputs` as its index, and a knob that is left alone as NaN."""
+def known_belief(problem, outputs, sd=0.0, rows=24, failed=(), within=None):
+    """A label reaches `outputs` as its index, and a knob that is left alone as NaN.
+
+    The rows are drawn from the problem `within`, if it is given.
+    """
     history = empty_history(problem, sorted({*problem.knob_names, *problem.outputs}))
-    space = build_space(problem, history)
+    space = build_space(within or problem, history)
     settings = [setting_of(space, point) for point in random_points(space, rows, np.random.default_rng(0))]
     values = _evaluated(space.encoding, outputs, space.encoding.points(settings))
     for setting, row in zip(settings, values.T.tolist(), strict=True):

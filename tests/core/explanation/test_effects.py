@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pyrsistent import pmap
 
 from core.explanation.effects import total_effects
 from core.explanation.interactions import strongest_interactions
@@ -41,8 +42,8 @@ def test_a_line_moves_the_target_by_its_slope_times_its_range():
     [
         (lambda a: -((a - 0.375) ** 2), 0.625**2, "peaks"),
         (lambda a: (a - 0.5) ** 2, 0.25, "dips"),
-        (lambda a: np.sin(4 * np.pi * a), 2, "varies"),
-        (lambda a: np.sin(2 * np.pi * a), 2, "varies"),
+        (lambda a: np.sin(4 * np.pi * a), 2, "uneven"),
+        (lambda a: np.sin(2 * np.pi * a), 2, "uneven"),
         (lambda a: np.maximum(a - 0.5, 0), 0.5, "rises"),
     ],
 )
@@ -54,8 +55,16 @@ def test_a_curve_has_its_range_and_its_shape(curve, size, shape):
 def test_an_effect_whose_sign_another_knob_decides_counts_in_full_and_has_no_direction():
     # The mean of |2 b| over -1..1 is 1.
     effect = effects_of(designed(Knob("a", -1, 1), Knob("b", -1, 1)), lambda x: x.a * x.b)["a"]
-    assert (effect.size, effect.shape) == (pytest.approx(1, abs=0.05), "varies")
+    assert (effect.size, effect.shape) == (pytest.approx(1, abs=0.05), "depends")
+    assert (effect.highest, effect.lowest) == (None, None)
     assert effect.interval[0] < 1 < effect.interval[1]
+
+
+def test_an_effect_that_another_knob_can_reverse_still_has_its_average_direction():
+    # The slope 3 b - 1 averages 1/2, and its magnitude 5/6.
+    effect = effects_of(designed(A, B), lambda x: x.a * (3 * x.b - 1))["a"]
+    assert effect.size == pytest.approx(5 / 6, abs=0.02)
+    assert (effect.shape, effect.highest, effect.lowest) == ("depends", 1, 0)
 
 
 def test_doubt_widens_an_idle_knobs_interval_but_does_not_give_it_an_effect():
@@ -89,6 +98,12 @@ def test_candidates_narrow_a_range_to_the_values_that_they_list():
     assert sizes(effects_of(designed(A, B, candidates=rows), lambda x: x.a + x.b)) == pytest.approx(
         {"a": 0.4, "b": 1}
     )
+
+
+def test_an_excluded_label_is_neither_a_level_nor_a_background():
+    problem = designed(Knob("a", choices=("p", "q", "z")), B, exclude=(pmap({"a": "z"}),))
+    effects = effects_of(problem, lambda x: x.a + np.where(x.a == 2, 50, 3) * x.b)
+    assert sizes(effects) == pytest.approx({"a": 1, "b": 3})
 
 
 def test_a_constraint_decides_the_backgrounds():

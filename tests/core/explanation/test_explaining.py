@@ -80,6 +80,7 @@ def test_among_designed_runs_a_path_is_only_apparent_and_never_through_a_limited
     limited = explained(replace(DESIGNED, limits=(Limit("m", high=9),)), columns)
     assert limited.effects["a"].summary == "a lowers y."
     assert limited.outcomes["m"]["b"].size == pytest.approx(3, rel=0.15)
+    assert limited.outcomes["m"]["b"].summary == "b raises m."
 
 
 def test_a_knob_that_never_varied_may_matter_and_prevents_a_stop():
@@ -89,6 +90,21 @@ def test_a_knob_that_never_varied_may_matter_and_prevents_a_stop():
     assert not found.stop
     assert "varied c" in found.outlook.reason
     assert any("less than half of the range of c" in warning for warning in found.warnings)
+
+
+def test_a_knob_that_was_tried_over_little_of_its_range_is_not_ruled_out():
+    x = uniforms(30)
+    x["c"] *= 0.1
+    found = explained(DESIGNED, x | {"y": x["a"] + 0.1 * normals(5, 1, 30)[0]}, tolerance=100)
+    assert "little" not in found.effects["c"].summary
+    assert not found.stop
+    assert "of the range of c" in found.outlook.reason
+
+
+def test_no_knob_is_called_idle_on_few_rows():
+    x = uniforms(8)
+    found = explained(DESIGNED, x | {"y": x["a"] + 0.01 * normals(5, 1, 8)[0]})
+    assert not any("little" in effect.summary for effect in found.effects.values())
 
 
 def test_without_a_measured_row_nothing_is_known():

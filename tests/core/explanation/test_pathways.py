@@ -34,5 +34,5 @@ def test_a_direction_is_said_of_a_path_only_if_there_is_no_other():
 
 
 def test_an_effect_that_was_not_found_is_not_called_absent_unless_the_log_bounds_it():
-    assert "less than the noise" in summary_of("x", "y", Effect(0, (0, 0.5)), False, 1.0)
+    assert "little, if at all" in summary_of("x", "y", Effect(0, (0, 0.5)), False, 1.0)
     assert "cannot rule one out" in summary_of("x", "y", Effect(0, (0, 5)), False, 1.0)
