@@ -251,8 +251,8 @@ class ExplanationPriors:
     rows_per_knob: int = 3  # the same for each knob
     least_covered: float = 0.33  # the share of each knob's range that the runs must span, before a stop
     fewest_labels: int = 5  # of a knob, that must have been tried before a stop that leaves some untried
-    blind_noise: float = 0.85  # in standard deviations of the target, beyond which nothing has been found
-    blind_factor: int = 4  # on those rows, while nothing has been found
+    blind_noise: float = 0.85  # in standard deviations of the target, beyond which little has been found
+    blind_factor: int = 4  # on those rows, which must then be experiments
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,13 @@ def obstacles(belief: Belief, best: Option) -> Iterator[str]:
         yield _too_few(problem.target, len(rows), least)
     if data.constant(belief.outputs[0]):
         yield f"{problem.target} has never changed, so try settings unlike those so far"
-    # A peak that few rows have touched, or a curve that they cannot follow, looks like pure noise.
-    if belief.surrogate.noise > priors.blind_noise and len(rows) < priors.blind_factor * least:
+    # A peak that few runs have touched, or a curve that they cannot follow, looks like pure noise.
+    # Observations are no help, since they stay among the values that the knobs take by themselves.
+    experiments = data.was_set[rows][:, columns].any(1).sum()
+    if belief.surrogate.noise > priors.blind_noise and 0 < experiments < priors.blind_factor * least:
         yield (
-            f"the knobs explain hardly any of the spread of {problem.target}, and it takes "
-            f"{priors.blind_factor * least} rows to put that down to noise"
+            f"the model explains little of the spread of {problem.target}, and it takes "
+            f"{priors.blind_factor * least} experiments to put the rest down to noise"
         )
     for name, column in zip(problem.outputs[1:], belief.outputs[1:], strict=True):
         if (count := len(data.usable(column))) < priors.fewest_rows:

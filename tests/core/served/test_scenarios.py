@@ -47,9 +47,7 @@ def test_a_share_is_that_of_the_possible_gain():
     world = system_world(LINEAR)
     settings = [{"A": -2}, {"A": -1}, {"B": 2}, {"A": 1}]
     shares = world.share(*world.expected(world.values_of(settings)))
-    assert shares == pytest.approx(
-        [1, 0.5, 0, -0.5], abs=0.1
-    )
+    assert shares == pytest.approx([1, 0.5, 0, -0.5], abs=0.1)
     assert np.array(world.names)[world.parents].tolist() == ["A"]
 
 
