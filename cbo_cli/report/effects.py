@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cbo_cli.campaigns.explanations import interactions_listings, ranked
 from cbo_cli.campaigns.wording import estimate_text
-from cbo_cli.report.markup import Element, bullets, folded, note, section, table, tag
+from cbo_cli.report.markup import Element, bullets, folded, note, section, tag
+from cbo_cli.report.tables import table
 from core.campaign.advice import Estimate
 from core.explanation.records import Effect, Explanation
 from core.problem import Problem

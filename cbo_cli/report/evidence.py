@@ -11,16 +11,15 @@ from cbo_cli.report.markup import (
     Element,
     bullets,
     folded,
-    folded_table,
     note,
     panel,
     panels,
     section,
-    table,
     tag,
     wide_image,
 )
 from cbo_cli.report.slices import Slicer
+from cbo_cli.report.tables import by_knob, folded_table, table
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import Listing
 from core.campaign.advice import Option
@@ -35,7 +34,7 @@ def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) ->
     study, problem = slicer.study, slicer.study.problem
     if not problem.objectives:
         return None
-    options, listing = study.pareto(), front_listing(study)
+    options, listing = study.pareto(), by_knob(front_listing(study), problem.knob_names)
     known = [goal for goal in problem.goals if not math.isnan(best.outcomes[goal.name].mean)]
     figures = [
         panel(
@@ -92,6 +91,8 @@ def causes(study: Study) -> Element:
     )
     rows = [(cause, effect, f"{chance:.2f}") for (cause, effect), chance in edges.items()]
     direct, unlinked = causes_listing(study), [name for name in names if name not in drawn]
+    if len({row[-1] for row in direct.rows} - {""}) == 1:  # All are of one kind, and a phone needs the room.
+        direct = direct._replace(headers=direct.headers[:-1], rows=[row[:-1] for row in direct.rows])
     picture = wide_image(graph.draw(problem, nodes, edges), "The likely causal graph")
     return section(
         "Likely graph",

@@ -56,7 +56,9 @@ def rule(axes: Axes, side: Literal["x", "y"], ruler: Ruler, margin: float = 0) -
     if not ruler.labels:
         spare = np.array([-margin, margin])
         ends = (ends * (ends[1] / ends[0]) ** spare if ruler.logged else ends + np.ptp(ends) * spare).tolist()
-    axis.set_label_text(label(ruler.knob.name, 42 if side == "x" else 30, lines=3))
+    width, name = 42 if side == "x" else 32, ruler.knob.name
+    size = 9 if len(name) <= width else 7  # Smaller type is better than a broken name.
+    axis.set_label_text(label(name, 9 * width // size, lines=3), fontsize=size)
     if ruler.labels:
         texts = [label(text, 18 if side == "y" else 14) for text in ruler.labels]
         crowded = side == "x" and len(texts) * (1 + max(map(len, texts))) > 30

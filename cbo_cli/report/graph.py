@@ -13,7 +13,7 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
-from cbo_cli.report.layering import Edge, Place, acyclic, causal_order, layers, shortened
+from cbo_cli.report.layering import Edge, Place, acyclic, causal_order, components, layers, shortened
 from cbo_cli.storage.plot_style import HIGHLIGHT, printable
 from core.problem import Problem
 
@@ -59,9 +59,7 @@ def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
     widths = {name: _width(name) + 2 * _PADDING for name in nodes}
     order = causal_order(nodes, acyclic(shown))
     downward = list(dict.fromkeys((a, b) if order.index(a) < order.index(b) else (b, a) for a, b in shown))
-    centres, widths, paths = _layered(widths, downward) or _ladder(
-        widths, shortened(order, downward), downward
-    )
+    centres, widths, paths = _layered(widths, downward) or _ladder(widths, order, downward)
     sizes = np.array([(widths[name], _HEIGHT) for name in centres]) / 2
     middles = np.array(list(centres.values()))
     corners = np.vstack([middles - sizes, middles + sizes, *(path.get_extents() for path in paths.values())])
@@ -125,16 +123,18 @@ def _layered(widths: dict[str, float], edges: list[Edge]) -> _Layout | None:
 
 
 def _ladder(widths: dict[str, float], order: list[str], edges: list[Edge]) -> _Layout:
-    """Arrows leave the lower half of a box's left end, and arrive at the upper half of another's."""
+    """Unconnected groups stand apart. Arrows leave a box just below where others arrive."""
+    rungs: dict[str, float] = {}
+    for gaps, group in enumerate(components(order, edges)):
+        for name in shortened(group, [edge for edge in edges if edge[0] in group]):
+            rungs[name] = len(rungs) + gaps / 2
     paths = {}
     for cause, effect in edges:
-        first, last = order.index(cause), order.index(effect)
+        first, last = rungs[cause], rungs[effect]
         y0, y1, reach = first * _RUNG_STEP + 4, last * _RUNG_STEP - 3, -_ARC * (last - first) ** 0.65
         vertices = [(-1, y0), (-7, y0), (reach - 2, y0), (reach - 2, y1), (-7, y1), (-1, y1)]
         paths[cause, effect] = Path(vertices, [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3, Path.LINETO])
-    return _Layout(
-        {name: (widths[name] / 2, at * _RUNG_STEP) for at, name in enumerate(order)}, widths, paths
-    )
+    return _Layout({name: (widths[name] / 2, at * _RUNG_STEP) for name, at in rungs.items()}, widths, paths)
 
 
 def _arrow(path: Path, edge: Edge, edges: Edges, target: str) -> FancyArrowPatch:

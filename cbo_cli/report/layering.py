@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.sparse.csgraph import connected_components
 
 Edge = tuple[str, str]
 Place = str | tuple[Edge, int]  # a variable, or where an edge passes through a layer
@@ -42,6 +43,17 @@ def causal_order(nodes: Iterable[str], edges: Sequence[Edge]) -> list[str]:
     for name in nodes:
         visit(name)
     return list(order)
+
+
+def components(order: Sequence[str], edges: Sequence[Edge]) -> list[list[str]]:
+    """The groups of variables that edges join, each in the given `order`."""
+    linked = np.zeros((len(order), len(order)))
+    for cause, effect in edges:
+        linked[order.index(cause), order.index(effect)] = 1
+    groups: dict[int, list[str]] = {}
+    for name, group in zip(order, connected_components(linked, directed=False)[1], strict=True):
+        groups.setdefault(group, []).append(name)
+    return list(groups.values())
 
 
 def shortened(order: Sequence[str], edges: Sequence[Edge]) -> list[str]:

@@ -8,14 +8,12 @@ from collections.abc import Iterable, Sequence
 from lxml.html import HtmlElement, builder
 from matplotlib.figure import Figure
 
-from cbo_cli.terminal.listing import Listing
-
 Element = HtmlElement
 Content = Element | str | None
 
 _NOT_IN_HTML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _PIXELS_PER_INCH = 96
-_MOST_PHONE_COLUMNS = 3
+_PHONE_WIDTH = 360
 _LEAST_SCALE, _MOST_SCALE, _COMFORTABLE_WIDTH = 0.8, 1.25, 640
 
 
@@ -46,26 +44,6 @@ def folded(summary: str, *children: Content) -> Element:
     return tag("details", tag("summary", summary), *children)
 
 
-def table(listing: Listing, stack: bool = False) -> Element:
-    """With `stack`, a table that is too wide for a phone is shown there as a card for each row."""
-    headers = listing.headers
-    rows = [
-        tag("tr", *(tag("td", _cell(text), data_label=name) for name, text in zip(headers, row, strict=True)))
-        for row in listing.rows
-    ]
-    kind = "table.stacked" if stack and len(headers) > _MOST_PHONE_COLUMNS else "table"
-    head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in headers)))
-    return tag("div.scroll", tag(kind, head, tag("tbody", *rows)))
-
-
-def listing_section(listing: Listing, stack: bool = True) -> Element:
-    return section(listing.title, table(listing, stack), *(tag("p", text) for text in listing.notes))
-
-
-def folded_table(listing: Listing) -> Element:
-    return folded(listing.title, table(listing), *map(note, listing.notes))
-
-
 def panel(title: str, figure: Figure, description: str, *remarks: str) -> Element:
     caption = tag("figcaption", title)
     return tag("figure", caption, image(figure, description), note(*remarks) if any(remarks) else None)
@@ -89,12 +67,10 @@ def wide_image(figure: Figure, description: str) -> Element:
     width = _PIXELS_PER_INCH * figure.get_figwidth()
     enlarged = min(_MOST_SCALE * width, max(width, _COMFORTABLE_WIDTH))
     picture.set("style", f"width: {enlarged:.0f}px; min-width: {_LEAST_SCALE * width:.0f}px")
-    return tag("div.scroll", picture)
-
-
-def _cell(text: str) -> Element:
-    """An interval is kept on one line."""
-    return tag("div.interval" if re.fullmatch(r"([-+.\de]+\n)?\[\S+, \S+\]", text) else "div", text)
+    hint = (
+        tag("p.note.phone", "Scroll sideways for the rest.") if _LEAST_SCALE * width > _PHONE_WIDTH else None
+    )
+    return tag("div", hint, tag("div.scroll", picture))
 
 
 def _clean(text: str) -> str:

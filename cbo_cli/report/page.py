@@ -12,8 +12,9 @@ from lxml.html import tostring
 from cbo_cli.campaigns.answers import has_forecast, headline
 from cbo_cli.campaigns.wording import goals_text
 from cbo_cli.report import effects, evidence, opening, responses
-from cbo_cli.report.markup import Element, bullets, listing_section, note, section, tag
+from cbo_cli.report.markup import Element, bullets, folded, note, section, tag
 from cbo_cli.report.slices import Slicer
+from cbo_cli.report.tables import by_knob, listing_section
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.storage.plot_style import MATPLOTLIB
 from cbo_cli.study import Study
@@ -21,6 +22,7 @@ from cbo_cli.terminal.listing import Listing
 from core.campaign.advice import Option
 
 _NOTHING_LOADED = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MOST_OPEN_CHARACTERS = 1000
 _UNCHECKED = "The model has not passed its check on this log, so take these pictures as guesses."
 
 
@@ -38,6 +40,8 @@ def write_report(
     """
     title = (goals := goals_text(study.problem))[0].upper() + goals[1:]
     notices = [warning for warning in study.warnings if warning not in study.cautions]
+    advice = [by_knob(listing, study.problem.knob_names) for listing in advice]
+    records = [by_knob(listing, study.problem.knob_names) for listing in appendix if listing.rows]
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -52,11 +56,18 @@ def write_report(
             "body",
             tag("header", tag("h1", title), note(headline(study))),
             *_findings(copy.copy(study), best, advice, suggestions),
-            *(listing_section(listing, stack=False) for listing in appendix if listing.rows),
-            section("How the log was read", bullets("notices", notices)) if notices else None,
+            *(listing_section(listing, stack=False) for listing in records),
+            _notices(notices),
         )
     page = tostring(tag("html", head, body, lang="en"), doctype="<!doctype html>", encoding="utf-8")
     write_atomically(path, page + b"\n")
+
+
+def _notices(notices: Sequence[str]) -> Element | None:
+    if (listed := bullets("notices", notices)) is None:
+        return None
+    long = sum(map(len, notices)) > _MOST_OPEN_CHARACTERS
+    return section("How the log was read", folded(f"Notices ({len(notices)})", listed) if long else listed)
 
 
 def _findings(

@@ -8,9 +8,10 @@ import numpy as np
 from cbo_cli.campaigns.explanations import ranked
 from cbo_cli.campaigns.wording import setting_text
 from cbo_cli.report import charts, maps
-from cbo_cli.report.markup import Element, folded, folded_table, note, panel, panels, section, tag
+from cbo_cli.report.markup import Element, folded, note, panel, panels, section, tag
 from cbo_cli.report.slices import MOST_LABELS, Slice, Slicer
-from cbo_cli.terminal.listing import Listing
+from cbo_cli.report.tables import by_knob, folded_table
+from cbo_cli.terminal.listing import SETTINGS, Listing
 from core.campaign.advice import Option
 from core.explanation.records import Explanation
 
@@ -102,14 +103,14 @@ def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:
         words = f"{count} The chance of failing depends most on {' and '.join(culprits[:2])}."
     else:
         words = f"{count} No knob is seen to explain it."
-    rows = [(setting_text(problem, setting, ", "),) for setting in failed[-_MOST_FAILURES:]]
+    rows = [(setting_text(problem, setting),) for setting in failed[-_MOST_FAILURES:]]
     title = "The failed runs" if len(rows) == len(failed) else f"The last {len(rows)} failed runs"
     return section(
         "Where runs fail",
         tag("p", words),
         note(f"In the plots {_the_rest(slicer)}") if len(slicer.measured) else None,
         panels(_failure_plots(slicer, list(blame), marks)),
-        folded_table(Listing(title, ("Set",), rows)),
+        folded_table(by_knob(Listing(title, (SETTINGS,), rows), problem.knob_names)),
     )
 
 

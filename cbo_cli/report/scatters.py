@@ -16,6 +16,7 @@ from core.history import History
 from core.problem import Objective, Problem
 
 _DIRECTIONS = {"maximize": "higher is better", "minimize": "lower is better"}
+_LABEL_ROOM = 0.06  # of the axes
 
 
 def predicted(name: str, rows: Sequence[HeldOutRow]) -> Figure:
@@ -96,13 +97,10 @@ def _estimates(goals: Sequence[Objective], options: Sequence[Option]) -> NDArray
 
 
 def _number(axes: Axes, x: NDArray, y: NDArray) -> None:
-    """Points too close to be told apart share a label."""
+    """The ends first, and then those between for which there is room."""
     places = np.column_stack([x / np.ptp(axes.get_xlim()), y / np.ptp(axes.get_ylim())])
-    groups: dict[int, list[int]] = {}
-    for at, place in enumerate(places):
-        leader = next((other for other in groups if np.abs(places[other] - place).max() < 0.05), at)
-        groups.setdefault(leader, []).append(at + 1)
-    for at, numbers in groups.items():
-        run = len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
-        text = f"{numbers[0]}–{numbers[-1]}" if run else ",".join(map(str, numbers))
-        axes.annotate(text, (x[at], y[at]), (5, 5), textcoords="offset points", color=ACCENT, weight="bold")
+    named: list[int] = []
+    for at in (0, len(x) - 1, *range(1, len(x) - 1)):
+        if all(np.abs(places[other] - places[at]).max() > _LABEL_ROOM for other in named):
+            named.append(at)
+            axes.annotate(str(at + 1), (x[at], y[at]), (4, 5), textcoords="offset points", weight="bold")
