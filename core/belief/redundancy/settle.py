@@ -52,6 +52,12 @@ def settle(problem: Problem, history: History) -> Settled:
     if derived or links:
         stated = {*problem.required, *problem.forbidden}
         silent = [(link.follower, name) for link in links for name in names if name != link.follower]
+        silent += [  # A formula leaves room for no other cause. An output is forecast from the knobs, though.
+            (cause, name)
+            for name, others in derived.items()
+            for cause in names
+            if others and name not in problem.outputs and cause not in (name, problem.target, *others)
+        ]
         ties = [link for link in links if link.follower in problem.knob_names and link not in problem.ties]
         problem = replace(
             problem,

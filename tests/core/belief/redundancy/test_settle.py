@@ -103,6 +103,7 @@ def test_a_turnover_is_a_result_even_where_it_does_not_depend_on_the_loading():
     y = loading * np.exp(2 * heat + generator.normal(0, 0.3, 60))
     problem, history = log("loading heat", True, loading=loading, heat=heat, turnover=y / loading, y=y)
     assert settle(problem, history).problem.results == ("turnover",)
+    assert settle(problem, history).problem.forbidden == (("heat", "turnover"),)
     assert worked_out(replace(history, was_set=history.was_set & False), "y") == {"turnover": ("loading",)}
 
 
