@@ -229,6 +229,7 @@ class DecisionPriors:
     )
     reference_margin: float = 0.1  # hypervolume starts this share of an objective's range below its worst row
     pareto_options: int = 12
+    fair_trade: Numbers = (0.02, 1.0)  # no option gains under the first, in deviations, for over the second
     usual_trials_left: int = 10  # with no end in sight, a campaign is planned as if this many were left
     causal_effort: Effort = Effort(rounds=3, climbs=1, neighbours=10)
     network_effort: Effort = Effort(rounds=5, climbs=4, neighbours=25, draws=256, kept=12)

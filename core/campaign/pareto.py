@@ -56,6 +56,8 @@ def pareto(belief: Belief, seed: int) -> Answer:
     )
     known = ~np.isnan(merits).any(0)  # An objective that was never measured has no forecast.
     kept = non_dominated(np.where(known, merits, 0))
+    scales = belief.data.scale[list(belief.outputs[: len(problem.goals)])]
+    kept = kept[~_bad_bargains(np.where(known, merits, 0)[kept] / scales, priors.fair_trade)]
     warnings = [
         f"No row has a measured {goal.name}, so nothing is known of that objective."
         for goal, column in zip(problem.goals, belief.outputs, strict=False)
@@ -66,6 +68,12 @@ def pareto(belief: Belief, seed: int) -> Answer:
         pvector(_explained(belief, options[int(at)], lead) for at, lead in zip(kept, leads, strict=True)),
         pvector(warnings),
     )
+
+
+def _bad_bargains(merits: NDArray, trade: tuple[float, ...]) -> NDArray:
+    """Which of `[options, objectives]` gain next to nothing over another, and give up a great deal for it."""
+    (trifle, sacrifice), leads = trade, merits[:, None] - merits
+    return ((leads.max(2) < trifle) & (leads.min(2) < -sacrifice)).any(1)
 
 
 def _explained(belief: Belief, option: Option, leads: NDArray) -> Option:

@@ -115,6 +115,12 @@ def test_the_options_lie_on_the_front_and_span_it():
     assert adopted(belief) == options[0]
 
 
+def test_a_trifle_in_the_target_is_not_bought_with_much_of_another_objective():
+    problem = unit("a", objectives=(Objective("Z", "minimize"),))
+    belief = knowing(problem, lambda a: [np.minimum(a, 0.5) + 0.001 * a, a])
+    assert adopted(belief).setting["a"] < 0.8 and adopted(belief).target.mean > 0.495
+
+
 def test_the_front_keeps_a_limit_on_an_objective():
     options = pareto(knowing(replace(TRADE, limits=(Limit("Z", high=0.25),)), trade), 0).options
     assert max(option.outcomes["Z"].mean for option in options) <= 0.25
