@@ -162,4 +162,8 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
                 f"the best one comes closest, at {outcome.mean:.4g}."
             )
         elif outcome.interval[0] < limit.low or outcome.interval[1] > limit.high:
-            yield f"The best setting should keep {limit.name} within its limit, but may not; confirm it."
+            end = outcome.interval[outcome.interval[1] > limit.high]
+            yield (
+                f"The best setting should keep {limit.name} within its limit, but may not: its interval "
+                f"reaches {end:.4g}. Confirm it."
+            )

@@ -15,6 +15,7 @@ Subject = Callable[[NDArray], str]  # what to call the options in these places
 
 _FEWEST_RESULTS = 10
 _RISKY = 0.6
+USUAL_CEILINGS = (1, 100)  # of a share and of a percentage
 
 
 def option_doubts(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
@@ -77,6 +78,12 @@ def _implausible(belief: Belief, options: Sequence[Option], subject: Subject) ->
             f"{means[far[offsets[far].argmax()]]:.4g}, far outside the results so far, which run from "
             f"{least:.4g} to {most:.4g}. Confirm it before you rely on it."
         )
+    for ceiling in USUAL_CEILINGS if data.supports[target].kind == "positive" else ():
+        if ceiling / 2 < round(most, 9) <= ceiling < means.max():
+            yield (
+                f"{belief.problem.target} has never been above {ceiling}, but is forecast to be. If it "
+                f"cannot be, give it [0, {ceiling}] under [bounds]."
+            )
     if data.supports[target].kind == "positive" and any(o.target.interval[1] < 0.5 * least for o in options):
         yield (
             f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, give it "

@@ -6,6 +6,7 @@ import numpy as np
 
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
+from core.campaign.doubts import USUAL_CEILINGS
 from core.campaign.past import measured_rows
 from core.campaign.phrases import joined
 from core.explanation.coverage import covered_shares, measured_points
@@ -13,7 +14,6 @@ from core.explanation.grids import levels_of, moved
 from core.explanation.records import Effect, Outlook
 
 _LEAST_COVERED = 0.5  # of a knob's range
-_USUAL_CEILINGS = (1, 100)
 _LEVELS = 5
 
 
@@ -58,7 +58,7 @@ def about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
     if outlook.stop or problem.goal != "maximize" or np.isfinite(belief.data.supports[target].high):
         return
     hope = outlook.best.target.mean + outlook.remaining_gain.interval[1]
-    for ceiling in _USUAL_CEILINGS:
+    for ceiling in USUAL_CEILINGS:
         if results.min() >= 0 and ceiling / 2 < results.max() <= ceiling < hope:
             yield (
                 f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "

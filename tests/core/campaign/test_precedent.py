@@ -39,6 +39,15 @@ def test_a_hair_outside_is_nothing_and_the_rest_is_said_once():
     ]
 
 
+def test_a_forecast_past_what_looks_like_a_percentage_gets_a_caution():
+    a = np.linspace(0, 1, 30)
+    history = history_of({"a": a, "y": 20 + 79 * a + np.sin(40 * a) / 2}, {"a": True})
+    problem = Problem("y", "maximize", (Knob("a", 0, 2),), designed=True)
+    belief = believe(problem, history, 0, QUICK, fit=fit_response_surface)
+    assert said(belief, {"a": 0.9}) == []
+    assert "give it [0, 100] under [bounds]" in " ".join(said(belief, {"a": 1.09}))
+
+
 @pytest.mark.parametrize("shape", ["line", "bowl"])
 def test_a_setting_against_a_relation_is_unprecedented_and_one_along_it_is_not(shape):
     a, wobble, c = uniforms(3, 80)
