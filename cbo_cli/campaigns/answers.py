@@ -23,6 +23,7 @@ from core.problem import Problem, Setting
 _MOST_CAUSES_SHOWN = 12
 _MOST_REASONS = 8
 _MOST_OBSERVED = 6
+_ONE_RUN = "One run"
 NOTABLE_PROBABILITY = 0.1
 
 
@@ -49,7 +50,11 @@ def suggestions_listing(study: Study, options: Sequence[Option]) -> Listing:
 
 def front_listing(study: Study) -> Listing:
     front = options_listing("Pareto front", study.problem, study.pareto(), bool(study.rows.failed), False)
-    return front._replace(notes=["None of these is expected to beat another in every objective."])
+    shown = [at for at, header in enumerate(front.headers) if header != _ONE_RUN]
+    headers, *rows = ([row[at] for at in shown] for row in (front.headers, *front.rows))
+    return Listing(
+        front.title, headers, rows, ["None of these is expected to beat another in every objective."]
+    )
 
 
 def record_text(study: Study) -> tuple[str, list[str]]:
@@ -66,7 +71,7 @@ def record_text(study: Study) -> tuple[str, list[str]]:
     seen = {name: trial.outcome[name] for name in problem.knob_names if name in trial.outcome}
     if 0 < len(seen) <= _MOST_OBSERVED:
         return f"{lead} observed at", setting_text(problem, seen).split("\n")
-    return lead, ["observed"]
+    return lead, ["an observation"]
 
 
 def margins_text(problem: Problem) -> list[str]:
@@ -88,7 +93,7 @@ def options_listing(
         for name in problem.outputs[1:]:
             columns[f"Expected {name}"] = [estimate_text(option.outcomes[name]) for option in options]
         columns[f"Expected {problem.target}"] = [estimate_text(option.target) for option in options]
-        columns["One run"] = [interval_text(option.single_run) for option in options]
+        columns[_ONE_RUN] = [interval_text(option.single_run) for option in options]
     if forecast and gains:
         columns[f"Gain over {baseline_text(problem)}"] = [estimate_text(option.gain) for option in options]
     if failures and forecast:

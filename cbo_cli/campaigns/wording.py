@@ -8,6 +8,7 @@ from core.problem import Knob, Problem, Setting, Value
 
 NO_FORECAST = "-"
 _MOST_DIGITS = 17
+_MANY_ZEROS = 6
 
 
 def in_knob_order(problem: Problem, setting: Setting) -> dict[str, Value]:
@@ -28,14 +29,23 @@ def baseline_text(problem: Problem) -> str:
     return "the average row" if problem.designed else "doing nothing"
 
 
+def zeros_of(problem: Problem, setting: Setting) -> list[str]:
+    """The knobs at 0 in a setting of all of them, if they are so many that they would bury the others."""
+    zeros = [name for name in problem.knob_names if setting.get(name) == 0]
+    whole = setting.keys() == set(problem.knob_names)
+    return zeros if whole and _MANY_ZEROS <= len(zeros) < len(setting) else []
+
+
 def setting_text(problem: Problem, setting: Setting, separator: str = "\n") -> str:
+    zeros = zeros_of(problem, setting)
     parts = [
         f"{name} = {_value_text(problem.knob(name), value, _tolerance(problem, problem.knob(name)))}"
         if name in problem.knob_names
         else f"{name} = {value}"
         for name, value in in_knob_order(problem, setting).items()
+        if name not in zeros
     ]
-    return separator.join(parts) or "nothing"
+    return separator.join(parts + [f"the other {len(zeros)} knobs = 0"] * bool(zeros)) or "nothing"
 
 
 def estimate_text(estimate: Estimate) -> str:

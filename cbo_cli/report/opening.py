@@ -4,7 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 from cbo_cli.campaigns.answers import has_forecast, margins_text, record_text
-from cbo_cli.campaigns.wording import baseline_text, estimate_text, in_knob_order, interval_text, setting_text
+from cbo_cli.campaigns.wording import (
+    baseline_text,
+    estimate_text,
+    in_knob_order,
+    interval_text,
+    setting_text,
+    zeros_of,
+)
 from cbo_cli.report.markup import Element, bullets, note, tag
 from cbo_cli.study import Study
 from cbo_cli.terminal.output import number
@@ -20,13 +27,14 @@ def answer(study: Study, best: Option) -> Element:
     if not has_forecast(best):
         words = f"{problem.target} has not been measured yet, so there is nothing to adopt and no forecast."
         return tag("section.card", tag("h2", "No answer yet"), tag("p", words))
-    values = [
-        tag(
-            "div", tag("dt", name), tag("dd", setting_text(problem, {name: value}).removeprefix(f"{name} = "))
-        )
+    zeros = zeros_of(problem, best.setting)
+    pairs = [
+        (name, setting_text(problem, {name: value}).removeprefix(f"{name} = "))
         for name, value in in_knob_order(problem, best.setting).items()
-    ]
-    idle = "Leave the other knobs alone." if 0 < len(values) < len(problem.knobs) else ""
+        if name not in zeros
+    ] + [(f"the other {len(zeros)} knobs", "0")] * bool(zeros)
+    values = [tag("div", tag("dt", name), tag("dd", value)) for name, value in pairs]
+    idle = "Leave the other knobs alone." if 0 < len(best.setting) < len(problem.knobs) else ""
     lead, record = record_text(study)
     return tag(
         "section.card",

@@ -7,7 +7,9 @@ from contextlib import redirect_stderr, redirect_stdout
 import numpy as np
 import pytest
 
+from cbo_cli.campaigns.wording import setting_text
 from cbo_cli.main import run
+from core.problem import Knob, Problem
 from tests.support.cli import cbo, cbo_json
 from tests.support.studies import write_log
 
@@ -51,6 +53,14 @@ def test_notices_come_first_and_cautions_last_and_only_a_terminal_abridges(tmp_p
     (long,) = (warning for warning in answer["warnings"] if warning.startswith("Took from"))
     assert "column_8" in long and "--json has the rest" in " ".join(" ".join(lines).split())
     assert long in cbo(*command, "--policy", "ucb:0.5").stderr
+
+
+def test_a_formulation_names_its_ingredients_and_sums_up_the_absent_ones():
+    problem = Problem("y", "maximize", tuple(Knob(name, 0, 1) for name in "abcdefgh"))
+    setting = dict.fromkeys("abcdefgh", 0.0) | {"c": 0.5, "g": 1.0}
+    assert setting_text(problem, setting, ", ") == "c = 0.5, g = 1, the other 6 knobs = 0"
+    del setting["a"]  # One that is left alone must not be taken for 0.
+    assert setting_text(problem, setting | {"g": 0.0}).count(" = 0\n") == 5
 
 
 def test_a_large_batch_gives_its_chances_in_a_column(demo):
