@@ -53,7 +53,7 @@ def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) ->
     return section("Pareto front", explained, tag("div.beside", plots, table(listing, stack=True)))
 
 
-def model_check(slicer: Slicer, validation: ModelValidation, cautions: Sequence[str]) -> Element:
+def model_check(slicer: Slicer, validation: ModelValidation) -> Element:
     """Predicted against measured for each variable that is forecast, and the log's progress."""
     problem, scores = slicer.study.problem, validation.cross_validation.scores
     figures = [_predicted(name, scores[name]) for name in problem.outputs if scores[name].rows]
@@ -71,7 +71,6 @@ def model_check(slicer: Slicer, validation: ModelValidation, cautions: Sequence[
         "Predicted against measured, and progress",
         explained,
         panels(figures),
-        bullets("cautions", cautions),
         *map(folded_table, (Listing("The checks", ("Result", "Detail"), checks), *listings)),
     )
 

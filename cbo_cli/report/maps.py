@@ -36,13 +36,11 @@ class Marks(NamedTuple):
 def shared_levels(slices: Sequence[Slice]) -> NDArray:
     """One colour scale for all the maps. It spans an interval at least, so that noise is not made a hill."""
     means = np.concatenate([each.mean[each.barred <= 0] for each in slices])
-    width = np.median([np.ptp(option.target.interval) for each in slices for option in each.options])
-    spare = max(width - np.ptp(means), 0) / 2
-    return np.asarray(
-        MaxNLocator(_LEVELS + 2, steps=[1, 2, 2.5, 5, 10]).tick_values(
-            means.min() - spare, means.max() + spare
-        )
-    )
+    ends = np.array([option.target.interval for each in slices for option in each.options])
+    span = max(np.median(np.ptp(ends, axis=1)), np.ptp(means))
+    # It stays within the intervals, and so off values that the target cannot take.
+    low = max(min((means.min() + means.max() - span) / 2, ends.max() - span), ends.min())
+    return np.asarray(MaxNLocator(_LEVELS + 2, steps=[1, 2, 2.5, 5, 10]).tick_values(low, low + span))
 
 
 def surface(cut: Slice, goal: Objective, levels: NDArray, marks: Marks) -> Figure:

@@ -87,6 +87,7 @@ def _findings(
 
     validation, explanation = study.validate_model(), study.explain()
     alert = "" if validation.passed else _UNCHECKED
+    cautions += further(validation.warnings)
     yield tag(
         "div.opening", opening.answer(study, best), opening.trust(validation, explanation.outlook, cautions)
     )
@@ -97,5 +98,5 @@ def _findings(
     yield responses.pairs(slicer, explanation, marks, alert)
     yield responses.curves(slicer, explanation, alert)
     yield responses.failure_region(slicer, marks)
-    yield evidence.model_check(slicer, validation, further(validation.warnings))
+    yield evidence.model_check(slicer, validation)
     yield evidence.causes(study)

@@ -85,7 +85,7 @@ def front(
                 if np.isfinite(end):
                     mark(end, color="#8c2d04", linestyle="--", linewidth=1, zorder=1, label="limit")
     if len(options) > 1:
-        _number(axes, x[0], y[0])
+        _number(axes, x[0], y[0], [-1 if goal.goal == "minimize" else 1 for goal in goals])
     legend(figure)
     return figure
 
@@ -96,11 +96,13 @@ def _estimates(goals: Sequence[Objective], options: Sequence[Option]) -> NDArray
     return np.array([[(each.mean, *each.interval) for each in row] for row in outcomes]).transpose(0, 2, 1)
 
 
-def _number(axes: Axes, x: NDArray, y: NDArray) -> None:
-    """The ends first, and then those between for which there is room."""
+def _number(axes: Axes, x: NDArray, y: NDArray, better: Sequence[int]) -> None:
+    """The ends first, then those between for which there is room. The `better` side has the fewest marks."""
+    axes.margins(0.1)
+    style = {"textcoords": "offset points", "ha": "center", "va": "center", "weight": "bold", "zorder": 5}
     places = np.column_stack([x / np.ptp(axes.get_xlim()), y / np.ptp(axes.get_ylim())])
     named: list[int] = []
     for at in (0, len(x) - 1, *range(1, len(x) - 1)):
         if all(np.abs(places[other] - places[at]).max() > _LABEL_ROOM for other in named):
             named.append(at)
-            axes.annotate(str(at + 1), (x[at], y[at]), (4, 5), textcoords="offset points", weight="bold")
+            axes.annotate(str(at + 1), (x[at], y[at]), (8 * better[0], 8 * better[1]), **style)

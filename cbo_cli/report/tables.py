@@ -60,6 +60,9 @@ def _values(setting: str, knobs: Sequence[str]) -> dict[str, str]:
 def _cell(header: str, text: str) -> Element:
     if header == SETTINGS:
         content = tag("div.lines", *(tag("div", line) for line in text.split("\n")))
+    elif _ESTIMATE.fullmatch(text):  # It takes one line if there is room, and never breaks in the interval.
+        *mean, ends = text.split("\n")
+        content = tag("div", *(f"{each} " for each in mean), tag("span.interval", ends))
     else:
-        content = tag("div.interval" if _ESTIMATE.fullmatch(text) else "div", text)
+        content = tag("div", text)
     return tag("td", content, data_label=header)

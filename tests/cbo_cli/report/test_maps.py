@@ -85,3 +85,9 @@ def test_noise_is_not_stretched_over_the_colours(slicer):
     options = [replace(each, target=replace(each.target, interval=(4, 6))) for each in cut.options]
     levels = maps.shared_levels([cut._replace(options=options, mean=5 + 1e-6 * cut.mean)])
     assert np.ptp(levels) >= 2
+
+
+def test_the_colours_of_a_skewed_forecast_stop_at_its_floor(slicer):
+    cut = slicer.surface("a", "b")
+    options = [replace(each, target=replace(each.target, interval=(1, 900))) for each in cut.options]
+    assert maps.shared_levels([cut._replace(options=options, mean=50 + cut.mean)]).min() == 0

@@ -50,6 +50,8 @@ def test_the_page_opens_with_the_answer_holds_every_plot_and_loads_nothing(demo)
     assert adopted == pytest.approx(answer["best"]["set"], rel=1e-3)
     assert answer["suggestions"][0]["reason"] in page.text
     assert all(warning in page.text for warning in answer["warnings"])
+    assert "held-out rows are observations" in page.section("Cautions").text_content()
+    assert not page.tree.find_class("good")
 
     assert [name.text for name in page.tree.find_class("name")][-1] == "stirring"  # It has no effect.
     assert {"temperature", "feed", "adopt", "measured"} <= page.plot("Expected titre over")
@@ -122,7 +124,8 @@ def test_cautions_stand_apart_from_notices_and_writing_adds_to_neither(awkward):
     listed = [
         [item.text for item in page.section(t).iter("li")] for t in ("How the log was read", "Cautions")
     ]
-    assert listed == [[each for each in warnings if each not in study.cautions], study.cautions]
+    assert listed[0] == [each for each in warnings if each not in study.cautions]
+    assert listed[1][: len(study.cautions)] == study.cautions
 
 
 def test_noise_gets_no_confident_picture(tmp_path):
