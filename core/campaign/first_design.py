@@ -65,7 +65,7 @@ def _spread(
     if not len(sample):
         return sample
     earlier, picks = np.vstack([tried.run, tried.planned, tried.failed]), sample[:0]
-    size = len(earlier) + count if count > 1 else max(len(earlier) + 1, priors.first_design_rows)
+    size = len(earlier) + count if count > 1 or shared else max(len(earlier) + 1, priors.first_design_rows)
     strata, every = Strata(space, sample, min(size, _SAMPLE)), np.ones(len(space.knobs), bool)
     barred, repeats = tried.barred(sample), tried.repeats(sample)
     while len(picks) < count:

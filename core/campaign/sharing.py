@@ -10,6 +10,7 @@ from core.campaign.prospects import Prospects, prospects_of
 from core.campaign.tried import Tried
 from core.campaign.utility import Utility
 from core.errors import InputError
+from core.policy.aims import AIMS
 from core.space.distances import cells
 from core.space.encoding import distinct, keys
 from core.space.printing import setting_of
@@ -95,7 +96,18 @@ def best_shared(
     optimisms = np.array(utility.belief.data.priors.decision.optimisms)[:, None]
     ranked = pool[np.argsort(-(mean + optimisms * spread), kind="stable").T.ravel()]
     others = random_points(space, 4 * _MOST_TRIED, generator)
-    plates = plates_at(space, np.vstack([ranked, others]), tried, batch, _SPARE_PLATES, generator)
+    points, spacing = np.vstack([ranked, others]), utility.belief.data.priors.decision.batch_spacing
+    stuck = _never_varied(space, tried, batch) & (request.aim != AIMS["exploit"])
+
+    def timid(points: NDArray) -> NDArray:
+        reach = (spacing * space.widths * space.ordered)[stuck] + 1e-9
+        return (np.abs(points[:, None, stuck] - tried.run[:1, stuck]) <= reach).any((1, 2))
+
+    plates = plates_at(
+        space, points[timid(points).argsort(kind="stable")], tried, batch, _SPARE_PLATES, generator
+    )
+    bold = [plate for plate in plates if not timid(plate.point[None])[0]]
+    plates = bold if len(bold) >= max(quotas(space, batch).values()) else plates
     # All the plates together cost about as much as a search.
     size, wells = max(10 * utility.belief.surrogate.effort.neighbours // max(len(plates), 1), 8), []
     for plate in plates:
@@ -112,6 +124,13 @@ def best_shared(
         order = _by_worth(by_plate, count, min(request.aim, 1))
         plates = [plates[at] for at in order]
     return held_to(space, plates, batch)
+
+
+def _never_varied(space: Space, tried: Tried, batch: int) -> NDArray:
+    """`[knobs]`: the shared ones with one value in every run. A small step in them would waste a plate."""
+    runs = np.vstack([tried.run, tried.planned, tried.failed])
+    shared = np.isin(np.arange(len(space.knobs)), list(quotas(space, batch)))
+    return shared & (runs == runs[:1]).all(0) & bool(len(tried.run))
 
 
 def _by_worth(plates: list[NDArray], count: int, aim: float) -> list[int]:

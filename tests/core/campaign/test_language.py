@@ -176,6 +176,16 @@ def test_a_plate_runs_at_the_best_temperature():
     assert temperature == pytest.approx(0.6, abs=0.03)
 
 
+def test_the_first_plate_is_central_and_the_second_is_well_away_from_it():
+    (first,) = {option.setting["t"] for option in unstarted(shared(1, step=0.05)).ask(6).options}
+    assert first == pytest.approx(0.5, abs=0.051)
+    belief = knowing(shared(1, step=0.05), bowl, [np.linspace(0, 1, 6), np.full(6, 0.55)])
+    assert abs(suggested(belief, 6)[0]["t"] - 0.55) > 0.2
+    assert ask(belief, GREEDY, 0, batch=6, aim="exploit").options[0].setting["t"] == pytest.approx(
+        0.6, abs=0.03
+    )
+
+
 def test_a_plate_is_not_given_a_temperature_whose_candidates_cannot_fill_it():
     rows = [{"a": 0.6, "t": 0.6}, *({"a": a / 8, "t": t} for a in range(8) for t in (0.1, 0.5, 0.9))]
     belief = knowing(replace(shared(1), candidates=Candidates.of(rows)), bowl)
