@@ -20,6 +20,8 @@ def about_options(belief: Belief, options: Sequence[Option], noun: str) -> Itera
     """Each kind of doubt about their forecasts once, as in "Suggestions 1 and 3 lie outside the data"."""
 
     def subject(places: NDArray) -> str:
+        if len(places) == len(options) > 2:
+            return f"All {len(places)} {noun.lower()}s"
         return f"{noun}{'s' * (len(places) > 1)} {joined(places + 1, 8)}"
 
     return option_doubts(belief, options, subject)

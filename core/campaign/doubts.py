@@ -57,6 +57,8 @@ def _outside(belief: Belief, column: int, options: Sequence[Option]) -> str:
     if belief.data.levels[column]:
         return f"{name} = {shown} (in no measured row)"
     seen = belief.history.values[rows[belief.data.measured[rows, column]], column]
+    if seen.min() == seen.max():
+        return f"{name} = {shown} (every row has {seen.min():g})"
     return f"{name} = {shown} (the rows run from {seen.min():g} to {seen.max():g})"
 
 

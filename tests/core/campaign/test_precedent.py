@@ -39,6 +39,13 @@ def test_a_hair_outside_is_nothing_and_the_rest_is_said_once():
     ]
 
 
+def test_a_caution_for_every_setting_does_not_list_them():
+    belief = designed(a=np.linspace(0, 1, 30), b=np.zeros(30))
+    assert said(belief, *[{"a": 0.5, "b": 1}] * 3) == [
+        "All 3 settings lie outside the data, an extrapolation: b = 1 (every row has 0)."
+    ]
+
+
 def test_a_forecast_past_what_looks_like_a_percentage_gets_a_caution():
     a = np.linspace(0, 1, 30)
     history = history_of({"a": a, "y": 20 + 79 * a + np.sin(40 * a) / 2}, {"a": True})
