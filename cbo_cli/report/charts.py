@@ -92,7 +92,7 @@ def progress(problem: Problem, history: History) -> Figure:
     """The target run by run, and the best value measured so far within the limits."""
     figure, axes = frame(3.9)
     order = np.argsort(history.run_times(), kind="stable")
-    y, experiments = _targets(problem, history)[order], history.was_set.any(1)[order]
+    y, experiments = _targets(problem, history)[order], history.was_set[order].sum(1) > 0
     rows = np.arange(1, len(y) + 1)
     dots(axes, rows, y, "observation", MUTED, ~experiments)
     dots(axes, rows, y, "experiment", ACCENT, experiments)

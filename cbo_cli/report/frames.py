@@ -37,7 +37,7 @@ def frame(height: float = 3.2) -> tuple[Figure, Axes]:
 def legend(figure: Figure, keys: Sequence[Any] | None = None) -> None:
     """Below the plot. By default it explains everything that was drawn with a label."""
     keys = figure.axes[0].get_legend_handles_labels()[0] if keys is None else keys
-    longest = max((len(key.get_label()) for key in keys), default=0)
+    longest = max((len(str(key.get_label())) for key in keys), default=0)
     columns = max(columns for columns in (2, 3, 4) if columns == 2 or columns * (longest + 4) <= 60)
     if keys:
         figure.legend(

@@ -112,7 +112,7 @@ def _layered(widths: dict[str, float], edges: list[Edge]) -> _Layout | None:
 
     paths = {}
     for edge, route in routes.items():
-        vertices, codes = [], []
+        vertices, codes = [], list[np.uint8]()
         for above, below in pairwise(route):
             (x0, y0), (x1, y1) = port(above, below), port(below, above)
             bend = (y0 + y1) / 2

@@ -71,7 +71,7 @@ def shortened(order: Sequence[str], edges: Sequence[Edge]) -> list[str]:
 
 def layers(widths: Mapping[str, float], edges: Sequence[Edge], gap: float) -> Layers:
     """Sugiyama's method: longest-path layers, ordered and placed by the barycentres of their neighbours."""
-    depth: dict[Place, int] = {**_depths(list(widths), edges)}
+    depth: dict[Place, int] = dict(_depths(list(widths), edges).items())
     routes: dict[Edge, list[Place]] = {}
     for edge in edges:
         passing = {(edge, level): level for level in range(depth[edge[0]] + 1, depth[edge[1]])}

@@ -4,12 +4,13 @@ import base64
 import io
 import re
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 from lxml.html import HtmlElement, builder
 from matplotlib.figure import Figure
 
-Element = HtmlElement
-Content = Element | str | None
+Element: TypeAlias = HtmlElement
+Content: TypeAlias = Element | str | None
 
 _NOT_IN_HTML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _PIXELS_PER_INCH = 96

@@ -48,7 +48,8 @@ def pairs(slicer: Slicer, explanation: Explanation, marks: maps.Marks, alert: st
     problem = slicer.study.problem
     if not (cuts := strongest_pairs(slicer, explanation)):
         return None
-    if not any(each.interval[0] > 0 for each in (*explanation.effects.values(), *explanation.interactions)):
+    clear = any(each.interval[0] > 0 for each in explanation.effects.values())
+    if not (clear or any(each.interval[0] > 0 for each in explanation.interactions)):
         alert = alert or "No knob has a clear effect, so take this picture as a guess."
     levels = maps.shared_levels(cuts)
     figures = [

@@ -1,13 +1,14 @@
 """Plots of one outcome against another: predicted against measured, and the Pareto front."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from cbo_cli.report.frames import ADOPT, NEXT, dots, frame, legend, thinned
+from cbo_cli.report.frames import ADOPT, NEXT, Style, dots, frame, legend, thinned
 from cbo_cli.storage.plot_style import ACCENT, HIGHLIGHT, MUTED, label
 from core.campaign.advice import Option
 from core.campaign.cross_validation.records import HeldOutRow
@@ -66,7 +67,8 @@ def front(
 ) -> Figure:
     """Two objectives of the Pareto `options`, which are numbered from 1, over the rows of the log."""
     figure, axes = frame(3.9)
-    dots(axes, *(history.values[:, history.names.index(goal.name)] for goal in goals), "measured", MUTED)
+    x, y = (history.values[:, history.names.index(goal.name)] for goal in goals)
+    dots(axes, x, y, "measured", MUTED)
     x, y = _estimates(goals, options)
     axes.hlines(y[0], x[1], x[2], color=ACCENT, alpha=0.4, linewidth=1, label="90% interval")
     axes.vlines(x[0], y[1], y[2], color=ACCENT, alpha=0.4, linewidth=1)
@@ -74,7 +76,7 @@ def front(
     for chosen, style in ((suggestions, NEXT), ([best], ADOPT)):
         if chosen:
             axes.plot(*_estimates(goals, chosen)[:, 0], linestyle="", zorder=4, **style)
-    lines = ((axes.set_xlabel, axes.axvline), (axes.set_ylabel, axes.axhline))
+    lines: tuple[Any, Any] = ((axes.set_xlabel, axes.axvline), (axes.set_ylabel, axes.axhline))
     for goal, (name_axis, mark) in zip(goals, lines, strict=True):
         aim = _DIRECTIONS.get(goal.goal) or f"to match {goal.value:.6g}"
         name_axis(f"{label(goal.name, 36)}\n({aim})")
@@ -99,7 +101,13 @@ def _estimates(goals: Sequence[Objective], options: Sequence[Option]) -> NDArray
 def _number(axes: Axes, x: NDArray, y: NDArray, better: Sequence[int]) -> None:
     """The ends first, then those between for which there is room. The `better` side has the fewest marks."""
     axes.margins(0.1)
-    style = {"textcoords": "offset points", "ha": "center", "va": "center", "weight": "bold", "zorder": 5}
+    style: Style = {
+        "textcoords": "offset points",
+        "ha": "center",
+        "va": "center",
+        "weight": "bold",
+        "zorder": 5,
+    }
     places = np.column_stack([x / np.ptp(axes.get_xlim()), y / np.ptp(axes.get_ylim())])
     named: list[int] = []
     for at in (0, len(x) - 1, *range(1, len(x) - 1)):

@@ -31,7 +31,7 @@ def option_doubts(belief: Belief, options: Sequence[Option], subject: Subject) -
     beyond, combined = novelty_of(belief, belief.space.encoding.points(o.setting for o in options))
     if len(places := np.flatnonzero(beyond.any(1))):
         knobs = (
-            _outside(belief, at, [options[place] for place in np.flatnonzero(beyond[:, at])])
+            _outside(belief, at, [options[place] for place in np.flatnonzero(beyond[:, at]).tolist()])
             for at in np.flatnonzero(beyond.any(0)).tolist()
         )
         yield (

@@ -95,7 +95,7 @@ def _empty_pairs(seen: NDArray, z: NDArray) -> list[tuple[int, list[int]]]:
     log_chance = np.where(radius >= _LEAST_GAP, log_chance, 0)
     pairs = np.isfinite(radius).sum(1).clip(min=1)
     rare = np.flatnonzero(log_chance.min(1) < np.log(_FALSE_ALARMS / pairs))
-    return [(at, [first[w], second[w]]) for at, w in zip(rare, log_chance[rare].argmin(1), strict=True)]
+    return [(int(at), [first[w], second[w]]) for at, w in zip(rare, log_chance[rare].argmin(1), strict=True)]
 
 
 def _off_the_plane(seen: NDArray, z: NDArray) -> NDArray:
