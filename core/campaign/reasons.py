@@ -159,7 +159,8 @@ def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator
     parents, is_set = belief.edges[:, target], ~np.isnan(point)
     chosen = belief.knobs.columns[is_set & (belief.space.optional | for_causes)].tolist()
     moved = np.flatnonzero(belief.edges[chosen].max(0, initial=0) > 0.5).tolist() if for_causes else []
-    tested = sorted({*chosen, *moved} - {target}, key=lambda at: (abs(parents[at] - 0.5), at))
+    alike = {names.index(name) for group in belief.copies for name in group}  # No run tells these apart.
+    tested = sorted({*chosen, *moved} - {target, *alike}, key=lambda at: (abs(parents[at] - 0.5), at))
     doubtful = [at for at in tested if _SETTLED < parents[at] < 1 - _SETTLED]
     if named := doubtful or tested[:1] * for_causes:
         listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_NAMED)

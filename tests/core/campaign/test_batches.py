@@ -112,6 +112,14 @@ def test_a_reason_speaks_of_the_problems_own_goal(changes, words):
     assert re.search(words, ask(belief, RULES["ucb"], 0).options[0].reason)
 
 
+def test_a_reason_does_not_promise_to_tell_copies_apart():
+    problem = Problem("Y", "maximize", (Knob("A", 0, 1), Knob("K", 273, 274)))
+    belief = belief_of(problem, {"A": A, "K": A + 273, "Y": A + 0.1 * Y})
+    assert belief.parents() == pytest.approx({"A": 0.5, "K": 0.5}, abs=0.2)
+    (option,) = ask(belief, GREEDY, 0).options
+    assert "A" in option.setting and "tests whether" not in option.reason
+
+
 def test_a_first_design_says_what_each_run_adds():
     problem = Problem("Y", "maximize", (Knob("A", 0, 1), Knob("S", choices=("p", "q"))), designed=True)
     belief = belief_of(problem, {"A": [], "S": [], "Y": []}, levels={"S": ("p", "q")})
