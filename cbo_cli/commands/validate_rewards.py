@@ -10,7 +10,7 @@ from cbo_cli.terminal.means import gain_text
 from cbo_cli.terminal.output import AsJson, table
 from cbo_cli.training.gate_options import GATE_FLAGS, gate_recipe, ticking
 from core.errors import InputError
-from core.rewards.weights import COMPONENTS, check_component
+from core.rewards.weights import CHANNELS
 from validation.gates.settings import GATE
 
 
@@ -27,21 +27,25 @@ def validate_rewards(
     """Check that each reward component does its job, and that a disabled one does nothing.
 
     The components are optimization, structure, parent and exploration. With neither --disable nor --only,
-    each is disabled in turn.
+    each is disabled in turn. Both flags also take final, the reward for the final recommendation.
 
     Example:
       cbo validate-rewards --disable structure
     """
-    disabled = [check_component(name) for name in disable or ()]
+    disabled = [_checked(name) for name in disable or ()]
     if only is not None:
         if disabled:
             raise InputError("--only and --disable both choose the components; give one of them.")
-        disabled = [name for name in COMPONENTS if name != check_component(only)]
+        disabled = [name for name in CHANNELS if name != _checked(only)]
     recipe = gate_recipe(GATE, flags)
     from validation.gates import rewards
 
+    costs: tuple[rewards.Cost, ...] = ()
     with ticking("Validating rewards") as tick:
-        report, costs = rewards.validate_rewards(recipe.config, disabled, recipe.systems, tick)
+        if only == "final":
+            report = rewards.validate_final(recipe.config, recipe.systems, tick)
+        else:
+            report, costs = rewards.validate_rewards(recipe.config, disabled, recipe.systems, tick)
     rows = [(", ".join(c.disabled), c.score.label, gain_text(c.cost), c.reading) for c in costs]
     headers = ("Without", "Score", "Cost (above 0 is worse)", "Reading")
     views = [table("What disabling cost, against the full reward", headers, rows)] if rows else []
@@ -49,3 +53,9 @@ def validate_rewards(
         {"disabled": c.disabled, "score": c.score.key, "reading": c.reading, **vars(c.cost)} for c in costs
     ]
     conclude("validate-rewards", report, *views, as_json=as_json, junit=junit, extra={"costs": listed})
+
+
+def _checked(name: str) -> str:
+    if name not in CHANNELS:
+        raise InputError(f"Unknown reward component {name!r}; use one of {', '.join(CHANNELS)}.")
+    return name

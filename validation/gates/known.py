@@ -8,6 +8,7 @@ from core.simulation.course import Course, Lesson
 from core.systems.families import parametric_task, stack_tasks
 from core.systems.parametric import MOST_PARENTS, Mechanisms, ParametricSimulator
 from core.systems.tasks import Task, take
+from validation.gates.forms import BANK_SIZE
 
 KINDS = ("variable", "value", "state")
 BEST_ACTIONS = {
@@ -51,6 +52,9 @@ def known_course() -> Course:
     """System number `n` of an unseen bank is of the kind `KINDS[n % 3]`."""
     bank = stack_tasks([task for trio in zip(*map(known_tasks, KINDS), strict=True) for task in trio])
     count = len(bank.sign)
-    return Course(
-        ParametricSimulator(), (Lesson("known", bank, 1.0),), lambda _, n: take(bank, np.arange(n) % count)
-    )
+
+    def repeated(_: int, size: int) -> Task:
+        return take(bank, np.arange(size) % count)
+
+    # A bank of the other gates' size shares their compiled step.
+    return Course(ParametricSimulator(), (Lesson("known", repeated(0, BANK_SIZE), 1.0),), repeated)

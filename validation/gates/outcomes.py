@@ -10,6 +10,9 @@ from core.simulation.evaluation import Outcomes
 from validation.gates.arms import Arm
 from validation.scores import BRIER_DURING, COVERAGE, HIT_RATE, REGRET, Score, brier_path, hit_path
 
+RECOMMENDATION_REGRET = Score(
+    "recommendation_regret", "Recommendation regret", -1, lambda o: o.optimum - o.recommended[:, 1:].mean(1)
+)
 OWN_SCORE: PMap[str, Score] = pmap(
     {"optimization": REGRET, "structure": BRIER_DURING, "parent": HIT_RATE, "exploration": COVERAGE}
 )
@@ -33,9 +36,16 @@ def no_room(component: str, untrained: Arm) -> str | None:
         return "every experiment sets every knob"
     if component == "structure" and brier_path(seen)[:, 0].mean() < 0.01:
         return "the first observations already reveal the target's parents"
-    if component == "optimization" and np.ptp(seen.gains) < 1e-6:
+    if component in ("optimization", "final") and np.ptp(seen.gains) < 1e-6:
         return "no knob changes the target"
+    if component == "final" and seen.recommended[:, 0].mean() > 0.95 * seen.optimum.mean():
+        return "the first observations already reveal the best setting"
     return None
+
+
+def nothing_to_learn(component: str, reason: str) -> str:
+    """The entry of `Report.unjudged` for a reason from `no_room`."""
+    return f"{component}: {reason}, so there is nothing to learn."
 
 
 def trial_outcomes(outcomes: Outcomes) -> NDArray:

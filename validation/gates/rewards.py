@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from core.errors import RunError
 from core.learning import engine, training
 from core.learning.config import TrainConfig
-from core.rewards.weights import COMPONENTS, Weights, only
+from core.rewards.weights import CHANNELS, COMPONENTS, only
 from core.simulation.evaluation import Outcomes
 from core.systems.system import System
-from validation.gates.arms import Arm, Bench, Tick, bench_of, gate_course
+from validation.gates.arms import REPLICATES, Arm, Bench, Tick, bench_of, gate_course
 from validation.gates.claims import Claim, fact, judge, level_for
-from validation.gates.outcomes import OWN_SCORE, no_room, trial_outcomes
+from validation.gates.final import FINAL, final_claim
+from validation.gates.optimum import optimum_claims
+from validation.gates.outcomes import OWN_SCORE, no_room, nothing_to_learn, trial_outcomes
 from validation.improvement import weighted_objective
 from validation.scores import BRIER_DURING, HEADLINE, Score
 from validation.statistics import Mean, mean_interval
@@ -24,7 +26,6 @@ from validation.verdicts import Check, Report
 
 # Differences in structure are small beside the spread between systems, so they need many more.
 _SYSTEMS, _SYSTEMS_FOR_STRUCTURE = 32, 96
-_FOUND, _POOR = 0.8, 0.5  # shares of the best possible gain
 
 
 @dataclass(frozen=True)
@@ -49,57 +50,87 @@ class Cost:
 def validate_rewards(
     config: TrainConfig, disabled: Sequence[str], systems: Sequence[System], tick: Tick
 ) -> tuple[Report, tuple[Cost, ...]]:
-    """`config.weights` is the full reward. With nothing `disabled`, each component is disabled in turn."""
-    full, mix = config.weights, config.weights.without(disabled)
-    in_turn = [full.without([name]) for name in full.enabled if len(full.enabled) > 1]
-    reduced = [mix] if disabled else in_turn
-    sizes = dict.fromkeys([mix, full, *reduced, *map(only, mix.enabled)], _SYSTEMS)
-    if mix.structure:
-        sizes[only("structure")] = _SYSTEMS_FOR_STRUCTURE
-    if not (mix.optimization or mix.parent or mix.exploration):
-        sizes[mix] = _SYSTEMS_FOR_STRUCTURE
-    config = replace(config, weights=mix)
-    bench = bench_of(config, gate_course(config, systems))
-    untrained, arms = bench.run(sizes, tick)
+    """`config` holds the full reward. With nothing `disabled`, each part of it is disabled in turn."""
+    mix = _without(config, disabled)
+    in_turn = {
+        name: _without(config, [name])
+        for name in _paid(config)
+        if not disabled and config.weights.enabled != (name,)
+    }
+    reduced = [other for other in (mix, *in_turn.values()) if other != config]
+    alone = {name: replace(config, weights=only(name), final_weight=0.0) for name in mix.weights.enabled}
+    sizes = {
+        paid: _SYSTEMS_FOR_STRUCTURE if paid.weights.enabled == ("structure",) else _SYSTEMS
+        for paid in (mix, config, *reduced, *alone.values())
+    }
+    # The shipped policy is paid the final reward, so it is checked in that policy's form even when unpaid.
+    as_shipped = not systems and (config.algorithm, config.groups) == ("grpo", "interventions")
+    with_final = FINAL not in disabled and (config.final_weight > 0 or as_shipped)
+    bench = bench_of(mix, gate_course(mix, systems))
 
-    silenced = {name: mix for name in COMPONENTS if name not in mix.enabled}
-    if not disabled:
-        silenced |= dict(zip(full.enabled, in_turn, strict=False))
+    def done(name: str) -> None:
+        tick(name, len(bench.seeds) * (1 + len(sizes) + 2 * with_final))
+
+    untrained = bench.untrained(max(sizes.values()), done)
+    arms = {paid: bench.trained(paid, size, done) for paid, size in sizes.items()}
     claims: list[Claim] = []
     unjudged = []
-    for name in mix.enabled:
+    for name, paid in alone.items():
         if reason := no_room(name, untrained):
-            unjudged.append(f"{name}: {reason}, so there is nothing to learn.")
+            unjudged.append(nothing_to_learn(name, reason))
             continue
-        claims += _component_claims(name, untrained, arms[only(name)])
+        claims += _component_claims(name, untrained, arms[paid])
         if name == "optimization":
-            kept = _optimum_claims(untrained, arms[only(name)], config.optimization_reward == "relative")
+            kept = list(
+                optimum_claims(untrained, arms[paid], arms[mix], mix.optimization_reward == "relative")
+            )
             claims += kept
             unjudged += (
                 [] if kept else ["keeping the optimum: too few campaigns found it and returned to it."]
             )
-    objective = partial(weighted_objective, config, bench.units)
+    if with_final:
+        final = final_claim(config, systems, done)
+        if isinstance(final, Claim):
+            claims.append(final)
+        else:
+            unjudged.append(nothing_to_learn(FINAL, final))
+    gains = arms[mix].gain_over(untrained, partial(weighted_objective, mix, bench.units))
     advice = "Look at the learning rate, the number of steps and the advantages."
-    gains = arms[mix].gain_over(untrained, objective)
-    claims.append(Claim("mix_improves", gains, f"Gain in the weighted reward of {mix}", advice))
-    checks = [*(_silence(bench, name, weights) for name, weights in silenced.items()), *judge(claims)]
-    costs = tuple(_costs(full, [weights for weights in reduced if weights != full], arms))
-    return Report(tuple(checks), unjudged=tuple(unjudged)), costs
+    claims.append(Claim("mix_improves", gains, f"Gain in the weighted reward of {mix.weights}", advice))
+    off = [name for name in CHANNELS if name not in _paid(mix) and (name != FINAL or name in disabled)]
+    silences = [_silence(bench, name, paid) for name, paid in (dict.fromkeys(off, mix) | in_turn).items()]
+    return Report((*silences, *judge(claims)), unjudged=tuple(unjudged)), tuple(_costs(config, reduced, arms))
 
 
-def _silence(bench: Bench, name: str, weights: Weights) -> Check:
+def validate_final(config: TrainConfig, systems: Sequence[System], tick: Tick) -> Report:
+    """The final reward alone, which is no mix of components."""
+    final = final_claim(config, systems, lambda name: tick(name, 2 * REPLICATES))
+    if isinstance(final, Claim):
+        return Report(tuple(judge([final])))
+    return Report((), unjudged=(nothing_to_learn(FINAL, final),))
+
+
+def _paid(config: TrainConfig) -> tuple[str, ...]:
+    return (*config.weights.enabled, *([FINAL] if config.final_weight else []))
+
+
+def _without(config: TrainConfig, names: Sequence[str]) -> TrainConfig:
+    weights = config.weights.without(name for name in names if name != FINAL)
+    return replace(config, weights=weights, final_weight=0.0 if FINAL in names else config.final_weight)
+
+
+def _silence(bench: Bench, name: str, config: TrainConfig) -> Check:
     """Update twice from one batch, with the component's values as they are and then replaced."""
-    config = replace(bench.config, weights=weights)
     plan, hyper = training.plan_of(config, bench.course), training.hyper_of(config, bench.units, 1e-3)
     state, _, batch = training.advance(
         config, bench.course, training.begin(config, bench.course, bench.units)
     )
 
     def update(values: NDArray | float) -> list[NDArray]:
-        changed = batch._replace(rewards=batch.rewards.at[..., COMPONENTS.index(name)].set(values))
+        changed = batch._replace(rewards=batch.rewards.at[..., CHANNELS.index(name)].set(values))
         return jax.tree.leaves(engine.learn(plan, hyper, state.carry.learner, changed)[0])
 
-    reference = update(batch.rewards[..., COMPONENTS.index(name)])
+    reference = update(batch.rewards[..., CHANNELS.index(name)])
     others = (update(np.random.default_rng(config.seed).normal(0, 100, batch.actions.shape)), update(np.nan))
     same = [np.array_equal(a, b) for other in others for a, b in zip(reference, other, strict=True)]
     measure = f"Arrays of the update that stay identical when the disabled {name} values are replaced"
@@ -124,32 +155,6 @@ def _component_claims(name: str, untrained: Arm, alone: Arm) -> Iterator[Claim]:
     )
 
 
-def _optimum_claims(untrained: Arm, alone: Arm, relative: bool) -> list[Claim]:
-    """There are none if campaigns hardly ever return to the optimum while a poor alternative is at hand."""
-    paid = [_still_paid(*pair) for pair in zip(untrained.outcomes, alone.outcomes, strict=True)]
-    shares = [np.mean(returns) for returns in paid if returns]
-    if len(shares) < 2:
-        return []
-    advice = "Look at the optimization reward."
-    if relative:
-        advice = "A relative reward pays nothing for a known optimum; use --optimization-reward continuous."
-    return [
-        Claim(
-            "optimum_stays_best_paid",
-            shares,
-            "Share of returns to a found optimum that are paid more than a poor alternative",
-            advice,
-            0.95,
-        ),
-        Claim(
-            "policy_keeps_the_optimum",
-            alone.means(_kept) - untrained.means(_kept),
-            "Rise over the untrained policy in the share of later trials that stay near a found optimum",
-            advice,
-        ),
-    ]
-
-
 def _specificity(at: int, outcomes: Outcomes) -> float:
     """How much better than any other component this one foretells its own outcome.
 
@@ -165,34 +170,10 @@ def _specificity(at: int, outcomes: Outcomes) -> float:
     return float(correlations[at] - np.delete(correlations, at).max(initial=0))
 
 
-def _after_finding(outcomes: Outcomes) -> tuple[NDArray, NDArray]:
-    """`[systems, trials]`: whether a trial is near the optimum, and the best gain before it."""
-    gains = outcomes.gains[..., 0]
-    before = np.pad(np.maximum.accumulate(gains, 1)[:, :-1], ((0, 0), (1, 0)), constant_values=-np.inf)
-    return gains >= _FOUND * outcomes.optimum[:, None], before
-
-
-def _kept(outcomes: Outcomes) -> NDArray:
-    near, before = _after_finding(outcomes)
-    found = before >= _FOUND * outcomes.optimum[:, None]
-    return np.array([(near & found).sum() / max(found.sum(), 1)])
-
-
-def _still_paid(*arms: Outcomes) -> list[bool]:
-    """For each return to a found optimum, whether it was paid more than a poor alternative."""
-    better = []
-    for outcomes in arms:
-        near, before = _after_finding(outcomes)
-        poor = outcomes.gains[..., 1] < _POOR * outcomes.optimum[:, None] - 1e-3
-        returned = near & poor & (outcomes.gains[..., 0] <= before)
-        better += (outcomes.rewards[..., 0, 0] > outcomes.rewards[..., 1, 0])[returned].tolist()
-    return better
-
-
-def _costs(full: Weights, reduced: Sequence[Weights], arms: dict[Weights, Arm]) -> Iterator[Cost]:
+def _costs(full: TrainConfig, reduced: Sequence[TrainConfig], arms: dict[TrainConfig, Arm]) -> Iterator[Cost]:
     scores = (*HEADLINE, BRIER_DURING)
-    for weights in reduced:
-        disabled = tuple(name for name in full.enabled if name not in weights.enabled)
+    for config in reduced:
+        disabled = tuple(name for name in _paid(full) if name not in _paid(config))
         for score in scores:
-            costs = arms[full].gain_over(arms[weights], score.of, score.sign)
+            costs = arms[full].gain_over(arms[config], score.of, score.sign)
             yield Cost(disabled, score, mean_interval(costs, level_for(len(scores) * len(reduced))))

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, wraps
-from inspect import unwrap
+from functools import partial
 from typing import Any
 
 import jax
@@ -31,23 +30,25 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
     """Only the optimization component is paid, since a best action is best for the target."""
     traces: list[None] = []
 
-    @wraps(engine.step)
+    @partial(jax.jit, static_argnums=0)
+    def count(*_: Any) -> None:
+        traces.append(None)  # This runs only for arguments that JAX must compile anew.
+
     def counted(*arguments: Any) -> Any:
-        traces.append(None)  # This runs only while JAX traces the step.
-        return unwrap(engine.step)(*arguments)
+        count(*arguments)
+        return engine.step(*arguments)
 
-    weights = only("optimization")
-    config = replace(config, weights=weights)
-    bench = bench_of(config, known_course(), _REPLICATES, jax.jit(counted, static_argnums=0))
+    config = replace(config, weights=only("optimization"))
+    bench = bench_of(config, known_course(), _REPLICATES, counted)
 
-    def part(name: str, total: int) -> None:
-        tick(name, total * (2 if systems else 1))
+    def done(name: str) -> None:
+        tick(name, _REPLICATES * (3 if systems else 1))
 
-    _, arms = bench.run({weights: _CAMPAIGNS}, part)
+    known = bench.trained(config, _CAMPAIGNS, done)
     claims = [
         Claim(
             f"learns_{kind}",
-            arms[weights].means(partial(_share_of_optimum, at)),
+            known.means(partial(_share_of_optimum, at)),
             f"Share of the best gain in the later trials, when the best action is to {BEST_ACTIONS[kind]}",
             _ADVICE,
             NEAR_OPTIMUM,
@@ -55,8 +56,8 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
         for at, kind in enumerate(KINDS)
     ]
     if systems:
-        untrained, arms = bench_of(config, gate_course(config, systems), _REPLICATES).run({weights: 32}, part)
-        gains = arms[weights].gain_over(untrained, REGRET.of, REGRET.sign)
+        own = bench_of(config, gate_course(config, systems), _REPLICATES)
+        gains = own.trained(config, 32, done).gain_over(own.untrained(32, done), REGRET.of, REGRET.sign)
         claims.append(Claim("learns_your_systems", gains, "Fall in regret during the trials", _ADVICE))
     parts = _living_parts(bench)
     advice = "Something that it is given changes shape or type from step to step."

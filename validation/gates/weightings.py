@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
 from core.learning.config import TrainConfig
 from core.rewards.weights import BALANCED, COMPONENTS, Weights
+from core.simulation.course import system_course
+from core.systems.families import FORMS, Form
 from core.systems.system import System
-from validation.gates.arms import Arm, Tick, bench_of, gate_course
+from validation.gates.arms import Arm, Tick, bench_of
 from validation.gates.claims import Claim, judge, level_for
-from validation.gates.outcomes import OWN_SCORE, no_room
+from validation.gates.forms import FAMILY, course_of_forms
+from validation.gates.outcomes import OWN_SCORE, no_room, nothing_to_learn
 from validation.improvement import weighted_objective
 from validation.scores import BRIER_DURING, HEADLINE
 from validation.statistics import Mean, mean_interval
@@ -19,6 +24,9 @@ from validation.verdicts import Report
 
 SCORES = (*HEADLINE, BRIER_DURING)
 _SYSTEMS = 128
+# Gains in structure are small beside the spread between systems, and smallest on linear ones.
+_SYSTEMS_FOR_STRUCTURE = 288
+_MIXTURE: tuple[Form, ...] = ("linear", "nonlinear", "linear", "interacting")
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,13 @@ def name_of(weights: Weights) -> str:
 def compare_weights(
     config: TrainConfig, settings: Sequence[Weights], systems: Sequence[System], tick: Tick
 ) -> tuple[Report, tuple[Weighting, ...]]:
-    bench = bench_of(config, gate_course(config, systems))
-    untrained, arms = bench.run(dict.fromkeys(settings, _SYSTEMS), tick)
+    """Unless `systems` are given, each policy trains on all the forms of system together."""
+    sizes = dict.fromkeys(settings, _SYSTEMS)
+    if BALANCED in sizes and not systems:
+        sizes[BALANCED] = _SYSTEMS_FOR_STRUCTURE
+    course = system_course(systems) if systems else course_of_forms(FAMILY, _MIXTURE, config.seed)
+    bench = bench_of(config, course)
+    untrained, arms = bench.run(sizes, tick)
     claims, unjudged = [], []
     for weights, arm in arms.items():
         objective = partial(weighted_objective, replace(config, weights=weights), bench.units)
@@ -52,22 +65,24 @@ def compare_weights(
                 "Look at the learning rate, the number of steps and the advantages.",
             )
         )
-    for component in ("optimization", "structure") if BALANCED in arms else ():
-        score = OWN_SCORE[component]
-        if reason := no_room(component, untrained):
-            unjudged.append(f"{component}: {reason}, so there is nothing to learn.")
+    for component, form, some in _subjects(systems) if BALANCED in arms else ():
+        score, start = OWN_SCORE[component], untrained.on(some)
+        if reason := no_room(component, start):
+            unjudged.append(nothing_to_learn(component, reason))
             continue
         claims.append(
             Claim(
-                f"balanced_improves_{component}",
-                arms[BALANCED].gain_over(untrained, score.of, score.sign),
-                f"Gain in {score.label.lower()} over the untrained policy",
+                f"balanced_improves_{component}" + ("" if form in (None, "linear") else f"_{form}"),
+                arms[BALANCED].on(some).gain_over(start, score.of, score.sign),
+                f"Gain in {score.label.lower()} over the untrained policy"
+                + (f", on {form} systems" if form else ""),
                 f"Look at the share of the learning signal that {component} gets, and at the learning rate.",
             )
         )
+    shared = slice(_SYSTEMS)
     named = [
-        ("untrained", None, untrained),
-        *((name_of(weights), weights, arm) for weights, arm in arms.items()),
+        ("untrained", None, untrained.on(shared)),
+        *((name_of(weights), weights, arm.on(shared)) for weights, arm in arms.items()),
     ]
     level = level_for(len(SCORES) * len(arms) * len(named) // 2)
     results = tuple(
@@ -75,6 +90,14 @@ def compare_weights(
         for at, (name, weights, arm) in enumerate(named)
     )
     return Report(tuple(judge(claims)), unjudged=tuple(unjudged)), results
+
+
+def _subjects(systems: Sequence[System]) -> list[tuple[str, Form | None, slice | NDArray]]:
+    """What the balanced weights must improve: a component, on the systems of one form or on all."""
+    if systems:
+        return [(component, None, slice(None)) for component in ("optimization", "structure")]
+    forms = np.resize(_MIXTURE, _SYSTEMS_FOR_STRUCTURE)
+    return [("optimization", None, slice(None)), *(("structure", form, forms == form) for form in FORMS)]
 
 
 def _weighting(

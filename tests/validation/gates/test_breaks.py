@@ -1,14 +1,24 @@
 """Break the engine on purpose, and see a gate go red for the right reason."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
-from core.learning import advantages, descent
+from core.learning import advantages, descent, training
 from core.rewards import components, scale
 from core.simulation import episodes
 from tests.support.cli import cbo
-from validation.gates import arms, rewards
+from validation.gates import arms, final, rewards
+
+
+@pytest.fixture(autouse=True)
+def fewer_replicates(monkeypatch):
+    """A break shows at once, so fewer replicates will do, and an intact engine passes with these (below)."""
+    for gate in (rewards, final):
+        monkeypatch.setattr(gate, "bench_of", partial(arms.bench_of, replicates=4))
 
 
 @pytest.fixture
@@ -19,8 +29,6 @@ def sabotage(monkeypatch):
         monkeypatch.setattr(module, name, value)
         jax.clear_caches()
 
-    # A break shows at once, so fewer replicates will do, and an intact engine passes with these (below).
-    monkeypatch.setattr(rewards, "bench_of", lambda config, course: arms.bench_of(config, course, 4))
     yield patch
     monkeypatch.undo()
     jax.clear_caches()
@@ -37,8 +45,17 @@ def failures(*arguments):
 LEARNING = {"learns_variable", "learns_value", "learns_state"}
 
 
-def test_an_intact_engine_passes_the_reduced_gate(sabotage):
+def test_an_intact_engine_passes_the_reduced_gate():
     assert not failures("validate-rewards", "--only", "optimization")
+    assert not failures("validate-rewards", "--only", "final")
+
+
+def test_training_alone_stops_paying_the_default_reward_for_a_known_optimum(monkeypatch):
+    original = training.hyper_of
+    monkeypatch.setattr(training, "hyper_of", lambda *given: original(*given)._replace(relative=np.True_))
+    failed = failures("validate-rewards", "--only", "optimization", "--steps", 10)
+    assert "optimum_stays_best_paid" in failed
+    assert "optimization_pays_for_its_outcome" not in failed  # Outside training, the reward is intact.
 
 
 def test_advantage_sign_flipped(sabotage):
@@ -77,14 +94,14 @@ def test_gradient_stopped(sabotage):
 
 def test_a_disabled_component_leaking(sabotage):
     sabotage(scale, "weigh", lambda paid, weights: jnp.nan_to_num(paid) * jnp.maximum(weights, 1e-3))
-    silent = {f"{name}_disabled_is_silent" for name in ("structure", "parent", "exploration")}
+    silent = {f"{name}_disabled_is_silent" for name in ("structure", "parent", "exploration", "final")}
     assert failures("validate-rewards", "--only", "optimization") == silent
 
 
 def test_two_components_swapped(sabotage):
     original = episodes.component_rewards
     sabotage(episodes, "component_rewards", lambda *given: original(*given)[:, jnp.array([2, 1, 0, 3])])
-    failed = failures("validate-rewards", "--disable", "structure", "--disable", "exploration")
+    failed = failures("validate-rewards", "--disable=structure", "--disable=exploration", "--disable=final")
     assert failed >= {"optimization_pays_for_its_outcome", "parent_pays_for_its_outcome"}
 
 
@@ -92,3 +109,9 @@ def test_a_constant_reward(sabotage):
     sabotage(components, "optimization", lambda gains, *_: jnp.full_like(gains, 0.35))
     failed = failures("validate-rewards", "--only", "optimization")
     assert failed >= {"optimization_exerts_pressure", "optimization_pays_for_its_outcome", "mix_improves"}
+
+
+def test_the_final_reward_with_its_sign_flipped(sabotage):
+    original = components.final
+    sabotage(components, "final", lambda *given: -original(*given))
+    assert failures("validate-rewards", "--only", "final") == {"final_exerts_pressure"}

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 from core.simulation.evaluation import Outcomes
+from core.systems.families import FORMS
 from core.systems.parametric import ParametricSimulator
 from core.systems.tasks import Actions, take, true_gains
-from validation.gates import known
+from validation.gates import forms, known
 from validation.gates.arms import Arm
 from validation.gates.claims import Claim, judge
 from validation.gates.outcomes import no_room
+from validation.gates.payments import Payments, return_wins
 from validation.scores import BRIER, COVERAGE, F1, FINAL_REGRET, HIT_RATE, REGRET
 
 
@@ -33,6 +35,30 @@ def test_the_known_best_action_wins_a_grid_search(kind, index, knob, value):
     sets = np.eye(5, dtype=bool)[[k for k, _ in grid]]
     gains = true_gains(ParametricSimulator(), task, Actions(sets, sets * np.array(grid)[:, 1:]))
     assert grid[int(gains.argmax())] == pytest.approx((knob, value), abs=1e-6)
+
+
+def test_each_form_of_system_is_what_it_is_called():
+    bank = forms.course_of_forms(forms.FAMILY, FORMS, 0).unseen(0, 9)
+    for at in range(9):
+        task = take(bank, at)
+        # With all else held, so that only the target's own mechanism acts.
+        values = np.zeros((5, 5))
+        first, second = task.model.parents[task.target, :2]
+        values[:, second] = [0, 0, 0, 1, 1]
+        values[:, first] = [0, 1, 2, 0, 1]
+        sets = np.tile(np.arange(5) != task.target, (5, 1))
+        none, one, two, other, both = true_gains(ParametricSimulator(), task, Actions(sets, values))
+        curved, joint = abs(two - 2 * one + none) > 1e-3, abs(both - one - other + none) > 1e-3
+        assert (curved, joint) == (FORMS[at % 3] != "linear", FORMS[at % 3] == "interacting")
+
+
+def test_returns_to_the_optimum_by_hand():
+    gains = np.array([[2.0, 1.7, 1.2, 0.5, 0.0]] * 4 + [[0.0, 0.0, -1.0, -1.0, -1.0]])
+    paid = np.array([[3.0, 1.0, 9.0, 1.0, 0.0]] * 5)
+    # Both of the best are returns; only the second is; neither is; gain is not the aim; nothing helps.
+    best_seen = np.array([[2.0], [1.8], [1.0], [2.0], [0.0]])
+    for_gain = np.array([[True], [True], [True], [False], [True]])
+    assert return_wins(Payments(paid, gains, best_seen, for_gain)).tolist() == [3 / 4, 1 / 2]
 
 
 def campaign(truth):

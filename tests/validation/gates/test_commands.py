@@ -53,6 +53,13 @@ def test_the_relative_reward_stops_paying_for_the_optimum():
     assert "optimum_stays_best_paid" in failed(result)
 
 
+def test_a_mix_that_drowns_optimization_stops_paying_for_the_optimum():
+    mix = "--weights", "optimization=0.001,structure=0,parent=0,exploration=1"
+    result = cbo("validate-rewards", *mix, "--disable", "final", "--steps", 10, "--json")
+    assert "mix_pays_for_the_optimum" in failed(result)
+    assert "optimum_stays_best_paid" not in failed(result)
+
+
 def test_the_optimum_checks_go_with_their_component_and_costs_are_reported():
     result = cbo("validate-rewards", "--only", "exploration", "--json")
     assert result.code == 0
@@ -64,12 +71,14 @@ def test_the_optimum_checks_go_with_their_component_and_costs_are_reported():
 
 
 def test_without_learning_no_weighting_improves(tmp_path, monkeypatch):
-    monkeypatch.setattr(weightings, "_SYSTEMS", 32)
+    for name in ("_SYSTEMS", "_SYSTEMS_FOR_STRUCTURE"):
+        monkeypatch.setattr(weightings, name, 32)
     result = cbo(
         "compare-weights", "--learning-rate", 0, "--steps", 2, "--plot", tmp_path / "p.png", "--json"
     )
     assert result.code == 1
-    assert len(failed(result)) == len(result.json["checks"]) == 4
+    assert len(failed(result)) == len(result.json["checks"]) == 6
+    assert failed(result) >= {f"balanced_improves_structure{on}" for on in ("", "_nonlinear", "_interacting")}
     assert_released_keys("compare-weights", result.json)
     untrained, default, balanced = result.json["settings"]
     assert untrained["scores"] == default["scores"] == balanced["scores"]  # The arms are exactly paired.
