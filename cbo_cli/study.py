@@ -18,11 +18,13 @@ from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.logs.offers import Offers, notice_many_pending, with_pending_as_candidates
 from cbo_cli.logs.roles.flags import Flags, named_knobs
 from cbo_cli.logs.roles.order import with_time
+from cbo_cli.logs.tables.sources import Frame
 from cbo_cli.logs.values import (
     Trial,
     as_values,
     checked_context,
     checked_setting,
+    checked_settings,
     is_missing,
     row_trial,
     with_result,
@@ -215,10 +217,10 @@ class Study:
         return list(answer.options)
 
     def predict(
-        self, settings: Iterable[Mapping[str, Any]], *, context: Mapping[str, Any] | None = None
+        self, settings: Iterable[Mapping[str, Any]] | Frame, *, context: Mapping[str, Any] | None = None
     ) -> list[Option]:
-        """What each of `settings` is expected to give."""
-        checked = [checked_setting(self.problem, self.history, setting) for setting in settings]
+        """What each of `settings` is expected to give. They are dicts, or the rows of a DataFrame."""
+        checked = checked_settings(self.problem, self.history, settings)
         with _one_thread():
             return list(self._in(context).predict(checked))
 

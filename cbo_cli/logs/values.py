@@ -98,6 +98,17 @@ def checked_setting(problem: Problem, history: History, setting: Mapping[str, An
     return values
 
 
+def checked_settings(problem: Problem, history: History, settings: Any) -> list[dict[str, Value]]:
+    """From dicts, or from a DataFrame, in which a blank leaves a knob alone."""
+    if hasattr(settings, "itertuples"):
+        rows = settings.astype(object).where(settings.notna(), None).to_dict("records")
+        settings = [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+    settings = list(settings)
+    if not all(hasattr(setting, "items") for setting in settings):
+        raise InputError('Give a list of settings or a DataFrame. For one setting, write [{"feed": 6}].')
+    return [checked_setting(problem, history, setting) for setting in settings]
+
+
 def checked_context(problem: Problem, history: History, context: Mapping[str, Any]) -> dict[str, Value]:
     """`context` as plain values, in the form that their columns have."""
     values = as_values(problem, context)

@@ -2,9 +2,10 @@ import re
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
-from cbo_cli import Study
+from cbo_cli import InputError, Study
 from tests.support.cli import cbo, cbo_json
 from tests.support.studies import problem_text, refusal, suggest_command
 
@@ -157,3 +158,10 @@ def test_bad_flags(observed, flags, message):
 )
 def test_bad_settings_of_a_design(designed, tmp_path, given, message):
     assert message in refusal(*designed, *(table(tmp_path, given) if isinstance(given, str) else given))
+
+
+def test_a_study_takes_a_data_frame_of_settings_but_no_bare_dict(observed):
+    study, settings = Study(observed[1], observed[3], policy="greedy"), [{"a": 0.4, "b": 0.6}, {"c": 0.9}]
+    assert study.predict(pd.DataFrame(settings)) == study.predict(settings)
+    with pytest.raises(InputError, match="list of settings"):
+        study.predict(settings[0])
