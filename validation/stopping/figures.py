@@ -88,15 +88,15 @@ def tallies(audits: Sequence[Audit]) -> tuple[Tally, ...]:
 
 
 def judge(found: Sequence[Tally]) -> Report:
-    """Each tolerance over all the suites, and each suite over all the tolerances."""
-    margins = [each for each in found if (each.suite == ALL) != (each.tolerance == ALL)]
+    """Everything together, each tolerance over all the suites, and each suite over all the tolerances."""
+    margins = [each for each in found if ALL in (each.suite, each.tolerance)]
     verdicts = [verdict for each in margins for verdict in _verdicts(each)]
     checks = tuple(verdict for verdict in verdicts if isinstance(verdict, Check))
     return Report(checks, unjudged=tuple(verdict for verdict in verdicts if isinstance(verdict, str)))
 
 
 def _verdicts(found: Tally) -> Iterator[Check | str]:
-    where = f"tolerance {found.tolerance}" if found.suite == ALL else found.suite
+    where = found.suite if found.tolerance == ALL else f"tolerance {found.tolerance}"
     right, stopped = found.right, found.stopped
     for claim, share, passed, rule in (
         ("a stop is right", right, right.hits >= RIGHT_STOPS * right.count, f"at least {RIGHT_STOPS:.0%}"),
