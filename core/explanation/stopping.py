@@ -78,6 +78,10 @@ def obstacles(belief: Belief, best: Option) -> Iterator[str]:
     if unvaried := [belief.names[at] for at in never_varied(belief)]:
         yield f"no measured row has varied {', '.join(unvaried)}"
     yield from (gap.reason for gap in gaps(belief))
+    for name, label in sorted(belief.context.items()):
+        seen = belief.history.values[rows, belief.names.index(name)]
+        if isinstance(label, str) and belief.history.encode(name, label) not in seen:
+            yield f"no measured row has {name} = {label}"
     tried = data.was_set[rows].any(0)
     if not tried[columns].any():
         yield "no experiment has set a knob, and observation alone cannot rule out a hidden cause"

@@ -37,6 +37,12 @@ def test_the_document_is_for_the_context_and_agrees_with_the_study(command):
     assert not found.stop
 
 
+def test_no_stop_is_advised_for_a_lot_that_has_not_been_run(command):
+    answer = cbo_json(*command, "--context", "lot=C", "--tolerance", 1000)
+    assert not answer["stop"]
+    assert "lot = C" in answer["reason"]
+
+
 def test_the_tables_keep_a_name_as_it_is_and_end_with_the_advice(command):
     result = cbo(*command)
     assert result.code == 0
