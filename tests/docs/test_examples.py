@@ -7,6 +7,7 @@ CBO_ALL_EXAMPLES=1 adds the examples that are too slow for every change.
 import csv
 import os
 import re
+import runpy
 import shlex
 import shutil
 from contextlib import chdir
@@ -30,6 +31,7 @@ from tests.support.runs import free_port, metrics_of
 from tests.support.shell import run_script
 
 EVERYTHING = bool(os.environ.get("CBO_ALL_EXAMPLES"))
+TUTORIAL = "docs/tutorial.md"  # It starts from an empty folder.
 
 # The only change to a command, besides its ports. A later flag beats an earlier one.
 LENGTHS = {
@@ -165,6 +167,8 @@ def check_programs(command):
 
 def starting_files(page, folder):
     """What the pages take a reader to have: the example, a log of their own, and a clone's policy."""
+    if page == TUTORIAL:
+        return
     cbo_json("example", folder / "demo")
     log, problem = (
         (folder / "demo" / name).read_text().replace("titre", "yield") for name in ("log.csv", "problem.toml")
@@ -204,6 +208,28 @@ def after(tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_the_examples_of_a_page_run(after, page):
     after(page)
+
+
+def test_the_tutorial_tells_the_truth(after):
+    folder = after(TUTORIAL)
+    expected, problem = (
+        runpy.run_path(str(folder / "lab.py"))["expected"],
+        ("--problem", folder / "problem.toml"),
+    )
+    optimum = max(expected({"temperature": 88, "hours": half / 2, "solvent": "DMF"}) for half in range(2, 25))
+    assert optimum == pytest.approx(90, abs=0.5)
+    lines = (folder / "log.csv").read_text().splitlines(keepends=True)
+    (folder / "first.csv").write_text("".join(lines[:21]))
+    first, last = (
+        cbo_json("explain", folder / log, *problem, "--tolerance", 2) for log in ("first.csv", "log.csv")
+    )
+    assert (next(iter(first["effects"])), first["effects"]["stirring"]["shape"]) == ("temperature", "unclear")
+    assert (first["stop"], last["stop"], last["rows"]["used"]) == (False, True, 38)
+    assert expected(last["best"]["set"]) > optimum - 2
+    asked = "temperature=88", "hours=3", "solvent=THF", "stirring=400"
+    (option,) = cbo_json("predict", folder / "log.csv", *problem, "--set", *asked)["predictions"]
+    assert option["mean"] < last["best"]["mean"] - 10
+    assert (folder / "report.html").stat().st_size
 
 
 @pytest.mark.parametrize("command", COMMANDS)
