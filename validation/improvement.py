@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from core.learning import training
 from core.learning.config import TrainConfig
-from core.rewards.weights import COMPONENTS
+from core.rewards.weights import COMPONENTS, Weights
 from core.simulation.course import Course
 from core.simulation.evaluation import Outcomes, evaluate
-from validation.scores import HEADLINE, Score
+from validation.scores import BRIER, HEADLINE, REGRET, Score
 from validation.statistics import Mean, mean_interval
+
+_NO_ROOM = 0.01  # An untrained score below this leaves nothing to learn.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class Improvement:
         """A significant gain in what this run was paid for, whichever components that is."""
         return self.objective.over_untrained.above_zero
 
+    def unimproved(self, weights: Weights) -> tuple[Comparison, ...]:
+        """Regret during and the parents' Brier score, if they were paid for and show no significant gain."""
+        paid = {REGRET: weights.optimization, BRIER: weights.structure}
+        return tuple(
+            row
+            for row in self.scores
+            if paid.get(row.score) and row.untrained > _NO_ROOM and not row.over_untrained.above_zero
+        )
+
 
 def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) -> NDArray:
     """The mean reward of a trial on each system, under the run's own weights and scale."""
@@ -61,7 +72,8 @@ def measure_improvement(
         relative=config.optimization_reward == "relative",
     )
     initial = training.untrained(config, course).learner.params
-    players = play(params), play(initial), play(initial, rule="random")
+    trained = play(params)
+    players = trained, *(play(initial, rule=rule, optimum=trained.optimum) for rule in (None, "random"))
     objective = Score("weighted_reward", "Weighted reward", 1, partial(weighted_objective, config, units))
     return Improvement(compare(objective, *players), tuple(compare(score, *players) for score in HEADLINE))
 

@@ -8,7 +8,6 @@ import typer
 from cbo_cli.commands.training_options import training_flags
 from cbo_cli.host import command_line
 from cbo_cli.runtime import enable_compilation_cache
-from cbo_cli.terminal.means import gain_text
 from cbo_cli.terminal.output import AsJson, copyable, emit, note, plain_data, warn
 
 if TYPE_CHECKING:
@@ -24,7 +23,9 @@ RequireImprovement = Annotated[
 Unseen = Annotated[
     int | None,
     typer.Option(
-        min=2, max=100_000, help="Systems in the closing comparison. Default: 128, or 40 if served."
+        min=2,
+        max=100_000,
+        help="Systems in the closing table. Default: 2,048; 128 with --system; 40 if served.",
     ),
 ]
 Coordinator = Annotated[
@@ -99,7 +100,7 @@ def _report(
     from cbo_cli.storage.files import write_atomically
     from cbo_cli.training.curve import curve_png
     from cbo_cli.training.directory import CURVE, SUMMARY, RunDirectory
-    from cbo_cli.training.summary import summary_document, summary_table
+    from cbo_cli.training.summary import summary_document, summary_table, summary_warnings
     from validation.improvement import measure_improvement
 
     config, state, directory = run.recipe.config, run.progress.state, RunDirectory(folder)
@@ -109,9 +110,8 @@ def _report(
     rival, tables = "the one that it started from" if config.start else "the untrained one", []
     note(f"Comparing the policy with {rival} and with random.")
     if run.course:
-        result = measure_improvement(
-            config, run.course, state.carry.learner.params, state.units, unseen or 128
-        )
+        unseen = unseen or (128 if run.recipe.systems else 2048)
+        result = measure_improvement(config, run.course, state.carry.learner.params, state.units, unseen)
         summary = summary_document(result)
     else:
         from cbo_cli.processes import usable_cores
@@ -129,12 +129,8 @@ def _report(
         if failures:
             warn(f"The llm classifier failed on {failures} of {state.step} batches, which used plain GRPO.")
     directory.write_json(SUMMARY, plain_data(summary))
-    if not result.improved:
-        label = result.objective.score.label.lower()
-        warn(
-            f"The trained policy is no better than {rival}: its gain in {label} is "
-            f"{gain_text(result.objective.over_untrained)}. Try more --steps or another --learning-rate."
-        )
+    for warning in summary_warnings(result, config.weights, rival):
+        warn(warning)
     emit(
         as_json,
         {"out": folder, "learning_curve": folder / CURVE, **document, **summary},

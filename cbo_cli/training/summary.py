@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from cbo_cli.terminal.means import gain_text
 from cbo_cli.terminal.output import number, table
+from core.rewards.weights import Weights
 from validation.improvement import Comparison, Improvement
 
 
@@ -14,6 +15,21 @@ def summary_document(result: Improvement) -> dict[str, Any]:
         "improved": result.improved,
         "evaluation": {row.score.key: _entry(row) for row in (*result.scores, result.objective)},
     }
+
+
+def summary_warnings(result: Improvement, weights: Weights, rival: str) -> list[str]:
+    """A gain in the weighted reward can hide that one of the two objectives was not learned."""
+    if not result.improved:
+        label = result.objective.score.label.lower()
+        return [
+            f"The trained policy is no better than {rival}: its gain in {label} is "
+            f"{gain_text(result.objective.over_untrained)}. Try more --steps or another --learning-rate."
+        ]
+    return [
+        f"{row.score.label} did not clearly improve: the gain over {rival} is "
+        f"{gain_text(row.over_untrained)}. Raise its --weights, or judge on more systems with --unseen."
+        for row in result.unimproved(weights)
+    ]
 
 
 def summary_table(result: Improvement, own_systems: bool, rival: str = "untrained") -> RenderableType:

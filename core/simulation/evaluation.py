@@ -57,6 +57,7 @@ def _play(
     player: Array,
     aim: Array,
     relative: Array,
+    search: Array,
     bank: Task,
     seed: Array,
 ) -> Outcomes:
@@ -71,7 +72,8 @@ def _play(
         uniforms = jax.random.uniform(action_key, (arena.trials + 1,))
         trace = rollout(arena, policy, task, aim, relative, campaign_key, uniforms)
         seen = (trace.gains, trace.rewards, trace.sets, trace.parents, trace.recommended)
-        return Outcomes(_optimum(arena, search_key, task), *seen, task.parents, task.knobs)
+        optimum = jax.lax.cond(search, lambda: _optimum(arena, search_key, task), lambda: jnp.zeros(()))
+        return Outcomes(optimum, *seen, task.parents, task.knobs)
 
     return jax.vmap(one)(jax.random.split(jax.random.wrap_key_data(seed), CHUNK), bank)
 
@@ -86,10 +88,12 @@ def evaluate(
     rule: str | None = None,
     aim: float = AIMS["balanced"],
     relative: bool = False,
+    optimum: Array | None = None,
 ) -> Outcomes:
     """One campaign on each system of `bank`, played by the network or, if it is named, by a rule.
 
     Systems run in chunks of a fixed size, so any number of them, and every player, share one compilation.
+    The `optimum` of an earlier evaluation on `bank` spares the search for it.
     """
     count, bank = len(bank.sign), jax.device_get(bank)
     settings = (np.int32(_PLAYERS.index(rule or "network")), np.float32(aim), np.bool_(relative))
@@ -97,8 +101,10 @@ def evaluate(
     for start in range(0, count, CHUNK):
         key = np.random.SeedSequence([seed, start]).generate_state(2)
         chunk = take(bank, np.arange(start, start + CHUNK) % count)
-        chunks.append(_play(arena, network, params, *settings, chunk, key))
+        chunks.append(_play(arena, network, params, *settings, np.bool_(optimum is None), chunk, key))
     outcomes = Outcomes(*(np.concatenate(parts)[:count] for parts in zip(*chunks, strict=True)))
+    if optimum is not None:
+        outcomes = outcomes._replace(optimum=optimum)
     for name in ("optimum", "gains", "parents", "recommended"):
         if not np.isfinite(getattr(outcomes, name)).all():
             raise RunError(

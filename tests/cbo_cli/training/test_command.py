@@ -10,9 +10,13 @@ from matplotlib.image import imread
 
 from cbo_cli.training.curve import binned, curve_png
 from cbo_cli.training.loading import load_run
-from core.rewards.weights import COMPONENTS
+from cbo_cli.training.summary import summary_warnings
+from core.rewards.weights import COMPONENTS, Weights
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import STEPS, contents, metrics_of, small_recipe, train_arguments
+from validation.improvement import Comparison, Improvement
+from validation.scores import BRIER, FINAL_REGRET, REGRET
+from validation.statistics import Mean
 
 
 def test_a_run_holds_its_settings_metrics_and_curve(unbroken):
@@ -57,6 +61,27 @@ def test_a_rate_of_zero_warns_and_fails_only_when_improvement_is_required(tmp_pa
     result = cbo("train", "--out", folder, "--resume", "--unseen", 32, "--require-improvement")
     assert result.code == 1
     assert all(text in result.stdout for text in ("Regret during", "Parent Brier", "Untrained", "Random"))
+
+
+@pytest.mark.parametrize(
+    ("regret", "brier", "untrained", "weights", "named"),
+    [
+        (0.2, 0.2, 0.5, Weights(), []),
+        (0.2, 0.05, 0.5, Weights(), ["Parent Brier"]),
+        (-0.2, 0.2, 0.5, Weights(), ["Regret during"]),
+        (0.2, 0.05, 0.5, Weights(structure=0), []),
+        (0, 0, 0.001, Weights(), []),
+    ],
+)
+def test_an_objective_that_was_paid_for_and_not_learned_is_named(regret, brier, untrained, weights, named):
+    def row(score, gain):
+        mean = Mean(gain, (gain - 0.1, gain + 0.1), 32)
+        return Comparison(score, untrained - gain, untrained, untrained, mean, mean)
+
+    result = Improvement(row(REGRET, 1), (row(REGRET, regret), row(FINAL_REGRET, 0), row(BRIER, brier)))
+    warnings = summary_warnings(result, weights, "the untrained one")
+    assert [warning.partition(" did not")[0] for warning in warnings] == named
+    assert result.improved
 
 
 def test_a_run_is_never_overwritten(unbroken):
