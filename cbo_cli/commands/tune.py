@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from cbo_cli.training.tuning.database import Trial
 
-START = TrainConfig(steps=100)
+# Spelled out, because a stored study goes on only from the settings that it began with.
+START = TrainConfig(steps=100, passes=4, entropy=0.01, learning_rate=3e-4)
 _SHOWN = 5
 
 GroupSizes = Annotated[

@@ -1,7 +1,7 @@
 """The belief that training runs: small, in float32, and of fixed shapes.
 
 It shares its regressions and its posterior over graphs with `core.belief.posterior`, but keeps to a few
-additive terms, because training needs a thousand decisions for every one of a real campaign.
+terms, because training needs a thousand decisions for every one of a real campaign.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from core.arrays import IMPOSSIBLE, subset_bits
+from core.arrays import IMPOSSIBLE, log_sum_exp, subset_bits
+from core.belief import light_products
 from core.belief.graph import graphs, regression
 from core.belief.graph.forward_selection import screen
 
@@ -33,6 +34,9 @@ class Evidence(NamedTuple):
     resting: Array  # [variables, TERMS] mean observational features; checkpoints store it under this name
     grams: Array  # [variables, features, features], each without the rows that set that variable
     rows: Array  # [variables]
+    z: Array | None = (
+        None  # [rows, variables] the rows, latest first and then zeros, if products are to count
+    )
 
 
 class Posterior(NamedTuple):
@@ -43,6 +47,8 @@ class Posterior(NamedTuple):
     weights: Array  # [samples, effect, TERMS * cause] mechanisms drawn from the posterior
     misfit: Array  # [2, samples, variables] standard normal errors of the model, in level and in slope
     noise: Array  # the target's residual standard deviation
+    products: light_products.Products | None = None  # none, and the target's likeliest
+    product_shares: Array | None = None  # [2**k] the chance of the latter in each of its families
 
 
 def standardise(evidence: Evidence, rows: Array) -> Array:
@@ -59,8 +65,11 @@ def _features(z: Array) -> Array:
     return jnp.concatenate([jnp.full((*z.shape[:-1], 1), regression.INTERCEPT), curves], -1)
 
 
-def observe(rows: Array, counted: Array, present: Array) -> Evidence:
-    """Start from observations `[rows, variables]`. Uncounted rows and absent variables may hold anything."""
+def observe(rows: Array, counted: Array, present: Array, room: int | None = None) -> Evidence:
+    """Start from observations `[rows, variables]`. Uncounted rows and absent variables may hold anything.
+
+    Given `room` for that many more rows, it keeps the rows too, and so can see products of causes.
+    """
     size, count = rows.shape[1], counted.sum()
     real = counted[:, None] & present
     centre = jnp.where(real, rows, 0).sum(0) / count
@@ -70,14 +79,19 @@ def observe(rows: Array, counted: Array, present: Array) -> Evidence:
     features = _features(gaps / scale) * counted[:, None]
     gram = jnp.matmul(features.T, features, precision=_PRECISE)
     observational = (features.sum(0)[1:] / count).reshape(size, TERMS)
-    return Evidence(centre, scale, observational, jnp.tile(gram, (size, 1, 1)), jnp.full(size, 1.0 * count))
+    grams, z = (
+        jnp.tile(gram, (size, 1, 1)),
+        None if room is None else jnp.pad(gaps / scale, ((0, room), (0, 0))),
+    )
+    return Evidence(centre, scale, observational, grams, jnp.full(size, 1.0 * count), z)
 
 
 def add_row(evidence: Evidence, row: Array, was_set: Array, present: Array) -> Evidence:
     """A set variable says nothing of its own causes, so its regressions leave the row out."""
-    features = _features(jnp.where(present, standardise(evidence, row), 0))
+    z = jnp.where(present, standardise(evidence, row), 0)
+    features, kept = _features(z), None if evidence.z is None else jnp.vstack([z, evidence.z[:-1]])
     grams = evidence.grams + jnp.where(was_set[:, None, None], 0, features[:, None] * features)
-    return evidence._replace(grams=grams, rows=evidence.rows + ~was_set)
+    return evidence._replace(grams=grams, rows=evidence.rows + ~was_set, z=kept)
 
 
 def usual_values(evidence: Evidence, target: Array) -> Array:
@@ -93,24 +107,67 @@ def _columns(candidates: Array, child: Array) -> Array:
     return jnp.concatenate([jnp.zeros(1, int), blocks, 1 + child[None] * TERMS])
 
 
-def _candidates(evidence: Evidence, present: Array) -> Array:
+def _design(z: Array, candidates: Array, child: Array) -> Array:
+    """`[features, rows]`: those columns of the rows `z`."""
+    curves = jnp.stack(regression.terms(z.T[candidates], TERMS), 1).reshape(-1, len(z))
+    return jnp.concatenate([jnp.full((1, len(z)), regression.INTERCEPT), curves, z.T[child, None]])
+
+
+def _candidates(evidence: Evidence, present: Array, target: Array) -> Array:
     size = len(present)
     if size <= CANDIDATES + 1:
         return jnp.asarray([[other for other in range(size) if other != child] for child in range(size)])
     bonus = jnp.broadcast_to(jnp.where(present, 0, IMPOSSIBLE), (size, size))
     with jax.default_matmul_precision("highest"):
+        if evidence.z is not None:
+            pair = light_products.hidden_pair(evidence.z, present, target)
+            bonus -= IMPOSSIBLE * (pair & (jnp.arange(size) == target)[:, None])
         return screen(evidence.grams, jnp.arange(size), bonus, TERMS, CANDIDATES)
+
+
+def _score(
+    evidence: Evidence, tables: Array, candidates: Array, target: Array
+) -> tuple[Array, Array, light_products.Products | None, Array | None]:
+    """Log evidence and misfit `[2**k, variables]`, and the target's forms with their log evidence."""
+    size, parents = len(candidates), subset_bits(candidates.shape[1]).sum(1)
+    if evidence.z is None or candidates.shape[1] < 2:
+        fits = regression.fit_subsets(tables, TERMS)
+        return (
+            regression.log_evidence(fits.log_det, fits.misfit, evidence.rows, parents),
+            fits.misfit,
+            None,
+            None,
+        )
+    own = candidates[target]
+    products = light_products.among(own, evidence.z, _design(evidence.z, own, target).T)
+    fits = regression.fit_subsets(
+        jnp.concatenate([tables, light_products.eliminated(tables[..., target], products)], -1), TERMS
+    )
+    rows = jnp.concatenate([evidence.rows, jnp.full(len(products.pivots), evidence.rows[target])])
+    scores = regression.log_evidence(fits.log_det, fits.misfit, rows, parents)
+    forms = scores[:, size:] - jnp.log(products.pivots) / 2 + light_products.log_prior(len(own))
+    mixed = jnp.where(jnp.arange(size) == target, log_sum_exp(forms, 1)[:, None], scores[:, :size])
+    return mixed, fits.misfit[:, :size], products, forms
+
+
+def _likeliest(
+    products: light_products.Products, forms: Array, families: Array
+) -> tuple[light_products.Products, Array]:
+    """No product and the likeliest one, and the latter's chance in each family."""
+    shares = jax.nn.softmax(forms, 1)
+    kept = jnp.stack([0, 1 + (families @ shares)[1:].argmax()])
+    pairs, overlaps, pivots = products
+    return light_products.Products(pairs[kept], overlaps[:, kept], pivots[kept]), shares[:, kept[1]]
 
 
 def infer(key: Array, evidence: Evidence, present: Array, target: Array) -> Posterior:
     size = len(present)
-    candidates = _candidates(evidence, present)
+    candidates = _candidates(evidence, present, target)
     columns = jax.vmap(_columns)(candidates, jnp.arange(size))
     tables = jax.vmap(lambda gram, at: gram[at][:, at], out_axes=-1)(evidence.grams, columns)
     members = subset_bits(candidates.shape[1])
-    fits = regression.fit_subsets(tables, TERMS)
-    scores = regression.log_evidence(fits.log_det, fits.misfit, evidence.rows, members.sum(1)).T
-    scores += regression.log_family_prior(present.sum(), members.sum(1))
+    scores, misfit, products, forms = _score(evidence, tables, candidates, target)
+    scores = scores.T + regression.log_family_prior(present.sum(), members.sum(1))
     absent = ~(present[candidates] & present[:, None])
     families = graphs.tabulate(candidates, jnp.where((absent[:, None] & members).any(-1), IMPOSSIBLE, scores))
 
@@ -124,18 +181,20 @@ def infer(key: Array, evidence: Evidence, present: Array, target: Array) -> Post
     codes = graphs.draw_families(families.scores, orders.drawn, uniforms[1])
     drawn = jnp.asarray(members)[codes]
     freedom = regression.degrees(evidence.rows, drawn.sum(-1))
-    noise = jnp.sqrt((1 + fits.misfit[codes, jnp.arange(size)]) / (freedom - 2))
+    noise = jnp.sqrt((1 + misfit[codes, jnp.arange(size)]) / (freedom - 2))
     shocks = jax.random.normal(weight_key, (len(tables) + 1, GRAPHS, size))
     weights = _draw_weights(tables, drawn, shocks[:-2] * noise)
     placed = 1.0 * (candidates[..., None] == jnp.arange(size))
+    own = graphs.family_probabilities(families, orders, target)
     return Posterior(
         candidates,
         graphs.edge_probabilities(families, orders),
-        graphs.family_probabilities(families, orders, target),
+        own,
         graphs.ancestors(graphs.adjacency(candidates, codes), jnp.arange(size) == target).mean(0),
         jnp.einsum("ktwe,ekc->wetc", weights, placed).reshape(2 * GRAPHS, size, -1),
         jnp.concatenate([shocks[-2:], -shocks[-2:]], 1),
         noise[:, target].mean(),
+        *(() if products is None or forms is None else _likeliest(products, forms, own)),
     )
 
 
@@ -198,15 +257,27 @@ def parents_after(evidence: Evidence, posterior: Posterior, target: Array, rows:
 
     Only the target's own likelihood is updated, which is what an experiment mostly changes.
     """
-    candidates = posterior.candidates[target]
-    columns = _columns(candidates, target)
-    z = standardise(evidence, rows).T
-    curves = jnp.stack(regression.terms(z[candidates], TERMS), 1).reshape(-1, len(rows))
-    unseen = jnp.concatenate([jnp.full((1, len(rows)), regression.INTERCEPT), curves, z[target, None]])
-    members = subset_bits(len(candidates))
-    fits = regression.fit_subsets(evidence.grams[target][columns][:, columns, None], TERMS, unseen)
-    likelihood = regression.log_predictive(fits, evidence.rows[target, None], members.sum(1))[:, 0]
+    candidates, members = posterior.candidates[target], subset_bits(posterior.candidates.shape[1])
+    columns, z = _columns(candidates, target), standardise(evidence, rows)
+    gram, unseen = evidence.grams[target][columns][:, columns], _design(z, candidates, target)
+
+    def predictive(gram: Array, unseen: Array, leverage: Array | float) -> Array:
+        fits = regression.fit_subsets(gram[..., None], TERMS, unseen)
+        fits = fits._replace(leverage=fits.leverage + leverage)
+        return regression.log_predictive(fits, evidence.rows[target, None], members.sum(1))[:, 0]
+
+    products, shares = posterior.products, posterior.product_shares
+    if products is None or shares is None:
+        likelihood = predictive(gram, unseen, 0.0)
+    else:
+        values = light_products.columns(z, products.pairs).T
+        loadings = values / products.pivots[:, None]
+        left = unseen - products.overlaps.T[..., None] * loadings[:, None]
+        each = jax.vmap(predictive, (2, 0, 0))(
+            light_products.eliminated(gram, products), left, values * loadings
+        )
+        likelihood = jnp.logaddexp(*(each + jnp.log(jnp.stack([1 - shares, shares]) + 1e-30)[..., None]))
     scores = jnp.log(posterior.target_families + 1e-30)[:, None] + likelihood
     families = jnp.exp(scores - scores.max(0))
-    holds = (members[..., None] & (candidates[:, None] == jnp.arange(len(z)))).sum(1, dtype=float)
+    holds = (members[..., None] & (candidates[:, None] == jnp.arange(z.shape[1]))).sum(1, dtype=float)
     return (holds.T @ families / families.sum(0)).T

@@ -24,12 +24,12 @@ class TrainConfig:
     group_size: int = 64
     batch_size: int = 32
     discount: float = 0.99
-    passes: int = 4
+    passes: int = 2
     clip: float = 0.2
-    entropy: float = 0.01
+    entropy: float = 0.2
     kl_weight: float = 0.1
     kl_target: float = 0.01
-    learning_rate: float = 3e-4
+    learning_rate: float = 2e-3
     schedule: str = "cosine"
     max_grad_norm: float = 0.5
     trials: int = 16

@@ -12,10 +12,11 @@ from core.learning.config import TrainConfig, label, one_of
 
 _USUAL = TrainConfig()
 # Each member of a group of campaigns takes a decision a trial, so a step affords far fewer of them.
+# Their advantages are mostly luck, which the usual entropy bonus would drown.
 _SHAPES = pmap(
     {
         "interventions": pmap({"group_size": _USUAL.group_size, "batch_size": _USUAL.batch_size}),
-        "campaigns": pmap({"group_size": 4, "batch_size": 8}),
+        "campaigns": pmap({"group_size": 4, "batch_size": 8, "entropy": 0.01}),
     }
 )
 _SERVED_ONLY = ("start", "rounds", "campaigns", "fewest_trials")
@@ -29,6 +30,8 @@ _SERVED = pmap(
         "final_weight": 0.3,
         "batch_size": 128,
         "passes": 1,
+        "entropy": 0.01,
+        "learning_rate": 3e-4,
         "trials": 60,
         "most_observations": 300,
     }

@@ -39,7 +39,13 @@ class DivergedError(RunError):
 
 
 def arena_of(config: TrainConfig, course: Course) -> Arena:
-    return Arena(course.simulator, config.trials, config.fewest_observations, config.most_observations)
+    return Arena(
+        course.simulator,
+        config.trials,
+        config.fewest_observations,
+        config.most_observations,
+        config.edition,
+    )
 
 
 def plan_of(config: TrainConfig, course: Course) -> Plan:
@@ -95,7 +101,9 @@ def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = No
         chosen = np.take_along_axis(candidates, actions[..., None], 1)
         rewards.append(paid.reshape(-1, plan.group_size, len(CHANNELS)))
         features.append(chosen.reshape(-1, plan.group_size, chosen.shape[2]))
-    return scale.calibrate(np.concatenate(rewards), np.concatenate(features))
+    return scale.calibrate(
+        np.concatenate(rewards), np.concatenate(features), typical=config.advantage == "grpo"
+    )
 
 
 def begin(config: TrainConfig, course: Course, units: Array | None = None) -> TrainState:

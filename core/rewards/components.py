@@ -1,10 +1,14 @@
 """The reward components, before they are put on a common scale. Each is `[candidates]`."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from core.policy.features import covariance
+
+_LEAST_PROBABILITY = 0.003
 
 
 def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:
@@ -20,13 +24,23 @@ def brier(probabilities: Array, truth: Array) -> Array:
     return ((probabilities - truth) ** 2).sum(-1)
 
 
-def structure(before: Array, after: Array, truth: Array) -> Array:
-    """The expected fall in the Brier score of the target's parent probabilities.
+def log_loss(probabilities: Array, truth: Array) -> Array:
+    """Bounded, and quartered so that it moves about as far as `brier`.
+
+    Unlike that score, it still pays for evidence against a mistake that the belief is nearly sure of.
+    """
+    return -jnp.log(jnp.abs(1 - probabilities - truth) + _LEAST_PROBABILITY).sum(-1) / 4
+
+
+def structure(
+    before: Array, after: Array, truth: Array, loss: Callable[[Array, Array], Array] = brier
+) -> Array:
+    """The expected fall in the `loss` of the target's parent probabilities.
 
     `after` is `[candidates, draws, variables]`. One draw's gain is mostly noise, so several are averaged,
     and all candidates meet the same ones.
     """
-    return brier(before, truth) - brier(after, truth).mean(-1)
+    return loss(before, truth) - loss(after, truth).mean(-1)
 
 
 def parent(sets: Array, truth: Array) -> Array:

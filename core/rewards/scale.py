@@ -20,14 +20,18 @@ _AIM_FACTORS = pmap(
 )
 # A reward that nothing foretells is not magnified without bound.
 _LEAST_CORRELATION = 0.15
+_LEAST_MEDIAN = 0.25  # as a share of the mean
 
 
-def calibrate(rewards: NDArray, features: NDArray) -> NDArray:
+def calibrate(rewards: NDArray, features: NDArray, *, typical: bool = False) -> NDArray:
     """Each channel's unit, from raw rewards `[groups, members, channels]` and the actions' features.
 
     Learning sees only the differences within a group, and can act only on the part that the state foretells.
     So the unit is the mean standard deviation within groups, times the reward's multiple correlation with
     the features. Without that factor the structure reward, which is mostly luck, would barely steer.
+
+    Where advantages are divided by their group's spread, every group counts equally. The `typical` spread,
+    the median, then takes the mean's place: the structure reward owes most of its mean to a few groups.
 
     The final reward is a gain in the target too, and shares that unit. A component that never varies, such
     as `parent` when every knob is a parent, keeps the unit 1. So does one that is not finite, so that the
@@ -36,7 +40,10 @@ def calibrate(rewards: NDArray, features: NDArray) -> NDArray:
     rewards, features = (
         np.where(np.isfinite(part).all((0, 1)), part, 0).astype(float) for part in (rewards, features)
     )
-    spread = rewards.std(1).mean(0)
+    spreads = rewards.std(1)
+    spread = spreads.mean(0)
+    if typical:
+        spread = np.maximum(np.median(spreads, 0), _LEAST_MEDIAN * spread)
     rewards, features = (
         (part - part.mean(1, keepdims=True)).reshape(-1, part.shape[2]) for part in (rewards, features)
     )

@@ -11,7 +11,14 @@ VARIABLES = 5
 INTERVENTIONS = 12_800
 # A step is 256 interventions whether its groups are single interventions or whole campaigns.
 SETUP = TrainConfig(
-    network="basic", group_size=16, batch_size=16, learning_rate=1e-3, trials=8, most_observations=32
+    network="basic",
+    group_size=16,
+    batch_size=16,
+    passes=4,
+    entropy=0.01,
+    learning_rate=1e-3,
+    trials=8,
+    most_observations=32,
 )
 BASELINE = "grpo"
 # Each is plain GRPO with one change.

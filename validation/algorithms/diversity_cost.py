@@ -28,7 +28,7 @@ OPTIMA_SETUP = replace(SETUP, weights=only("optimization"))
 NEAR = 0.8
 MOST_OVERHEAD = 0.05
 # What is timed: `cbo train`'s own step, on the small systems where the weighting's share is largest.
-TIMED = TrainConfig()
+TIMED = TrainConfig(passes=4)
 TIMED_VARIABLES = 6
 _ROUNDS = 40
 

@@ -9,6 +9,7 @@ GATE = TrainConfig(
     network="basic",
     batch_size=16,
     passes=2,
+    entropy=0.01,
     learning_rate=3e-3,
     trials=8,
     fewest_observations=12,

@@ -29,7 +29,7 @@ from core.systems.families import Family
 from validation.speed.flops import matmul_flops
 from validation.speed.measurements import Measurement, timed
 
-_USUAL = TrainConfig(network="basic")
+_USUAL = TrainConfig(network="basic", passes=4, entropy=0.01, learning_rate=3e-4)
 _UNITS = np.ones(len(CHANNELS), np.float32)  # The rewards' scale costs the same whatever it is.
 _MATRIX = 2048
 

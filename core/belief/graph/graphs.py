@@ -96,9 +96,8 @@ def sampled_orders(families: Families, ranks: Array, uniforms: Array, heat: Arra
         others = xp.where(moved, size - 1, ranks - (ranks > ranks[:, mover, None]))
         without = before & ~bits[mover]
         benefit = totals[each, without | bits[mover]] - totals[each, without]
-        benefit = xp.take_along_axis(benefit, xp.argsort(others, -1), -1)
         own = _encode(others[:, None, candidates[mover]] < each[:, None])
-        scores = totals[mover][own] - (xp.cumsum(benefit, -1) - benefit)
+        scores = totals[mover][own] - _sums_before(benefit, others)
         temperature = heat ** xp.maximum(1 - 1.5 * index / (sweeps * size), 0)
         place = pick(scores / temperature, uniforms[sweep, mover])[:, None]
         after = others >= place
@@ -108,6 +107,15 @@ def sampled_orders(families: Families, ranks: Array, uniforms: Array, heat: Arra
     before = _encode(ranks[:, candidates] < ranks[:, :, None])
     _, before = repeat(xp, sweeps * size, move, (ranks, before))
     return Orders(before.T, xp.full(before.T.shape, 1 / len(before)), before)
+
+
+def _sums_before(values: Array, ranks: Array) -> Array:
+    """`[chains, places]`: the sum of the `values` whose `ranks` come before each place."""
+    xp = namespace(values)
+    if xp is not np:  # Compiled, sorting takes several times as long as comparing every pair.
+        return xp.where(ranks[:, None] < xp.arange(ranks.shape[1])[:, None], values[:, None], 0).sum(-1)
+    ordered = np.take_along_axis(values, np.argsort(ranks, -1), -1)
+    return np.cumsum(ordered, -1) - ordered
 
 
 def edge_probabilities(families: Families, orders: Orders) -> Array:

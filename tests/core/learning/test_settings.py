@@ -16,7 +16,7 @@ from tests.support.training import tiny_course
 
 def test_the_usual_settings():
     usual = TrainConfig()
-    assert (usual.group_size, usual.clip, usual.entropy, usual.learning_rate) == (64, 0.2, 0.01, 3e-4)
+    assert (usual.group_size, usual.clip, usual.entropy, usual.learning_rate) == (64, 0.2, 0.2, 2e-3)
     assert (usual.discount, usual.gae_lambda, usual.dpo_beta) == (0.99, 0.95, 0.1)
     assert (usual.diversity_power, usual.classifier, usual.population) == (0.7, "local", 4)
     assert configure(usual, {"algorithm": "grpo"}) == usual

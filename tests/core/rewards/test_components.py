@@ -30,6 +30,23 @@ def test_structure_is_the_mean_fall_in_the_brier_score():
     assert_allclose(components.structure(before, after, TRUTH), [0.5, 0, 0.5 - 1])
 
 
+def test_the_log_loss_pays_for_doubting_a_sure_mistake():
+    truth, before, after = (
+        np.array([True, False]),
+        np.array([0.007, 0]),
+        np.array([[[0.097, 0]], [[0.007, 1]]]),
+    )
+    paid = components.structure(before, after, truth, components.log_loss)
+    assert_allclose(paid, np.log([10, 0.003 / 1.003]) / 4, rtol=1e-4)
+
+
+def test_the_typical_spread_ignores_a_few_wide_groups_within_a_bound():
+    feature = np.tile([-1.0, 1.0], (10, 1))[..., None]
+    rewards = feature * np.vstack([np.ones((9, 5)), [1, 11, 91, 1, 1]])[:, None]
+    ratio = scale.calibrate(rewards, feature, typical=True) / scale.calibrate(rewards, feature)
+    assert_allclose(ratio, [1, 1 / 2, 1 / 4, 1, 1], rtol=1e-5)
+
+
 def test_parent_is_the_share_of_set_knobs_that_are_parents():
     assert_allclose(components.parent(SETS, TRUTH), [1, 1 / 2, 0])
 
