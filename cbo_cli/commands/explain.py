@@ -79,9 +79,11 @@ def explain(
     explanation = study.explain(tolerance=tolerance)
     show_remarks(study)
     document = explanation_document(study.problem, explanation)
+    listings = explanation_listings(study.problem, explanation)
     emit(
         as_json,
         document | {"context": study.context, "rows": study.rows, "cautions": study.cautions},
         headline(study),
-        *(explanation_listings(study.problem, explanation) or [advice_text(explanation.outlook)]),
+        *listings,
+        *([] if listings else [advice_text(explanation.outlook)]),
     )

@@ -108,4 +108,5 @@ def predict(
         "rows": study.rows,
         "cautions": cautions,
     }
-    emit(as_json, document, *([] if as_json else [headline(study), predictions_listing(study, predictions)]))
+    listings = [] if as_json else [predictions_listing(study, predictions)]
+    emit(as_json, document, headline(study), *listings)

@@ -29,7 +29,8 @@ def levels_of(space: Space, knob: int, most: int) -> NDArray:
         if knob in members:  # The other parts leave it only so much room.
             others = np.array([space.axes[at][:2] for at in members if at != knob]).sum(0)
             ends = ends.clip(total - others[1], total - others[0])
-    even = np.linspace(*encoding.positions(ends, knob).tolist(), most)
+    low, high = encoding.positions(ends, knob).tolist()
+    even = np.linspace(low, high, most)
     return np.unique(encoding.positions(axis.nearest(encoding.numbers(even, knob)), knob))
 
 

@@ -33,7 +33,7 @@ def vetted(belief: Belief, paths: Sequence[Pathway], output: str) -> tuple[Pathw
     one is only apparent, and one through another objective or a limited variable is not even that.
     """
     problem, sure = belief.problem, belief.data.priors.explanation.sure_path
-    tested = {name for name, was_set in zip(belief.names, belief.data.was_set.any(0), strict=True) if was_set}
+    tested = {belief.names[at] for at in np.flatnonzero(belief.data.was_set.any(0))}
     kept = []
     for path in paths:
         links = pairwise((*path.through, output))

@@ -60,7 +60,7 @@ def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Gener
     if len(merits) > 1:  # The listed options are only a sample of the front that is already expected.
         kept = np.flatnonzero(limits.margins(draws).kept & (success >= success[known].min()))
         known = np.union1d(known, kept[non_dominated(merits[:, kept].mean(2).T)])
-    allowed = (limits.excess(draws) <= 0).all(0)
+    allowed = np.asarray((limits.excess(draws) <= 0).all(0))
     # A rival may be as safe as what is adopted: in as many draws as its chance of success makes likely.
     safe = success[:, None] >= success[known].min() * generator.random(draws.shape[2])
     gains = excess_over(merits, known, allowed & safe)

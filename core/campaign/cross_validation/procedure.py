@@ -29,7 +29,7 @@ def cross_validate(problem: Problem, whole: Belief, seed: int) -> CrossValidatio
     """
     history, priors, outputs = whole.history, whole.data.priors.validation, list(whole.outputs)
     results = ~np.isnan(history.values[:, outputs]) & ~history.was_set[:, outputs]
-    with_target, observed = np.flatnonzero(results[:, 0]), ~history.was_set.any(1)
+    with_target, observed = np.flatnonzero(results[:, 0]), ~np.asarray(history.was_set.any(1))
     groups, together = replicate_groups(problem, history, with_target, priors.fewest_groups)
     if len(np.unique(groups[with_target])) < priors.fewest_groups:
         return CrossValidation(pmap(dict.fromkeys(problem.outputs, Scores())), 0)
@@ -68,5 +68,5 @@ def _folds(whole: Belief, rows: NDArray, groups: NDArray, seed: int) -> list[Fol
         folds = shuffled_folds(groups, rows, count, np.random.default_rng([seed, len(rows)]))
     if sum(len(fold.held_out) for fold in folds) <= priors.most_forecasts:
         return folds
-    experimental = whole.history.was_set.any(1)
+    experimental = np.asarray(whole.history.was_set.any(1))
     return [thinned(fold, priors.most_forecasts // len(folds), ordered, experimental) for fold in folds]
