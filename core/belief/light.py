@@ -132,12 +132,8 @@ def _score(
     size, parents = len(candidates), subset_bits(candidates.shape[1]).sum(1)
     if evidence.z is None or candidates.shape[1] < 2:
         fits = regression.fit_subsets(tables, TERMS)
-        return (
-            regression.log_evidence(fits.log_det, fits.misfit, evidence.rows, parents),
-            fits.misfit,
-            None,
-            None,
-        )
+        scores = regression.log_evidence(fits.log_det, fits.misfit, evidence.rows, parents)
+        return scores, fits.misfit, None, None
     own = candidates[target]
     products = light_products.among(own, evidence.z, _design(evidence.z, own, target).T)
     fits = regression.fit_subsets(
@@ -255,7 +251,8 @@ def effects(evidence: Evidence, posterior: Posterior, sets: Array, z: Array, tar
 def parents_after(evidence: Evidence, posterior: Posterior, target: Array, rows: Array) -> Array:
     """`[rows, variables]`: the target's parent probabilities if that row alone were added.
 
-    Only the target's own likelihood is updated, which is what an experiment mostly changes.
+    Only the target's own likelihood is updated, which is what an experiment mostly changes. Of its
+    products only the likeliest is tried.
     """
     candidates, members = posterior.candidates[target], subset_bits(posterior.candidates.shape[1])
     columns, z = _columns(candidates, target), standardise(evidence, rows)

@@ -13,7 +13,7 @@ from core.learning.config import TrainConfig, label, one_of
 _USUAL = TrainConfig()
 # Each member of a group of campaigns takes a decision a trial, so a step affords far fewer of them.
 # Their advantages are mostly luck, which the usual entropy bonus would drown.
-_SHAPES = pmap(
+_SHAPES: Mapping[str, Any] = pmap(
     {
         "interventions": pmap({"group_size": _USUAL.group_size, "batch_size": _USUAL.batch_size}),
         "campaigns": pmap({"group_size": 4, "batch_size": 8, "entropy": 0.01}),
@@ -50,7 +50,7 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
         if base.groups not in algorithm.groups:
             suited["groups"] = algorithm.groups[0]
     groups = {**suited, **changes}.get("groups", base.groups)
-    shape: Mapping[str, int] = _SHAPES.get(groups, {}) if groups != base.groups else {}
+    shape = _SHAPES.get(groups, {}) if groups != base.groups else {}
     if changes.get("loop") == "served" != base.loop:
         suited |= _SERVED
     config = replace(base, **{**shape, **suited, **changes})

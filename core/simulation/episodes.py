@@ -37,7 +37,7 @@ class Episode(NamedTuple):
     trial: Array  # trials done
     best_seen: Array  # the highest true gain among them, at least 0
     aim: Array
-    best_measured: Array = 0.0  # the highest gain that their rows showed, at least 0
+    best_measured: Array | float = 0.0  # the highest gain that their rows showed, at least 0
 
 
 class View(NamedTuple):

@@ -92,7 +92,7 @@ def test_a_set_variable_does_not_learn_from_its_own_rows():
 def test_a_constant_variable_leaves_the_posterior_finite():
     values, was_set = chain(OBSERVED)
     values[:, 3] = 0.35
-    assert all(np.isfinite(leaf).all() for leaf in learn(values, was_set)[1])
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(learn(values, was_set)[1]))
 
 
 def test_the_sampler_of_large_systems_tells_the_parent_from_the_child():
@@ -100,7 +100,7 @@ def test_the_sampler_of_large_systems_tells_the_parent_from_the_child():
     bystanders = np.random.default_rng(5).normal(size=(len(values), 4))
     size = light.EXACT_UP_TO + 3
     _, posterior = learn(np.hstack([values, bystanders]), np.pad(was_set, ((0, 0), (0, 4))), size=size)
-    assert all(np.isfinite(leaf).all() for leaf in posterior)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(posterior))
     assert_array_equal(posterior.edges[:, TARGET] > 0.5, np.arange(size) == 1)
     assert not posterior.edges[8:].any()
     assert not posterior.edges[:, 8:].any()

@@ -39,7 +39,7 @@ def test_only_a_ratio_that_overshoots_is_clipped():
 
 def test_the_whole_loss():
     # The ratios are 1.6, which is clipped to 1.2, and 0.4, which is not, since its advantage is positive.
-    loss, metrics = surrogate(hyper(), EVEN, LEANING, [1.0, 2.0])
+    loss, metrics = surrogate(hyper(entropy=0.01), EVEN, LEANING, [1.0, 2.0])
     assert loss == approx(-(1.2 + 0.4 * 2) / 2 - 0.01 * ENTROPY + 0.1 * (KL - 0.01), rel=1e-5)
     assert jax.device_get(metrics) == approx({"entropy": ENTROPY, "kl": KL, "clip_fraction": 0.5}, rel=1e-5)
 
