@@ -23,9 +23,10 @@ from validation.statistics import Mean, mean_interval
 from validation.verdicts import Report
 
 SCORES = (*HEADLINE, BRIER_DURING)
-_SYSTEMS = 128
+_REPLICATES = 12  # so that one poor training run cannot hide a small gain
+_SYSTEMS = 96
 # Gains in structure are small beside the spread between systems, and smallest on linear ones.
-_SYSTEMS_FOR_STRUCTURE = 288
+_SYSTEMS_FOR_STRUCTURE = 192
 _MIXTURE: tuple[Form, ...] = ("linear", "nonlinear", "linear", "interacting")
 
 
@@ -52,7 +53,7 @@ def compare_weights(
     if BALANCED in sizes and not systems:
         sizes[BALANCED] = _SYSTEMS_FOR_STRUCTURE
     course = system_course(systems) if systems else course_of_forms(FAMILY, _MIXTURE, config.seed)
-    bench = bench_of(config, course)
+    bench = bench_of(config, course, _REPLICATES)
     untrained, arms = bench.run(sizes, tick)
     claims, unjudged = [], []
     for weights, arm in arms.items():

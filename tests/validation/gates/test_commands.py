@@ -12,7 +12,7 @@ from validation.gates import arms, rewards, weightings
 @pytest.fixture(autouse=True)
 def fewer_replicates(monkeypatch):
     for gate in (rewards, weightings):
-        monkeypatch.setattr(gate, "bench_of", lambda config, course: arms.bench_of(config, course, 4))
+        monkeypatch.setattr(gate, "bench_of", lambda config, course, *_: arms.bench_of(config, course, 4))
 
 
 def failed(result):
