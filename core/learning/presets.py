@@ -27,7 +27,7 @@ _COMPILED_ONLY = (
 _SERVED = pmap(
     {
         "advantage": "dr_grpo",
-        "final_weight": 0.3,
+        "final_weight": 0.1,
         "batch_size": 128,
         "passes": 1,
         "entropy": 0.01,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap
@@ -90,12 +91,14 @@ def _priced(
     rewards = (
         trial,
         opinion(twin, values, generator).structure,
-        components.parent(sets, world.parents),
+        components.parent(sets, jnp.asarray(world.parents)),
         components.exploration(sets, belief.history.was_set.sum(0)),
         final,
     )
     state = decision.state._replace(**{name: getattr(decision.state, name)[places] for name in _BY_CANDIDATE})
-    return Experience(_padded(state, twin.width), np.stack(rewards, -1, dtype=np.float32), np.float32(lesson))
+    return Experience(
+        _padded(state, twin.width), np.stack(rewards, -1, dtype=np.float32), lesson.astype(np.float32)
+    )
 
 
 def _padded(state: State, width: int) -> State:

@@ -41,7 +41,8 @@ def findings(
         plots[plot.with_stem(f"{plot.stem}-{TABLES}") if results else plot] = table_curves_png(replays)
     suites = three_suites(results, replays)
     parts = judge(results), judge_tables(in_folder, replays), judge_together(suites, in_folder)
-    report = report_of((each for part in parts for each in (*part.checks, *part.unjudged)), parts[0].warnings)
+    checks = [check for part in parts for check in part.checks]
+    report = report_of([*checks, *(name for part in parts for name in part.unjudged)], parts[0].warnings)
     ranked = standings(suites)
     views = (*tables(summaries), *([standings_table(ranked)] if len(ranked) > 1 else []))
     return Findings(report, tuple(summaries), ranked, views, plots)
