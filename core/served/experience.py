@@ -49,7 +49,8 @@ def collect(scenario: Scenario, policy: Policy, width: int) -> Experience | None
     for turn in play(scenario, policy):
         later = turn.trials_left - len(turn.decisions)
         for place, decision in enumerate(turn.decisions):
-            twin = twin.caught_up(decision.prospects.utility.belief.history)
+            if not scenario.world.problem.designed:
+                twin = twin.caught_up(decision.prospects.utility.belief.history)
             records.append(_priced(twin, turn.decisions[: place + 1], later, scenario.trials, generator))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *records) if records else None
 
@@ -90,7 +91,8 @@ def _priced(
     sets = ~np.isnan(values)
     rewards = (
         trial,
-        opinion(twin, values, generator).structure,
+        # The light model knows no designed campaign, so there structure goes unpaid.
+        np.zeros(len(places)) if world.problem.designed else opinion(twin, values, generator).structure,
         components.parent(sets, jnp.asarray(world.parents)),
         components.exploration(sets, belief.history.was_set.sum(0)),
         final,

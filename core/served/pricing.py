@@ -11,7 +11,10 @@ from core.policy.features import covariance
 from core.served.world import World
 
 _OUTCOMES = normal_quantiles(4)
+_FORESEEN_OUTCOMES = normal_quantiles(12)
 _FOLLOW_UPS = 4
+# One world's lesson is mostly luck. The belief's own expectation has none, but inherits its errors.
+_TRUE_SHARE = 0.25
 _SOFTNESS = 0.03  # in standard deviations of the target; it keeps near-ties from adding noise
 
 
@@ -47,8 +50,22 @@ def prices(world: World, decision: Decision, places: NDArray, best_share: float 
         optimism,
         repeatable=best_share is None,
     )
+    if best_share is None:
+        foreseen = foreseen_lessons(decision.prospects.gains, belief.surrogate.noise, places, optimism)
+        lessons = _TRUE_SHARE * lessons + (1 - _TRUE_SHARE) * foreseen * scale / world.span
     # Beyond a limit the draws hold a penalty, of which a measurement of the target says nothing.
     return Prices(worth[places], lessons * trusted[places])
+
+
+def foreseen_lessons(draws: NDArray, noise: float, places: NDArray, optimism: float) -> NDArray:
+    """`lesson_values` of a repeatable candidate, averaged over the truths that the belief expects."""
+    mean, shared = draws.mean(1), covariance(draws)
+    variance = shared.diagonal()
+    response = shared[places] / np.sqrt(variance[places] + noise**2 / _FOLLOW_UPS + 1e-12)[:, None]
+    means = mean + _FORESEEN_OUTCOMES[:, None] * response[:, None]
+    scores = means + optimism * np.sqrt(np.maximum(variance - response**2, 0))[:, None]
+    after = np.vecdot(softmax(scores / _SOFTNESS), means).mean(1)
+    return after - softmax((mean + optimism * np.sqrt(variance)) / _SOFTNESS) @ mean
 
 
 def lesson_values(
