@@ -8,10 +8,10 @@ import numpy as np
 from core.policy.policies import Policy
 from core.served.experience import kept_places
 from core.served.scenarios import Scenario, play
-from core.served.twin import Agreement, agreement, comparable, opinion, twin_of
 from validation.improvement import Comparison, Improvement
 from validation.scores import BRIER, F1, FINAL_REGRET, REGRET, Score
 from validation.statistics import Mean, mean_interval
+from validation.twin import Agreement, agreement, comparable, opinion, twin_of
 
 _TOTAL = Score("total_regret", "Total regret", -1, lambda o: REGRET.of(o) + FINAL_REGRET.of(o))
 
@@ -29,7 +29,8 @@ class Ending(NamedTuple):
 def judge(scenario: Scenario, policy: Policy, width: int | None = None) -> Ending:
     """With the `width` of the light model's arrays, it also measures how far that model agrees."""
     world, generator = scenario.world, np.random.default_rng((scenario.seed, 0, 1))
-    twin, agreements = twin_of(world, width) if width and comparable(world) else None, []
+    twin = twin_of(world, width, scenario.rows + scenario.trials) if width and comparable(world) else None
+    agreements = []
     for turn in play(scenario, policy):
         if twin and turn.decisions:
             decision = turn.decisions[0]

@@ -27,11 +27,11 @@ _COMPILED_ONLY = (
 _SERVED = pmap(
     {
         "advantage": "dr_grpo",
-        "final_weight": 0.1,
+        "final_weight": 0.15,
         "batch_size": 128,
         "passes": 1,
         "entropy": 0.01,
-        "learning_rate": 3e-4,
+        "learning_rate": 2e-3,
         "trials": 60,
         "most_observations": 300,
     }

@@ -16,7 +16,7 @@ from core.rewards import components
 from core.served.pricing import prices
 from core.served.random_worlds import MOST_VARIABLES
 from core.served.scenarios import Scenario, play
-from core.served.twin import Twin, opinion, twin_of
+from core.served.settling import settled_error
 from core.served.world import World
 from core.systems.system import System
 
@@ -24,6 +24,7 @@ CANDIDATES = 48
 _OPTIMISMS = np.array([0, 0.5, 1, 2, 6])[:, None]
 _BY_CANDIDATE = ("candidates", "sets", "values", "mean", "spread", "fresh")
 _BY_VARIABLE = pmap({"variables": (0,), "edges": (0, 1), "present": (0,), "sets": (1,), "values": (1,)})
+_DRAWS = 8
 _RECORD = 4  # Where only the best so far counts, a new best is worth this many trials.
 
 
@@ -41,17 +42,12 @@ def width_for(systems: Sequence[System]) -> int:
 
 def collect(scenario: Scenario, policy: Policy, width: int) -> Experience | None:
     """Play a campaign and price each of its decisions. None if it ended within its first design."""
-    generator, twin, records = (
-        np.random.default_rng((scenario.seed, 0, 1)),
-        twin_of(scenario.world, width),
-        [],
-    )
+    generator, records = np.random.default_rng((scenario.seed, 0, 1)), []
     for turn in play(scenario, policy):
         later = turn.trials_left - len(turn.decisions)
-        for place, decision in enumerate(turn.decisions):
-            if not scenario.world.problem.designed:
-                twin = twin.caught_up(decision.prospects.utility.belief.history)
-            records.append(_priced(twin, turn.decisions[: place + 1], later, scenario.trials, generator))
+        for count in range(1, len(turn.decisions) + 1):
+            priced = _priced(scenario, turn.decisions[:count], later, generator)
+            records.append(priced._replace(states=_padded(priced.states, width)))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *records) if records else None
 
 
@@ -72,15 +68,15 @@ def kept_places(decision: Decision, generator: np.random.Generator) -> NDArray:
 
 
 def _priced(
-    twin: Twin, batch: Sequence[Decision], later: int, trials: int, generator: np.random.Generator
+    scenario: Scenario, batch: Sequence[Decision], later: int, generator: np.random.Generator
 ) -> Experience:
-    """The last decision of the `batch` so far, which `later` of the campaign's `trials` will follow."""
-    world, decision = twin.world, batch[-1]
+    """The last decision of the `batch` so far, which `later` of the campaign's trials will follow."""
+    world, decision = scenario.world, batch[-1]
     belief, places = decision.prospects.utility.belief, kept_places(decision, generator)
     if belief.space.continuous.any():
         trial, lesson = prices(world, decision, places, None)
         # The recommendation counts once and the trials are averaged, so it is worth as much as them all.
-        final, lesson = trials * lesson, later * lesson
+        final, lesson = scenario.trials * lesson, later * lesson
     else:
         trial, lesson = (
             _RECORD * part for part in prices(world, decision, places, _best_share(world, batch))
@@ -91,16 +87,13 @@ def _priced(
     sets = ~np.isnan(values)
     rewards = (
         trial,
-        # The light model knows no designed campaign, so there structure goes unpaid.
-        np.zeros(len(places)) if world.problem.designed else opinion(twin, values, generator).structure,
+        settled_error(belief, world.parents, world.simulate(values, generator, _DRAWS), sets),
         components.parent(sets, jnp.asarray(world.parents)),
         components.exploration(sets, belief.history.was_set.sum(0)),
         final,
     )
     state = decision.state._replace(**{name: getattr(decision.state, name)[places] for name in _BY_CANDIDATE})
-    return Experience(
-        _padded(state, twin.width), np.stack(rewards, -1, dtype=np.float32), lesson.astype(np.float32)
-    )
+    return Experience(state, np.stack(rewards, -1, dtype=np.float32), lesson.astype(np.float32))
 
 
 def _padded(state: State, width: int) -> State:

@@ -1,9 +1,7 @@
-"""The light model, fed the rows of a real campaign.
+"""The light model, fed the rows of a real campaign, to show how far the two models agree."""
 
-Refitting the users' model for every candidate and outcome would take minutes a state, so the twin prices the
-structure reward. It also shows how far the two models agree.
-"""
-
+import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -18,11 +16,10 @@ from core.campaign.choosing import Decision
 from core.history import History
 from core.policy.inputs import Pool, Progress, Variables, state_of
 from core.policy.policies import Policy
-from core.rewards import components
 from core.served.world import World
 
-_DRAWS = 8
 _SCALING_ROWS = 64
+_ROOM = 384
 _add_row = jax.jit(light.add_row)
 
 
@@ -44,8 +41,7 @@ class Twin(NamedTuple):
     rows: int = 0
 
     def padded(self, values: NDArray) -> NDArray:
-        gaps = [(0, 0)] * (values.ndim - 1) + [(0, self.width - values.shape[-1])]
-        return np.pad(values, gaps).astype(bool if values.dtype == bool else np.float32)
+        return _padded(values, self.width)
 
     @property
     def present(self) -> NDArray:
@@ -63,51 +59,41 @@ class Twin(NamedTuple):
 class Opinion(NamedTuple):
     posterior: light.Posterior
     gains: NDArray  # [candidates, draws]
-    structure: NDArray  # [candidates] the expected fall in the parents' Brier score
 
 
-def twin_of(world: World, width: int) -> Twin:
-    """With no rows yet. Its scale comes from the world, since a designed campaign starts with none."""
+def twin_of(world: World, width: int, most_rows: int) -> Twin:
+    """With no rows yet. Its scale comes from the world, since a campaign may start with few."""
     sample = np.resize(world.pilot, (_SCALING_ROWS, len(world.names)))
-    twin = Twin(world, width, _empty(np.zeros((_SCALING_ROWS, width), np.float32), np.ones(width, bool)))
-    return twin._replace(evidence=_empty(twin.padded(sample), twin.present))
+    room = _ROOM * math.ceil(most_rows / _ROOM)  # Few shapes, so that compiling is rare.
+    return Twin(world, width, _empty(_padded(sample, width), np.arange(width) < len(world.names), room))
 
 
-@jax.jit
-def _empty(sample: Array, present: Array) -> light.Evidence:
+def _padded(values: NDArray, width: int) -> NDArray:
+    gaps = [(0, 0)] * (values.ndim - 1) + [(0, width - values.shape[-1])]
+    return np.pad(values, gaps).astype(bool if values.dtype == bool else np.float32)
+
+
+@partial(jax.jit, static_argnums=2)
+def _empty(sample: Array, present: Array, room: int) -> light.Evidence:
     evidence = light.observe(sample, jnp.ones(len(sample), bool), present)
-    return evidence._replace(grams=0 * evidence.grams, rows=0 * evidence.rows)
+    nothing = jnp.zeros((room, len(present)))
+    return evidence._replace(grams=0 * evidence.grams, rows=0 * evidence.rows, z=nothing)
 
 
 def opinion(twin: Twin, values: NDArray, generator: np.random.Generator) -> Opinion:
     """Of the settings `values` `[candidates, variables]`, which are NaN where a variable is not set."""
     world, key = twin.world, generator.integers(2**32, size=2, dtype=np.uint32)
-    outcomes = world.simulate(values, generator, _DRAWS)
-    arrays = map(twin.padded, (world.parents, ~np.isnan(values), np.nan_to_num(values), outcomes))
-    posterior, effects, structure = jax.device_get(
-        _opine(key, twin.evidence, twin.present, world.target, *arrays)
-    )
-    return Opinion(posterior, world.problem.sign * effects, structure)
+    arrays = map(twin.padded, (~np.isnan(values), np.nan_to_num(values)))
+    posterior, effects = jax.device_get(_opine(key, twin.evidence, twin.present, world.target, *arrays))
+    return Opinion(posterior, world.problem.sign * effects)
 
 
 @jax.jit
 def _opine(
-    key: Array,
-    evidence: light.Evidence,
-    present: Array,
-    target: Array,
-    parents: Array,
-    sets: Array,
-    values: Array,
-    outcomes: Array,
-) -> tuple[light.Posterior, Array, Array]:
+    key: Array, evidence: light.Evidence, present: Array, target: Array, sets: Array, values: Array
+) -> tuple[light.Posterior, Array]:
     posterior = light.infer(jax.random.wrap_key_data(key), evidence, present, target)
-    after = light.parents_after(evidence, posterior, target, outcomes.reshape(-1, len(present)))
-    return (
-        posterior,
-        light.effects(evidence, posterior, sets, light.standardise(evidence, values), target),
-        components.structure(posterior.edges[:, target], after.reshape(outcomes.shape), parents),
-    )
+    return posterior, light.effects(evidence, posterior, sets, light.standardise(evidence, values), target)
 
 
 def comparable(world: World) -> bool:
