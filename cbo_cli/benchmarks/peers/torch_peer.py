@@ -88,13 +88,23 @@ def logits(params: Tensors, states: Tensors) -> Tensor:
         for name in sorted({name.partition("_")[0] for name in params if name.startswith("block")}):
             tokens = tokens + _attend(params, name, tokens, states)
         tokens = tokens * present
-    sets, candidates = states["sets"].float(), states["candidates"]
+    sets, candidates, context = states["sets"].float(), states["candidates"], states["context"]
     size = sets.sum(-1, keepdim=True).clamp(min=1)
     pooled = [(sets / size) @ tokens, (states["values"].abs() / size) @ tokens]
-    context = _linear(params, "context", torch.cat([states["context"], tokens.sum(1) / present.sum(1)], -1))
-    hidden = _linear(params, "candidate", torch.cat([candidates, *pooled], -1)) + context[:, None]
+    setting = _linear(params, "context", context) + _linear(params, "summary", tokens.sum(1) / present.sum(1))
+    hidden = _linear(params, "candidate", torch.cat([candidates, *pooled], -1)) + setting[:, None]
     hidden = _linear(params, "hidden", hidden.relu()).relu()
-    return 4 * _linear(params, "head", torch.cat([hidden, candidates], -1))[..., 0]
+    conditions = torch.cat([context, setting.tanh() / 4], -1)
+    features = torch.cat([candidates, _bounds(0.5 + _linear(params, "optimism", conditions), states)], -1)
+    modulated = (features * _linear(params, "film", conditions)[:, None]).sum(-1)
+    return 4 * _linear(params, "head", torch.cat([hidden, features], -1))[..., 0] + 2 * modulated
+
+
+def _bounds(optimism: Tensor, states: Tensors) -> Tensor:
+    """`[states, candidates, 2]`: how far mean + `optimism` * spread is behind the highest, on two scales."""
+    scores, real = states["mean"] + optimism * states["spread"], states["candidates"].any(-1)
+    gaps = (scores - scores.masked_fill(~real, -torch.inf).amax(-1, keepdim=True)) * real
+    return torch.stack([gaps / 0.02, gaps / 0.3], -1).asinh()
 
 
 def _attend(params: Tensors, name: str, tokens: Tensor, states: Tensors) -> Tensor:
