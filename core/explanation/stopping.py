@@ -42,6 +42,8 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
         f"Further experiments could bring about {_amount(mean)} more, and the chance that they would bring "
         f"at most {_amount(limit)} is {odds}."
     )
+    if belief.history.failed:
+        reason += " That gain includes failing less often: a failure counts as worse than any result so far."
     if obstacle is not None:
         reason = f"It is too early to tell: {obstacle}."
     remaining = Estimate(mean, (0.0, max(high, mean)))

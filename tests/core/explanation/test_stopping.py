@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pyrsistent import pmap
 from scipy import stats
 
 from core.campaign.assess import assess
@@ -116,3 +117,9 @@ def test_no_stop_is_advised_on_a_log_that_cannot_show_it(changes, function, rows
 def test_a_tolerance_must_be_a_gain(tolerance):
     with pytest.raises(InputError, match="--tolerance"):
         check_tolerance(tolerance)
+
+
+@pytest.mark.parametrize("failed", [[], [pmap({"a": 0.9, "b": 0.9})]])
+def test_the_reason_says_when_the_gain_includes_fewer_failures(failed):
+    belief = known_belief(PLAIN, lambda x: x.a, failed=failed)
+    assert ("failing less often" in outlook(belief).reason) == bool(failed)
