@@ -72,7 +72,11 @@ def softmax(logits: Array) -> Array:
 def pick(logits: Array, uniforms: Array) -> Array:
     """Draw an index along the last axis by inverting the distribution function at `uniforms`."""
     xp = namespace(logits)
-    totals = xp.cumsum(xp.exp(logits - logits.max(-1, keepdims=True)), -1)
+    weights = xp.exp(logits - logits.max(-1, keepdims=True))
+    if xp is np:
+        totals = weights.cumsum(-1)
+    else:  # Compiled, a product is several times faster than a running sum.
+        totals = xp.matmul(weights, np.tri(weights.shape[-1], dtype=weights.dtype).T, precision="highest")
     return (totals < (1 - uniforms[..., None]) * totals[..., -1:]).sum(-1)
 
 

@@ -12,10 +12,12 @@ from core.learning.config import TrainConfig
 from core.rewards.weights import COMPONENTS, Weights
 from core.simulation.course import Course
 from core.simulation.evaluation import Outcomes, evaluate
+from core.systems.tasks import take
 from validation.scores import BRIER, HEADLINE, REGRET, Score
 from validation.statistics import Mean, mean_interval
 
 _NO_ROOM = 0.01  # An untrained score below this leaves nothing to learn.
+RANDOM_SYSTEMS = 512  # `random` is far behind, so that it takes fewer systems to tell.
 
 
 @dataclass(frozen=True)
@@ -62,28 +64,35 @@ def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) 
 def measure_improvement(
     config: TrainConfig, course: Course, params: hk.Params, units: NDArray, systems: int
 ) -> Improvement:
-    """All three players meet the same systems, observations and noise."""
+    """All three players meet the same systems, observations and noise, but `random` only the first ones."""
     play = partial(
         evaluate,
         training.arena_of(config, course),
         config.network,
-        bank=course.unseen(config.seed, systems),
         seed=config.seed,
         relative=config.optimization_reward == "relative",
     )
     initial = training.untrained(config, course).learner.params
-    trained = play(params)
-    players = trained, *(play(initial, rule=rule, optimum=trained.optimum) for rule in (None, "random"))
+    bank, first = course.unseen(config.seed, systems), slice(RANDOM_SYSTEMS)
+    trained = play(params, bank)
+    players = (
+        trained,
+        play(initial, bank, optimum=trained.optimum),
+        play(initial, take(bank, first), rule="random", optimum=trained.optimum[first]),
+    )
     objective = Score("weighted_reward", "Weighted reward", 1, partial(weighted_objective, config, units))
     return Improvement(compare(objective, *players), tuple(compare(score, *players) for score in HEADLINE))
 
 
 def compare(score: Score, trained: Outcomes, untrained: Outcomes, random: Outcomes) -> Comparison:
+    """`random` may have played only the first systems. Its mean over all follows from its paired gap."""
+    mean = float(score.of(trained).mean())
+    over_random = mean_interval(score.improvement(take(trained, slice(len(random.optimum))), random))
     return Comparison(
         score,
-        float(score.of(trained).mean()),
+        mean,
         float(score.of(untrained).mean()),
-        float(score.of(random).mean()),
+        mean - score.sign * over_random.estimate,
         mean_interval(score.improvement(trained, untrained)),
-        mean_interval(score.improvement(trained, random)),
+        over_random,
     )

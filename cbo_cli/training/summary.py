@@ -33,7 +33,7 @@ def summary_warnings(result: Improvement, weights: Weights, rival: str) -> list[
 
 
 def summary_table(result: Improvement, own_systems: bool, rival: str = "untrained") -> RenderableType:
-    count = result.objective.over_random.count
+    count = result.objective.over_untrained.count
     where = f"{count} fresh campaigns on the given systems" if own_systems else f"{count} unseen systems"
     headers = (
         "Score",
