@@ -11,7 +11,16 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Tests leave the user's cache alone, but keep their own between runs, since compiling is most of their time.
 os.environ.setdefault("CBO_CACHE_DIR", str(ROOT / ".pytest_cache" / "cbo"))
+# This level compiles a third faster. Only large systems, which few tests use, run slower for it.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 enable_compilation_cache()
+
+# A worker takes whole files. These take minutes, so they go first, and no worker is left waiting at the end.
+SLOWEST = ("test_breaks.py", "test_examples.py", "test_cluster.py", "test_commands.py", "test_comparison.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
 
 
 @pytest.fixture(scope="session")

@@ -74,6 +74,7 @@ if not EVERYTHING:
     CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|pretrained)"] = (
         "it compiles a recipe of its own; set CBO_ALL_EXAMPLES=1"
     )
+    CANNOT_RUN["runs/pair"] = "test_cluster.py trains a smaller recipe this way; set CBO_ALL_EXAMPLES=1"
     CANNOT_RUN[r"\bbenchmark (?!speed)"] = "it is a benchmark; set CBO_ALL_EXAMPLES=1"
 
 # Any other program needs a rule above, so that a new example cannot reach the network unnoticed.
@@ -257,7 +258,7 @@ def alone(after, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("run", ["split", "pair"])
+@pytest.mark.parametrize("run", ["split", "pair"] if EVERYTHING else ["split"])
 def test_several_devices_or_processes_train_the_default_recipe_as_one_device_does(after, alone, run):
     folder = after("docs/scaling.md") / "runs" / run
     assert [row["stage"] for row in metrics_of(folder)] == STAGES

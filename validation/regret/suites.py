@@ -29,7 +29,7 @@ INFORMED_BOTORCH = "botorch-ancestors"  # The stock one, given only the knobs th
 TOGETHER = "together"
 # Of `greedy`, `ucb:0.25`, `ucb:0.5`, `ucb:1` and `ucb`, the one with the least regret on the tuning seeds.
 TUNED_RULES: PMap[str, str] = pmap(
-    {TOGETHER: "ucb:0.5", "random": "ucb:0.5", "processes": "ucb:0.5", "tables": "ucb:0.5"}
+    {TOGETHER: "ucb:0.25", "random": "ucb:0.5", "processes": "ucb:0.25", "tables": "ucb:0.25"}
 )
 
 

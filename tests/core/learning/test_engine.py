@@ -35,8 +35,9 @@ def test_the_step_compiles_once_whatever_its_rates_and_weights():
 
 
 def test_the_halves_make_the_same_step_as_the_whole():
-    whole, whole_rows, whole_batch = trained(SMALL, 2, step=engine.step)
-    halves, rows, batch = trained(SMALL, 2)
+    start = trained(SMALL, 1)[0]  # One for both, since a step's rounding can tip a draw of the next.
+    whole, whole_rows, whole_batch = trained(SMALL, 1, start, engine.step)
+    halves, rows, batch = trained(SMALL, 1, start)
     assert np.array_equal(whole_batch.actions, batch.actions)
     assert rows[-1] == approx(whole_rows[-1], abs=1e-4)
     assert same_leaves(whole.carry.key, halves.carry.key)

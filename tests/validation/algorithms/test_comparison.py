@@ -56,7 +56,7 @@ def test_every_arm_has_the_same_step():
     "changes", [{"algorithm": name} for name in ALGORITHMS] + [{"groups": "campaigns"}], ids=str
 )
 def test_each_algorithm_learns(track, changes):
-    run = runs.train(small(learning_rate=0.01, **changes), track, 12 * 256, ticking(), shares=(1,))
+    run = runs.train(small(learning_rate=0.003, **changes), track, 12 * 256, ticking(), shares=(1,))
     assert run.spent.tolist() == [0, 12 * 256]
     assert run.gains[-1] > 0.4
 

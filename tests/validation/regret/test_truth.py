@@ -56,7 +56,7 @@ def test_evolution_over_every_knob_does_not_beat_the_search(tasks, index):
 
 
 def test_the_suite_has_the_promised_shape(tasks):
-    assert [sum(task.group == family for task in tasks) for family in FAMILIES] == [16] * 4
+    assert [sum(task.group == family for task in tasks) for family in FAMILIES] == [24] * 4
     assert {len(task.world.system.variables) for task in tasks} == set(range(7, 13))
     for task in tasks:
         system, problem = task.world.system, task.world.problem

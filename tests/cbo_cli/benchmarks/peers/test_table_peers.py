@@ -15,7 +15,9 @@ def briefed(kind):
 
 
 @pytest.mark.parametrize(("name", "kind"), [("baybe", "target"), ("botorch", "target"), ("baybe", "pareto")])
-def test_a_peer_heads_for_the_best_untried_rows(name, kind):
+def test_a_peer_heads_for_the_best_untried_rows(name, kind, monkeypatch):
+    # BoTorch would spend a minute on building a faster hypervolume in C++.
+    monkeypatch.setattr("botorch.acquisition.multi_objective.logei._load_attempted", True, raising=False)
     briefing, tried = briefed(kind)
     method = table_entrant(name).method
     batch = method(briefing, 0).choose(tried, 2, 2)
