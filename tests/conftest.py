@@ -1,5 +1,6 @@
 """Fixtures for the whole suite."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 os.environ.setdefault("CBO_CACHE_DIR", str(ROOT / ".pytest_cache" / "cbo"))
 # This level compiles a third faster. Only large systems, which few tests use, run slower for it.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+os.environ.setdefault("NPROC", "1")  # Each worker has one core, where XLA's threads only cost time.
+gc.set_threshold(50_000, 20, 20)  # Tracing makes millions of short-lived objects.
 enable_compilation_cache()
 
 # A worker takes whole files. These take minutes, so they go first, and no worker is left waiting at the end.

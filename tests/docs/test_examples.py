@@ -129,7 +129,6 @@ class User:
         self.addresses = {"--classifier-url": server.url, "--coordinator": f"127.0.0.1:{free_port()}"}
         self.environment = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
         self.environment |= {"OPENAI_API_KEY": "sk-test", "OPENAI_BASE_URL": server.url}
-        self.environment |= {"NPROC": "1"}  # XLA's threads cost more CPU time than they save here.
 
     def run(self, example, folder):
         commands = [command for command in example.commands if not why_not(command)]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core.learning import advantages, descent, training
+from core.learning import advantages, descent, engine, training
 from core.rewards import components, scale
 from core.simulation import episodes
 from tests.support.cli import cbo
@@ -27,6 +27,8 @@ def sabotage(monkeypatch):
 
     def patch(module, name, value):
         monkeypatch.setattr(module, name, value)
+        # A break is in one half of the step, so the other comes from the cache on disk.
+        monkeypatch.setattr(engine, "step", engine.step_in_halves)
         jax.clear_caches()
 
     yield patch
@@ -101,7 +103,8 @@ def test_a_disabled_component_leaking(sabotage):
 def test_two_components_swapped(sabotage):
     original = episodes.component_rewards
     sabotage(episodes, "component_rewards", lambda *given: original(*given)[:, jnp.array([2, 1, 0, 3])])
-    failed = failures("validate-rewards", "--disable=structure", "--disable=exploration", "--disable=final")
+    disabled = (f"--disable={name}" for name in ("structure", "exploration", "final"))
+    failed = failures("validate-rewards", *disabled, "--steps", 1)
     assert failed >= {"optimization_pays_for_its_outcome", "parent_pays_for_its_outcome"}
 
 
