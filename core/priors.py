@@ -245,11 +245,13 @@ class ExplanationPriors:
     rival_path: float = 0.3  # that of a second path, beside which no direction is said of the first
     least_interaction: float = 0.02  # in standard deviations of the target
     tolerance_bounds: Numbers = (0.05, 0.5)  # of the default, which is the noise; in the same deviations
-    # Among observations the posterior is wider than it need be, and a maximum over settings magnifies that.
-    observational_spread: float = 0.85
+    # Experiments gather where the model expects the best, so its errors elsewhere go uncorrected.
+    observational_spread: float = 1.3
     stop_probability: float = 0.8  # that the remaining gain is within the tolerance
     fewest_rows: int = 12  # with a measured target, before a stop
     rows_per_knob: int = 3  # the same for each knob
+    experiments_per_knob: int = 2  # of those rows, where the rest are observations
+    enough_experiments: int = 24  # however many knobs there are
     least_covered: float = 0.33  # the share of each knob's range that the runs must span, before a stop
     fewest_labels: int = 5  # of a knob, that must have been tried before a stop that leaves some untried
     blind_noise: float = 0.85  # in standard deviations of the target, beyond which little has been found

@@ -89,6 +89,9 @@ def obstacles(belief: Belief, best: Option) -> Iterator[str]:
         yield "no experiment has set a knob, and observation alone cannot rule out a hidden cause"
     if untried := [name for name in sorted(best.setting) if not tried[belief.names.index(name)]]:
         yield f"no experiment has set {', '.join(untried)}, so confirm the best setting first"
+    needed = min(priors.experiments_per_knob * len(columns), priors.enough_experiments)
+    if not problem.designed and experiments < needed:
+        yield f"it takes {needed} experiments to check the observations, and the log has {experiments}"
 
 
 def rows_needed(belief: Belief) -> int:
