@@ -7,11 +7,13 @@ import pytest
 from pyrsistent import pmap
 from scipy import stats
 
+from core.belief.posterior import believe
 from core.campaign.assess import assess
 from core.errors import InputError
 from core.explanation.remaining_gain import excess_over, remaining_gains
 from core.explanation.roughness import quirks
 from core.explanation.stopping import check_tolerance, default_tolerance, outlook_of
+from core.history import History
 from core.problem import Bound, Knob, Limit, Objective, Problem
 from tests.support.known_beliefs import known_belief
 
@@ -123,3 +125,13 @@ def test_a_tolerance_must_be_a_gain(tolerance):
 def test_the_reason_says_when_the_gain_includes_fewer_failures(failed):
     belief = known_belief(PLAIN, lambda x: x.a, failed=failed)
     assert ("failing less often" in outlook(belief).reason) == bool(failed)
+
+
+@pytest.mark.parametrize(("experiments", "stop"), [(3, False), (4, True)])
+def test_observations_need_two_experiments_a_knob_before_a_stop(experiments, stop):
+    values = np.random.default_rng(0).random((60, 3))
+    values[:, 2] = values[:, 0] + 0.05 * values[:, 2]
+    was_set = (np.arange(60) < experiments)[:, None] & np.array([True, True, False])
+    belief = believe(replace(PLAIN, designed=False), History(("a", "b", "y"), values, was_set), 0)
+    found = outlook(belief)
+    assert (found.stop, "it takes 4 experiments" in found.reason) == (stop, not stop)
