@@ -93,7 +93,7 @@ class MechanismPriors:
     tuning_rows: int = 1000
     usual_share: float = 0.3  # of the drawn graphs, which must use a feature for its variance to be tuned
     most_products: int = 400
-    periodic_probability: float = 0.35
+    periodic_probability: float = 0.0  # It helps only where a curve is known to repeat; 0.35 suits that.
     periodic_amplitude: float = 0.45  # standard deviation of the sine's weight, and of the cosine's
     periodic_remainder: float = 0.05  # standard deviation of what a sinusoid leaves to the smooth curve
     periodic_cycles: Numbers = (0.6, 5.0)  # fewest and most, across the usual range of the parent

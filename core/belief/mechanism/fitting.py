@@ -4,7 +4,7 @@ A mechanism is a curve for each parent plus products of pairs (`design`). When a
 shift and tilt, or vanish (`confounding`).
 
 1. Tune the prior variances and the noise once, on the features that most graphs use (`noise`).
-2. Let a sinusoid stand in for a smooth curve where the evidence favours it (`periodic`).
+2. Let a sinusoid stand in for a smooth curve where the priors allow it (`periodic`).
 3. Sum the rows into one Gram matrix, of which every graph's regression is a part.
 4. For each graph, draw which effects are confounded, and then the weights.
 5. Describe the noise that is left, and any drift (`drift`).
@@ -67,7 +67,7 @@ def fit_mechanism(
     priors = data.priors.mechanism
     layout = layout_of(bases, chosen, forms, settable, thorough, priors)
     fit = tune_mechanism(data, bases, child, layout, thorough, spectrum)
-    if thorough and spectrum is None and len(fit.rows) >= priors.periodic_rows:
+    if priors.periodic_probability and thorough and spectrum is None and len(fit.rows) >= priors.periodic_rows:
         fit = with_waves(data, bases, fit, generator)
     evidence = _sum_evidence(data, bases, child, fit)
     hidden, confounding = _draw_confounding(evidence, fit, priors, generator)
