@@ -67,7 +67,8 @@ def fit_mechanism(
     priors = data.priors.mechanism
     layout = layout_of(bases, chosen, forms, settable, thorough, priors)
     fit = tune_mechanism(data, bases, child, layout, thorough, spectrum)
-    if priors.periodic_probability and thorough and spectrum is None and len(fit.rows) >= priors.periodic_rows:
+    may_repeat = priors.periodic_probability > 0 and len(fit.rows) >= priors.periodic_rows
+    if may_repeat and thorough and spectrum is None:
         fit = with_waves(data, bases, fit, generator)
     evidence = _sum_evidence(data, bases, child, fit)
     hidden, confounding = _draw_confounding(evidence, fit, priors, generator)
