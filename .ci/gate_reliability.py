@@ -25,7 +25,7 @@ import numpy as np
 
 from cbo_cli.main import run
 from core.simulation import course, evaluation
-from validation.gates import forms
+from validation.gates import arms as forms
 
 GATES = {
     "sanity-check": [],

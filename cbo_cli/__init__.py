@@ -1,8 +1,6 @@
 """The `cbo` command and the Python API: `from cbo_cli import Study`."""
 
-import sys
 from importlib import import_module
-from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,13 +29,3 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _load(_HOMES[name], name)
-
-
-class _OldNamesOnDemand:
-    """Consults `core.moved` for a missing module. `python -m cbo_cli` must not import `core` any sooner."""
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return _load("core.moved", "OldNames")().find_spec(name) if name.startswith("cbo_cli.") else None
-
-
-sys.meta_path.append(_OldNamesOnDemand())

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from cbo_cli.storage.os_errors import any_error
+from cbo_cli.storage.files import any_error
 from cbo_cli.terminal import output
 from core.errors import InputError, RunError
 

@@ -13,11 +13,10 @@ from pyrsistent import pmap
 from threadpoolctl import ThreadpoolController
 
 from cbo_cli.contexts import Contexts
-from cbo_cli.logs.cells.dates import time_of
+from cbo_cli.logs.dates import time_of, with_time
 from cbo_cli.logs.load import RowCounts, Source, load_log
 from cbo_cli.logs.offers import Offers, notice_many_pending, with_pending_as_candidates
-from cbo_cli.logs.roles.flags import Flags, named_knobs
-from cbo_cli.logs.roles.order import with_time
+from cbo_cli.logs.roles.knobs import Flags, named_knobs
 from cbo_cli.logs.tables.sources import Frame
 from cbo_cli.logs.values import (
     Trial,
@@ -31,15 +30,14 @@ from cbo_cli.logs.values import (
 )
 from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.stored_policies import aim_cautions, load_policy
+from core.advice.cautions import about_predictions, wild_values
+from core.advice.reasons import record_of
+from core.analysis.explanation import explain
+from core.analysis.records import Explanation
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
-from core.campaign.cautions import wild_values
-from core.campaign.record import record_of
 from core.campaign.state import Campaign
-from core.campaign.what_if import about_predictions
 from core.errors import InputError
-from core.explanation.explaining import explain
-from core.explanation.records import Explanation
 from core.history import History
 from core.policy.aims import Aim
 from core.problem import Goal, Knob, Problem, Value

@@ -1,11 +1,34 @@
 """Lets one formula run on NumPy (real campaigns, float64) and under `jax.jit` (training, float32)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
+
+# MERGED Taking a long log a part at a time.
+
+
+_CHUNK_CELLS = 500_000
+
+
+def subsample(rows: NDArray, most: int) -> NDArray:
+    """A fixed sample. Evenly spaced rows would alias with the pattern of a factorial design."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def chunks(rows: NDArray, features: int) -> Iterator[NDArray]:
+    """Pieces whose features take a few megabytes. There is always at least one."""
+    step = max(_CHUNK_CELLS // features, 256)
+    return (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
+
+
+# MERGED Lets one formula run on NumPy (real campaigns, float64) and under `jax.jit` (training, float32).
+
 
 # A NumPy or a JAX array. The two share no static type, so shapes are given in docstrings.
 Array = Any

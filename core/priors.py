@@ -93,11 +93,6 @@ class MechanismPriors:
     tuning_rows: int = 1000
     usual_share: float = 0.3  # of the drawn graphs, which must use a feature for its variance to be tuned
     most_products: int = 400
-    periodic_probability: float = 0.0  # It helps only where a curve is known to repeat; 0.35 suits that.
-    periodic_amplitude: float = 0.45  # standard deviation of the sine's weight, and of the cosine's
-    periodic_remainder: float = 0.05  # standard deviation of what a sinusoid leaves to the smooth curve
-    periodic_cycles: Numbers = (0.6, 5.0)  # fewest and most, across the usual range of the parent
-    periodic_rows: int = 40  # the fewest on which a sinusoid is considered
     confounded_probability: float = 0.12  # that a parent's apparent effect is wholly due to a hidden cause
     # Reported edges assume far more firmly that no hidden cause is at work: an experiment is a cheap way to
     # check a suspicion, but a probability capped by it would tell the reader little.
@@ -165,24 +160,6 @@ class NetworkPriors:
     anchors: int = 400
 
 
-@dataclass(frozen=True)
-class SurfacePriors:
-    """Medians and standard deviations of logarithms. Those of a knob are divided by the number of knobs."""
-
-    level_variance: float = 0.5
-    numeric_rate: float = 8.0  # inverse squared length scale
-    label_rate: float = 1.5
-    log_rate_sd: float = 1.8
-    additive_variance: float = 0.5
-    log_additive_sd: float = 1.3
-    joint_variance: float = 0.6
-    log_joint_sd: float = 1.2
-    noise_variance: float = 0.03
-    log_noise_sd: float = 1.8
-    tuning_rows: int = 300
-    inflation_rows: int = 50  # at which the posterior is widened by half
-
-
 class Effort(NamedTuple):
     """A search scores `draws` random settings, then refines for `rounds`, of which the last `climbs` also
     step along the gradient."""
@@ -233,7 +210,6 @@ class DecisionPriors:
     usual_trials_left: int = 10  # with no end in sight, a campaign is planned as if this many were left
     causal_effort: Effort = Effort(rounds=3, climbs=1, neighbours=10)
     network_effort: Effort = Effort(rounds=5, climbs=4, neighbours=25, draws=256, kept=12)
-    surface_effort: Effort = Effort(rounds=7, climbs=6, neighbours=60, draws=512, kept=32)
     adoption_effort: Effort = Effort(rounds=10, climbs=8, neighbours=30)
 
 
@@ -279,7 +255,6 @@ class Priors:
     discrepancy: DiscrepancyPriors = DiscrepancyPriors()
     carrying: CarryingPriors = CarryingPriors()
     network: NetworkPriors = NetworkPriors()
-    surface: SurfacePriors = SurfacePriors()
     decision: DecisionPriors = DecisionPriors()
     explanation: ExplanationPriors = ExplanationPriors()
     validation: ValidationPriors = ValidationPriors()

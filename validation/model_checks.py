@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from core.campaign.cross_validation.records import CrossValidation, Scores
+from core.analysis.forecast_scores import CrossValidation, Scores
 from core.priors import PRIORS
 from core.problem import Problem
 from validation.verdicts import Check, Report

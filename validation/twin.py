@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
+from core.acquisition.batch import Decision
 from core.arrays import Array
 from core.belief import light
-from core.campaign.choosing import Decision
 from core.history import History
-from core.policy.inputs import Pool, Progress, Variables, state_of
+from core.policy.features import Pool, Progress, Variables, state_of
 from core.policy.policies import Policy
-from core.served.world import World
+from core.served.system import World
 
 _SCALING_ROWS = 64
 _ROOM = 384

@@ -1,24 +1,89 @@
 """A study's answer as tables, which both the terminal and the HTML report show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
 
 from cbo_cli.campaigns.wording import (
     NO_FORECAST,
     baseline_text,
     estimate_text,
     goals_text,
+    in_knob_order,
     interval_text,
     setting_text,
 )
 from cbo_cli.contexts import context_text
 from cbo_cli.logs.values import Trial
 from cbo_cli.study import Study
-from cbo_cli.terminal.listing import SETTINGS, Listing
-from cbo_cli.terminal.output import number
-from core.campaign.advice import Option
-from core.campaign.phrases import percent
+from cbo_cli.terminal.listing import SETTINGS, Listing, Series
+from cbo_cli.terminal.output import caution, literal, notice, number
+from core.advice.reasons import percent
+from core.campaign.advice import Estimate, Option
 from core.problem import Problem, Setting
+
+# MERGED A study's answer as JSON.
+
+
+def option_document(problem: Problem, option: Option) -> dict[str, Any]:
+    return {
+        "set": in_knob_order(problem, option.setting),
+        "mean": option.target.mean,
+        "interval": option.target.interval,
+        "single_run": option.single_run,
+        "success": option.success,
+        "gain": option.gain,
+        "outcomes": dict(sorted(option.outcomes.items())),
+        "cost": option.cost,
+        "reason": option.reason,
+    }
+
+
+def suggestion_document(study: Study, option: Option) -> dict[str, Any]:
+    row = study.row_offering(option.setting)
+    document = option_document(study.problem, option) | {"improvement": option.improvement}
+    return document | ({} if row is None else {"row": row})
+
+
+def findings_document(study: Study, best: Option) -> dict[str, Any]:
+    """The keys that `suggest` and `optimize` have in common."""
+    problem = study.problem
+    front = (
+        {"pareto": [option_document(problem, option) for option in study.pareto()]}
+        if problem.objectives
+        else {}
+    )
+    return front | {
+        "target": study.problem.target,
+        "goal": study.problem.goal,
+        "objectives": {each.name: {"goal": each.goal, "value": each.value} for each in problem.goals},
+        "best": option_document(study.problem, best),
+        "best_measured": best_measured(study),
+        "context": study.context,
+        "limits": {
+            limit.name: {"min": limit.low, "max": limit.high, "confidence": limit.confidence}
+            for limit in study.problem.limits
+        },
+        "parents": study.parents(),
+        "edges": [{"from": a, "to": b, "probability": chance} for (a, b), chance in study.edges().items()],
+        "rows": study.rows,
+        "cautions": study.cautions,
+    }
+
+
+def best_measured(study: Study) -> dict[str, Any] | None:
+    """The row with the best target, of those in which no measurement breaks a limit."""
+    if (record := study.best_measured()) is None:
+        return None
+    row, trial = record
+    setting = in_knob_order(study.problem, trial.setting)
+    return {"row": row, "set": setting, "value": trial.outcome[study.problem.target]}
+
+
+# MERGED A study's answer as tables, which both the terminal and the HTML report show.
+
 
 _MOST_CAUSES_SHOWN = 12
 _MOST_REASONS = 8
@@ -152,3 +217,66 @@ def kind_of(study: Study, name: str) -> str:
 
 def ceiling_text(chance: float) -> str:
     return f"under {math.floor(100 * chance + 1) / 100:.2f}"
+
+
+# MERGED What to adopt and what causes the target, in a few lines of the terminal.
+
+
+_FEWEST_CAUSES = 3
+
+
+def conclusion_views(title: str, study: Study, best: Option) -> list[RenderableType]:
+    """Nothing, until the target has been measured."""
+    if not has_forecast(best):
+        return []
+    front = [front_listing(study)] if study.problem.objectives else []
+    return [*front, Group(*_lines(title, study, best))]
+
+
+def _lines(title: str, study: Study, best: Option) -> Iterator[RenderableType]:
+    problem = study.problem
+    yield Series(f"{title}:", setting_text(problem, best.setting).split("\n"))
+    figures = [
+        f"{problem.target} {_inline(best.target)}",
+        f"one run {interval_text(best.single_run)}",
+        f"gain over {baseline_text(problem)} {_inline(best.gain)}",
+        *(f"{name} {_inline(best.outcomes[name])}" for name in problem.outputs[1:]),
+        *[f"success {best.success:.0%}"] * bool(study.rows.failed),
+        *[f"cost {number(best.cost)}"] * any(knob.cost != 1 for knob in problem.knobs),
+    ]
+    yield Series("  Expected", figures)
+    yield literal(f"  {best.reason} Intervals are 90%.")
+    yield from map(literal, margins_text(problem))
+    lead, setting = record_text(study)
+    if lead:
+        yield Series(lead, setting)
+    yield _causes(study)
+
+
+def _inline(estimate: Estimate) -> str:
+    return estimate_text(estimate).replace("\n", " ")
+
+
+def _causes(study: Study) -> Series:
+    """Every notable one, with its kind unless it is a knob. A tail of unlikely ones is summed up."""
+    ranked = sorted(study.parents().items(), key=lambda item: -item[1])
+    count = max(_FEWEST_CAUSES, sum(chance >= NOTABLE_PROBABILITY for _, chance in ranked))
+    if len(ranked) <= count + 2:
+        count = len(ranked)
+    items = [
+        f"{name} {chance:.2f}" + ("" if (kind := kind_of(study, name)) == "knob" else f" ({kind})")
+        for name, chance in ranked[:count]
+    ]
+    if rest := ranked[count:]:
+        items.append(f"{len(rest)} more {ceiling_text(rest[0][1])}")
+    return Series(f"Direct causes of {study.problem.target}, by probability:", items)
+
+
+# MERGED A study's warnings on the terminal: notices above the answer, and cautions below it.
+
+
+def show_remarks(study: Study) -> None:
+    """Call it once the log is read, and again before `emit`. Nothing is said twice."""
+    cautions = study.cautions
+    notice(*(message for message in study.warnings if message not in cautions))
+    caution(*cautions)

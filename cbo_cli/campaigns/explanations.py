@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from cbo_cli.campaigns.documents import option_document
+from cbo_cli.campaigns.answers import option_document
 from cbo_cli.campaigns.wording import setting_text
 from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
-from core.explanation.records import Effect, Explanation, Outlook
+from core.analysis.records import Effect, Explanation, Outlook
 from core.problem import Problem
 
 _MOST_UNCLEAR_SHOWN = 8

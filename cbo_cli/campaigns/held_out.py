@@ -7,7 +7,7 @@ from typing import Any
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
-from core.campaign.cross_validation.records import HeldOutRow, Scores
+from core.analysis.forecast_scores import HeldOutRow, Scores
 from validation.model_checks import ModelValidation
 
 _DIGITS = 3

@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from cbo_cli.campaigns.answers import options_listing
-from cbo_cli.campaigns.documents import option_document
-from cbo_cli.campaigns.remarks import show_remarks
+from cbo_cli.campaigns.answers import option_document, options_listing, show_remarks
 from cbo_cli.contexts import context_text
 from cbo_cli.problems.settings_file import Question
 from cbo_cli.study import Study

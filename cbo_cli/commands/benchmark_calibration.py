@@ -51,11 +51,19 @@ def calibration(
         cbo benchmark calibration --family noise --family few --logs 12
         cbo benchmark calibration --sachs sachs --petshop petshop --jobs 2
     """
-    from cbo_cli.benchmarks.calibration.real_data import read_petshop, read_sachs
-    from cbo_cli.benchmarks.calibration.runner import FAMILIES, GENERATED, AnyMark, gather, plan, run_all
-    from cbo_cli.benchmarks.calibration.views import tables
-    from validation.calibration.edges import PETSHOP, SACHS
+    from cbo_cli.benchmarks.calibration import (
+        FAMILIES,
+        GENERATED,
+        AnyMark,
+        gather,
+        plan,
+        read_petshop,
+        read_sachs,
+        run_all,
+        tables,
+    )
     from validation.calibration.figures import judge
+    from validation.calibration.marks import PETSHOP, SACHS
 
     names = chosen("--family", family, FAMILIES)
     real = []

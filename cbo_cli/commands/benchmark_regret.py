@@ -111,15 +111,18 @@ def regret(
         cbo benchmark regret --suite tables --tables tables --plot tables.png
     """
     from cbo_cli.benchmarks.regret.cache import Cache
-    from cbo_cli.benchmarks.regret.findings import findings
-    from cbo_cli.benchmarks.regret.methods import entrant
-    from cbo_cli.benchmarks.regret.names import lineup
+    from cbo_cli.benchmarks.regret.methods import entrant, lineup, varied_priors
     from cbo_cli.benchmarks.regret.runner import gather, is_cached, plan, play_all
-    from cbo_cli.benchmarks.regret.tables.methods import table_entrant
-    from cbo_cli.benchmarks.regret.tables.runner import TableJob, gather_tables, plan_tables
-    from cbo_cli.benchmarks.regret.tables.table_files import read_tasks, select_tasks
+    from cbo_cli.benchmarks.regret.tables import (
+        TableJob,
+        gather_tables,
+        plan_tables,
+        read_tasks,
+        select_tasks,
+        table_entrant,
+    )
     from cbo_cli.benchmarks.regret.task_files import Selection
-    from cbo_cli.benchmarks.regret.varied_priors import varied_priors
+    from cbo_cli.benchmarks.regret.views import findings
     from validation.regret.suites import REPORTED_SEED, SUITES
     from validation.regret.tables.protocol import KINDS, TABLES
 

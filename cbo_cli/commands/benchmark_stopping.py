@@ -40,13 +40,12 @@ def stopping(
         cbo benchmark stopping --suite random --systems 10
         cbo benchmark stopping --tables tables --jobs 2
     """
-    from cbo_cli.benchmarks.regret.tables.table_files import read_tasks
-    from cbo_cli.benchmarks.stopping.runner import SUITES, plan, play
-    from cbo_cli.benchmarks.stopping.views import tally_table
+    from cbo_cli.benchmarks.regret.tables import read_tasks
+    from cbo_cli.benchmarks.stopping import SUITES, plan, play, tally_table
     from cbo_cli.processes import in_order
     from cbo_cli.storage.stored_policies import load_policy
     from validation.regret.tables.protocol import TABLES
-    from validation.stopping.figures import judge, tallies
+    from validation.stopping import judge, tallies
 
     suites = chosen("--suite", suite, SUITES)
     if tables is None and TABLES in suites:

@@ -12,7 +12,7 @@ from cbo_cli.storage.plots import plot_path
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.output import AsJson, Seed, note
 from core.errors import InputError
-from validation.algorithms.defaults import INTERVENTIONS, OPTIONS, SETUP, VARIABLES
+from validation.algorithms.comparison import INTERVENTIONS, OPTIONS, SETUP, VARIABLES
 from validation.verdicts import Report
 
 Algorithms = Annotated[
@@ -64,12 +64,10 @@ def compare_algorithms(
         cbo compare-algorithms --option dr_grpo --option gdpo --system psa
     """
     enable_compilation_cache()
-    from cbo_cli.training.config_file import configure_compiled
-    from cbo_cli.training.recipe import Recipe
+    from cbo_cli.training.config_file import Recipe, configure_compiled
     from cbo_cli.training.tuning import racing, views
-    from validation.algorithms.comparison import learning_check, summarise
+    from validation.algorithms.comparison import arms_of, check_budget, learning_check, summarise
     from validation.algorithms.diversity_cost import overhead_checks
-    from validation.algorithms.entrants import arms_of, check_budget
 
     if everything and (algorithm or option):
         raise InputError("--all runs every algorithm and option. Drop it, or drop --algorithm and --option.")

@@ -10,7 +10,7 @@ from cbo_cli.commands.training_options import training_flags
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.storage.plots import plot_path
 from cbo_cli.terminal.checks import JUnit, conclude
-from cbo_cli.terminal.means import gain_text
+from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import AsJson, table
 from cbo_cli.training.gate_options import GATE_FLAGS, gate_recipe, ticking
 from core.rewards.weights import BALANCED, COMPONENTS, Weights, parse_weights

@@ -8,7 +8,7 @@ import typer
 
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.checks import JUnit, conclude
-from cbo_cli.terminal.means import gain_text
+from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import AsJson, Seed, table, warn
 from cbo_cli.training.gate_options import ticking
 from core.errors import InputError
@@ -71,8 +71,8 @@ def evaluate(
 
     from cbo_cli.problems.problem_file import read_system
     from cbo_cli.storage.stored_policies import load_policy, run_folder
-    from cbo_cli.training.loading import load_run
-    from cbo_cli.training.recipe import Recipe
+    from cbo_cli.training.config_file import Recipe
+    from cbo_cli.training.directory import load_run
     from validation.gates import real_loop
     from validation.gates.claims import judge
     from validation.gates.existing import Trained, evaluate_run

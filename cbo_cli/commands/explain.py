@@ -60,9 +60,8 @@ def explain(
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
 
-    from cbo_cli.campaigns.answers import headline
+    from cbo_cli.campaigns.answers import headline, show_remarks
     from cbo_cli.campaigns.explanations import advice_text, explanation_document, explanation_listings
-    from cbo_cli.campaigns.remarks import show_remarks
     from cbo_cli.study import Study
 
     study = Study(

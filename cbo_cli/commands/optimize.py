@@ -80,9 +80,8 @@ def optimize(
         cbo optimize --system psa
         cbo optimize --simulator simulator.py:ferment --problem problem.toml --log runs.csv
     """
-    from cbo_cli.campaigns.loop import Loop, Plan
-    from cbo_cli.campaigns.remarks import show_remarks
-    from cbo_cli.campaigns.room import check_room
+    from cbo_cli.campaigns.answers import show_remarks
+    from cbo_cli.campaigns.loop import Loop, Plan, check_room
     from cbo_cli.logs.append import appending
     from cbo_cli.logs.load import load_log
     from cbo_cli.storage.encodings import codec_named
@@ -129,9 +128,9 @@ def optimize(
 def _conclude(
     study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
 ) -> None:
-    from cbo_cli.campaigns import answers, documents
-    from cbo_cli.campaigns.conclusion import conclusion_views
-    from cbo_cli.campaigns.remarks import show_remarks
+    from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns import answers as documents
+    from cbo_cli.campaigns.answers import conclusion_views, show_remarks
     from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.values import finished_trials
 

@@ -74,9 +74,8 @@ def predict(
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
 
-    from cbo_cli.campaigns.answers import headline
+    from cbo_cli.campaigns.answers import headline, show_remarks
     from cbo_cli.campaigns.predictions import answer, prediction_document, predictions_listing
-    from cbo_cli.campaigns.remarks import show_remarks
     from cbo_cli.problems.settings_file import read_settings, typed_setting
     from cbo_cli.study import Study
 

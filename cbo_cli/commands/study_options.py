@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from cbo_cli.runtime import enable_compilation_cache
 from core.errors import InputError
 from core.policy.aims import Aim

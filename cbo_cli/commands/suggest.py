@@ -25,7 +25,7 @@ from cbo_cli.commands.study_options import (
     parse_context,
     specification,
 )
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from cbo_cli.report import check_report_path
 from cbo_cli.terminal.output import AsJson, Seed, emit, warn
 from core.errors import InputError
@@ -76,9 +76,9 @@ def suggest(
     check_report_path(report, log, problem)
     _check_log(log, spec, append)
 
-    from cbo_cli.campaigns import answers, documents
-    from cbo_cli.campaigns.conclusion import conclusion_views
-    from cbo_cli.campaigns.remarks import show_remarks
+    from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns import answers as documents
+    from cbo_cli.campaigns.answers import conclusion_views, show_remarks
     from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study

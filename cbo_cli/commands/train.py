@@ -69,8 +69,7 @@ def train(
     """
     enable_compilation_cache()
     from cbo_cli.training.cluster import find_cluster
-    from cbo_cli.training.opening import choose_folder
-    from cbo_cli.training.session import Request, trained
+    from cbo_cli.training.session import Request, choose_folder, trained
 
     cluster = find_cluster(coordinator, num_processes, process_id)
     folder = choose_folder(out, resume)
@@ -98,9 +97,8 @@ def _report(
 ) -> bool:
     """Judge the policy, save and print the result, and say whether it improved."""
     from cbo_cli.storage.files import write_atomically
-    from cbo_cli.training.curve import curve_png
     from cbo_cli.training.directory import CURVE, SUMMARY, RunDirectory
-    from cbo_cli.training.summary import summary_document, summary_table, summary_warnings
+    from cbo_cli.training.summary import curve_png, summary_document, summary_table, summary_warnings
     from validation.improvement import measure_improvement
 
     config, state, directory = run.recipe.config, run.progress.state, RunDirectory(folder)
@@ -115,7 +113,7 @@ def _report(
         summary = summary_document(result)
     else:
         from cbo_cli.processes import usable_cores
-        from cbo_cli.training.served import closing
+        from cbo_cli.training.served import rounds as closing
 
         result, agreement = closing.measure(
             run.recipe, state.carry.learner, unseen or closing.UNSEEN, jobs or usable_cores()

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from cbo_cli.training.recipe import Safeguards
+from cbo_cli.training.config_file import Safeguards
 from core.learning.config import TrainConfig
 from core.rewards.weights import Weights
 

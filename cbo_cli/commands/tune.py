@@ -18,7 +18,7 @@ from core.learning.config import TrainConfig
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from cbo_cli.training.tuning.database import Trial
+    from cbo_cli.training.tuning.tuner import Trial
 
 # Spelled out, because a stored study goes on only from the settings that it began with.
 START = TrainConfig(steps=100, passes=4, entropy=0.01, learning_rate=3e-4)
@@ -60,9 +60,9 @@ def tune(
     if find_spec("optuna") is None:
         raise InputError('`cbo tune` needs the `tune` extra, as in `pip install ".[tune]"` in cbo\'s folder.')
     enable_compilation_cache()
-    from cbo_cli.training.config_file import configure_compiled
-    from cbo_cli.training.recipe import Recipe
-    from cbo_cli.training.tuning import database, racing
+    from cbo_cli.training.config_file import Recipe, configure_compiled
+    from cbo_cli.training.tuning import racing
+    from cbo_cli.training.tuning import tuner as database
     from cbo_cli.training.tuning.tuner import Tuner
     from validation.algorithms import tuning
 

@@ -56,9 +56,8 @@ def validate_model(
             f"--junit {junit} would overwrite an input. Give it another name, such as model.xml."
         )
 
-    from cbo_cli.campaigns.answers import headline
+    from cbo_cli.campaigns.answers import headline, show_remarks
     from cbo_cli.campaigns.held_out import validation_document, validation_listings
-    from cbo_cli.campaigns.remarks import show_remarks
     from cbo_cli.study import Study
 
     # Nothing is suggested, and a rule does not wait for JAX.

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 
-from cbo_cli.logs.roles.extents import stated_extents
-from cbo_cli.logs.roles.flags import Flags
-from cbo_cli.logs.roles.names import INTERVENTION, adopt_names, names_used
+from cbo_cli.logs.roles.knobs import Flags, stated_extents
+from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_used
 from cbo_cli.logs.spelling import FAILED, PENDING, Style, column_style
 from cbo_cli.logs.tables import delimited
 from cbo_cli.logs.tables.sources import delimited_table, is_workbook

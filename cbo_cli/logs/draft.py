@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import tomli_w
 
-from cbo_cli.logs.cells.columns import Column
+from cbo_cli.logs.columns import Column
 from cbo_cli.logs.load import Log
 from cbo_cli.storage.problem_schema import VERSION
 from core.problem import Bound, Knob, Problem, Value

@@ -1,28 +1,132 @@
 """Guessing a problem from a log alone, for a person to check."""
 
+import math
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cbo_cli.logs.cells.columns import Column
-from cbo_cli.logs.cells.truths import read_truths
+from cbo_cli.logs.columns import Column, read_truths
+from cbo_cli.logs.dates import read_times
 from cbo_cli.logs.load import Log, interpret
-from cbo_cli.logs.roles.bookkeeping import reason_from_cells
-from cbo_cli.logs.roles.extents import stated_extents
-from cbo_cli.logs.roles.flags import Flags
-from cbo_cli.logs.roles.hints import likely_bounds, likely_context, likely_order
-from cbo_cli.logs.roles.names import INTERVENTION, adopt_names
-from cbo_cli.logs.roles.outcome_columns import derived_caution, derived_results, gated_cautions, gated_results
-from cbo_cli.logs.roles.rows import read_interventions
-from cbo_cli.logs.roles.spreads import spread_columns, words_of
-from cbo_cli.logs.roles.steps import likely_steps
+from cbo_cli.logs.roles.bookkeeping import DATES, SINGLE_VALUE, reason_from_cells, spread_columns, words_of
+from cbo_cli.logs.roles.knobs import Flags, stated_extents
+from cbo_cli.logs.roles.rows import (
+    derived_caution,
+    derived_results,
+    gated_cautions,
+    gated_results,
+    read_interventions,
+)
+from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_a_group
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.sources import Source, read_table
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import listed, quoted
 from core.errors import InputError
-from core.problem import Goal, Problem
+from core.history import History
+from core.problem import Bound, Goal, Knob, Problem
+
+# MERGED What a column's name and values hint of its role, for a draft that a person will check.
+
+
+_SURROUNDINGS = re.compile(
+    r"\b(humidity|rh|ambient|weather|outdoor|outside|barometric|room temp(erature)?)\b"
+)
+_OF_A_RUN = re.compile(r"((run|experiment|start|test|sample) )?(date|date ?time|time ?stamp)( [a-z]{2,4})?")
+_PERCENT = re.compile(r"\b(percent(age)?|pct)\b")
+_SHARE = re.compile(r"\b(yield|yld|conversion|selectivity|purity|recovery|viability|accuracy|efficiency)\b")
+_SIGNED_OR_OPEN = re.compile(
+    r"\b(change|growth|gain|increase|relative|error|return|strain|elongation|ee|de)\b"
+)
+
+
+def likely_order(table: Table, left_out: Mapping[str, str], notices: list[str]) -> str | None:
+    """The first column of dates or times that follows the rows, or that is named as a run's date."""
+    for name in (name for name in table.names if left_out.get(name) == DATES):
+        try:
+            times, _ = read_times(table, table.names.index(name), [])
+        except InputError as error:
+            notices.append(f"Did not take {quoted(name)} for the `order`. {error}")
+            continue
+        steps = np.diff(times[~np.isnan(times)])
+        in_turn = (steps >= 0).all() or (steps <= 0).all()
+        if steps.any() and (in_turn or _OF_A_RUN.fullmatch(words_of(name))):
+            return name
+    return None
+
+
+def likely_context(history: History, left_out: Mapping[str, str], taken: Collection[str]) -> list[str]:
+    """Groups that several runs share, and surroundings that do not keep to a few chosen levels."""
+    context = []
+    for name, column in zip(history.names, history.values.T, strict=True):
+        known = column[~np.isnan(column)]
+        levels = len(np.unique(known))
+        grouping = names_a_group(name) and not (known % 1).any() and 2 * levels <= len(known)
+        drifting = _SURROUNDINGS.search(words_of(name)) and (name in history.levels or levels > 5)
+        if name not in taken and (grouping or drifting):
+            context.append(name)
+    return context + [name for name, why in left_out.items() if why == SINGLE_VALUE and names_a_group(name)]
+
+
+def likely_bounds(table: Table, history: History, taken: Collection[str]) -> tuple[Bound, ...]:
+    """0 to 100 for measured percentages. A yield that stays low may be in grams, so it needs a sign."""
+    bounds = []
+    for name, column in zip(history.names, history.values.T, strict=True):
+        known, words = column[~np.isnan(column)], words_of(name)
+        if name in taken or name in history.levels or not len(known) or _SIGNED_OR_OPEN.search(words):
+            continue
+        cells = table.sample(table.names.index(name))
+        signed = "%" in name or _PERCENT.search(words) or any("%" in cell for cell in cells)
+        in_other_unit = re.search(r"\b(m?g|kg|m?l|m?mol|t)\b", words)
+        share = _SHARE.search(words) and known.max() >= 50 and not in_other_unit
+        if (signed or share) and known.min() >= 0 and 1 < known.max() <= 100:
+            bounds.append(Bound(name, 0.0, 100.0))
+    return tuple(bounds)
+
+
+# MERGED Knobs whose settings in a log all lie on a coarse grid.
+
+
+_FEWEST_VALUES = 5
+_MOST_STEPS = 200
+_MOST_ROUNDED_STEPS = 40  # With more, a step of 0.1 or 0.01 is only how the values were rounded.
+_CHANCE = 0.01
+
+
+def likely_steps(problem: Problem, history: History) -> dict[str, float]:
+    """Only values that were set count: a measured one shows its instrument, and not what can be set."""
+    steps, columns = {}, dict(zip(history.names, history.values.T, strict=True))
+    for knob in problem.knobs:
+        column = columns[knob.name]
+        chosen = history.was_set[:, history.names.index(knob.name)] | problem.designed
+        if not knob.choices and (step := _step(knob, np.unique(column[chosen & ~np.isnan(column)]))):
+            steps[knob.name] = step
+    for mixture in problem.mixtures:  # Rounded parts on a grid might never make the total.
+        if not np.isclose(sum(columns[name] for name in mixture.knobs), mixture.total, 1e-9, 0).any():
+            steps = {name: step for name, step in steps.items() if name not in mixture.knobs}
+    return steps
+
+
+def _step(knob: Knob, values: NDArray) -> float | None:
+    if not _FEWEST_VALUES <= len(values) <= _MOST_STEPS + 1:
+        return None
+    offsets = [(Decimal(repr(value)) - Decimal(repr(knob.low))).normalize() for value in values.tolist()]
+    last_digit = Decimal(1).scaleb(min(0, *(int(offset.as_tuple().exponent) for offset in offsets)))
+    multiple = math.gcd(*(int(offset / last_digit) for offset in offsets))
+    step = float(multiple * last_digit)
+    if multiple == 1:  # Whole numbers get their own hint.
+        coarse = step < 1 and knob.high - knob.low <= _MOST_ROUNDED_STEPS * step
+    else:
+        coarse = (1 / multiple) ** (len(values) - 1) < _CHANCE and knob.high - knob.low <= _MOST_STEPS * step
+    return step if coarse and step < knob.high - knob.low else None
+
+
+# MERGED Guessing a problem from a log alone, for a person to check.
+
 
 _SPREAD = "the error or spread of a measurement"
 _RESULT = re.compile(r"\b(y|yield|yld|target|objective|result|outcome|response|score|loss|accuracy)\b")

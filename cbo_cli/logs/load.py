@@ -4,32 +4,38 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 
-from cbo_cli.logs.cells.columns import Column
-from cbo_cli.logs.cells.dates import Calendar
-from cbo_cli.logs.roles.context_columns import latest_context
-from cbo_cli.logs.roles.extents import stated_extents
-from cbo_cli.logs.roles.flags import Flags
-from cbo_cli.logs.roles.knobs import complete_problem, parse_knobs, possible_names
-from cbo_cli.logs.roles.names import INTERVENTION, adopt_names, names_used
-from cbo_cli.logs.roles.order import read_order
-from cbo_cli.logs.roles.outcome_columns import (
-    blank_with_target,
-    derived_caution,
-    derived_results,
-    gated_cautions,
-    gated_results,
-    waiting_columns,
+from cbo_cli.logs.columns import Column
+from cbo_cli.logs.dates import Calendar, read_order
+from cbo_cli.logs.roles.bookkeeping import spread_columns
+from cbo_cli.logs.roles.knobs import (
+    Flags,
+    complete_problem,
+    find_mixtures,
+    parse_knobs,
+    possible_names,
+    stated_extents,
 )
 from cbo_cli.logs.roles.rows import (
     Mask,
     RowCounts,
+    blank_with_target,
     build_history,
+    derived_caution,
+    derived_results,
+    gated_cautions,
+    gated_results,
     notice_blanks,
     read_interventions,
+    waiting_columns,
 )
-from cbo_cli.logs.roles.spreads import spread_columns
-from cbo_cli.logs.roles.totals import find_mixtures
-from cbo_cli.logs.roles.variables import Needs, read_variables
+from cbo_cli.logs.roles.variables import (
+    INTERVENTION,
+    Needs,
+    adopt_names,
+    latest_context,
+    names_used,
+    read_variables,
+)
 from cbo_cli.logs.tables.sources import Source, read_table
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import listed, nearest, quoted

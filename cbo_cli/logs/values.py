@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 from pyrsistent import pmap, pvector
 
-from cbo_cli.logs.cells.numeric import MAX_MAGNITUDE
-from cbo_cli.logs.cells.truths import truth_of
-from cbo_cli.logs.roles.context_columns import context_value
-from cbo_cli.logs.roles.names import INTERVENTION
+from cbo_cli.logs.columns import MAX_MAGNITUDE, truth_of
+from cbo_cli.logs.roles.variables import INTERVENTION, context_value
 from cbo_cli.logs.tables.objects import cell_text
 from core.errors import InputError
 from core.history import History, tell

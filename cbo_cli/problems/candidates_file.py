@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 from pyrsistent import pmap
 
-from cbo_cli.logs.cells.columns import Column
-from cbo_cli.logs.cells.labels import read_labels
-from cbo_cli.logs.cells.numeric import read_column
+from cbo_cli.logs.columns import Column, read_column, read_labels
 from cbo_cli.logs.roles.bookkeeping import reason_from_cells
-from cbo_cli.logs.roles.names import INTERVENTION, adopt_names
+from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names
 from cbo_cli.logs.tables.sources import read_table
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import listed, nearest

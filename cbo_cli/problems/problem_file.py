@@ -20,8 +20,7 @@ from cbo_cli.storage.problem_schema import (
     ProblemFile,
     Range,
 )
-from cbo_cli.storage.schema import Table, validate
-from cbo_cli.storage.toml_file import expect, mismatch, parse_toml, read_toml
+from cbo_cli.storage.toml_file import Table, expect, mismatch, parse_toml, read_toml, validate
 from core.errors import InputError
 from core.problem import Bound, Knob, Limit, Mixture, Objective, Problem, Setting, Value
 from core.systems.builtin import BUILTIN

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbo_cli.logs.cells.columns import Column
-from cbo_cli.logs.cells.labels import read_labels
-from cbo_cli.logs.cells.numeric import MAX_MAGNITUDE, read_column
-from cbo_cli.logs.roles.extents import stated_extents
-from cbo_cli.logs.roles.names import INTERVENTION, adopt_names
+from cbo_cli.logs.columns import MAX_MAGNITUDE, Column, read_column, read_labels
+from cbo_cli.logs.roles.knobs import stated_extents
 from cbo_cli.logs.roles.rows import read_interventions
+from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.objects import dicts_table
 from cbo_cli.logs.tables.sources import read_table

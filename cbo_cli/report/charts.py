@@ -1,20 +1,217 @@
 """Plots along one axis: a knob's response, the chance of failing, and progress through the log."""
 
 from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 from numpy.typing import NDArray
 
-from cbo_cli.report.frames import BARRED, BREACH, FAILED, RISKY, dots, frame, legend, rule, thinned
 from cbo_cli.report.slices import Slice
 from cbo_cli.report.sweeps import Ruler
-from cbo_cli.storage.plot_style import ACCENT, HIGHLIGHT, MUTED, label
+from cbo_cli.storage.plots import ACCENT, HIGHLIGHT, MUTED, label
+from core.analysis.forecast_scores import HeldOutRow, coverage
 from core.campaign.advice import Option
 from core.history import History
-from core.problem import Knob, Problem, Value
+from core.problem import Knob, Objective, Problem, Value
+
+# MERGED What the report's plots have in common: their size, their axes, and what each mark means.
+
+
+Style = dict[str, Any]
+
+ADOPT: Style = {"marker": "*", "ms": 13, "mfc": HIGHLIGHT, "mec": "white", "mew": 0.8, "label": "adopt"}
+NEXT: Style = {"marker": "D", "ms": 5.5, "mfc": "#c2298a", "mec": "white", "mew": 0.8, "label": "try next"}
+FAILED: Style = {"marker": "X", "ms": 6.5, "mfc": "black", "mec": "white", "mew": 0.5, "label": "failed"}
+BARRED: Style = {"facecolor": "#b9bec6", "edgecolor": "#b9bec6"}
+BREACH: Style = {"facecolor": "#fdeed9a8", "edgecolor": "#8c4a04", "hatch": "\\\\\\"}
+RISKY: Style = {"facecolor": "#fbdcd8b8", "edgecolor": "#c0392b", "hatch": "xx"}
+
+MOST_DOTS = 400
+
+_WIDTH = 4.0  # inches: a phone shows a plot at nearly its full size
+
+
+def frame(height: float = 3.2) -> tuple[Figure, Axes]:
+    figure = Figure((_WIDTH, height), layout="constrained")
+    axes = figure.subplots()
+    axes.locator_params(nbins=5)
+    axes.ticklabel_format(useOffset=False)
+    return figure, axes
+
+
+def legend(figure: Figure, keys: Sequence[Any] | None = None) -> None:
+    """Below the plot. By default it explains everything that was drawn with a label."""
+    keys = figure.axes[0].get_legend_handles_labels()[0] if keys is None else keys
+    longest = max((len(str(key.get_label())) for key in keys), default=0)
+    columns = max(columns for columns in (2, 3, 4) if columns == 2 or columns * (longest + 4) <= 60)
+    if keys:
+        figure.legend(
+            handles=keys,
+            loc="outside lower center",
+            ncols=columns,
+            columnspacing=1,
+            handlelength=1.4,
+            handletextpad=0.5,
+        )
+
+
+def rule(axes: Axes, side: Literal["x", "y"], ruler: Ruler, margin: float = 0) -> None:
+    """Make one side of a plot show a knob's values. Labels are read from the top."""
+    axis, ends = getattr(axes, f"{side}axis"), ruler.edges[[0, -1]].tolist()
+    if not ruler.labels:
+        spare = np.array([-margin, margin])
+        ends = (ends * (ends[1] / ends[0]) ** spare if ruler.logged else ends + np.ptp(ends) * spare).tolist()
+    width, name = 42 if side == "x" else 32, ruler.knob.name
+    size = 9 if len(name) <= width else 7  # Smaller type is better than a broken name.
+    axis.set_label_text(label(name, 9 * width // size, lines=3), fontsize=size)
+    if ruler.labels:
+        texts = [label(text, 18 if side == "y" else 14) for text in ruler.labels]
+        crowded = side == "x" and len(texts) * (1 + max(map(len, texts))) > 30
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axis.set_ticks(range(len(texts)), texts, fontsize=8, **slant)
+    elif ruler.logged:
+        log_scale(axes, side, *ends)
+    elif ruler.knob.integer:
+        axis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set(**{f"{side}lim": ends[::-1] if side == "y" and ruler.knob.categorical else ends})
+
+
+def log_scale(axes: Axes, side: Literal["x", "y"], low: float, high: float) -> None:
+    """With plain numbers, since matplotlib's own labels are mathtext."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = getattr(axes, f"{side}axis")
+    if high < 10 * low:
+        axis.set_major_locator(FixedLocator([x for x in MaxNLocator(4).tick_values(low, high) if x > 0]))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=7))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
+def thinned(rows: NDArray) -> NDArray:
+    """A random sample of many rows, which keeps the page small."""
+    return np.random.default_rng(0).choice(rows, MOST_DOTS, replace=False) if len(rows) > MOST_DOTS else rows
+
+
+def dots(axes: Axes, x: NDArray, y: NDArray, name: str, colour: str, chosen: NDArray | bool = True) -> None:
+    """Rows of the log. A sample of many keeps the most extreme."""
+    rows = np.flatnonzero(chosen & np.isfinite(x) & np.isfinite(y))
+    if len(rows):
+        shown = np.union1d(
+            thinned(rows), rows[[x[rows].argmin(), x[rows].argmax(), y[rows].argmin(), y[rows].argmax()]]
+        )
+        name += " (sample)" * (len(shown) < len(rows))
+        alpha = 0.7 if len(rows) < 100 else 0.45
+        axes.plot(x[shown], y[shown], "o", color=colour, mew=0, ms=3.5, alpha=alpha, label=name, zorder=1.5)
+
+
+# MERGED Plots of one outcome against another: predicted against measured, and the Pareto front.
+
+
+_DIRECTIONS = {"maximize": "higher is better", "minimize": "lower is better"}
+_LABEL_ROOM = 0.06  # of the axes
+
+
+def predicted(name: str, rows: Sequence[HeldOutRow]) -> Figure:
+    """Each measurement against its forecast by a model that had not seen it. Slips are left out."""
+    figure, axes = frame(3.9)
+    kept = [row for row in rows if not row.discounted]
+    shown = [kept[at] for at in thinned(np.arange(len(kept)))]
+    sample = " (sample)" * (len(shown) < len(kept))
+    for covered, colour, words in ((True, ACCENT, "inside its interval"), (False, HIGHLIGHT, "outside")):
+        numbers = [(row.measured, row.predicted, *row.interval) for row in shown if row.covered == covered]
+        if numbers:
+            x, y, low, high = np.transpose(numbers)
+            axes.vlines(x, low, high, color=colour, alpha=0.25 if len(shown) < 150 else 0.1, linewidth=0.8)
+            dots(axes, x, y, words + sample, colour)
+    values = [value for row in shown for value in (row.measured, row.predicted)]
+    spare = 0.08 * (np.ptp(values) or abs(values[0]) or 1)
+    ends = (min(values) - spare, max(values) + spare)
+    axes.plot(ends, ends, color="black", linewidth=0.8, zorder=1)
+    axes.set(xlim=ends, ylim=ends, xlabel=label(f"measured {name}", 42))
+    axes.set_ylabel(label(f"predicted {name}", 36))
+    legend(figure)
+    return figure
+
+
+def rates(name: str, rows: Sequence[HeldOutRow]) -> Figure:
+    """For an outcome of 0 or 1: how often it was 1, among rows with about the same forecast."""
+    figure, axes = frame(3.9)
+    chances, outcomes = np.transpose(sorted((row.predicted, row.measured) for row in rows))
+    groups = np.array_split(np.arange(len(rows)), np.clip(len(rows) // 15, 2, 10))
+    x, y = (np.array([values[group].mean() for group in groups]) for values in (chances, outcomes))
+    low, high = np.transpose([coverage(outcomes[group] > 0, group)[1] for group in groups])
+    axes.hlines(x, low, high, color=ACCENT, linewidth=1, label="95% interval")
+    axes.plot(y, x, "o", color=ACCENT, ms=5, label=f"about {len(groups[0])} rows")
+    axes.plot((0, 1), (0, 1), color="black", linewidth=0.8, zorder=1)
+    axes.set(xlabel=label(f"measured share of {name} = 1", 42), ylabel="predicted chance")
+    legend(figure)
+    return figure
+
+
+def front(
+    problem: Problem,
+    history: History,
+    goals: tuple[Objective, Objective],
+    options: Sequence[Option],
+    best: Option,
+    suggestions: Sequence[Option],
+) -> Figure:
+    """Two objectives of the Pareto `options`, which are numbered from 1, over the rows of the log."""
+    figure, axes = frame(3.9)
+    x, y = (history.values[:, history.names.index(goal.name)] for goal in goals)
+    dots(axes, x, y, "measured", MUTED)
+    x, y = _estimates(goals, options)
+    axes.hlines(y[0], x[1], x[2], color=ACCENT, alpha=0.4, linewidth=1, label="90% interval")
+    axes.vlines(x[0], y[1], y[2], color=ACCENT, alpha=0.4, linewidth=1)
+    axes.plot(x[0], y[0], "o", color=ACCENT, ms=6, mec="white", mew=0.6, label="front", zorder=3)
+    for chosen, style in ((suggestions, NEXT), ([best], ADOPT)):
+        if chosen:
+            axes.plot(*_estimates(goals, chosen)[:, 0], linestyle="", zorder=4, **style)
+    lines: tuple[Any, Any] = ((axes.set_xlabel, axes.axvline), (axes.set_ylabel, axes.axhline))
+    for goal, (name_axis, mark) in zip(goals, lines, strict=True):
+        aim = _DIRECTIONS.get(goal.goal) or f"to match {goal.value:.6g}"
+        name_axis(f"{label(goal.name, 36)}\n({aim})")
+        if goal.value is not None:
+            mark(goal.value, color=MUTED, linewidth=1, zorder=1)
+        for limit in problem.limits:
+            for end in (limit.low, limit.high) if limit.name == goal.name else ():
+                if np.isfinite(end):
+                    mark(end, color="#8c2d04", linestyle="--", linewidth=1, zorder=1, label="limit")
+    if len(options) > 1:
+        _number(axes, x[0], y[0], [-1 if goal.goal == "minimize" else 1 for goal in goals])
+    legend(figure)
+    return figure
+
+
+def _estimates(goals: Sequence[Objective], options: Sequence[Option]) -> NDArray:
+    """`[goals, 3, options]`: the means, and the ends of their intervals."""
+    outcomes = [[option.outcomes[goal.name] for option in options] for goal in goals]
+    return np.array([[(each.mean, *each.interval) for each in row] for row in outcomes]).transpose(0, 2, 1)
+
+
+def _number(axes: Axes, x: NDArray, y: NDArray, better: Sequence[int]) -> None:
+    """The ends first, then those between for which there is room. The `better` side has the fewest marks."""
+    axes.margins(0.1)
+    style: Style = {
+        "textcoords": "offset points",
+        "ha": "center",
+        "va": "center",
+        "weight": "bold",
+        "zorder": 5,
+    }
+    places = np.column_stack([x / np.ptp(axes.get_xlim()), y / np.ptp(axes.get_ylim())])
+    named: list[int] = []
+    for at in (0, len(x) - 1, *range(1, len(x) - 1)):
+        if all(np.abs(places[other] - places[at]).max() > _LABEL_ROOM for other in named):
+            named.append(at)
+            axes.annotate(str(at + 1), (x[at], y[at]), (8 * better[0], 8 * better[1]), **style)
+
+
+# MERGED Plots along one axis: a knob's response, the chance of failing, and progress through the log.
 
 
 def response(

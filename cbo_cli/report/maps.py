@@ -14,9 +14,9 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from cbo_cli.report.frames import ADOPT, BARRED, BREACH, FAILED, NEXT, RISKY, frame, legend, rule, thinned
+from cbo_cli.report.charts import ADOPT, BARRED, BREACH, FAILED, NEXT, RISKY, frame, legend, rule, thinned
 from cbo_cli.report.slices import Slice
-from cbo_cli.storage.plot_style import label
+from cbo_cli.storage.plots import label
 from core.problem import Objective
 
 _UNSUPPORTED: dict[str, Any] = {"facecolor": "#ffffffbb", "edgecolor": "#9aa0a9", "hatch": "///"}

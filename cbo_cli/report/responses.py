@@ -8,12 +8,11 @@ import numpy as np
 from cbo_cli.campaigns.explanations import ranked
 from cbo_cli.campaigns.wording import setting_text
 from cbo_cli.report import charts, maps
-from cbo_cli.report.markup import Element, folded, note, panel, panels, section, tag
+from cbo_cli.report.markup import Element, by_knob, folded, folded_table, note, panel, panels, section, tag
 from cbo_cli.report.slices import MOST_LABELS, Slice, Slicer
-from cbo_cli.report.tables import by_knob, folded_table
 from cbo_cli.terminal.listing import SETTINGS, Listing
+from core.analysis.records import Explanation
 from core.campaign.advice import Option
-from core.explanation.records import Explanation
 
 _MOST_MAPS, _PAIRED_KNOBS = 3, 5
 _OPEN_CURVES, _MOST_CURVES = 6, 12

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from cbo_cli.report.sweeps import CURVE_POINTS, MAP_POINTS, Grid, Ruler, grid_of, ruler_of
 from cbo_cli.study import Study
-from core.belief.wild import usual_range
+from core.belief.data import usual_range
 from core.campaign.advice import Option
 from core.history import History
 from core.problem import Setting

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from core.history import empty_history
 from core.problem import Knob, Problem, Setting
-from core.space import mixtures
-from core.space.candidate_rows import Table
+from core.space import rules as mixtures
+from core.space.layout import Table
 from core.space.search_space import Space, build_space
 
 CURVE_POINTS, MAP_POINTS = 41, 25

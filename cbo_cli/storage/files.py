@@ -2,15 +2,133 @@
 
 import errno
 import os
+import shutil
+import stat
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cbo_cli import host
-from cbo_cli.storage import ownership
-from cbo_cli.storage.os_errors import UNSUPPORTED, held_open, open_elsewhere, read_error, write_error
-from core.errors import InputError
+from core.errors import InputError, RunError
+
+# MERGED What the system's refusals mean to a user, and what to do about each.
+
+
+# What a network share or a FUSE mount answers to a call that it does not have.
+UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+
+_WRONG_PLACE = (
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.ELOOP,
+)
+_SHARING_VIOLATIONS = (32, 33)  # Windows' own numbers.
+_CLOSE = "Close the file in Excel, or whichever program has it open, and run the command again."
+
+
+def held_open(error: OSError, path: Path | str | None = None) -> bool:
+    """Whether another program has the file open. `open` on Windows reports that as a plain denial."""
+    if getattr(error, "winerror", None) in _SHARING_VIOLATIONS or error.errno in (errno.EBUSY, errno.ETXTBSY):
+        return True
+    return host.WINDOWS and error.errno == errno.EACCES and path is not None and os.path.isfile(path)  # noqa: PTH113
+
+
+def bad_name(error: OSError) -> bool:
+    """To Windows and its file systems, a name with one of <>:"|?* in it is an invalid argument."""
+    invalid = error.errno == errno.EINVAL and error.filename is not None
+    return invalid or error.errno == errno.ENAMETOOLONG
+
+
+def open_elsewhere(action: str, path: Path | str, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot {action} {path}: {_cause(error)}. {_CLOSE} If none has, check the file's permissions."
+    )
+
+
+def read_error(path: Path, error: OSError) -> InputError:
+    if held_open(error, path):
+        return open_elsewhere("read", path, error)
+    cause = "it is a folder" if host.WINDOWS and os.path.isdir(path) else _cause(error)  # noqa: PTH112
+    return InputError(f"Cannot read {path}: {cause}. Check the path.")
+
+
+def write_error(path: Path, error: OSError) -> InputError | RunError:
+    start = f"Cannot write {path}: {_cause(error)}."
+    if held_open(error, error.filename):
+        return open_elsewhere("write", path, error)
+    if bad_name(error):
+        return InputError(f"{start} Choose a shorter or plainer name.")
+    if error.errno in _WRONG_PLACE:
+        return InputError(f"{start} Choose a folder that you can write to.")
+    if error.errno in (errno.ENOLCK, *UNSUPPORTED):
+        return InputError(f"{start} Its file system cannot lock or replace a file. Work on a local copy.")
+    return RunError(f"{start} Check that the disk has room, then try again.")
+
+
+def any_error(error: OSError) -> InputError | RunError:
+    """A path that cannot be used is bad input; a full or failing disk is failed work."""
+    if held_open(error, error.filename):
+        return open_elsewhere("use", error.filename or "a file", error)
+    cause = f"{error.filename}: {_cause(error)}" if error.filename else _cause(error)
+    bad_path = FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError
+    if isinstance(error, bad_path) or bad_name(error):
+        return InputError(f"{cause}. Check the path and its permissions.")
+    return RunError(f"{cause}. Check the disk and its free space, then run the command again.")
+
+
+def _cause(error: OSError) -> str:
+    return error.strerror or str(error)
+
+
+# MERGED What a file has besides its content, and would lose if another were renamed over it.
+
+
+def hand_over(old: Path, new: Path) -> tuple[str, ...]:
+    """Give `new` the owner, group and permissions of `old`, and name what it lacks all the same.
+
+    Only root may give a file away, and some shares refuse each of these calls, so the result is what counts.
+    """
+    before = old.stat()
+    if sys.platform != "win32" and not host.WINDOWS:
+        for owner, group in ((-1, before.st_gid), (before.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    for copy in (shutil.copymode, shutil.copystat):  # The second brings Linux's access control lists.
+        with suppress(OSError):
+            copy(old, new)
+    after = new.stat()
+    lost = {
+        "owner": before.st_uid != after.st_uid,
+        "group": before.st_gid != after.st_gid,
+        "permissions": stat.S_IMODE(before.st_mode) != stat.S_IMODE(after.st_mode) and not host.WINDOWS,
+        "links": before.st_nlink > 1,
+    }
+    return tuple(name for name, changed in lost.items() if changed)
+
+
+def notices(path: Path, lost: tuple[str, ...]) -> tuple[str, ...]:
+    """What to tell the user once `path` has been replaced."""
+    start, said = f"{path} had to be replaced by a new file", []
+    if rights := [name for name in lost if name != "links"]:
+        said.append(
+            f"{start}, and its {' and '.join(rights)} could not be kept. See that others can still use it."
+        )
+    if "links" in lost:
+        said.append(
+            f"{start}, so its other hard links keep the old content. A symbolic link would follow it."
+        )
+    return tuple(said)
+
+
+# MERGED Reading, replacing and locking files, so that a crash or a second command loses nothing.
+
 
 # Seconds between tries. On Windows, virus scanners and sync clients hold a new file for a moment.
 PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
@@ -44,7 +162,7 @@ def write_atomically(path: Path, data: bytes) -> tuple[str, ...]:
     check_writable(path)
     try:
         with draft.open("wb") as stream:
-            lost = ownership.hand_over(real, draft) if real.exists() else ()
+            lost = hand_over(real, draft) if real.exists() else ()
             if lost and _extend(real, data):
                 return ()
             stream.write(data)
@@ -55,7 +173,7 @@ def write_atomically(path: Path, data: bytes) -> tuple[str, ...]:
         raise write_error(path, error) from error
     finally:
         _discard(draft)
-    return (*ownership.notices(path, lost), *_sync_folder(real))
+    return (*notices(path, lost), *_sync_folder(real))
 
 
 def rename(source: Path, target: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from msgspec import field
 
-from cbo_cli.storage.schema import Names, Number, Switch, Table, Whole, wanted
+from cbo_cli.storage.toml_file import Names, Number, Switch, Table, Whole, wanted
 
 VERSION = 1
 GOALS = '"minimize" or "maximize", or "match" with a `value`'

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cbo_cli.host import command_line
-from cbo_cli.storage.checkpoint_file import read_checkpoint
-from cbo_cli.storage.parameters import params_of
+from cbo_cli.storage.checkpoint_file import params_of, read_checkpoint
 from core.errors import InputError
 from core.policy.aims import Aim
 from core.policy.policies import RULES, Policy, is_rule, rule_named

@@ -2,12 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderableType
 
-from cbo_cli.terminal.output import literal, table
+from cbo_cli.terminal.output import interval, literal, number, table
+
+# MERGED A mean and its interval, as tables and plots show them.
+
+
+if TYPE_CHECKING:
+    from validation.statistics import Mean
+
+
+def gain_text(gain: "Mean") -> str:
+    """A paired difference as `estimate [low, high]`."""
+    bounds = f" {interval(gain.interval, 3)}" if gain.interval else ""
+    return f"{number(gain.estimate, 3)}{bounds}"
+
+
+def margin(mean: "Mean") -> float:
+    """Half the width of a symmetric interval, or 0 without one."""
+    return mean.interval[1] - mean.estimate if mean.interval else 0.0
+
+
+# MERGED Tables and lists of plain text that take as few lines as the terminal's width allows.
+
 
 SETTINGS = "Set"  # the header of a column that has a line for each knob
 _WIDEST = 110  # Longer lines are hard to follow, and off a terminal nothing else limits them.

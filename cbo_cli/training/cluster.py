@@ -7,7 +7,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +17,60 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from cbo_cli.terminal.output import note
-from cbo_cli.training import slurm
 from core.errors import InputError, RunError
 from core.learning.training import DivergedError
+
+# MERGED What SLURM's environment variables say about this task.
+
+
+_IN_A_STEP = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")
+_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+
+
+def task_place(environment: Mapping[str, str]) -> tuple[int, int]:
+    """How many tasks were started together, and this one's index. Outside `srun` it is alone.
+
+    The step's count comes first. SLURM_NTASKS may be the whole allocation's, as in the shell of `salloc`.
+    """
+    if not all(name in environment for name in _IN_A_STEP):
+        return 1, 0
+    counter = "SLURM_STEP_NUM_TASKS" if "SLURM_STEP_NUM_TASKS" in environment else "SLURM_NTASKS"
+    size, index = _number(environment, counter), _number(environment, "SLURM_PROCID")
+    if index >= size:
+        raise InputError(
+            f"SLURM_PROCID is {index}, but {counter} is {size}. Start the command with srun, or unset them."
+        )
+    return size, index
+
+
+def own_gpus(environment: Mapping[str, str]) -> list[int] | None:
+    """This task's GPUs, as positions among those that it can see. None leaves the choice to JAX.
+
+    JAX takes position SLURM_LOCALID, which is right only if each task sees all of its node's GPUs. With
+    --gpus-per-task or --gpu-bind it sees fewer.
+    """
+    visible = next((environment[name] for name in _VISIBLE_GPUS if environment.get(name)), None)
+    if visible is None or environment.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    count, share = len(visible.split(",")), _gpus_per_task(environment)
+    first = _number(environment, "SLURM_LOCALID") * share
+    return sorted({position % count for position in range(first, first + share)})
+
+
+def _gpus_per_task(environment: Mapping[str, str]) -> int:
+    """The variable repeats the flag: a count, or types with counts such as `a100:2,v100:1`."""
+    counts = [part.rpartition(":")[2] for part in environment.get("SLURM_GPUS_PER_TASK", "").split(",")]
+    return max(sum(int(count) for count in counts if count.isdecimal()), 1)
+
+
+def _number(environment: Mapping[str, str], name: str) -> int:
+    if not environment[name].isdecimal():
+        raise InputError(f"{name} must be a whole number, not {environment[name]!r}. Unset it.")
+    return int(environment[name])
+
+
+# MERGED Several processes that train as one, through `jax.distributed`.
+
 
 JOIN_SECONDS = 300
 HEARTBEAT_SECONDS = 30
@@ -65,7 +116,7 @@ class Cluster:
 def find_cluster(coordinator: str | None, size: int | None, index: int | None) -> Cluster:
     """The cluster that the flags describe, or else the one that `srun` started, or else this process."""
     if coordinator is None and size is None and index is None:
-        return Cluster(*slurm.task_place(os.environ))
+        return Cluster(*task_place(os.environ))
     if coordinator is None or size is None or index is None:
         raise InputError("--coordinator, --num-processes and --process-id go together. Give all three.")
     if index >= size:
@@ -113,7 +164,7 @@ def _connect(cluster: Cluster) -> None:
             "coordinator_bind_address": _listening_address(cluster.coordinator) if cluster.writes else None,
         }
     else:
-        place = {"cluster_detection_method": "slurm", "local_device_ids": slurm.own_gpus(os.environ)}
+        place = {"cluster_detection_method": "slurm", "local_device_ids": own_gpus(os.environ)}
     note(f"Process {cluster.index} of {cluster.size}: waiting up to {JOIN_SECONDS} s for the others.")
     try:
         jax.distributed.initialize(

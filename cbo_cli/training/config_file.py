@@ -1,21 +1,59 @@
 """Training settings from TOML files and flags. The keys are the fields of `TrainConfig` and `Safeguards`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import tomli_w
 
 from cbo_cli.problems.problem_file import read_system
-from cbo_cli.storage.schema import Number, Switch, Table, Text, Whole, validate, wanted
-from cbo_cli.storage.toml_file import expect, read_toml
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.storage.toml_file import Number, Switch, Table, Text, Whole, expect, read_toml, validate, wanted
 from core.errors import InputError
+from core.learning.config import TrainConfig, within
 from core.rewards.weights import COMPONENTS, Weights, parse_weights
 from core.systems.builtin import BUILTIN
 from core.systems.system import System
+
+# MERGED What a user asks of a training run.
+
+
+if TYPE_CHECKING:
+    from core.simulation.course import Course
+    from core.systems.system import System
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """How a run is protected from crashes and divergence. A resumed run may change these."""
+
+    checkpoint_every: int = 50
+    rollback: bool = False
+    classifier_timeout: float = 20.0
+    strict_classifier: bool = False
+
+    def __post_init__(self) -> None:
+        within("checkpoint_every", self.checkpoint_every, 1)
+        within("classifier_timeout", self.classifier_timeout, 0.001, 600)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    config: TrainConfig = field(default_factory=TrainConfig)
+    systems: tuple["System", ...] = ()
+    safeguards: Safeguards = field(default_factory=Safeguards)
+
+    def course(self) -> "Course":
+        """The given systems, or else the curriculum."""
+        from core.simulation.course import curriculum_course, system_course
+
+        return system_course(self.systems) if self.systems else curriculum_course(self.config.seed)
+
+
+# MERGED Training settings from TOML files and flags. The keys are the fields of `TrainConfig` and
+# MERGED `Safeguards`.
+
 
 VERSION = 1
 

@@ -3,20 +3,69 @@
 import json
 import platform
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import haiku as hk
+
 from cbo_cli.problems.problem_file import system_from_toml, system_to_toml
-from cbo_cli.storage import checkpoint_file
-from cbo_cli.storage.checkpoint_file import Checkpoint
+from cbo_cli.storage import checkpoint_file, files
+from cbo_cli.storage.checkpoint_file import Checkpoint, read_checkpoint
 from cbo_cli.storage.files import rename, write_atomically
-from cbo_cli.training.config_file import config_to_toml, configure
-from cbo_cli.training.metrics import MetricsLog
-from cbo_cli.training.recipe import Recipe
-from core.errors import InputError
+from cbo_cli.storage.trees import params_of
+from cbo_cli.terminal.output import plain_data
+from cbo_cli.training.config_file import Recipe, config_to_toml, configure
+from core.arrays import Array
+from core.errors import InputError, RunError
+
+# MERGED `metrics.jsonl`: one JSON object for each step.
+
+
+@dataclass(frozen=True)
+class MetricsLog:
+    path: Path
+
+    def append(self, metrics: Mapping[str, float]) -> None:
+        try:
+            with self.path.open("ab") as stream:
+                stream.write(f"{json.dumps(plain_data(metrics), allow_nan=False)}\n".encode())
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {self.path}: {error.strerror}. Check that the disk has room."
+            ) from error
+
+    def sync(self) -> None:
+        with self.path.open("ab") as stream:
+            files.sync(stream.fileno())
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        with self.path.open("rb") as stream:
+            yield from map(json.loads, stream)
+
+    def rewind(self, steps: int) -> None:
+        """Drop what follows the first `steps` lines. Those steps, and a torn line, are about to be redone."""
+        with self.path.open("r+b") as stream:
+            for step in range(1, steps + 1):
+                if _step_of(stream.readline()) != step:
+                    raise InputError(
+                        f"{self.path}, line {step}: the metrics of step {step} are missing or damaged. "
+                        "Restore the file from a copy, or train again into a new folder."
+                    )
+            stream.truncate(stream.tell())
+
+
+def _step_of(line: bytes) -> int | None:
+    try:
+        return json.loads(line)["step"] if line.endswith(b"\n") else None
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+# MERGED The folder of one run. Whoever writes to it holds `files.exclusive` on it.
+
 
 CURVE, SUMMARY = "learning_curve.png", "summary.json"
 
@@ -109,3 +158,20 @@ class RunDirectory:
 
 def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+# MERGED Reading a run, for the commands that study one.
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    recipe: Recipe
+    step: int  # of the last checkpoint, which is less than `recipe.config.steps` until the run has finished
+    params: hk.Params
+    units: Array
+
+
+def load_run(folder: Path) -> Run:
+    checkpoint = read_checkpoint(folder)
+    recipe = RunDirectory(folder).recipe(checkpoint)
+    return Run(recipe, checkpoint.header.step, params_of(checkpoint), checkpoint.arrays["units"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.output import progress
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe
 from core.learning.config import TrainConfig
 
 # The training flags that every gate takes.

@@ -1,13 +1,73 @@
 """How a finished run is reported."""
 
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from rich.console import RenderableType
 
-from cbo_cli.terminal.means import gain_text
+from cbo_cli.storage.plots import MATPLOTLIB, MUTED
+from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import number, table
-from core.rewards.weights import Weights
+from core.rewards.weights import COMPONENTS, Weights
 from validation.improvement import Comparison, Improvement
+
+# MERGED The learning curve.
+
+
+_MOST_POINTS = 150
+_PANELS = {
+    "Weighted reward": ("reward",),
+    "Reward components, on their common scale": tuple(f"reward_{name}" for name in COMPONENTS),
+    "Share of the learning signal": tuple(f"share_{name}" for name in COMPONENTS),
+    "Entropy": ("entropy",),
+    "KL(old || new)": ("kl",),
+    "Gradient norm": ("grad_norm",),
+}
+_KEYS = ("step", "stage", *(key for keys in _PANELS.values() for key in keys))
+
+
+def binned(rows: Iterable[Mapping[str, float | None]], steps: int) -> dict[str, NDArray]:
+    """Means over neighbouring steps of one stage: smooth, and as small for a long run as for a short one."""
+    width = math.ceil(steps / _MOST_POINTS)
+    values = (np.array([row[key] for key in _KEYS], float) for row in rows)
+    bins = groupby(values, lambda row: ((row[0] - 1) // width, row[1]))
+    return dict(zip(_KEYS, np.transpose([np.mean(list(members), 0) for _, members in bins]), strict=True))
+
+
+def curve_png(rows: Iterable[Mapping[str, float | None]], steps: int, stages: Sequence[str]) -> bytes:
+    series, image = binned(rows, steps), io.BytesIO()
+    with matplotlib.rc_context(MATPLOTLIB):
+        figure = Figure((12, 6.5), layout="constrained")
+        for axes, (title, keys) in zip(figure.subplots(2, 3).flat, _PANELS.items(), strict=True):
+            for key in keys:
+                axes.plot(series["step"], series[key], ".-", markersize=2, label=key.partition("_")[2])
+            axes.set(title=title, xlabel="step")
+            axes.locator_params(axis="x", integer=True)
+            if len(stages) > 1:
+                _mark_stages(axes, series, stages)
+        figure.legend(*figure.axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        figure.savefig(image, format="png", dpi=100)
+    return image.getvalue()
+
+
+def _mark_stages(axes: Axes, series: Mapping[str, NDArray], names: Sequence[str]) -> None:
+    """Rewards jump where the systems change, which would otherwise look like unlearning."""
+    for stage, first in zip(*np.unique(series["stage"], return_index=True), strict=True):
+        step = series["step"][first]
+        axes.axvline(step, color=MUTED, linewidth=0.6, linestyle=":")
+        place = axes.get_xaxis_transform()
+        axes.text(step, 0.99, names[int(stage) - 1], transform=place, color=MUTED, rotation=90, va="top")
+
+
+# MERGED How a finished run is reported.
 
 
 def summary_document(result: Improvement) -> dict[str, Any]:

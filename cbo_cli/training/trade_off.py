@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import matplotlib
 from matplotlib.figure import Figure
 
-from cbo_cli.storage.plot_style import MATPLOTLIB
-from cbo_cli.terminal.means import margin
+from cbo_cli.storage.plots import MATPLOTLIB
+from cbo_cli.terminal.listing import margin
 from validation.gates.weightings import Weighting
 from validation.scores import BRIER_DURING, REGRET
 

@@ -6,15 +6,92 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.imputation import impute
-from core.belief.long_logs import subsample
+from core.arrays import subsample
 from core.belief.support import Support, support_of
-from core.belief.wild import usual_range
 from core.errors import InputError
 from core.history import History
 from core.priors import PRIORS, Priors
 from core.problem import Knob, Problem
 from core.space.encoding import on_scale
+
+# MERGED Filling the gaps of a standardised table.
+
+
+_IMPUTATION_ROWS = 20_000
+
+
+def impute(
+    z: NDArray, measured: NDArray, levels: NDArray, sweeps: int, generator: np.random.Generator
+) -> None:
+    """Draw each gap given the rest of its row, under a Gaussian fitted to all the numbers.
+
+    With precision P, z_j | z_rest ~ N(z_j - P_j . (z - mean) / P_jj, 1 / P_jj): stochastic EM (Celeux and
+    Diebolt 1985).
+
+    Draws, unlike means, keep the variances and so invent no dependence. A label is drawn by its frequency.
+    """
+    gappy = np.flatnonzero(~measured.all(0))
+    for at in gappy:
+        gaps, seen = ~measured[:, at], z[measured[:, at], at]
+        z[gaps, at] = generator.choice(seen, gaps.sum()) if len(seen) else 0
+    numeric = levels == 0
+    if not numeric[gappy].any():
+        return
+    # A knob with a wide range varies little in `z`, and the prior below would swamp it.
+    spreads = z.std(0)
+    spreads = np.where(numeric & (spreads > 1e-12), np.minimum(spreads, 1), 1)
+    z /= spreads
+    for _ in range(sweeps):
+        sample = z[subsample(np.arange(len(z)), _IMPUTATION_ROWS)][:, numeric]
+        mean = np.zeros(len(levels))
+        mean[numeric] = sample.mean(0)
+        sample -= mean[numeric]
+        prior = 1 + numeric.sum() / 10
+        precision = np.zeros((len(levels), len(levels)))
+        precision[np.ix_(numeric, numeric)] = np.linalg.inv(
+            (sample.T @ sample + prior * np.eye(numeric.sum())) / (len(sample) + prior)
+        )
+        for at in gappy[numeric[gappy]]:
+            gaps = ~measured[:, at]
+            pull = ((z @ precision[at])[gaps] - mean @ precision[at]) / precision[at, at]
+            z[gaps, at] += generator.normal(size=len(pull)) / np.sqrt(precision[at, at]) - pull
+    z *= spreads
+
+
+# MERGED Values so far from the rest of their column that they are probably slips, or codes for
+# MERGED "no reading".
+
+
+_FEWEST_ROWS = 10
+
+
+def usual_range(values: NDArray, distance: float) -> tuple[float, float]:
+    """The ends between which values are not wild.
+
+    Up to a tenth of them are wild at either end if a gap of `distance` times the others' span cuts them off.
+    Where the others already have a long tail on that side, the gap must be wider still.
+    """
+    if len(values) < _FEWEST_ROWS:
+        return -np.inf, np.inf
+    ordered = np.sort(values / (size := np.abs(values).max() or 1.0))
+    return -_upper_end(-ordered[::-1], distance) * size, _upper_end(ordered, distance) * size
+
+
+def _upper_end(ordered: NDArray, distance: float) -> float:
+    most = len(ordered) // 10
+    heights = ordered[-most - 1 :] - ordered[most]
+    middle = ordered[len(ordered) // 2] - ordered[most]
+    if middle <= 0:  # Mostly one value, as a rare event or a count is.
+        return np.inf
+    tail = np.minimum(heights[:-1] / middle, 1e6) ** 1.5
+    (gaps,) = np.nonzero(heights[1:] > heights[:-1] * np.maximum(1 + distance, tail))
+    # Halfway across the gap, so that rounding cannot move a value to the other side.
+    return ordered[-most - 1 :][gaps[0] : gaps[0] + 2].mean() if len(gaps) else np.inf
+
+
+# MERGED A history as the belief reads it: standardised in float64, with its gaps filled and wild
+# MERGED values treated.
+
 
 _ENOUGH = 8
 _ROWS_FOR_CONSTANT = 4

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from core.belief.long_logs import chunks, subsample
+from core.arrays import chunks, subsample
 from core.belief.network.hyperparameters import GIVEN
-from core.belief.network.kernel import design_of
+from core.belief.network.kernel import Regressor, design_of, numeric
 from core.belief.network.learner import Child, Learner
-from core.belief.network.node import Node
-from core.belief.network.regressors import Regressor, numeric
+from core.belief.network.model import Node
 from core.belief.network.warps import warps_of
 from core.belief.surrogate import Inputs
 from core.space.encoding import keys

@@ -8,12 +8,85 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from core.arrays import IMPOSSIBLE, log_sum_exp, subset_bits
-from core.belief import light_products
 from core.belief.graph import graphs, regression
-from core.belief.graph.forward_selection import screen
+from core.belief.graph.candidates import screen
+
+# MERGED Two parents that act on the target through their product, for the belief that training runs.
+# MERGED
+# MERGED An additive model takes such a product for noise. It then misses both parents, and the
+# MERGED further an experiment
+# MERGED moves them the surer it becomes. So each of the target's families is a mixture: additive,
+# MERGED or with one product.
+
+
+CHANCE = 0.25  # that a family of two or more parents has a product
+
+
+class Products(NamedTuple):
+    """Further columns for the target's regression. The first is all zeros, and stands for no product."""
+
+    pairs: Array  # [products, variables] marks the two factors
+    overlaps: Array  # [features, products] with the regression's features and response
+    pivots: Array  # [products] the sum of squares, plus the prior's 1
+
+
+def _squashed(z: Array) -> Array:
+    return 2 * z / jnp.sqrt(4 + z * z)
+
+
+def product_columns(z: Array, pairs: Array) -> Array:
+    """`[rows, products]` for standardised rows `z`."""
+    first, second = pairs.argmax(1), pairs.shape[1] - 1 - pairs[:, ::-1].argmax(1)
+    return _squashed(z[:, first]) * _squashed(z[:, second]) * pairs.any(1)
+
+
+def among(candidates: Array, z: Array, design: Array) -> Products:
+    """The product of each pair of `candidates`. `design` holds the regression's columns for the rows `z`."""
+    marks = candidates[:, None] == jnp.arange(z.shape[1])
+    first, second = np.triu_indices(len(candidates), 1)
+    pairs = jnp.pad(marks[first] | marks[second], ((1, 0), (0, 0)))
+    values = product_columns(z, pairs)
+    overlaps = jnp.matmul(design.T, values, precision=jax.lax.Precision.HIGHEST)
+    return Products(pairs, overlaps, 1 + (values**2).sum(0))
+
+
+def eliminated(gram: Array, products: Products) -> Array:
+    """`[features, features, products]`: what is left of `gram` once each product has been regressed out."""
+    return gram[..., None] - products.overlaps[:, None] * products.overlaps / products.pivots
+
+
+def log_prior(count: int) -> Array:
+    """`[2**count, products]`: each product's chance in each family of `count` candidates."""
+    members = subset_bits(count)
+    held = np.logical_and(*(members[:, side] for side in np.triu_indices(count, 1)))
+    pairs = held.sum(1, keepdims=True)
+    additive = np.where(pairs > 0, np.log(1 - CHANCE), 0)
+    return jnp.asarray(np.hstack([additive, np.where(held, np.log(CHANCE / pairs.clip(1)), IMPOSSIBLE)]))
+
+
+def hidden_pair(z: Array, present: Array, target: Array) -> Array:
+    """`[variables]`: the two whose product the target clearly follows, if any. Neither need act alone."""
+    size, filled = len(present), z.any(1, keepdims=True)
+    factors = _squashed(z)
+    centred = (factors - factors.sum(0) / jnp.maximum(filled.sum(), 1)) * filled
+    weighted = centred * centred[:, target, None]
+    strength = (weighted.T @ centred) ** 2 / (weighted.T**2 @ centred**2 + 1e-9)
+    others = present & (jnp.arange(size) != target)
+    strength = jnp.triu(strength * (others & others[:, None]), 1)
+    found = (strength == strength.max()) & (strength > 2 + 2 * jnp.log(present.sum()))
+    return found.any(0) | found.any(1)
+
+
+# MERGED The belief that training runs: small, in float32, and of fixed shapes.
+# MERGED
+# MERGED It shares its regressions and its posterior over graphs with `core.belief.posterior`, but
+# MERGED keeps to a few
+# MERGED terms, because training needs a thousand decisions for every one of a real campaign.
+
 
 TERMS = 3
 CANDIDATES = 5
@@ -47,7 +120,7 @@ class Posterior(NamedTuple):
     weights: Array  # [samples, effect, TERMS * cause] mechanisms drawn from the posterior
     misfit: Array  # [2, samples, variables] standard normal errors of the model, in level and in slope
     noise: Array  # the target's residual standard deviation
-    products: light_products.Products | None = None  # none, and the target's likeliest
+    products: Products | None = None  # none, and the target's likeliest
     product_shares: Array | None = None  # [2**k] the chance of the latter in each of its families
 
 
@@ -120,14 +193,14 @@ def _candidates(evidence: Evidence, present: Array, target: Array) -> Array:
     bonus = jnp.broadcast_to(jnp.where(present, 0, IMPOSSIBLE), (size, size))
     with jax.default_matmul_precision("highest"):
         if evidence.z is not None:
-            pair = light_products.hidden_pair(evidence.z, present, target)
+            pair = hidden_pair(evidence.z, present, target)
             bonus -= IMPOSSIBLE * (pair & (jnp.arange(size) == target)[:, None])
         return screen(evidence.grams, jnp.arange(size), bonus, TERMS, CANDIDATES)
 
 
 def _score(
     evidence: Evidence, tables: Array, candidates: Array, target: Array
-) -> tuple[Array, Array, light_products.Products | None, Array | None]:
+) -> tuple[Array, Array, Products | None, Array | None]:
     """Log evidence and misfit `[2**k, variables]`, and the target's forms with their log evidence."""
     size, parents = len(candidates), subset_bits(candidates.shape[1]).sum(1)
     if evidence.z is None or candidates.shape[1] < 2:
@@ -135,25 +208,23 @@ def _score(
         scores = regression.log_evidence(fits.log_det, fits.misfit, evidence.rows, parents)
         return scores, fits.misfit, None, None
     own = candidates[target]
-    products = light_products.among(own, evidence.z, _design(evidence.z, own, target).T)
+    products = among(own, evidence.z, _design(evidence.z, own, target).T)
     fits = regression.fit_subsets(
-        jnp.concatenate([tables, light_products.eliminated(tables[..., target], products)], -1), TERMS
+        jnp.concatenate([tables, eliminated(tables[..., target], products)], -1), TERMS
     )
     rows = jnp.concatenate([evidence.rows, jnp.full(len(products.pivots), evidence.rows[target])])
     scores = regression.log_evidence(fits.log_det, fits.misfit, rows, parents)
-    forms = scores[:, size:] - jnp.log(products.pivots) / 2 + light_products.log_prior(len(own))
+    forms = scores[:, size:] - jnp.log(products.pivots) / 2 + log_prior(len(own))
     mixed = jnp.where(jnp.arange(size) == target, log_sum_exp(forms, 1)[:, None], scores[:, :size])
     return mixed, fits.misfit[:, :size], products, forms
 
 
-def _likeliest(
-    products: light_products.Products, forms: Array, families: Array
-) -> tuple[light_products.Products, Array]:
+def _likeliest(products: Products, forms: Array, families: Array) -> tuple[Products, Array]:
     """No product and the likeliest one, and the latter's chance in each family."""
     shares = jax.nn.softmax(forms, 1)
     kept = jnp.stack([0, 1 + (families @ shares)[1:].argmax()])
     pairs, overlaps, pivots = products
-    return light_products.Products(pairs[kept], overlaps[:, kept], pivots[kept]), shares[:, kept[1]]
+    return Products(pairs[kept], overlaps[:, kept], pivots[kept]), shares[:, kept[1]]
 
 
 def infer(key: Array, evidence: Evidence, present: Array, target: Array) -> Posterior:
@@ -267,12 +338,10 @@ def parents_after(evidence: Evidence, posterior: Posterior, target: Array, rows:
     if products is None or shares is None:
         likelihood = predictive(gram, unseen, 0.0)
     else:
-        values = light_products.columns(z, products.pairs).T
+        values = product_columns(z, products.pairs).T
         loadings = values / products.pivots[:, None]
         left = unseen - products.overlaps.T[..., None] * loadings[:, None]
-        each = jax.vmap(predictive, (2, 0, 0))(
-            light_products.eliminated(gram, products), left, values * loadings
-        )
+        each = jax.vmap(predictive, (2, 0, 0))(eliminated(gram, products), left, values * loadings)
         likelihood = jnp.logaddexp(*(each + jnp.log(jnp.stack([1 - shares, shares]) + 1e-30)[..., None]))
     scores = jnp.log(posterior.target_families + 1e-30)[:, None] + likelihood
     families = jnp.exp(scores - scores.max(0))

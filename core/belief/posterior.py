@@ -11,12 +11,11 @@ from core.belief.context import current_context, failed_contexts, standardised, 
 from core.belief.data import Data, prepare
 from core.belief.failures import FailureModel, fit_failures
 from core.belief.graph.knowledge import knowledge_of
-from core.belief.knob_units import Knobs, knobs_of
 from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
 from core.belief.scales import choose_scales
 from core.belief.scm.model import fit_causal_model
-from core.belief.surrogate import Detail, Fit, Inputs, Surrogate
+from core.belief.surrogate import Detail, Fit, Inputs, Knobs, Surrogate, knobs_of
 from core.history import History
 from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.long_logs import subsample
-from core.belief.network.additive import log_bayes_factors
-from core.belief.network.regressors import Regressor, numeric
+from core.arrays import subsample
+from core.belief.network.kernel import Regressor, numeric
+from core.belief.network.membership import log_bayes_factors
 from core.history import History
 from core.priors import DataPriors
 from core.problem import Knob, Problem

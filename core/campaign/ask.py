@@ -7,26 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pvector
 
+from core.acquisition.batch import Decision, Prospects, Request, choose, prospects_of, spaced_points
+from core.acquisition.measured import Tried, latest_points, measured_rows, past_points, tried_of
+from core.acquisition.optimize import search
+from core.acquisition.shortlist import Shortlist, shortlist, without_idle_knobs
+from core.acquisition.split_plot import best_shared, quotas
+from core.acquisition.utility import utility_of
+from core.advice import cautions
+from core.advice.reasons import explained, spread_over
 from core.belief.posterior import Belief
-from core.campaign import cautions
 from core.campaign.advice import Answer, Option
-from core.campaign.choosing import Decision, Request, choose
 from core.campaign.first_design import fills_space, first_design, no_forecast
-from core.campaign.idle import without_idle_knobs
-from core.campaign.past import latest_points, measured_rows, past_points
-from core.campaign.prospects import Prospects, prospects_of
-from core.campaign.reasons import explained, spread_over
-from core.campaign.search import search
-from core.campaign.sharing import best_shared, quotas
-from core.campaign.shortlist import Shortlist, shortlist
-from core.campaign.spacing import spaced_points
-from core.campaign.tried import Tried, tried_of
-from core.campaign.utility import utility_of
 from core.errors import InputError
 from core.policy.aims import AIMS, Aim
 from core.policy.policies import RULES, Policy
-from core.space.printing import setting_of
 from core.space.search_space import Space
+from core.space.snapping import setting_of
 
 MOST_BATCH = 384
 

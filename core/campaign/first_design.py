@@ -5,16 +5,14 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
+from core.acquisition.measured import Tried, measured_rows
+from core.acquisition.split_plot import held_to, plates_at, quotas
 from core.belief.posterior import Belief
-from core.campaign.past import measured_rows
-from core.campaign.sharing import held_to, plates_at, quotas
-from core.campaign.tried import Tried
 from core.priors import DecisionPriors
-from core.space.distances import ALIKE, near, squared_distances
-from core.space.sampling import random_points
+from core.space.layout import ALIKE, near, squared_distances
+from core.space.sampling import Strata, random_points
 from core.space.search_space import Space
 from core.space.snapping import allowed_near
-from core.space.strata import Strata
 
 _SAMPLE = 1024
 _FINALISTS = 48

@@ -7,19 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pvector
 
+from core.acquisition.measured import measured_rows, past_points
+from core.acquisition.objective import Gain, merits_of, most_useful, non_dominated, standardised_goals
+from core.acquisition.optimize import careful_search, only_failed
+from core.acquisition.utility import Utility, measured_range, reference_point, utility_of
+from core.advice.forecast import assess
 from core.belief.posterior import Belief
-from core.campaign.adoption import careful_search, only_failed
 from core.campaign.advice import Answer, Option
-from core.campaign.assess import assess
 from core.campaign.first_design import no_forecast
-from core.campaign.hypervolume import most_useful, non_dominated
-from core.campaign.objective import Gain, merits_of, standardised_goals
-from core.campaign.past import measured_rows, past_points
-from core.campaign.utility import Utility, measured_range, reference_point, utility_of
 from core.space.encoding import distinct
-from core.space.printing import setting_of
 from core.space.sampling import keep_best, random_points, random_values
-from core.space.snapping import allowed_near
+from core.space.snapping import allowed_near, setting_of
 
 _GENERATIONS = 14
 _PAST = 64

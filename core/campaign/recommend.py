@@ -5,18 +5,17 @@ from dataclasses import replace
 import numpy as np
 from pyrsistent import pvector
 
+from core.acquisition.measured import measured_rows
+from core.acquisition.optimize import careful_search, judge, only_failed
+from core.acquisition.utility import OUTRANKED, utility_of
+from core.advice import cautions
+from core.advice.forecast import assess
 from core.belief.posterior import Belief
-from core.campaign import cautions
-from core.campaign.adoption import careful_search, only_failed
 from core.campaign.advice import Answer, Option
-from core.campaign.assess import assess
 from core.campaign.first_design import no_forecast
-from core.campaign.found import judge
 from core.campaign.pareto import pareto
-from core.campaign.past import measured_rows
-from core.campaign.utility import OUTRANKED, utility_of
-from core.space.printing import setting_of
 from core.space.sampling import random_points
+from core.space.snapping import setting_of
 
 
 def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:

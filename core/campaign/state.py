@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from pyrsistent import PMap, PVector, pmap
 
+from core.acquisition.batch import Decision
+from core.advice.forecast import assess
+from core.analysis.cross_validation import cross_validate
+from core.analysis.forecast_scores import CrossValidation
 from core.belief.posterior import QUICK, Belief, believe
 from core.campaign.advice import Answer, Option
 from core.campaign.ask import deliberate
-from core.campaign.assess import assess
-from core.campaign.choosing import Decision
-from core.campaign.cross_validation.procedure import cross_validate
-from core.campaign.cross_validation.records import CrossValidation
 from core.campaign.pareto import pareto
 from core.campaign.recommend import recommend
 from core.history import History, tell

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from core.learning.types import Batch, Hyper, Plan
-from core.rewards import scale
+from core.rewards import components as scale
 
 
 def group_advantages(rewards: Array, counted: Array | None = None, *, scaled: bool = True) -> Array:

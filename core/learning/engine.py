@@ -1,27 +1,140 @@
 """One training step (simulate, score, update) as one pure compiled function."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import haiku as hk
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from core.learning import advantages, collection
+from core.arrays import pick
+from core.learning import advantages
 from core.learning.algorithms import ALGORITHMS
 from core.learning.steering import Steering
 from core.learning.types import Batch, Hyper, Learner, Metrics, Plan
-from core.rewards import scale
+from core.policy import networks
+from core.policy.aims import AIMS
+from core.policy.features import State
+from core.rewards import components as scale
 from core.rewards.weights import CHANNELS
-from core.systems.tasks import Task
+from core.simulation import episodes
+from core.simulation import episodes as mesh
+from core.simulation.evaluation import rollout
+from core.systems.tasks import Task, take
+
+# MERGED Gathering a batch of experience, as groups of single interventions or of whole campaigns.
+
+
+class Running(NamedTuple):
+    """Campaigns that last from step to step, one trial a step, so that a batch mixes their ages."""
+
+    episodes: episodes.Episode
+    left: Array  # trials before a restart; -1 before the first start
+
+
+def idle(plan: Plan, bank: Task) -> Running | None:
+    """Campaigns that will all start at the next step. Groups of whole campaigns carry nothing over."""
+    if plan.campaigns:
+        return None
+    leaves, layout = jax.tree.flatten(bank)
+    shapes = _episode_shapes(
+        plan.arena, layout, tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
+    )
+    blank = jax.tree.map(lambda leaf: np.zeros((plan.batch_size, *leaf.shape), leaf.dtype), shapes)
+    return Running(*jax.device_put((blank, np.full(plan.batch_size, -1, np.int32))))
+
+
+@cache
+def _episode_shapes(arena: episodes.Arena, layout: Any, leaves: tuple) -> episodes.Episode:
+    task = jax.tree.unflatten(layout, leaves)
+    return jax.eval_shape(partial(episodes.start, arena), jax.random.key(0), task, jnp.zeros(()))
+
+
+def _draw_setting(plan: Plan, hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
+    """A system and an aim. Aims differ only through the final reward, so without it there is just one."""
+    system, aim = jax.random.uniform(key, (2,))
+    aims = sorted(value for name, value in AIMS.items() if name != "causes" or plan.edition > 1)
+    aim = jnp.asarray(aims)[(aim * len(aims)).astype(int)]
+    return take(bank, (system * len(bank.sign)).astype(int)), jnp.where(
+        hyper.weights[-1] > 0, aim, AIMS["balanced"]
+    )
+
+
+def _act(plan: Plan, params: hk.Params, state: State, uniforms: Array) -> tuple[Array, Array]:
+    """The log-probabilities and a group of actions.
+
+    The policies of a population take turns through the group, and the log-probabilities are their mixture's.
+    """
+    if plan.population == 1:
+        log_probs = jax.nn.log_softmax(networks.logits(plan.network, params, state))
+        return log_probs, pick(log_probs, uniforms)
+    each = jax.nn.log_softmax(jax.vmap(lambda own: networks.logits(plan.network, own, state))(params))
+    actions = pick(each, uniforms.reshape(-1, plan.population)).ravel()
+    return jax.nn.logsumexp(each, 0) - jnp.log(plan.population), actions
+
+
+def _interventions(
+    plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running, slot: Array
+) -> tuple[Running, Batch]:
+    arena = plan.arena
+    setting_key, start_key, look_key, reward_key, action_key, noise_key = jax.random.split(key, 6)
+    started = episodes.start(arena, start_key, *_draw_setting(plan, hyper, setting_key, bank))
+    episode = jax.tree.map(partial(jnp.where, running.left > 0), running.episodes, started)
+    # The first campaigns are cut short by different amounts, which spreads the ages.
+    left = jnp.select(
+        [running.left > 0, running.left == 0],
+        [running.left, arena.trials],
+        arena.trials - slot % arena.trials,
+    )
+    view = episodes.look(arena, look_key, episode)
+    log_probs, actions = _act(plan, params, view.state, jax.random.uniform(action_key, (plan.group_size,)))
+    rewards, gains = episodes.score_pool(arena, reward_key, episode, view, hyper.relative)
+    choice = actions[0 if plan.population == 1 else slot % plan.population]
+    episode_after = episodes.advance(arena, noise_key, episode, view, choice, gains[choice])
+    batch = Batch(view.state, log_probs, actions, rewards[actions], episode.aim)
+    return Running(episode_after, left - 1), batch._replace(gains=gains[actions], best_seen=episode.best_seen)
+
+
+def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array) -> Batch:
+    """One group: campaigns on one system, with the same observations and the same noise."""
+    arena = plan.arena
+    setting_key, shared_key, action_key = jax.random.split(key, 3)
+    task, aim = _draw_setting(plan, hyper, setting_key, bank)
+    play = partial(
+        rollout, arena, partial(networks.logits, plan.network, params), task, aim, hyper.relative, shared_key
+    )
+    trace = jax.vmap(play, out_axes=1)(jax.random.uniform(action_key, (plan.group_size, arena.trials + 1)))
+    # The final reward is paid as it is earned; its instalments add up to the last recommendation's gain.
+    final = arena.trials * jnp.diff(trace.recommended, axis=0)
+    rewards = jnp.concatenate([trace.rewards[:, :, :1], final[..., None, None]], -1)
+    batch = Batch(
+        trace.states, trace.log_probs, trace.choices[..., None], rewards, jnp.full(final.shape, aim)
+    )
+    earlier = jnp.pad(trace.gains[:-1, :, 0], ((1, 0), (0, 0)))
+    return batch._replace(gains=trace.gains[:, :, :1], best_seen=jax.lax.cummax(earlier))
+
+
+def collect(
+    plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running | None
+) -> tuple[Running | None, Batch]:
+    keys = mesh.split(jax.random.split(key, plan.batch_size), mesh.STATES)
+    if running is None:
+        batch = jax.vmap(partial(_campaigns, plan, hyper, params, bank))(keys)
+        return None, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[3:]), batch)
+    return jax.vmap(partial(_interventions, plan, hyper, params, bank))(keys, running, jnp.arange(len(keys)))
+
+
+# MERGED One training step (simulate, score, update) as one pure compiled function.
 
 
 class Carry(NamedTuple):
     key: Array  # raw key data, so that a checkpoint holds plain arrays
     learner: Learner
-    running: collection.Running | None
+    running: Running | None
     steering: Steering | None = None  # changes between steps; compiled code never sees it
 
 
@@ -61,10 +174,10 @@ def step_in_halves(
 
 
 def _gather(
-    plan: Plan, hyper: Hyper, actors: hk.Params, bank: Task, key: Array, running: collection.Running | None
-) -> tuple[Array, collection.Running | None, Batch]:
+    plan: Plan, hyper: Hyper, actors: hk.Params, bank: Task, key: Array, running: Running | None
+) -> tuple[Array, Running | None, Batch]:
     key, collect_key = jax.random.split(jax.random.wrap_key_data(key))
-    return jax.random.key_data(key), *collection.collect(plan, hyper, actors, bank, collect_key, running)
+    return jax.random.key_data(key), *collect(plan, hyper, actors, bank, collect_key, running)
 
 
 def _learn(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:

@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from core.errors import InputError
 from core.learning import engine
 from core.learning.types import Hyper, Plan
-from core.simulation.mesh import STATES, VARIABLES
+from core.simulation.episodes import STATES, VARIABLES
 from core.systems.tasks import Task
 
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from core.arrays import Array
 from core.errors import InputError, RunError
-from core.learning import collection, engine, presets, steering
+from core.learning import engine, presets, steering
+from core.learning import engine as collection
 from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig
-from core.learning.descent import scheduled_power, scheduled_rate
+from core.learning.losses import scheduled_power, scheduled_rate
 from core.learning.sharding import to_host
 from core.learning.types import Batch, Hyper, Plan
-from core.rewards import scale
+from core.rewards import components as scale
 from core.rewards.weights import CHANNELS
 from core.simulation.course import Course
 from core.simulation.episodes import Arena

@@ -40,7 +40,7 @@ class Hyper(NamedTuple):
     """The settings that are traced, so that changing them compiles nothing."""
 
     weights: Array  # [channels]
-    units: Array  # [channels], see `core.rewards.scale`
+    units: Array  # [channels], see `core.rewards.components`
     relative: Array
     reward_clip: Array  # 0 for none
     discount: Array

@@ -5,9 +5,16 @@ campaigns both build it through `inputs`.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from core.arrays import IMPOSSIBLE, Array, namespace
+
+# MERGED The policy's state: a description of the belief and of a pool of candidate interventions.
+# MERGED
+# MERGED Nothing in it depends on units, names, the order of the variables or how many there are.
+# MERGED Training and real
+# MERGED campaigns both build it through `inputs`.
+
 
 EDITION = 2  # of the inputs; `first_edition` keeps the one before
 VARIABLE_FEATURES = 9
@@ -220,3 +227,67 @@ def describe(outlook: Outlook) -> State:
         spread,
         outlook.fresh,
     )
+
+
+# MERGED The one builder of a policy's input, for simulated campaigns and real ones.
+
+
+class Posterior(Protocol):
+    """What the state needs of a belief: a `Surrogate`, or the light model's posterior."""
+
+    @property
+    def edges(self) -> Array: ...
+
+    @property
+    def ancestors(self) -> Array: ...
+
+    @property
+    def noise(self) -> Array: ...
+
+
+class Variables(NamedTuple):
+    present: Array  # [variables] false for padding
+    knobs: Array  # [variables]
+    target: Array  # its index
+
+
+class Pool(NamedTuple):
+    """The candidates. See `Outlook` for the fields."""
+
+    gains: Array
+    sets: Array
+    values: Array
+    fresh: Array
+    costs: Array = None
+
+
+class Progress(NamedTuple):
+    """How far the campaign has come. See `Outlook` for the fields."""
+
+    tried: Array
+    rows: Array
+    trials_done: Array
+    trials_left: Array
+    aim: Array
+    best_measured: Array = 0.0
+    usual_values: Array = 0.0
+    always_set: Array = 0.0
+    no_repeats: Array = False
+    budgeted: Array = False
+    planned: Array = 0
+    still_to_plan: Array = 0
+
+
+def state_of(posterior: Posterior, variables: Variables, pool: Pool, progress: Progress) -> State:
+    xp = namespace(pool.gains)
+    outlook = Outlook(
+        noise=xp.asarray(posterior.noise),
+        edges=posterior.edges,
+        ancestors=posterior.ancestors,
+        present=variables.present,
+        knobs=variables.knobs,
+        target=xp.arange(len(variables.knobs)) == variables.target,
+        **pool._asdict(),
+        **progress._replace(trials_left=xp.maximum(progress.trials_left, 1))._asdict(),
+    )
+    return describe(outlook)

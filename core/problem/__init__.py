@@ -1,9 +1,19 @@
 """What to optimise, and what may be set in order to do it."""
 
-from core.problem.candidate_table import Candidates
 from core.problem.definition import Problem
-from core.problem.knob import Knob, Scale, Setting, Value
-from core.problem.parts import Bound, Goal, Limit, Mixture, Objective, Tie
+from core.problem.parts import (
+    Bound,
+    Candidates,
+    Goal,
+    Knob,
+    Limit,
+    Mixture,
+    Objective,
+    Scale,
+    Setting,
+    Tie,
+    Value,
+)
 
 __all__ = [
     "Bound",

@@ -1,13 +1,208 @@
 """The problem as one record."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
 
+import numpy as np
 from pyrsistent import pmap
 
-from core.problem.candidate_table import Candidates
-from core.problem.consistency import check
-from core.problem.knob import Knob, Setting
-from core.problem.parts import Bound, Goal, Limit, Mixture, Objective, Tie
+from core.errors import InputError
+from core.problem.constraints import parse_constraint
+from core.problem.parts import Bound, Candidates, Goal, Knob, Limit, Mixture, Objective, Setting, Tie
+
+# MERGED Whether the rules on settings speak of the knobs rightly. The space finds whether they can be kept.
+
+
+def check_rules(problem: "Problem") -> None:
+    for text in problem.constraints:
+        _check_constraint(problem, text)
+    for combination in problem.exclude:
+        _check_exclusion(problem, combination)
+    if problem.candidates is not None:
+        _check_candidates(problem, problem.candidates)
+    _check_ties(problem)
+
+
+def _knob(problem: "Problem", name: str, place: str, hint: str = "") -> Knob:
+    if name not in problem.knob_names:
+        raise InputError(
+            f"{place}: {name!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.{hint}"
+        )
+    return problem.knob(name)
+
+
+def _check_constraint(problem: "Problem", text: str) -> None:
+    place, names = f"Constraint {text!r}", sorted(parse_constraint(text).knobs)
+    hint = " A name with spaces or signs goes between backticks, and a measured variable under [limits]."
+    if not names:
+        raise InputError(f"{place} names no knob; remove it.")
+    for name in names:
+        if _knob(problem, name, place, hint).categorical:
+            raise InputError(f"{place}: {name!r} has text choices. Rule those out with `exclude`.")
+
+
+def _check_exclusion(problem: "Problem", combination: Setting) -> None:
+    if not combination:
+        raise InputError('An entry of `exclude` is empty. Write it like { solvent = "THF", base = "NaH" }.')
+    for name, value in sorted(combination.items()):
+        knob = _knob(problem, name, "`exclude`")
+        if knob.choices and value not in knob.choices:
+            choices = ", ".join(map(repr, knob.choices))
+            raise InputError(f"`exclude`: {name!r} is never {value!r}; its choices are {choices}.")
+        if not knob.choices and (isinstance(value, str) or not knob.low <= value <= knob.high):
+            raise InputError(
+                f"`exclude`: {name!r} is never {value!r}; it runs from {knob.low} to {knob.high}."
+            )
+
+
+def _check_candidates(problem: "Problem", table: Candidates) -> None:
+    for name, column in zip(table.names, table.values.T, strict=True):
+        knob, blank = _knob(problem, name, table.title), np.isnan(column)
+        if problem.designed and blank.any():
+            raise InputError(
+                f"{table.title}: candidate {blank.argmax() + 1} has no {name!r}, but a designed experiment "
+                "sets every knob. Fill it in."
+            )
+        if knob.categorical != (name in table.levels) and not blank.all():
+            kinds = ("text", "numbers") if knob.categorical else ("numbers", "text")
+            raise InputError(f"{table.title}: the knob {name!r} takes {kinds[0]}, but they give {kinds[1]}.")
+
+
+def _check_ties(problem: "Problem") -> None:
+    followers = [tie.follower for tie in problem.ties]
+    for tie in problem.ties:
+        place = f"The tie of {tie.follower!r} to {tie.leader!r}"
+        if any(_knob(problem, name, place).categorical for name in (tie.leader, tie.follower)):
+            raise InputError(f"{place} needs two knobs that take numbers.")
+        if tie.leader in followers or followers.count(tie.follower) > 1:
+            raise InputError(f"{place}: tie each copy once, to a knob that follows none.")
+        if not (math.isfinite(tie.offset) and math.isfinite(tie.slope) and tie.slope):
+            raise InputError(f"{place} needs a finite offset, and a finite slope other than 0.")
+
+
+# MERGED Whether the parts of a problem fit together.
+
+
+def check(problem: "Problem") -> None:
+    _check_objectives(problem)
+    _check_knobs(problem)
+    _check_mixtures(problem)
+    _check_graph(problem)
+    _check_roles(problem)
+    check_rules(problem)
+
+
+def _check_objectives(problem: "Problem") -> None:
+    for name, count in Counter(objective.name for objective in problem.goals).items():
+        if count > 1:
+            raise InputError(f"{name!r} has {count} goals. List it once, as the target or as an objective.")
+    for objective in problem.objectives:
+        if objective.name in problem.knob_names:
+            raise InputError(
+                f"{objective.name!r} is a knob, and an objective is a measured or calculated column. Add a "
+                "column to the log that copies it, and make that the objective."
+            )
+
+
+def _check_knobs(problem: "Problem") -> None:
+    names = problem.knob_names
+    if not names:
+        raise InputError("The problem has no knobs. Name at least one variable that can be set.")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"Knob {name!r} is listed {count} times; list it once.")
+    if problem.target in names:
+        raise InputError(f"The target {problem.target!r} cannot also be a knob; remove it from the knobs.")
+    if problem.max_set_size is not None and problem.max_set_size < 1:
+        raise InputError(f"max_set_size must be 1 or more, not {problem.max_set_size}.")
+    if problem.designed and problem.set_size < len(names):
+        raise InputError(
+            f"A designed experiment sets all {len(names)} knobs, but max_set_size is "
+            f"{problem.max_set_size}. Remove one of the two settings."
+        )
+    for limit in problem.limits:
+        if limit.name in names:
+            raise InputError(f"{limit.name!r} is a knob; narrow its range instead of giving it a limit.")
+    for name in (*problem.outputs, *names):
+        if name in problem.ignore:
+            raise InputError(f"{name!r} is both used and ignored; remove it from `ignore`.")
+
+
+def _check_mixtures(problem: "Problem") -> None:
+    mixed: set[str] = set()
+    for mixture in problem.mixtures:
+        label = f"Mixture of {', '.join(mixture.knobs)}"
+        if len(mixture.knobs) < 2:
+            raise InputError(f"{label}: a mixture needs two knobs or more.")
+        for name in mixture.knobs:
+            if name not in problem.knob_names or problem.knob(name).choices:
+                raise InputError(f"{label}: {name!r} must be a knob with a range.")
+            if problem.knob(name).scale == "log":
+                raise InputError(f"{label}: {name!r} is part of a sum, so it cannot have a log scale.")
+            if name in mixed:
+                raise InputError(f"{label}: {name!r} is in a mixture already; list it once.")
+            mixed.add(name)
+        if len(mixture.knobs) > problem.set_size:
+            raise InputError(f"{label}: raise max_set_size to at least {len(mixture.knobs)}.")
+        knobs = [problem.knob(name) for name in mixture.knobs]
+        least = sum(math.ceil(knob.low) if knob.integer else knob.low for knob in knobs)
+        most = sum(math.floor(knob.high) if knob.integer else knob.high for knob in knobs)
+        slack = 1e-12 * (abs(least) + abs(most))
+        if not least - slack <= mixture.total <= most + slack:
+            raise InputError(f"{label}: the ranges allow totals from {least} to {most}, not {mixture.total}.")
+        free = [knob for knob in knobs if not knob.integer]
+        fewest = mixture.total - sum(knob.high for knob in free) - slack
+        if math.ceil(fewest) > mixture.total - sum(knob.low for knob in free) + slack:
+            raise InputError(f"{label}: whole-number knobs cannot sum to {mixture.total}.")
+
+
+def _check_graph(problem: "Problem") -> None:
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for cause, effect in problem.required:
+        if (cause, effect) in problem.forbidden:
+            raise InputError(f"The edge {cause} -> {effect} is both required and forbidden; keep one.")
+        if problem.designed and effect in problem.knob_names:
+            raise InputError(f"{effect!r} is set in every designed experiment, so {cause!r} cannot cause it.")
+        sorter.add(effect, cause)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        raise InputError(f"The required edges form a cycle: {' -> '.join(error.args[1])}.") from error
+
+
+def _check_roles(problem: "Problem") -> None:
+    roles = {
+        "the target": (problem.target,),
+        "a knob": problem.knob_names,
+        "under `context`": problem.context,
+        "under `results`": problem.results,
+        "the `order`": () if problem.order is None else (problem.order,),
+        "ignored": problem.ignore,
+    }
+    for (first, names), (second, others) in combinations(roles.items(), 2):
+        if shared := [name for name in names if name in others]:
+            raise InputError(f"{shared[0]!r} is both {first} and {second}; give it one role.")
+    for name in problem.outputs:
+        if name in (*problem.context, problem.order):
+            raise InputError(
+                f"{name!r} is known before a run, so no setting can move it or keep a limit on it."
+            )
+    for bound in problem.bounds:
+        if bound.name in (*problem.knob_names, *problem.ignore, problem.order):
+            raise InputError(
+                f"[bounds] are for measured variables, and {bound.name!r} is not one; remove it."
+            )
+    for cause, effect in problem.required:
+        if effect in problem.context:
+            raise InputError(f"{effect!r} is context, so {cause!r} cannot cause it; drop the required edge.")
+        if cause in problem.results and effect not in problem.results:
+            raise InputError(f"{cause!r} is a result, so it cannot cause {effect!r}; drop the required edge.")
+
+
+# MERGED The problem as one record.
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap
 
-from core.campaign.choosing import Decision
+from core.acquisition.batch import Decision
 from core.policy.features import State
 from core.policy.policies import Policy
 from core.rewards import components
-from core.served.pricing import prices
-from core.served.random_worlds import MOST_VARIABLES
+from core.served.random_systems import MOST_VARIABLES
+from core.served.rewards import prices, settled_error
 from core.served.scenarios import Scenario, play
-from core.served.settling import settled_error
-from core.served.world import World
+from core.served.system import World
 from core.systems.system import System
 
 CANDIDATES = 48

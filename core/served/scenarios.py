@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.campaign.choosing import Decision
+from core.acquisition.batch import Decision
 from core.campaign.state import Campaign
 from core.learning.config import TrainConfig
 from core.policy.aims import Aim
 from core.policy.policies import Policy
-from core.served.random_worlds import designed_world, observed_world, screening_world
-from core.served.world import World, system_world
+from core.served.random_systems import designed_world, observed_world, screening_world
+from core.served.system import World, system_world
 from core.systems.system import System
 
 TRAINING, UNSEEN = 0, 1  # Separate streams, so that no seed gives the two the same world.

@@ -8,18 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from core.arrays import Array
-from core.learning import descent, engine, training
+from core.learning import engine, training
+from core.learning import losses as descent
 from core.learning.config import TrainConfig
 from core.learning.training import TrainState
 from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
 from core.policy.features import State, with_aim
-from core.rewards import scale
+from core.rewards import components as scale
 from core.rewards.weights import CHANNELS
 from core.served.experience import Experience
 from core.served.scenarios import DRAWN_AIMS
 from core.simulation.episodes import Arena
-from core.systems.parametric import ParametricSimulator
+from core.systems.families import ParametricSimulator
 
 _CALIBRATION_STATES = 4096
 

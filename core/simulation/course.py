@@ -7,9 +7,7 @@ from functools import partial
 import numpy as np
 
 from core.systems.compiled import equation_bank
-from core.systems.curriculum import CURRICULUM
-from core.systems.families import Family, random_bank
-from core.systems.parametric import ParametricSimulator
+from core.systems.families import CURRICULUM, Family, ParametricSimulator, random_bank
 from core.systems.system import System
 from core.systems.tasks import Simulator, Task, take
 

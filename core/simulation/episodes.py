@@ -6,13 +6,96 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import PartitionSpec
 
 from core.belief import light
-from core.policy.features import EDITION, State
-from core.policy.inputs import Pool, Progress, Variables, state_of
+from core.policy.features import EDITION, Pool, Progress, State, Variables, state_of
 from core.rewards import components
-from core.simulation import mesh, pool
-from core.systems.tasks import Actions, Simulator, Task, true_gains
+from core.systems.tasks import Actions, Simulator, Task, take, true_gains
+
+# MERGED Candidate interventions for simulated campaigns: a small population that evolves from
+# MERGED trial to trial.
+
+
+ELITES = 6
+MUTANTS = 18
+FRESH = 24
+POOL = ELITES + MUTANTS + FRESH
+
+
+def _legal(task: Task, priority: Array, size: Array, position: Array) -> Actions:
+    """Set the `size` knobs of highest priority, at `position` (0 to 1) along their ranges."""
+    priority = jnp.where(task.knobs, priority, -jnp.inf)
+    each = jnp.arange(len(task.knobs))
+    ahead = (priority[:, None] > priority[..., None]) | (
+        (priority[:, None] == priority[..., None]) & (each < each[:, None])
+    )
+    sets = task.knobs & (ahead.sum(-1) < jnp.clip(size, task.fewest, task.most)[:, None])
+    values = task.low - task.integer / 2 + position * (task.high - task.low + task.integer)
+    values = jnp.clip(jnp.where(task.integer, jnp.round(values), values), task.low, task.high)
+    distances = jnp.abs(task.choices - values[..., None])
+    nearest = jnp.where(distances == distances.min(-1, keepdims=True), task.choices, -jnp.inf).max(-1)
+    return Actions(sets, jnp.where(jnp.isfinite(task.choices[:, 0]), nearest, values))
+
+
+def propose(key: Array, task: Task, parents: Actions, fresh: int) -> Actions:
+    """A mutation of each of `parents`, followed by `fresh` uniformly random actions."""
+    count, size = parents.sets.shape
+    priority, position, luck = jax.random.uniform(key, (3, count + fresh, size))
+    sizes = task.fewest + jnp.floor(luck[:, 0] * (task.most - task.fewest + 1))
+    # A mutation may add, drop or swap a knob, and moves the values by mostly small steps.
+    kept_sizes = parents.sets.sum(1) + jnp.round(1.6 * luck[:count, 0] ** 0.7 - 0.8)
+    kept_priority = priority[:count] + 0.7 * parents.sets
+    was = (parents.values - task.low) / jnp.maximum(task.high - task.low, 1e-30)
+    jump = position[:count] - 0.5
+    kept_position = jnp.where(parents.sets, was + jump * luck[:count, 1:2], 0.5 + 1.4 * jump)
+    return _legal(
+        task,
+        jnp.concatenate([kept_priority, priority[count:]]),
+        jnp.concatenate([kept_sizes, sizes[count:]]),
+        jnp.concatenate([kept_position, position[count:]]),
+    )
+
+
+def no_actions(task: Task) -> Actions:
+    return Actions(jnp.zeros((0, len(task.knobs)), bool), jnp.zeros((0, len(task.knobs))))
+
+
+def join(first: Actions, second: Actions) -> Actions:
+    return Actions(*(jnp.concatenate(pair) for pair in zip(first, second, strict=True)))
+
+
+def next_pool(key: Array, task: Task, elites: Actions) -> Actions:
+    return join(elites, propose(key, task, take(elites, jnp.arange(MUTANTS) % ELITES), FRESH))
+
+
+def choose_elites(pool: Actions, mean: Array, spread: Array) -> Actions:
+    """The best candidate at each of several degrees of optimism, without repeats."""
+    chosen, taken = [], jnp.zeros(len(mean), bool)
+    # Useless candidates tie. Left to rounding, the choice would differ with the number of devices.
+    mean = mean - 1e-5 * jnp.arange(len(mean))
+    for optimism in (0, 1, 2, 0, 1, 4):
+        chosen.append(jnp.where(taken, -jnp.inf, mean + optimism * spread).argmax())
+        taken |= jnp.arange(len(mean)) == chosen[-1]
+    return take(pool, jnp.stack(chosen))
+
+
+# MERGED The axes along which `core.learning.sharding` splits training among devices.
+
+
+STATES, VARIABLES = "states", "variables"
+
+
+def split(array: Array, axis: str) -> Array:
+    """Ask the compiler to divide the first dimension, even unevenly. On one device this does nothing."""
+    if jax.sharding.get_abstract_mesh().shape.get(axis, 1) == 1:
+        return array
+    free = [PartitionSpec.UNCONSTRAINED] * (array.ndim - 1)
+    return jax.lax.with_sharding_constraint(array, PartitionSpec(axis, *free))
+
+
+# MERGED One simulated campaign: start it, look at it, score its candidates, and run one of them.
+
 
 _LOOKAHEAD_DRAWS = 8
 _FOLLOW_UPS = 4
@@ -56,7 +139,7 @@ def start(arena: Arena, key: Array, task: Task, aim: Array) -> Episode:
     rows = arena.simulator(task.model, row_key, nothing > 0, nothing, arena.most + 1)[0]
     room = arena.trials + 1 if arena.edition > 1 else None
     evidence = light.observe(rows, jnp.arange(len(rows)) < count, task.present, room)
-    elites = pool.propose(pool_key, task, pool.no_actions(task), pool.ELITES)
+    elites = propose(pool_key, task, no_actions(task), ELITES)
     return Episode(task, evidence, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim, jnp.zeros(()))
 
 
@@ -70,12 +153,12 @@ def believe(episode: Episode, posterior: light.Posterior, actions: Actions) -> A
 
 def look(arena: Arena, key: Array, episode: Episode) -> View:
     task, evidence = episode.task, episode.evidence
-    evidence = evidence._replace(grams=mesh.split(evidence.grams, mesh.VARIABLES))
+    evidence = evidence._replace(grams=split(evidence.grams, VARIABLES))
     belief_key, pool_key = jax.random.split(key)
     posterior = light.infer(belief_key, evidence, task.present, task.target)
-    candidates = pool.next_pool(pool_key, task, episode.elites)
+    candidates = next_pool(pool_key, task, episode.elites)
     gains = believe(episode, posterior, candidates)
-    fresh = jnp.arange(pool.POOL) >= pool.POOL - pool.FRESH
+    fresh = jnp.arange(POOL) >= POOL - FRESH
     state = state_of(
         posterior,
         Variables(task.present, task.knobs, task.target),
@@ -151,7 +234,7 @@ def advance(arena: Arena, key: Array, episode: Episode, view: View, choice: Arra
     measured = task.sign * light.standardise(episode.evidence, row)[task.target]
     return episode._replace(
         evidence=light.add_row(episode.evidence, row, sets, task.present),
-        elites=pool.choose_elites(view.pool, view.state.mean, view.state.spread),
+        elites=choose_elites(view.pool, view.state.mean, view.state.spread),
         tried=episode.tried + sets,
         trial=episode.trial + 1,
         best_seen=jnp.maximum(episode.best_seen, gain),

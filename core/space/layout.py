@@ -1,19 +1,72 @@
 """The settings that a problem allows, as points (see `encoding`)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import InputError
-from core.problem import Knob
-from core.space.axes import Axis
-from core.space.candidate_rows import Table
+from core.problem import Candidates, Knob
+from core.space.axes import Axis, Link
 from core.space.encoding import Encoding
 from core.space.rules import Rules
-from core.space.ties import Link
+
+# MERGED The candidates that the knobs' ranges and the rules allow, and the nearest of them to any point.
+
+
+_UNSET = -2.0  # further from every position than they are from each other
+_EXACT_COLUMNS = 8  # with more, an exact nearest neighbour costs as much as reading every row
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    members: NDArray  # the places of its knobs in a point
+    numbers: NDArray  # [rows, members]
+    positions: NDArray
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree  # Here, so that a problem without a table does not wait for it.
+
+        return KDTree(np.nan_to_num(self.positions, nan=_UNSET), 32, compact_nodes=False, balanced_tree=False)
+
+    def nearest(self, points: NDArray) -> tuple[NDArray, NDArray]:
+        """For each point, whether it is a row, and the nearest row."""
+        slack = 0 if len(self.members) <= _EXACT_COLUMNS else 3
+        distances, rows = self._tree.query(np.nan_to_num(points[:, self.members], nan=_UNSET), eps=slack)
+        return distances < 1e-9, rows
+
+    def only(self, rows: NDArray) -> "Table":
+        return replace(self, numbers=self.numbers[rows], positions=self.positions[rows])
+
+
+def table_of(candidates: Candidates, encoding: Encoding, axes: Sequence[Axis], rules: Rules) -> Table:
+    members = encoding.places(candidates.names)
+    numbers = np.full((len(candidates), len(axes)), np.nan, order="F")
+    kept = ~np.isnan(candidates.values).all(1)
+    for at in members:
+        name, axis = encoding.knobs[at].name, axes[at]
+        column = candidates.values[:, candidates.names.index(name)]
+        if labels := candidates.levels.get(name):
+            index = {label: place for place, label in enumerate(encoding.history.levels[name])}
+            column = (
+                np.array([index.get(x, -1) for x in labels])[np.nan_to_num(column).astype(int)] + 0 * column
+            )
+        numbers[:, at] = axis.nearest(column)
+        kept &= ~(np.abs(numbers[:, at] - column) > 1e-12 * max(abs(axis.low), abs(axis.high)))
+    numbers = numbers[kept & rules.kept(numbers)][:, members]
+    return Table(members, numbers, encoding.positions(numbers, members))
+
+
+# MERGED The settings that a problem allows, as points (see `encoding`).
+
 
 _FINE = 25
 
@@ -143,3 +196,30 @@ class Space:
                 f"The budget is {budget:g}, but the cheapest experiment costs {self.cheapest:g}. Raise it."
             )
         return self if budget == self.budget else replace(self, budget=budget)
+
+
+# MERGED How alike settings are. Distances are shares of as much of each range as the rules leave.
+
+
+ALIKE = 1e-4  # Settings closer than this might print the same.
+_CELL = 0.04
+
+
+def near(space: Space, points: NDArray, others: NDArray, radius: float, matter: NDArray) -> NDArray:
+    """Whether a point is nearly the same as one of `others` in all the knobs that `matter`."""
+    loose = space.fine & (space.continuous | space.driven | (radius > ALIKE))
+    found, tolerance = np.zeros(len(points), bool), np.where(loose, radius * space.widths, 1e-9)
+    for other in others:
+        found |= ((np.abs(points - other) <= tolerance) | np.isnan(points) & np.isnan(other) | ~matter).all(1)
+    return found
+
+
+def cells(space: Space, points: NDArray) -> NDArray:
+    """Equal for points that are as good as one experiment."""
+    return np.where(space.fine, np.rint(points / (_CELL * space.widths)), points)
+
+
+def squared_distances(space: Space, points: NDArray, others: NDArray) -> NDArray:
+    """`[points, others]`. Another label is a whole range away, and so is leaving a knob alone."""
+    gaps = np.minimum(np.abs(points[:, None] - others) / space.widths, 1)
+    return np.where(np.isnan(gaps), np.isnan(points[:, None]) != np.isnan(others), gaps**2).sum(2)

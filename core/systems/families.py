@@ -1,14 +1,72 @@
 """Random systems to train on."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from core.systems.parametric import MOST_PARENTS, Mechanisms, signal
+from core.arrays import Array, namespace
 from core.systems.tasks import Task
+
+# MERGED A family of structural causal models that fits in a few arrays.
+
+
+MOST_PARENTS = 3
+
+
+class Mechanisms(NamedTuple):
+    """Variable `v` depends only on variables before it. Unused parent slots have zero weights."""
+
+    parents: Array  # [variables, MOST_PARENTS] indices
+    slope: Array  # [variables, MOST_PARENTS]
+    step: Array  # [variables, MOST_PARENTS] height of a smooth step
+    bump: Array  # [variables, MOST_PARENTS] height of a bump
+    centre: Array  # [variables, MOST_PARENTS] where the step and the bump lie
+    sharpness: Array  # [variables, MOST_PARENTS]
+    product: Array  # [variables] weight of the interaction between the first two parents
+    offset: Array  # [variables]
+    noise: Array  # [variables]
+    hidden: Array  # [variables] weight of a hidden cause that all variables share
+
+
+def signal(mechanism: Mechanisms, inputs: Array) -> Array:
+    """What one variable's parents `[MOST_PARENTS, rows]` contribute to it."""
+    xp = namespace(inputs)
+    near = (inputs - mechanism.centre[:, None]) * mechanism.sharpness[:, None]
+    curves = mechanism.step[:, None] * xp.tanh(near) + mechanism.bump[:, None] / (1 + near**2)
+    joint = mechanism.product * inputs[0] * xp.tanh(inputs[1])
+    return (mechanism.slope[:, None] * inputs + curves).sum(0) + joint
+
+
+@dataclass(frozen=True)
+class ParametricSimulator:
+    draws: int = 16
+
+    def __call__(self, model: Mechanisms, key: Array, sets: Array, values: Array, count: int) -> Array:
+        actions, size = sets.shape
+        shocks = jax.random.normal(key, (size + 1, count))
+        if count == self.draws:  # Mirrored, unit-variance noise makes a mean of few draws far more accurate.
+            half = shocks[:, : count // 2]
+            shocks = jnp.concatenate([half, -half], 1) / jnp.sqrt((half**2).mean(1, keepdims=True))
+        disturbance = model.offset[:, None] + model.noise[:, None] * shocks[:-1]
+        disturbance += model.hidden[:, None] * shocks[-1]
+
+        def fill(rows: Array, parts: tuple) -> tuple[Array, None]:
+            index, mechanism, own, is_set, value = parts
+            natural = signal(mechanism, rows[mechanism.parents]).reshape(actions, count) + own
+            column = jnp.where(is_set[:, None], value[:, None], natural).ravel()
+            return jnp.where(jnp.arange(size)[:, None] == index, column, rows), None
+
+        parts = (jnp.arange(size), model, disturbance, sets.T, values.T)
+        rows, _ = jax.lax.scan(fill, jnp.zeros((size, actions * count)), parts)
+        return rows.T.reshape(actions, count, size)
+
+
+# MERGED Random systems to train on.
+
 
 Shape = Literal["chain", "fork", "collider", "erdos_renyi", "scale_free"]
 Form = Literal["linear", "nonlinear", "interacting"]
@@ -136,3 +194,22 @@ def stack_tasks(tasks: list[Task]) -> Task:
 def random_bank(seed: tuple[int, ...], family: Family, count: int, padded: int) -> Task:
     generator = np.random.default_rng(seed)
     return stack_tasks([random_task(generator, family, padded) for _ in range(count)])
+
+
+# MERGED The order in which training meets random systems.
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    family: Family
+    padded: int  # stages of one padded size share their compiled code
+    until: float  # the share of the run after which the next stage starts
+
+
+CURRICULUM = (
+    Stage("simple", Family(3, 4, ("chain", "fork", "collider"), ("linear",), (1,)), 6, 0.1),
+    Stage("nonlinear", Family(4, 6, forms=("linear", "nonlinear")), 6, 0.3),
+    Stage("interacting", Family(4, 6, set_sizes=(1, 2, 3, 5), confounded=0.25), 6, 0.6),
+    Stage("large", Family(6, 14, set_sizes=(2, 3, 14), confounded=0.25), 14, 1.0),
+)

@@ -24,11 +24,10 @@ from cbo_cli.benchmarks.regret.task_files import Selection
 from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.checkpoint_file import read_checkpoint
 from cbo_cli.storage.stored_policies import load_policy
-from cbo_cli.training.classifier.cache import AnswerCache
-from cbo_cli.training.config_file import config_to_toml, configure
+from cbo_cli.training.classifier.llm import AnswerCache
+from cbo_cli.training.config_file import Recipe, config_to_toml, configure
 from cbo_cli.training.directory import RunDirectory
-from cbo_cli.training.recipe import Recipe
-from cbo_cli.training.snapshots import restore, snapshot
+from cbo_cli.training.trainer import restore, snapshot
 from core.learning import training
 from tests.released.interface import USES
 from tests.support.cli import cbo_json

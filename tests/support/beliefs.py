@@ -4,8 +4,8 @@ import numpy as np
 from pyrsistent import pmap, pvector
 from threadpoolctl import threadpool_limits
 
+from core.advice.forecast import assess
 from core.belief.posterior import believe
-from core.campaign.assess import assess
 from core.history import History
 from core.problem import Knob, Problem
 

@@ -10,9 +10,9 @@ from core.belief.posterior import believe
 from core.belief.surrogate import Diagnostics
 from core.history import empty_history, tell
 from core.priors import PRIORS
-from core.space.printing import setting_of
 from core.space.sampling import random_points
 from core.space.search_space import build_space
+from core.space.snapping import setting_of
 
 DRAWS = 512
 

@@ -4,8 +4,7 @@ import csv
 import json
 from itertools import product
 
-from validation.regret.tables.measured import build_table
-from validation.regret.tables.protocol import TableTask
+from validation.regret.tables.protocol import TableTask, build_table
 
 KNOBS = ("lot", "base", "heat")
 GOALS = (("loss", "minimize"), ("purity", "maximize"))

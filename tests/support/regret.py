@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from core.problem import Knob, Problem
 from core.systems.system import build_system
 from validation.regret.campaign import Choice
+from validation.regret.simulators import Simulation
 from validation.regret.suites import RANDOM, Task
-from validation.regret.worlds import Simulation
 
 NETWORK = {
     "a.1": {"intercept": 1.0, "parents": {}, "noise": 1.0},

@@ -8,8 +8,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from cbo_cli.training.config_file import configure
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe, configure
 from tests.support.cli import PROGRAM
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "runs"

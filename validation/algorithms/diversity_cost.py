@@ -13,11 +13,16 @@ from core.learning.config import TrainConfig
 from core.rewards.weights import CHANNELS, only
 from core.simulation.course import Course, Lesson, family_course
 from core.simulation.evaluation import Outcomes
-from core.systems.families import Family, parametric_task, stack_tasks
-from core.systems.parametric import MOST_PARENTS, Mechanisms, ParametricSimulator
+from core.systems.families import (
+    MOST_PARENTS,
+    Family,
+    Mechanisms,
+    ParametricSimulator,
+    parametric_task,
+    stack_tasks,
+)
 from core.systems.tasks import take
-from validation.algorithms.defaults import BASELINE, SETUP, VARIABLES
-from validation.algorithms.runs import Clock, Run
+from validation.algorithms.comparison import BASELINE, SETUP, VARIABLES, Clock, Run
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
 

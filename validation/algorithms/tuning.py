@@ -7,8 +7,7 @@ import numpy as np
 
 from core.learning import presets
 from core.learning.config import TrainConfig
-from validation.algorithms.comparison import learning_check
-from validation.algorithms.runs import Run
+from validation.algorithms.comparison import Run, learning_check
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from core.problem import Knob, Problem, Setting
-from validation.calibration.generated import TARGET
+from validation.calibration.logs import TARGET
 
 FAILURES = "failures"
 CAMPAIGNS = 12

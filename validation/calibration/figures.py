@@ -7,12 +7,18 @@ from operator import attrgetter, eq
 
 from scipy import stats
 
-from validation.calibration.edges import PETSHOP, SACHS, EdgeMark
 from validation.calibration.failing_processes import CAMPAIGNS, FAILURES, LEARNING_TRIALS, FailureMark
-from validation.calibration.generated import Shape
-from validation.calibration.log_families import BINARY, BOUNDED, COUNTS, EFFECTS, FEW, NOISE, NULLS, Family
-from validation.calibration.marks import CERTAIN, Mark
-from validation.calibration.verdict_rates import NO_SIGNAL, SIGNAL, VerdictMark
+from validation.calibration.logs import BINARY, BOUNDED, COUNTS, EFFECTS, FEW, NOISE, NULLS, Family, Shape
+from validation.calibration.marks import (
+    CERTAIN,
+    NO_SIGNAL,
+    PETSHOP,
+    SACHS,
+    SIGNAL,
+    EdgeMark,
+    Mark,
+    VerdictMark,
+)
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
 

@@ -1,12 +1,74 @@
 """What was claimed about one generated log, beside the truth."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
 
 from core.campaign.advice import Estimate, Option
-from validation.calibration.generated import TARGET, GeneratedLog, Shape
-from validation.calibration.log_families import Family
+from validation.calibration import logs as effects
+from validation.calibration import logs as nulls
+from validation.calibration.logs import TARGET, Family, GeneratedLog, Shape, shapes_of
+from validation.model_checks import ModelValidation
 from validation.regret.truth import Truth
+
+# MERGED Edge probabilities on real data, against a reference graph.
+
+
+Edge = tuple[str, str]
+
+SACHS, PETSHOP = "sachs", "petshop"
+
+
+@dataclass(frozen=True)
+class EdgeMark:
+    """Brier scores over all ordered pairs: ours, and that of the reference's density given to every pair."""
+
+    name: str
+    pairs: int
+    brier: float
+    constant: float
+
+
+def mark_edges(
+    name: str, variables: Sequence[str], reference: Collection[Edge], chances: Mapping[Edge, float]
+) -> EdgeMark:
+    """A pair that `chances` lacks, because a column was left out, counts as having been given 0."""
+    pairs = list(permutations(variables, 2))
+    truth = np.array([pair in reference for pair in pairs], float)
+    forecast = np.array([chances.get(pair, 0.0) for pair in pairs])
+    return EdgeMark(name, len(pairs), float(np.square(forecast - truth).mean()), float(truth.var()))
+
+
+# MERGED How often `validate-model` passes: it should seldom on pure noise, and nearly always on a
+# MERGED clear signal.
+
+
+VALIDATION = "validation"  # The name that selects both families.
+NO_SIGNAL = Family(
+    "validation on noise", nulls.pure_noise, shapes_of((10, 3), (20, 3), (30, 8), (60, 6)), 100
+)
+SIGNAL = Family("validation on a signal", effects.plain, shapes_of((30, 3), (40, 4), (60, 8), (100, 6)), 100)
+VALIDATED = (NO_SIGNAL, SIGNAL)
+
+
+@dataclass(frozen=True)
+class VerdictMark:
+    family: str
+    index: int
+    shape: Shape
+    passed: bool
+    r2: float
+    coverage: float
+
+
+def mark_verdict(family: Family, index: int, verdict: ModelValidation) -> VerdictMark:
+    return VerdictMark(family.name, index, family.shape(index), verdict.passed, verdict.r2, verdict.coverage)
+
+
+# MERGED What was claimed about one generated log, beside the truth.
+
 
 CERTAIN = 0.9
 

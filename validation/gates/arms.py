@@ -2,25 +2,135 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import haiku as hk
+import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from core.arrays import Array
 from core.errors import InputError
-from core.learning import engine, training
+from core.learning import advantages, engine, training
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
-from core.rewards.weights import COMPONENTS, Weights
-from core.simulation.course import Course, family_course, system_course
+from core.rewards.weights import CHANNELS, COMPONENTS, Weights
+from core.simulation.course import Course, Lesson, family_course, system_course
 from core.simulation.evaluation import Outcomes, evaluate
+from core.systems.families import (
+    Family,
+    Form,
+    Mechanisms,
+    ParametricSimulator,
+    random_task,
+    signal,
+    stack_tasks,
+)
 from core.systems.system import System
 from core.systems.tasks import Task, take
-from validation.gates.forms import BANK_SIZE, FAMILY
-from validation.gates.payments import Payments, joined, payments_of
+
+# MERGED What training really paid, beside what each action was truly worth.
+
+
+FOUND, POOR = 0.8, 0.5  # shares of the best gain
+
+
+class Payments(NamedTuple):
+    """Each is `[groups, members]`."""
+
+    paid: Array  # the whole reward as the learner got it: scaled, clipped and weighted
+    gains: Array  # the action's true gain
+    best_seen: Array  # the highest true gain of its campaign before it
+    for_gain: Array  # false where the campaign's aim gives optimization no weight
+
+
+@partial(jax.jit, static_argnums=0)
+def payments_of(plan: Plan, hyper: Hyper, batch: Batch) -> Payments:
+    assert batch.gains is not None and batch.best_seen is not None
+    paid = advantages.contributions(hyper, batch).sum(-1)
+    for_gain = advantages.state_weights(hyper, batch)[:, CHANNELS.index("optimization"), None] > 0
+    parts = jnp.broadcast_arrays(paid, batch.gains, batch.best_seen[:, None], for_gain)
+    return Payments(*(part.reshape(-1, plan.group_size) for part in parts))
+
+
+def joined(steps: Sequence[Payments]) -> Payments:
+    return Payments(*(np.concatenate(parts) for parts in zip(*steps, strict=True)))
+
+
+def return_wins(payments: Payments) -> Array:
+    """How often a return to the optimum was paid more than a poor alternative, in each group that has both.
+
+    The optimum is the best that the group or its campaigns have met. A return is near it, and is no better
+    than what its campaign has already tried.
+    """
+    paid, gains, best_seen, for_gain = payments
+    optimum = np.maximum(gains, best_seen).max(1, keepdims=True)
+    returns = for_gain & (optimum > 0) & (gains >= FOUND * optimum) & (gains <= best_seen)
+    poor = gains < POOR * optimum - 1e-3
+    groups = np.flatnonzero(returns.any(1) & poor.any(1))
+    return np.array([np.mean(paid[at, returns[at], None] > paid[at, poor[at]]) for at in groups])
+
+
+# MERGED The gates' random systems, on which the choice of experiment matters enough to be
+# MERGED measured in a minute.
+# MERGED
+# MERGED All have the same shapes, so that the gates share their compiled code.
+
+
+BANK_SIZE = 256
+# Linear systems with several causes. Observation alone cannot tell their causes from their effects.
+FAMILY = Family(5, 5, ("collider", "erdos_renyi", "scale_free"), ("linear",), settable=1, reach=(2.5, 4))
+# With one knob a trial, a trial that is spent on the wrong knob teaches nothing.
+ONE_KNOB = replace(FAMILY, set_sizes=(1,))
+
+_SLOPE, _SHARPNESS, _INTERACTION = 1.3, 0.65, 0.4
+_ROWS = 256
+_TRAINING, _UNSEEN = 2, 3  # streams that `core.simulation.course` does not use
+
+
+def task_of_form(generator: np.random.Generator, family: Family, form: Form) -> Task:
+    """A linear system of `family`, with each edge bent unless `form` is linear.
+
+    A bent edge is flat at the centre and steepens outwards, so observations show little of it and a bold
+    experiment much. In an interacting system, the effect of a variable's first cause also depends on its
+    second, and the target always has two.
+    """
+    task = random_task(generator, family, family.most)
+    while form == "interacting" and task.parents.sum() < 2:
+        task = random_task(generator, family, family.most)
+    if form == "linear":
+        return task
+    slope = task.model.slope
+    joint = (slope[:, 1] != 0) * np.abs(slope[:, :2]).mean(1) * generator.choice([-1, 1], len(slope))
+    model = task.model._replace(
+        slope=_SLOPE * slope,
+        step=-_SLOPE * slope / _SHARPNESS,
+        centre=np.zeros(slope.shape),
+        sharpness=np.full(slope.shape, _SHARPNESS),
+        product=(form == "interacting") * _INTERACTION * joint,
+    )
+    rows = model.offset[:, None] + model.noise[:, None] * generator.normal(size=(len(slope), _ROWS))
+    for child in range(task.target + 1):
+        rows[child] += signal(Mechanisms(*(field[child] for field in model)), rows[model.parents[child]])
+    return task._replace(model=model, spread=rows[task.target].std())
+
+
+def _bank(family: Family, forms: Sequence[Form], stream: int, seed: int, count: int) -> Task:
+    generator = np.random.default_rng((stream, seed))
+    return stack_tasks([task_of_form(generator, family, forms[at % len(forms)]) for at in range(count)])
+
+
+def course_of_forms(family: Family, forms: Sequence[Form], seed: int) -> Course:
+    """System number `n` of an unseen bank has the form `forms[n % len(forms)]`."""
+    lesson = Lesson("random", _bank(family, forms, _TRAINING, seed, BANK_SIZE), 1.0)
+    return Course(ParametricSimulator(), (lesson,), partial(_bank, family, forms, _UNSEEN))
+
+
+# MERGED Paired arms: policies trained from the same seeds and judged on the same unseen systems and noise.
+
 
 REPLICATES = 8
 

@@ -13,14 +13,12 @@ from core.policy.policies import Policy
 from core.systems.system import System, sample
 from validation.gates.arms import Tick
 from validation.gates.claims import Claim
-from validation.regret.campaign import Run, run_campaign
-from validation.regret.ours import Causal
-from validation.regret.processes import process_system
-from validation.regret.random_systems import random_system
+from validation.regret.campaign import Causal, Run, run_campaign
+from validation.regret.generators import process_system, random_system
 from validation.regret.scores import Result
+from validation.regret.simulators import Simulation
 from validation.regret.suites import PROCESSES, RANDOM, Task
 from validation.regret.truth import causes_of_target
-from validation.regret.worlds import Simulation
 from validation.statistics import Mean, mean_interval
 
 RUN, OTHER_RUN, CHANCE = "run", "other run", "random"

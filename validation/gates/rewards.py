@@ -1,6 +1,6 @@
 """`validate-rewards`: each component does its own job, and a disabled one does nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,21 +11,120 @@ from numpy.typing import NDArray
 from core.errors import RunError
 from core.learning import engine, training
 from core.learning.config import TrainConfig
+from core.learning.types import Batch, Hyper, Metrics, Plan
+from core.policy.aims import AIMS
 from core.rewards.weights import CHANNELS, COMPONENTS, only
+from core.simulation.course import system_course
 from core.simulation.evaluation import Outcomes
 from core.systems.system import System
-from validation.gates.arms import REPLICATES, Arm, Bench, Tick, bench_of, gate_course
-from validation.gates.claims import Claim, fact, judge, level_for
-from validation.gates.final import FINAL, final_claim
-from validation.gates.optimum import optimum_claims
-from validation.gates.outcomes import OWN_SCORE, no_room, nothing_to_learn, trial_outcomes
+from core.systems.tasks import Task
+from validation.gates.arms import (
+    FOUND,
+    ONE_KNOB,
+    REPLICATES,
+    Arm,
+    Bench,
+    Tick,
+    bench_of,
+    course_of_forms,
+    gate_course,
+    return_wins,
+)
+from validation.gates.claims import (
+    OWN_SCORE,
+    RECOMMENDATION_REGRET,
+    Claim,
+    fact,
+    judge,
+    level_for,
+    no_room,
+    nothing_to_learn,
+    trial_outcomes,
+)
 from validation.improvement import weighted_objective
 from validation.scores import BRIER_DURING, HEADLINE, Score
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check, Report
 
+# MERGED The reward for the final recommendation, paid alone, teaches a policy to find better
+# MERGED recommendations.
+
+
+FINAL = "final"
+_SYSTEMS = 64
+
+
+def _paying_only_final(
+    plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry
+) -> tuple[engine.Carry, Metrics, Batch]:
+    """No setting switches all four components off, and any one of them could pass the check in its place."""
+    weights = hyper.weights * (np.array(CHANNELS) == FINAL)
+    return engine.step(plan, hyper._replace(weights=weights), bank, carry)
+
+
+def final_claim(config: TrainConfig, systems: Sequence[System], done: Callable[[str], None]) -> Claim | str:
+    """The claim, or why there is no room for it. `done` is called twice for each seed.
+
+    Both policies play with the aim `explore`, for which this reward counts most.
+    """
+    config = replace(config, weights=only("optimization"), final_weight=config.final_weight or 1.0)
+    course = system_course(systems) if systems else course_of_forms(ONE_KNOB, ("nonlinear",), config.seed)
+    bench = replace(bench_of(config, course, step=_paying_only_final), aim=AIMS["explore"])
+    untrained = bench.untrained(_SYSTEMS, done)
+    if reason := no_room(FINAL, untrained):
+        return reason
+    score = RECOMMENDATION_REGRET
+    return Claim(
+        "final_exerts_pressure",
+        bench.trained(config, _SYSTEMS, done).gain_over(untrained, score.of, score.sign),
+        f"Gain in {score.label.lower()} over the untrained policy, trained on the final reward alone",
+        "Look at the learning rate, and at the sign and spread of the final reward within a group.",
+    )
+
+
+# MERGED Once the optimum is found, it stays worth choosing, and the trained policy chooses it.
+
+
+_WINS = "share of returns to a found optimum that training paid more than a poor alternative"
+
+
+def optimum_claims(untrained: Arm, alone: Arm, mix: Arm, relative: bool) -> Iterator[Claim]:
+    """`alone` was paid for optimization only. What is paid is judged only if returns happened in training."""
+    advice = "Look at the optimization reward, and at reward_clip."
+    if relative:
+        advice = "A relative reward pays nothing for a known optimum; use --optimization-reward continuous."
+    if not (wins := _wins(alone)):
+        return
+    yield Claim("optimum_stays_best_paid", wins, f"With optimization alone, the {_WINS}", advice, 0.95)
+    yield Claim(
+        "policy_keeps_the_optimum",
+        alone.means(_kept) - untrained.means(_kept),
+        "Rise over the untrained policy in the share of later trials that stay near a found optimum",
+        advice,
+    )
+    # The other components are there to pay for leaving the optimum at times. A mix blind to it scores a half.
+    if mix is not alone and (wins := _wins(mix)):
+        advice = advice if relative else "The other components outweigh optimization; lower their weights."
+        yield Claim("mix_pays_for_the_optimum", wins, f"With the whole mix, the {_WINS}", advice, 0.5)
+
+
+def _wins(arm: Arm) -> list[float]:
+    """One value for each seed that has any, or none if they are too few for an interval."""
+    shares = [float(wins.mean()) for wins in map(return_wins, arm.payments) if len(wins)]
+    return shares if len(shares) > 1 else []
+
+
+def _kept(outcomes: Outcomes) -> NDArray:
+    near = outcomes.gains[..., 0] >= FOUND * outcomes.optimum[:, None]
+    found = near.cumsum(1) - near > 0
+    return np.array([(near & found).sum() / max(found.sum(), 1)])
+
+
+# MERGED `validate-rewards`: each component does its own job, and a disabled one does nothing.
+
+
 # Differences in structure are small beside the spread between systems, so they need many more.
-_SYSTEMS, _SYSTEMS_FOR_STRUCTURE = 32, 96
+_SYSTEMS_REWARDS, _SYSTEMS_FOR_STRUCTURE = 32, 96
 
 
 @dataclass(frozen=True)
@@ -60,7 +159,7 @@ def validate_rewards(
     reduced = [other for other in (mix, *in_turn.values()) if other != config]
     alone = {name: replace(config, weights=only(name), final_weight=0.0) for name in mix.weights.enabled}
     sizes = {
-        paid: _SYSTEMS_FOR_STRUCTURE if paid.weights.enabled == ("structure",) else _SYSTEMS
+        paid: _SYSTEMS_FOR_STRUCTURE if paid.weights.enabled == ("structure",) else _SYSTEMS_REWARDS
         for paid in (mix, config, *reduced, *alone.values())
     }
     # The shipped policy is paid the final reward, so it is checked in that policy's form even when unpaid.

@@ -13,10 +13,8 @@ from core.rewards.weights import BALANCED, COMPONENTS, Weights
 from core.simulation.course import system_course
 from core.systems.families import FORMS, Form
 from core.systems.system import System
-from validation.gates.arms import Arm, Tick, bench_of
-from validation.gates.claims import Claim, judge, level_for
-from validation.gates.forms import FAMILY, course_of_forms
-from validation.gates.outcomes import OWN_SCORE, no_room, nothing_to_learn
+from validation.gates.arms import FAMILY, Arm, Tick, bench_of, course_of_forms
+from validation.gates.claims import OWN_SCORE, Claim, judge, level_for, no_room, nothing_to_learn
 from validation.improvement import weighted_objective
 from validation.scores import BRIER_DURING, HEADLINE
 from validation.statistics import Mean, mean_interval

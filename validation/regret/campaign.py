@@ -1,5 +1,6 @@
 """One method on one task: the same loop, observations and noise for every method."""
 
+import math
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,10 +8,16 @@ from typing import Protocol
 
 from pyrsistent import PMap, pmap
 
+from core.campaign.state import Campaign
 from core.errors import RunError
 from core.history import History, tell
+from core.policy.aims import Aim
+from core.policy.policies import Policy
+from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
 from validation.regret.suites import Task
+
+# MERGED One method on one task: the same loop, observations and noise for every method.
 
 
 @dataclass(frozen=True)
@@ -102,3 +109,29 @@ def _allowed(problem: Problem, setting: Setting) -> bool:
         value in knob.choices if knob.choices else knob.low <= float(value) <= knob.high
         for knob, value in pairs
     )
+
+
+# MERGED This product as a benchmark method: the same belief, question and recommendation that a user gets.
+
+
+@dataclass(frozen=True)
+class Causal:
+    """Each decision starts from the history, as `cbo suggest` does."""
+
+    problem: Problem
+    seed: int
+    policy: Policy
+    aim: Aim = "balanced"
+    priors: Priors = PRIORS
+
+    def propose(self, history: History, trials_left: int) -> Choice:
+        (option,) = self._campaign(history).ask(aim=self.aim, trials_left=trials_left).options
+        return Choice(option.setting, None if math.isnan(option.target.mean) else option.target.interval)
+
+    def conclude(self, history: History) -> Choice:
+        campaign = self._campaign(history)
+        (option,) = campaign.recommend().options
+        return Choice(option.setting, option.target.interval, campaign.belief.parents())
+
+    def _campaign(self, history: History) -> Campaign:
+        return Campaign(self.problem, history, self.policy, self.seed, self.priors)

@@ -15,7 +15,7 @@ from validation.regret.comparisons import (
     report_of,
     verdict,
 )
-from validation.regret.random_systems import FAMILIES
+from validation.regret.generators import FAMILIES
 from validation.regret.scores import Result, attainable_f1, played_by, rules_in, scores
 from validation.regret.suites import (
     ARYLATION,

@@ -14,9 +14,9 @@ from core.history import History
 from core.problem import Knob, Problem, Setting
 from core.systems.system import System, build_system
 from validation.regret.campaign import Choice, noise_seed
+from validation.regret.simulators import Simulation
 from validation.regret.suites import NETWORKS, Task
 from validation.regret.truth import causes_of_target
-from validation.regret.worlds import Simulation
 
 REACH = 2.5  # Standard deviations on either side of a knob's mean.
 SET_SIZE = 3

@@ -9,9 +9,8 @@ from pyrsistent import PMap, pmap
 from core.policy.aims import Aim
 from core.policy.policies import is_rule
 from core.systems.builtin import BUILTIN
-from validation.regret.processes import kind_of, process_system
-from validation.regret.random_systems import family_of, random_system
-from validation.regret.worlds import Screen, Simulation
+from validation.regret.generators import family_of, kind_of, process_system, random_system
+from validation.regret.simulators import Screen, Simulation
 
 PROTOCOL_VERSION = 1  # Raise it when a change to the campaign or to a peer makes stored runs stale.
 

@@ -7,7 +7,7 @@ import numpy as np
 from core.history import History, tell
 from core.problem import Knob, Problem
 from core.systems.system import System, build_system
-from validation.regret.worlds import Simulation
+from validation.regret.simulators import Simulation
 
 EXPERIMENTS = 20
 _RESPONSES = ("{}", "2 * tanh({})", "2 * sin({})")

@@ -12,7 +12,7 @@ from baybe.targets import NumericalTarget
 
 from cbo_cli.benchmarks.peers.botorch_peer import seeded
 from core.problem import Knob
-from validation.regret.tables.measured import Row
+from validation.regret.tables.protocol import Row
 from validation.regret.tables.replay import Briefing
 
 

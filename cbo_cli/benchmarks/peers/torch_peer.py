@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from validation.speed.measurements import Measurement, timed
+from validation.speed.figures import Measurement, timed
 
 Tensors = Mapping[str, Tensor]
 

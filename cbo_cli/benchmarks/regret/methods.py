@@ -2,9 +2,12 @@
 
 import hashlib
 import inspect
+import json
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from difflib import get_close_matches
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -15,11 +18,123 @@ import numpy as np
 import core
 from core.errors import InputError
 from core.policy.aims import Aim
-from core.policy.policies import Policy, UpperBound, is_rule
+from core.policy.policies import Policy, UpperBound, is_rule, usual_spelling
 from core.priors import PRIORS, Priors
 from validation.regret.campaign import Method
 from validation.regret.gaussian_networks import Regression
-from validation.regret.suites import AIMED, INFORMED_BOTORCH, OURS, REGRESSION, STOCK_BOTORCH, VARIED, is_ours
+from validation.regret.suites import (
+    AIMED,
+    INFORMED_BOTORCH,
+    OURS,
+    PEERS,
+    REGRESSION,
+    RULES,
+    STOCK_BOTORCH,
+    VARIED,
+    Suite,
+    is_ours,
+)
+from validation.regret.tables.protocol import AFRESH, TABLE_METHODS, TableTask
+
+# MERGED Which methods a command line asks for, and the order in which they are shown.
+
+
+_ORDER = (
+    OURS,
+    VARIED,
+    *sorted(AIMED),
+    AFRESH,
+    *RULES,
+    INFORMED_BOTORCH,
+    STOCK_BOTORCH,
+    *PEERS,
+    REGRESSION,
+    *TABLE_METHODS,
+)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The methods `named`, or else each suite's usual ones, with those `added` and not those `barred`."""
+
+    named: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    barred: tuple[str, ...] = ()
+    peers_everywhere: bool = False
+
+    def on(self, suite: Suite | TableTask) -> tuple[str, ...]:
+        names = (*(self.named or suite.usual_methods), *self.added)
+        return in_order(name for name in names if suite.admits(name) and name not in self.barred)
+
+    def reaches(self, method: str, suite: Suite, number: int) -> bool:
+        """Whether the method plays the suite's system of that `number`."""
+        return self.peers_everywhere or is_ours(method) or number < (suite.peer_systems or math.inf)
+
+
+def lineup(given: Iterable[str], aim: Aim, *, varies: bool, peers_everywhere: bool) -> Lineup:
+    """From `--method`, `--aim` and whether `--vary` was given."""
+    names = tuple(map(usual_spelling, given))
+    barred = () if aim == "balanced" else tuple(AIMED)  # They are compared with a balanced `pretrained`.
+    for name in names:
+        if name not in _ORDER and not is_rule(name):
+            raise InputError(
+                f"--method {name} is unknown. Use one of {', '.join(dict.fromkeys(_ORDER))}, ucb:K."
+            )
+        if name in barred:
+            raise InputError(f"--method {name} has an aim of its own. Leave out --aim.")
+        if name == VARIED and not varies:
+            raise InputError(f"--method {VARIED} needs other priors. Give them with --vary NAME=VALUE.")
+    return Lineup(names, (VARIED,) * varies, barred, peers_everywhere)
+
+
+def optimism_of(name: str) -> float | None:
+    """The K of a rule that adds K standard deviations to the mean."""
+    return float(name.removeprefix("ucb:")) if name.startswith("ucb:") else {"greedy": 0, "ucb": 2}.get(name)
+
+
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    """Ours, then the rules by their optimism, then the peers."""
+
+    def place(name: str) -> tuple[int, float, str]:
+        if (optimism := optimism_of(name)) is not None:
+            return _ORDER.index("ucb"), optimism, name
+        return _ORDER.index(name), 0, name
+
+    return tuple(sorted(set(names), key=place))
+
+
+# MERGED The priors that `--vary` asks for.
+
+
+def varied_priors(changes: Iterable[str]) -> Priors:
+    """Each change is `group.name=value`, where the value is a number, or numbers with commas between."""
+    priors, known = PRIORS, [f"{group}.{name}" for group, names in asdict(PRIORS).items() for name in names]
+    for change in changes:
+        key, _, text = (part.strip() for part in change.partition("="))
+        if key not in known:
+            hint = "".join(f" Did you mean {name}?" for name in get_close_matches(key, known, 1))
+            raise InputError(f"--vary {change}: write NAME=VALUE, with a name from docs/model.md.{hint}")
+        group, name = key.split(".")
+        usual = getattr(getattr(PRIORS, group), name)
+        try:
+            value = _like(usual, json.loads(f"[{text}]" if isinstance(usual, tuple) else text))
+        except (ValueError, TypeError, OverflowError) as error:
+            example = json.dumps(usual).removeprefix("[").removesuffix("]").replace(" ", "")
+            raise InputError(f"--vary {change}: give a value of the same form as {key}={example}.") from error
+        priors = replace(priors, **{group: replace(getattr(priors, group), **{name: value})})
+    return priors
+
+
+def _like(usual: Any, given: Any) -> Any:
+    if isinstance(usual, tuple):
+        parts = [_like(*pair) for pair in zip(usual, given, strict=True)]
+        return type(usual)(*parts) if hasattr(usual, "_fields") else tuple(parts)
+    if not math.isfinite(given):
+        raise ValueError(given)
+    return int(given) if isinstance(usual, int) and given == int(given) else float(given)
+
+
+# MERGED The methods that the regret benchmark compares, and what identifies an edition of each.
 
 
 @dataclass(frozen=True)
@@ -44,7 +159,7 @@ def entrant(
         return Entrant(name, Regression, _digest([Path(inspect.getfile(Regression))]))
     if not is_ours(name):
         return _peer(name)
-    from validation.regret.ours import Causal
+    from validation.regret.campaign import Causal
 
     return Entrant(name, *our_method(name, Causal, policy, aim, warn, priors))
 
@@ -90,8 +205,7 @@ def _peer(name: str) -> Entrant:
             from cbo_cli.benchmarks.peers.tpe_peer import Tpe
 
             return Entrant(name, Tpe, metadata.version("optuna"))
-        from cbo_cli.benchmarks.peers.botorch_peer import BoTorch
-        from cbo_cli.benchmarks.peers.botorch_spaces import ECONOMICAL, STOCK
+        from cbo_cli.benchmarks.peers.botorch_peer import ECONOMICAL, STOCK, BoTorch
 
         effort = STOCK if name in (STOCK_BOTORCH, INFORMED_BOTORCH) else ECONOMICAL
         method = partial(BoTorch, observations=name != "botorch-no-obs", effort=effort)

@@ -10,9 +10,8 @@ from pyrsistent import pmap
 from threadpoolctl import threadpool_limits
 
 from cbo_cli.benchmarks.regret.cache import Cache, Job
-from cbo_cli.benchmarks.regret.methods import Entrant
-from cbo_cli.benchmarks.regret.names import Lineup
-from cbo_cli.benchmarks.regret.tables.runner import TableJob
+from cbo_cli.benchmarks.regret.methods import Entrant, Lineup
+from cbo_cli.benchmarks.regret.tables import TableJob
 from cbo_cli.processes import peak_bytes, worker_pool
 from core.errors import RunError
 from validation.regret.campaign import Run, run_campaign

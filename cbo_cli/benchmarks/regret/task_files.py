@@ -14,6 +14,7 @@ from cbo_cli.storage.files import read_bytes
 from core.errors import InputError
 from core.problem import Value
 from validation.regret.gaussian_networks import TARGETS, Network, Node, network_task
+from validation.regret.simulators import Screen, build_screen
 from validation.regret.suites import (
     ARYLATION,
     NETWORKS,
@@ -27,7 +28,6 @@ from validation.regret.suites import (
     screen_task,
     standard_tasks,
 )
-from validation.regret.worlds import Screen, build_screen
 
 _MAX_BYTES = 2**24
 _LABELS = ("Base_SMILES", "Ligand_SMILES", "Solvent_SMILES")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cbo_cli.processes import wait_for_peak, worker_pool
 from core.errors import RunError
-from validation.speed.measurements import Measurement, timed
+from validation.speed.figures import Measurement, timed
 
 _REPEATS = 5
 _CBO = (sys.executable, "-m", "cbo_cli")
@@ -50,7 +50,7 @@ def _write_long_log(log: Path, problem: Path, seed: int, designed: bool) -> None
     import numpy as np
 
     from cbo_cli.problems.problem_file import system_to_toml
-    from validation.regret.worlds import Simulation
+    from validation.regret.simulators import Simulation
     from validation.speed.workloads import designed_system, layered_system
 
     system = designed_system(seed, 14, 5) if designed else layered_system(20, seed)

@@ -10,9 +10,8 @@ from cbo_cli.storage.stored_policies import load_policy
 from core.history import History
 from core.priors import PRIORS, Priors
 from core.systems.system import System
-from validation.regret.campaign import Optimiser
-from validation.regret.ours import Causal
-from validation.speed.measurements import Measurement, timed
+from validation.regret.campaign import Causal, Optimiser
+from validation.speed.figures import Measurement, timed
 from validation.speed.workloads import (
     EXPERIMENTS,
     designed_campaign,
@@ -47,8 +46,7 @@ def _ours(system: System, seed: int, priors: Priors = PRIORS) -> Optimiser:
 
 
 def _botorch(system: System, seed: int, stock: bool) -> Optimiser:
-    from cbo_cli.benchmarks.peers.botorch_peer import BoTorch
-    from cbo_cli.benchmarks.peers.botorch_spaces import ECONOMICAL, STOCK
+    from cbo_cli.benchmarks.peers.botorch_peer import ECONOMICAL, STOCK, BoTorch
 
     return BoTorch(system.problem, seed, observations=True, effort=STOCK if stock else ECONOMICAL)
 

@@ -13,8 +13,7 @@ from pathlib import Path
 
 from cbo_cli.processes import peak_bytes, worker_pool
 from core.errors import InputError, RunError
-from validation.speed.figures import LONG_LOGS, NETWORKS, QUESTIONS, SHORT_LOGS
-from validation.speed.measurements import Measurement
+from validation.speed.figures import LONG_LOGS, NETWORKS, QUESTIONS, SHORT_LOGS, Measurement
 
 
 @dataclass(frozen=True)

@@ -14,20 +14,20 @@ from numpy.typing import NDArray
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.storage.trees import named
 from cbo_cli.terminal.output import warn
+from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
-from cbo_cli.training.recipe import Recipe
-from cbo_cli.training.snapshots import Progress
-from cbo_cli.training.trainer import Trainer
-from core.learning import advantages, descent, engine, losses, training
+from cbo_cli.training.trainer import Progress, Trainer
+from core.learning import advantages, engine, losses, training
+from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Learner, Plan
 from core.rewards.weights import CHANNELS
-from core.simulation import pool
+from core.simulation import episodes as pool
 from core.simulation.course import Course, family_course
 from core.systems.families import Family
+from validation.speed.figures import Measurement, timed
 from validation.speed.flops import matmul_flops
-from validation.speed.measurements import Measurement, timed
 
 _USUAL = TrainConfig(network="basic", passes=4, entropy=0.01, learning_rate=3e-4)
 _UNITS = np.ones(len(CHANNELS), np.float32)  # The rewards' scale costs the same whatever it is.

@@ -1,17 +1,119 @@
 """Completing a problem given by flags with the ranges, choices and mixtures that the log shows."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cbo_cli.host import command_line
-from cbo_cli.logs.cells.columns import Column
-from cbo_cli.logs.roles.flags import Flags
-from cbo_cli.logs.roles.totals import find_mixtures
+from cbo_cli.logs.columns import Column
 from cbo_cli.logs.text import fold, listed, nearest, quoted
 from core.errors import InputError
-from core.problem import Knob, Mixture, Problem
+from core.problem import Bound, Knob, Limit, Mixture, Problem
+
+# MERGED A problem as flags or keyword arguments give it, to be completed from the log.
+
+
+if TYPE_CHECKING:  # `cbo --help` imports this module, and must not wait for NumPy.
+    from core.problem import Goal, Knob
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Each of `knobs` is a `Knob`, `NAME=LOW:HIGH` or a bare `NAME`. With none, each usable column is."""
+
+    target: str
+    goal: Goal
+    knobs: tuple[str | Knob, ...] = ()
+    designed: bool = False
+    context: tuple[str, ...] = ()
+    value: float | None = None  # for the goal "match"
+
+
+def named_knobs(knobs: Iterable[str] | Mapping[str, tuple[float, float]]) -> tuple[str | Knob, ...]:
+    """`Flags.knobs` from one name, several, or a mapping of names to `(low, high)`."""
+    if isinstance(knobs, Mapping):
+        return tuple(_ranged_knob(str(name).strip(), ends) for name, ends in knobs.items())
+    return (knobs,) if isinstance(knobs, str) else tuple(knobs)
+
+
+def _ranged_knob(name: str, ends: tuple[float, float]) -> Knob:
+    from core.problem import Knob
+
+    remedy = f"Knob {name!r}: give (low, high), or list choices in a problem file."
+    if isinstance(ends, str | bytes | set | frozenset | Mapping):
+        raise InputError(remedy)
+    try:
+        low, high = map(float, ends)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(remedy) from error
+    return Knob(name, low, high)
+
+
+# MERGED Noticing columns that always sum to the same total.
+
+
+# Shares rounded to two digits miss their total by up to this fraction.
+_TOLERANCE = 0.021
+_FEWEST_ROWS = 5
+_MOST_ROWS = 5000
+
+
+def find_mixtures(columns: Mapping[str, Column]) -> tuple[Mixture, ...]:
+    """Disjoint groups of the non-negative columns whose sum is constant although each of them varies."""
+    names = sorted(name for name, column in columns.items() if _could_be_share(column))
+    if len(names) < 2:
+        return ()
+    values = np.column_stack([columns[name].values[:_MOST_ROWS] for name in names])
+    mixtures: list[Mixture] = []
+    for group in _likely_groups(values):
+        knobs = tuple(names[at] for at in group)
+        total = _constant_total(values[:, group])
+        if total is not None and not any(set(knobs) & set(mixture.knobs) for mixture in mixtures):
+            mixtures.append(Mixture(knobs, total))
+    return tuple(mixtures)
+
+
+def _could_be_share(column: Column) -> bool:
+    known = column.known
+    return not column.labels and known.size >= _FEWEST_ROWS and 0 <= known.min() < known.max()
+
+
+def _likely_groups(values: NDArray[np.float64]) -> list[list[int]]:
+    """Regressed on all other columns, a share has slope -1 on its fellows and 0 on the rest."""
+    everything = list(range(values.shape[1]))
+    complete = values[~np.isnan(values).any(1)]
+    if len(complete) < _FEWEST_ROWS:
+        return [everything]
+    scale = np.ptp(complete, axis=0)
+    scale[scale < 1e-150] = 1
+    covariance = np.cov(complete / scale, rowvar=False)
+    precision = np.linalg.inv(covariance + 1e-9 * np.eye(len(everything)))
+    slopes = -precision / np.diag(precision)[:, None] * (scale[:, None] / scale)
+    groups = {tuple(np.flatnonzero(np.abs(row + 1) < 0.25).tolist()) for row in slopes}
+    return [*(list(group) for group in sorted(groups) if len(group) > 1), everything]
+
+
+def _constant_total(shares: NDArray[np.float64]) -> float | None:
+    shares = shares[~np.isnan(shares).any(1)]
+    if len(shares) < _FEWEST_ROWS:
+        return None
+    sums = shares.sum(1)
+    middle = float(np.median(sums))
+    miss = float(np.quantile(np.abs(sums - middle), 0.95))
+    if miss >= _TOLERANCE * middle or miss >= 0.1 * np.ptp(shares, axis=0).min():
+        return None
+    # The roundest number that the sums allow: 100 rather than 100.01.
+    roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return next(total for total in roundings if abs(total - middle) <= miss + 1e-12 * middle)
+
+
+# MERGED Completing a problem given by flags with the ranges, choices and mixtures that the log shows.
+
 
 # A screen tries a few levels many times each. Values between them were not on offer.
 _MOST_LEVELS = 8
@@ -128,3 +230,24 @@ def _with_mixture(problem: Problem, mixture: Mixture, notices: list[str]) -> Pro
     else:
         notices.append(f"{found}, so suggestions keep that total. A problem file can say otherwise.")
     return problem
+
+
+# MERGED The numbers that a problem states for its columns, which show the unit that it counts in.
+
+
+def stated_extents(spec: Problem | Flags) -> dict[str, tuple[float, float]]:
+    """The low and high end of each limit, bound and numeric knob."""
+    stated: Iterable[Bound | Limit | Knob] = (
+        _ranged(spec)
+        if isinstance(spec, Flags)
+        else (*spec.limits, *spec.bounds, *(knob for knob in spec.knobs if not knob.categorical))
+    )
+    return {each.name: (each.low, each.high) for each in stated}
+
+
+def _ranged(flags: Flags) -> Iterator[Knob]:
+    for given in flags.knobs:
+        try:
+            yield from filter(None, parse_knobs(replace(flags, knobs=(given,))).values())
+        except InputError:
+            continue  # No range. Whether it is a name or a mistake is settled once the columns are known.

@@ -1,21 +1,127 @@
 """Choosing and reading the columns of a table that are variables."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cbo_cli.logs.cells.column_notices import merged
-from cbo_cli.logs.cells.columns import Column
-from cbo_cli.logs.cells.labels import read_labels
-from cbo_cli.logs.cells.numeric import read_column
-from cbo_cli.logs.cells.truths import read_truths
-from cbo_cli.logs.roles.bookkeeping import MAX_LABELS, find_descriptors, reason_from_cells, reason_from_values
-from cbo_cli.logs.roles.context_columns import holds_codes
-from cbo_cli.logs.roles.names import INTERVENTION
+from cbo_cli.logs.columns import Column, merged, read_column, read_labels, read_truths
+from cbo_cli.logs.roles.bookkeeping import (
+    MAX_LABELS,
+    find_descriptors,
+    reason_from_cells,
+    reason_from_values,
+    words_of,
+)
+from cbo_cli.logs.spelling import is_gap, spell
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import listed, quoted
+from cbo_cli.logs.text import fold, listed, quoted, tidy
 from core.errors import InputError
+from core.history import History
+from core.problem import Problem, Value
+
+# MERGED Context: what is known before a run and cannot be set, as a log holds it and as a user states it.
+
+
+_GROUP = re.compile(
+    r"(.* )?(lot|batch|block|operator|technician|analyst|chemist|shift|site|lab|supplier|vendor|donor|plate"
+    r"|machine|instrument|rig|host|season|weekday)( (id|no|nr|number|code|name))?"
+)
+
+
+def names_a_group(name: str) -> bool:
+    """Whether a column's name is like `lot` or `operator id`, whose numbers are only names."""
+    return bool(_GROUP.fullmatch(words_of(name)))
+
+
+def holds_codes(table: Table, index: int) -> bool:
+    """Whether a context column holds labels, although some or all of them are numerals."""
+    cells = [tidy(cell) for cell in set(table.cells(index)) if not is_gap(cell)]
+    numbers = [cell for cell in cells if spell(cell) and not re.fullmatch(r"\d+[A-Za-z]", cell)]
+    whole = all(re.fullmatch(r"\d+(\.0)?", cell) for cell in numbers)
+    return whole and (names_a_group(table.names[index]) or 4 * len(numbers) < 3 * len(cells))
+
+
+def latest_context(
+    problem: Problem, columns: Mapping[str, Column], times: NDArray | None
+) -> dict[str, Value]:
+    """Each context variable's value in the latest row that has one, be it finished, pending or failed."""
+    context: dict[str, Value] = {}
+    for name in problem.context:
+        values, labels = columns[name].values, columns[name].labels
+        values = values if times is None else values[np.argsort(times, kind="stable")]
+        if len(known := values[~np.isnan(values)]):
+            context[name] = labels[int(known[-1])] if labels else float(known[-1])
+    return context
+
+
+def context_value(history: History, name: str, value: Value) -> Value:
+    """`value` in the form that the column `name` has: one of its labels, a new label, or a number."""
+    labels = history.levels.get(name, ())
+    recorded = name in history.names and not np.isnan(history.values[:, history.names.index(name)]).all()
+    if isinstance(value, float) and math.isnan(value):
+        return value
+    numeral = not isinstance(value, str) and float(value).is_integer()
+    if labels or (not recorded and numeral and names_a_group(name)):
+        text = str(int(value)) if numeral else tidy(str(value))
+        alike = (label for label in labels if fold(label).removesuffix(".0") == fold(text))
+        return text if text in labels else next(alike, text)
+    if recorded and isinstance(value, str):
+        number = spell(value)
+        if number is None or number.ambiguous:
+            raise InputError(
+                f"The context {quoted(name)} must be a number, as in the log, not {quoted(value)}."
+            )
+        return number.readings[max(number.readings)]
+    return value
+
+
+# MERGED Matching a table's header with the names that a problem uses.
+
+
+INTERVENTION = "intervention"
+
+
+def names_used(problem: Problem) -> tuple[str, ...]:
+    """Every column that the problem uses."""
+    edges = (name for edge in (*problem.required, *problem.forbidden) for name in edge)
+    before = (*([] if problem.order is None else [problem.order]), *problem.context, *problem.knob_names)
+    after = (*problem.outputs[1:], *edges, *problem.results, *(bound.name for bound in problem.bounds))
+    return tuple(dict.fromkeys((*before, *after, problem.target)))
+
+
+def adopt_names(table: Table, wanted: Iterable[str], ignored: Iterable[str], notices: list[str]) -> Table:
+    """The table with its columns spelled as in `wanted` and `ignored`, where only case or spaces differ."""
+    spellings = dict.fromkeys((*wanted, *ignored, INTERVENTION))
+    names = list(table.names)
+    for name in spellings:
+        if name in names:
+            continue
+        free = [at for at, other in enumerate(names) if other and other not in spellings]
+        exact = [at for at in free if names[at] == tidy(name)]
+        matches = exact or [at for at in free if fold(names[at]) == fold(name)]
+        if len({names[at] for at in matches}) > 1:
+            found = listed(names[at] for at in matches)
+            raise InputError(
+                f"{table.label}: {quoted(name)} could be any of {found}. Spell it as one of them."
+            )
+        for at in matches:
+            notices.append(f"Took the column {quoted(names[at])} for {quoted(name)}.")
+            names[at] = name
+    for name, count in Counter(names).items():
+        if name and count > 1 and name not in ignored:
+            places = " and ".join(str(at + 1) for at, other in enumerate(names) if other == name)
+            raise InputError(
+                f"{table.label}: columns {places} are each named {quoted(name)}. Rename all but one."
+            )
+    return replace(table, names=tuple(names))
+
+
+# MERGED Choosing and reading the columns of a table that are variables.
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from cbo_cli.logs.tables.header import HEAD_ROWS, count_names
-from cbo_cli.logs.tables.table import Record, Table, check_size
+from cbo_cli.logs.tables.table import HEAD_ROWS, Record, Table, check_size, count_names
 from cbo_cli.storage.encodings import Encoding, detect_encoding
 from core.errors import InputError
 

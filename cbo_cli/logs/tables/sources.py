@@ -8,8 +8,7 @@ from typing import Any, Protocol
 
 from cbo_cli.logs.tables.delimited import Dialect, read_records, sniff
 from cbo_cli.logs.tables.objects import dicts_table, frame_table
-from cbo_cli.logs.tables.sums import without_totals
-from cbo_cli.logs.tables.table import MAX_BYTES, Record, Table, cut_table, with_marks
+from cbo_cli.logs.tables.table import MAX_BYTES, Record, Table, cut_table, with_marks, without_totals
 from cbo_cli.storage.files import read_bytes
 from core.errors import InputError
 

@@ -15,17 +15,23 @@ from openpyxl import load_workbook
 from openpyxl.formula.tokenizer import TokenizerError
 from openpyxl.formula.translate import TranslatorError
 
-from cbo_cli.logs.tables.header import HEAD_ROWS, count_names
 from cbo_cli.logs.tables.objects import cell_text
-from cbo_cli.logs.tables.sums import without_totals
-from cbo_cli.logs.tables.table import MAX_BYTES, Record, Table, check_size, cut_table, with_marks
-from cbo_cli.logs.tables.xlsx.merges import fill_merged
+from cbo_cli.logs.tables.table import (
+    HEAD_ROWS,
+    MAX_BYTES,
+    Record,
+    Table,
+    check_size,
+    count_names,
+    cut_table,
+    with_marks,
+    without_totals,
+)
+from cbo_cli.logs.tables.xlsx.computed import clear_unfilled, find_summaries
+from cbo_cli.logs.tables.xlsx.editor import fill_merged
 from cbo_cli.logs.tables.xlsx.outline import Outline, read_outline
-from cbo_cli.logs.tables.xlsx.package import Package
+from cbo_cli.logs.tables.xlsx.package import Grid, Package, address
 from cbo_cli.logs.tables.xlsx.percents import Extents, PercentColumn, read_percents
-from cbo_cli.logs.tables.xlsx.ranges import Grid, address
-from cbo_cli.logs.tables.xlsx.summaries import find_summaries
-from cbo_cli.logs.tables.xlsx.unfilled import clear_unfilled
 from cbo_cli.logs.text import counted, fold, listed, quoted
 from core.errors import InputError
 

@@ -1,24 +1,68 @@
 """Labels for a batch of experience, from the cache or the model."""
 
+import hashlib
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from cbo_cli.runtime import cache_directory
-from cbo_cli.training.classifier.cache import AnswerCache
-from cbo_cli.training.classifier.messages import Groups, UnansweredError, describe
+from cbo_cli.storage.files import write_atomically
+from cbo_cli.training.classifier.messages import Groups, UnansweredError, describe, labels_of, question
 from cbo_cli.training.classifier.service import Service
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe
 from core.errors import InputError, RunError
 from core.learning import diversity, engine
 from core.learning.types import Batch, Plan
+
+# MERGED Answers on disk. A resumed run finds those of the steps that it repeats, and so repeats
+# MERGED them exactly.
+
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class AnswerCache:
+    folder: Path
+    source: tuple[str, ...]  # who answers: the URL and the model
+    warn: Callable[[str], object]
+
+    def path(self, groups: Groups) -> Path:
+        """The version is in the digest too, so an entry of another version is never read."""
+        asked = json.dumps([VERSION, self.source, question(groups)])
+        return self.folder / f"{hashlib.sha256(asked.encode()).hexdigest()}.json"
+
+    def load(self, groups: Groups) -> list[list[int]] | None:
+        try:
+            return labels_of(self.path(groups).read_text("utf-8", "replace"), groups)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, UnansweredError):
+            self.warn(f"An answer in the cache {self.folder} could not be read, so it was asked for again.")
+            return None
+
+    def save(self, groups: Groups, labels: list[list[int]]) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path(groups), json.dumps({"version": VERSION, "groups": labels}).encode())
+        except (OSError, InputError, RunError):
+            self.warn(
+                f"Cannot write to the cache {self.folder}, so a resumed run will ask again and may differ. "
+                "Set CBO_CACHE_DIR to a writable folder."
+            )
+
+
+# MERGED Labels for a batch of experience, from the cache or the model.
+
 
 GROUPS_A_REQUEST = 8
 _REQUESTS_AT_ONCE = 4

@@ -5,15 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from cbo_cli.terminal.output import progress
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe
 from core.errors import InputError
 from core.learning.config import TrainConfig
 from core.simulation.course import Course, family_course
 from core.systems.families import Family
 from validation.algorithms import diversity_cost
-from validation.algorithms.defaults import BASELINE
-from validation.algorithms.entrants import arms_of
-from validation.algorithms.runs import SHARES, Run, track_of, train
+from validation.algorithms.comparison import BASELINE, SHARES, Run, arms_of, track_of, train
 
 
 def clock() -> tuple[float, float]:

@@ -1,22 +1,131 @@
 """The search of `cbo tune`, and the config that it writes."""
 
-from collections.abc import Callable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.exceptions import StorageInternalError
+from optuna.trial import TrialState
+from sqlalchemy.exc import DatabaseError
+
 from cbo_cli.problems.problem_file import system_to_toml
-from cbo_cli.storage.files import write_atomically
+from cbo_cli.storage.files import exclusive, write_atomically
 from cbo_cli.terminal.output import progress, warn
-from cbo_cli.training.config_file import config_to_toml
-from cbo_cli.training.recipe import Recipe
-from cbo_cli.training.tuning.database import Search, Trial
+from cbo_cli.training.config_file import Recipe, config_to_toml
 from cbo_cli.training.tuning.racing import clock, race
-from core.errors import RunError
+from core.errors import InputError, RunError
 from core.learning.config import TrainConfig
 from core.simulation.course import Course
-from validation.algorithms import runs, tuning
+from validation.algorithms import comparison as runs
+from validation.algorithms import tuning
 from validation.verdicts import Report
+
+# MERGED An Optuna study in a folder, which loses at most the trial in progress when it is killed.
+
+
+VERSION = 1
+FILE_NAME = "study.db"
+
+_RANDOM_TRIALS = 6
+
+Space = Mapping[str, optuna.distributions.BaseDistribution]
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    settings: Mapping[str, Any]
+    gain: float | None  # None if training diverged
+
+
+def space_of(ranges: Mapping[str, tuple[Any, Any, bool]], group_sizes: Sequence[int]) -> Space:
+    numeric = {
+        name: (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high, log=log)
+        for name, (low, high, log) in ranges.items()
+    }
+    return numeric | {"group_size": CategoricalDistribution(group_sizes)}
+
+
+@dataclass(frozen=True)
+class Search:
+    study: optuna.Study
+    space: Space
+    seed: int
+
+    def trials(self) -> list[Trial]:
+        return [Trial(trial.number, trial.params, trial.value) for trial in self.study.trials]
+
+    def propose(self) -> dict[str, Any]:
+        """A function of the seed and the finished trials alone, so a resumed study equals an unbroken one."""
+        finished = self.study.trials
+        sampler = optuna.samplers.TPESampler(
+            seed=(self.seed * 100_003 + len(finished)) % 2**32, n_startup_trials=_RANDOM_TRIALS
+        )
+        scratch = optuna.create_study(direction="maximize", sampler=sampler)
+        scratch.add_trials(finished)
+        return scratch.ask(dict(self.space)).params
+
+    def record(self, settings: Mapping[str, Any], gain: float | None) -> None:
+        state = TrialState.FAIL if gain is None else TrialState.COMPLETE
+        trial = optuna.trial.create_trial(
+            state=state, value=gain, params=dict(settings), distributions=dict(self.space)
+        )
+        try:
+            self.study.add_trial(trial)
+        except StorageInternalError as error:
+            raise RunError(
+                "Cannot save a trial. Check that the disk has room, then run the command again."
+            ) from error
+
+
+@contextmanager
+def opened(folder: Path, space: Space, seed: int, terms: Mapping[str, Any]) -> Iterator[Search]:
+    """Start a study or resume it. `terms` is all that makes its trials comparable, as JSON data."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    path = folder / FILE_NAME
+    with exclusive(folder):
+        if folder.exists() and not path.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} holds other files and no {FILE_NAME}. Choose another --out.")
+        folder.mkdir(exist_ok=True)
+        try:
+            storage = _storage(path)
+            study = optuna.create_study(
+                storage=storage, study_name="cbo", direction="maximize", load_if_exists=True
+            )
+        except (DatabaseError, StorageInternalError) as error:
+            raise InputError(f"{path} is damaged or cannot be written. Choose another --out.") from error
+        try:
+            _agree(study, {"version": VERSION, **terms}, path)
+            yield Search(study, space, seed)
+        finally:
+            storage.remove_session()
+            storage.engine.dispose()
+
+
+def _storage(path: Path) -> optuna.storages.RDBStorage:
+    """The path stays out of the URL: versions of SQLAlchemy disagree on how to escape it there."""
+    connect = partial(sqlite3.connect, path.resolve(), check_same_thread=False)
+    return optuna.storages.RDBStorage(f"sqlite:///{FILE_NAME}", engine_kwargs={"creator": connect})
+
+
+def _agree(study: optuna.Study, terms: Mapping[str, Any], path: Path) -> None:
+    if "terms" not in study.user_attrs:
+        study.set_user_attr("terms", terms)
+    stored = study.user_attrs["terms"]
+    if changed := [name for name, value in stored.items() if terms.get(name) != value]:
+        raise InputError(
+            f"The study in {path} was started with another {', '.join(changed)}. "
+            "Give the same settings to resume it, or choose another --out."
+        )
+
+
+# MERGED The search of `cbo tune`, and the config that it writes.
 
 
 @dataclass(frozen=True)

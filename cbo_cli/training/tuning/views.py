@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.console import RenderableType
 
-from cbo_cli.terminal.means import margin
+from cbo_cli.terminal.listing import margin
 from cbo_cli.terminal.output import table
 from validation.algorithms.comparison import Summary
 from validation.algorithms.diversity_cost import OPTIMA, Optima

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from core.arrays import subsample
 from core.belief.data import Data
-from core.belief.long_logs import subsample
 from core.belief.mechanism.link import Link, bounded_link, crowds, log_link
 from core.priors import MechanismPriors
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.data import Data
-from core.belief.graph.evidence import GENTLE, INTERACTING, STRAIGHT
+from core.belief.graph.scores import GENTLE, INTERACTING, STRAIGHT
 from core.belief.mechanism.basis import Bases, Basis, interpolate, positions
 from core.priors import MechanismPriors
 

@@ -4,32 +4,114 @@ A mechanism is a curve for each parent plus products of pairs (`design`). When a
 shift and tilt, or vanish (`confounding`).
 
 1. Tune the prior variances and the noise once, on the features that most graphs use (`noise`).
-2. Let a sinusoid stand in for a smooth curve where the priors allow it (`periodic`).
-3. Sum the rows into one Gram matrix, of which every graph's regression is a part.
-4. For each graph, draw which effects are confounded, and then the weights.
-5. Describe the noise that is left, and any drift (`drift`).
+2. Sum the rows into one Gram matrix, of which every graph's regression is a part.
+3. For each graph, draw which effects are confounded, and then the weights.
+4. Describe the noise that is left, and any drift (`drift`).
 """
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.fft import idct
 from scipy.special import expit, logit, ndtri
 
-from core.arrays import stratified
+from core.arrays import chunks, stratified, subsample
 from core.belief.data import Data
-from core.belief.graph.serial import Spectrum
-from core.belief.long_logs import chunks, subsample
+from core.belief.graph.serial import Spectrum, cosines
 from core.belief.mechanism import ridge
 from core.belief.mechanism.basis import Bases
-from core.belief.mechanism.confounding import Evidence
 from core.belief.mechanism.design import Layout, design_matrix, layout_of
-from core.belief.mechanism.drift import Drift, krige, smooth
-from core.belief.mechanism.noise import isolated, linearise
-from core.belief.mechanism.periodic import with_waves
-from core.belief.mechanism.variances import Tuned, tune_mechanism
+from core.belief.mechanism.noise import Tuned, isolated, linearise, tune_mechanism
 from core.priors import MechanismPriors
+
+# MERGED Whether what observation shows of a parent holds when it is set.
+# MERGED
+# MERGED If a hidden cause lay behind its apparent effect, that effect vanishes from the rows that
+# MERGED set it. Experiments
+# MERGED decide, and so overrule the observations.
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Rows that set a parent are kept apart from the sums, because a hidden cause changes their features."""
+
+    layout: Layout
+    gram: NDArray  # of the other rows, see `ridge.solve`
+    apart: NDArray  # [columns + 1, rows], see `ridge.weighted`
+    was_set: NDArray  # [parents, rows]
+    spectrum: Spectrum | None = None  # of the noise in the rows kept apart, if it is serial
+    _grams: dict[tuple[int, ...], NDArray] = field(default_factory=dict)
+    _fits: dict[tuple[bytes, tuple[int, ...]], ridge.Fit] = field(default_factory=dict)
+
+    def fit(self, spreads: NDArray, confounded: tuple[int, ...]) -> ridge.Fit:
+        if confounded not in self._grams:
+            apart = self.apart.copy()
+            for parent in confounded:
+                apart[:-1][self.layout.touched(parent)] *= ~self.was_set[parent]
+            apart = self.spectrum.whiten(apart) if self.spectrum else apart
+            self._grams[confounded] = self.gram + apart @ apart.T
+        if (key := (spreads.tobytes(), confounded)) not in self._fits:
+            self._fits[key] = ridge.solve(self._grams[confounded], spreads)
+        return self._fits[key]
+
+    def log_bayes_factors(
+        self, parent: int, spreads: NDArray, priors: MechanismPriors
+    ) -> tuple[float, float]:
+        """Log Bayes factors for a hidden cause over a real effect: one to plan with, and one to report.
+
+        A shift that was tuned to be large can cancel the whole effect, so in the second it pays as a hidden
+        cause would.
+        """
+        real, spurious = (self.fit(spreads, which).log_evidence for which in ((), (parent,)))
+        shifts = self.layout.shifts & (self.layout.terms == parent)
+        if spreads[shifts].max() ** 2 <= 3 * priors.shift_variance:
+            return spurious - real, spurious - real
+        plain = np.where(shifts, priors.shift_variance**0.5, spreads)
+        unshifted, hidden = (self.fit(plain, which).log_evidence for which in ((), (parent,)))
+        return spurious - real, hidden - np.logaddexp(
+            unshifted, np.log(priors.large_shift_probability) + real
+        )
+
+
+# MERGED Where serial noise will stand at the next run, by universal kriging of a mechanism's residuals.
+
+
+class Kriging(NamedTuple):
+    weights: NDArray  # [rows] on the residuals, summing to 1
+    level_variance: float  # of the error in the level that they give
+    run_variance: float  # of what is new in that run
+
+
+class Drift(NamedTuple):
+    """On the scale of the link, and measured from the mean of the log."""
+
+    ahead: NDArray  # [draws] at the next run
+    past: NDArray  # [rows of the data] its posterior mean in each
+
+
+def krige(spectrum: Spectrum, rows: int, innovation: float, trend_variance: float) -> Kriging:
+    """`innovation` is the variance of the whitened noise. The mean is free, and there may be a trend.
+
+    With Q the precision of all the runs and the next, n, that run has the mean -Q_nj r_j / Q_nn and the
+    variance 1 / Q_nn.
+    """
+    density = spectrum.density(rows + 1)
+    white = innovation / np.exp(np.log(density).mean())
+    trend, last = np.linspace(-0.5, 0.5, rows + 1), 1.0 * (np.arange(rows + 1) == rows)
+    precisions = np.where(np.arange(rows + 1), 1 / density, 0)
+    by_trend, by_last = idct(cosines(np.array([trend, last])) * precisions, norm="ortho")
+    by_last -= by_trend * by_trend[-1] / (trend @ by_trend + white / trend_variance)
+    fresh = white * (1 + np.exp(np.log(density - 1 + 1e-300).mean()))
+    return Kriging(-by_last[:-1] / by_last[-1], max(white / by_last[-1] - fresh, 0), fresh)
+
+
+def smooth(spectrum: Spectrum, residuals: NDArray) -> NDArray:
+    """The part of `residuals` that is not white noise: the Wiener filter."""
+    return idct(cosines(residuals) * (1 - 1 / spectrum.density(len(residuals))), norm="ortho")
+
 
 _RESIDUAL_ROWS = 20  # the fewest whose residuals stand for the noise
 _GAUSSIAN = ndtri((np.arange(64) + 0.5) / 64)
@@ -67,9 +149,6 @@ def fit_mechanism(
     priors = data.priors.mechanism
     layout = layout_of(bases, chosen, forms, settable, thorough, priors)
     fit = tune_mechanism(data, bases, child, layout, thorough, spectrum)
-    may_repeat = priors.periodic_probability > 0 and len(fit.rows) >= priors.periodic_rows
-    if may_repeat and thorough and spectrum is None:
-        fit = with_waves(data, bases, fit, generator)
     evidence = _sum_evidence(data, bases, child, fit)
     hidden, confounding = _draw_confounding(evidence, fit, priors, generator)
     confounded = hidden & fit.tested & chosen[:, layout.parents]

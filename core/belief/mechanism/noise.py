@@ -8,10 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.graph.serial import Spectrum, fit_spectra
+from core.belief.data import Data
+from core.belief.graph.serial import Spectrum, fit_spectra, in_time
 from core.belief.mechanism import ridge
+from core.belief.mechanism.basis import Bases
+from core.belief.mechanism.design import Layout, design_matrix
 from core.belief.mechanism.link import Link
 from core.priors import MechanismPriors
+
+# MERGED Tuning a mechanism's prior variances under each model of its noise: Student-t, bounded or serial.
+# MERGED
+# MERGED Each leaves a weighted least squares problem, which all the drawn graphs then share.
+
 
 _SCORING_ROUNDS = 12
 _LONGEST_STEP = 3.0  # in the argument of the link
@@ -102,3 +110,72 @@ def isolated(residuals: NDArray, priors: MechanismPriors) -> NDArray:
         largest[:-1] > np.maximum(priors.outlier_distance * sd, priors.outlier_gap * largest[1:])
     )
     return order[: gaps[-1] + 1 if len(gaps) else 0]
+
+
+# MERGED A mechanism's rows and features, with the prior variances and the noise that the evidence favours.
+
+
+class Tuned(NamedTuple):
+    layout: Layout
+    rows: NDArray
+    weight: NDArray  # [rows]
+    design: NDArray  # [columns, rows]
+    response: NDArray  # [rows] see `Linearised`
+    precision: NDArray  # [rows] times their weight
+    residuals: NDArray  # [rows]
+    usual: NDArray  # the columns that most graphs use, which `tuning` is for
+    tuning: ridge.Tuning
+    spectrum: Spectrum | None  # of serial noise
+    prior_sds: NDArray  # [graphs + 1, columns] 0 where unused. The last row is for the usual columns
+    was_set: NDArray  # [parents, rows]
+    tested: NDArray  # [parents] whether experiments could expose a hidden cause behind its effect
+
+
+def tune_mechanism(
+    data: Data, bases: Bases, child: int, layout: Layout, thorough: bool, spectrum: Spectrum | None
+) -> Tuned:
+    priors, link, rounds = data.priors.mechanism, bases[child].link, 4 if thorough else 2
+    rows, weight = _latest(data, child) if spectrum else data.thin(data.usable(child), priors.tuning_rows)
+    design, values = design_matrix(data, bases, layout, rows), data.z[:, child][rows]
+    usual = (layout.used.sum(0) > priors.usual_share * len(layout.used)).nonzero()[0]
+    problem = Regression(design[usual], values, weight, layout.parts[:, usual], layout.prior)
+    if spectrum:
+        tuning, spectrum = tune_serial(problem, link, spectrum, rounds, priors)
+    elif link.knee:
+        tuning = tune_bounded(problem, link, data.supports[child].kind == "binary", priors)
+    else:
+        tuning = tune_student(problem, link, rounds, priors)
+    response, precision, residuals = linearise(link, values, tuning.mean @ problem.design, tuning)
+
+    was_set = data.was_set.T[layout.parents[:, None], rows]
+    tested = layout.shifted & was_set.any(1)
+    if spectrum:
+        precision = np.full(len(rows), 1 / tuning.noise)
+    elif not link.knee:  # A surprising experiment may be the truth, so it is discounted by half at most.
+        precision = np.maximum(precision, tested @ was_set / (2 * tuning.noise))
+
+    prior_sds = np.zeros((len(layout.used) + 1, len(design)))
+    prior_sds[:-1], prior_sds[-1, usual] = layout.used, 1
+    prior_sds *= np.sqrt(tuning.scales @ layout.parts)
+    return Tuned(
+        layout=layout,
+        rows=rows,
+        weight=weight,
+        design=design,
+        response=response,
+        precision=weight * precision,
+        residuals=residuals,
+        usual=usual,
+        tuning=tuning,
+        spectrum=spectrum,
+        prior_sds=prior_sds,
+        was_set=was_set,
+        tested=tested,
+    )
+
+
+def _latest(data: Data, child: int) -> tuple[NDArray, NDArray]:
+    """An unbroken stretch of runs in the order of time, and their weights."""
+    most = data.priors.data.effective_rows
+    rows = in_time(data, data.usable(child))[-2 * most :]
+    return rows, np.full(len(rows), min(1, most / len(rows)))

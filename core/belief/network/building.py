@@ -6,15 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import normal_quantiles, stratified
+from core.arrays import normal_quantiles, stratified, subsample
 from core.belief.graph.structure import learn_structure
-from core.belief.long_logs import subsample
 from core.belief.network.gaps import gap_cautions
 from core.belief.network.hyperparameters import GIVEN, TIME
 from core.belief.network.inference import infer
 from core.belief.network.membership import Variables, measured_columns, variables_of
-from core.belief.network.model import FunctionNetwork
-from core.belief.network.node import Node
+from core.belief.network.model import FunctionNetwork, Node
 from core.belief.network.warps import Link
 from core.belief.surrogate import Diagnostics, Inputs
 

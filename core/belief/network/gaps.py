@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from core.arrays import chunks, subsample
 from core.belief.data import Data
-from core.belief.long_logs import chunks, subsample
 from core.belief.network.kernel import design_of
 from core.belief.network.learner import Child
 from core.belief.network.membership import Variables

@@ -10,6 +10,7 @@ That is enough to choose an experiment, but it ignores how columns depend on one
 to be relied on, `precedence` then compares whole networks.
 """
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,17 +19,161 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from core.belief.long_logs import subsample
-from core.belief.network.budgets import CHEAP_ROWS, chain_budget, is_careful, sample_budget
+from core.arrays import softmax, subsample
 from core.belief.network.gaps import gappy_causes, on_complete_rows
-from core.belief.network.hyperparameters import MEASURED, TIME
-from core.belief.network.learner import Child, Learned
+from core.belief.network.hyperparameters import MEASURED, TIME, States
+from core.belief.network.learner import Child, Learned, find_outliers, missed_parents
 from core.belief.network.membership import Variables
-from core.belief.network.precedence import pooled, weigh_precedence, without
-from core.belief.network.residuals import find_outliers, missed_parents
 from core.belief.network.sampler import Trace
 from core.belief.network.warps import warps_of
 from core.belief.surrogate import Inputs
+from core.priors import NetworkPriors
+
+# MERGED How much sampling a log can afford.
+
+
+_PROJECTION_CELLS = 4_000_000
+_EXACT_ROWS = 2000
+CHEAP_ROWS = 40  # Up to here a step's time is overhead, so more chains cost little.
+
+
+def is_careful(inputs: Inputs) -> bool:
+    return inputs.detail.particles > 4
+
+
+def chain_budget(inputs: Inputs, variables: Variables) -> tuple[int, int]:
+    """The target's chains and their steps. Many regressors take longer to sift, and many rows cost more."""
+    priors, care = inputs.data.priors.network, inputs.detail.particles / 4
+    steps = care**1.3 * (priors.steps + priors.steps_per_regressor * len(variables.columns))
+    affordable = np.clip(40 * care**1.3 / max(len(variables.learner.rows), 1), 0.4, 1)
+    return priors.chains, round(steps * affordable)
+
+
+def sample_budget(inputs: Inputs, child: Child, has_measured: bool) -> tuple[int, int]:
+    """How many posterior samples can be afforded, and up to how many rows they are exact."""
+    anchors, rows = inputs.data.priors.network.anchors, int(child.used.sum())
+    exact_rows = anchors if has_measured else _EXACT_ROWS
+    samples, cells = inputs.detail.graphs, (rows if rows <= exact_rows else anchors) ** 2
+    while samples > (16 if has_measured else 2) and samples * cells > _PROJECTION_CELLS:
+        samples //= 2
+    return samples, exact_rows
+
+
+# MERGED Which measured columns come after the target, judged by the evidence for whole networks.
+# MERGED
+# MERGED The rival to "every column may precede the target" is "column c comes last": c may then
+# MERGED depend on the target
+# MERGED and on every other column, and nothing depends on c. A rival that clearly wins is
+# MERGED adopted, and the others are
+# MERGED compared again without that column. What stays close is averaged over.
+# MERGED
+# MERGED A chain cannot cross between such networks, and the evidence that it gives is off by a
+# MERGED few nats. So the log
+# MERGED Bayes factors are tempered before they become probabilities.
+
+
+_USED = 0.1  # the probability of being a parent, below which ruling a column out changes nothing
+_CLEAR, _HOPELESS = 2.5, -4.5  # tempered log odds
+_RELATIVE_ERROR = 1 / 40  # Large differences between evidences are the less precise.
+
+
+class Precedence(NamedTuple):
+    rivals: NDArray  # [networks, regressors] what the target may not depend on in each network that is left
+    weights: NDArray  # [networks]
+    log_odds: (
+        NDArray  # [regressors] against being the target's parent, for those that have no rival of their own
+    )
+    effects: NDArray  # [regressors] the probability of being a child of the target
+    traces: dict[int, Trace]  # of the columns that may precede it
+
+
+def without(child: Child, banned: NDArray) -> Child:
+    return child._replace(allowed=child.allowed & (~banned | child.required))
+
+
+def weigh_precedence(
+    children: Mapping[int, Child],
+    suspects: Sequence[int],
+    allowed: NDArray,
+    priors: NetworkPriors,
+    explore: Callable[[list[Child]], list[Trace]],
+) -> Precedence:
+    """`children` are by regressor, with the target last, and `allowed` is `[cause, effect]` among regressors.
+
+    Only the `suspects` are tried after the target.
+    """
+    *_, target = children
+    marks, effects = np.eye(target + 1, dtype=bool), np.zeros(target + 1)
+    after = np.zeros(target + 1, bool)
+    while True:
+        live = {at: without(child, after) for at, child in children.items() if not after[at]}
+        tried = [at for at in suspects if at in live]
+        last = [
+            live[at]._replace(
+                allowed=live[at].allowed | allowed[:, at] & ~after,
+                required=live[at].required | marks[target],
+                no_measured_parent=children[target].no_measured_parent,
+            )
+            for at in tried
+        ]
+        found = explore([*live.values(), *last])
+        traces = dict(zip(live, found, strict=False))
+        gains = np.array(
+            [trace.score - traces[at].score for at, trace in zip(tried, found[len(live) :], strict=True)]
+        )
+        temperatures = priors.direction_temperature + _RELATIVE_ERROR * np.abs(gains)
+        users = [
+            (place, user)
+            for place, at in enumerate(tried)
+            for user in live
+            if traces[user].inclusion[at] > _USED
+        ]
+        deprived = (
+            explore([without(live[user], marks[tried[place]]) for place, user in users]) if users else []
+        )
+        for (place, user), trace in zip(users, deprived, strict=True):
+            gains[place] += trace.score - traces[user].score
+        gains = gains / temperatures + priors.effect_log_odds
+        effects[tried] = expit(gains)
+        if not tried or gains.max() < _CLEAR:
+            break
+        after[tried[gains.argmax()]] = True
+    close = [place for place, user in users if user == target and gains[place] > _HOPELESS]
+    rivals = np.array([after, *(after | marks[tried[place]] for place in close)])
+    log_odds = np.zeros(target + 1)
+    log_odds[tried] = -np.logaddexp(0, gains) * ~rivals[:, tried].any(0)
+    del traces[target]
+    return Precedence(rivals, softmax(np.array([0, *gains[close]])), log_odds, effects, traces)
+
+
+def pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
+    """One trace of the same length, with a share of each."""
+    count = len(traces[0].warps)
+    owners = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count).clip(max=len(traces) - 1)
+    # A trace holds one chain after another, so a stride that is prime to its length samples them all.
+    index = owners * count + np.arange(count) * 7919 % count
+    parents, normals, warps, misfits = (
+        np.concatenate(parts)[index]
+        for parts in zip(*((*t.states, t.warps, t.misfits) for t in traces), strict=True)
+    )
+    return traces[0]._replace(states=States(parents, normals), warps=warps, misfits=misfits)
+
+
+# MERGED The posterior over a designed campaign's network.
+# MERGED
+# MERGED Each measured column either comes before the target, and may then be its parent, or may
+# MERGED be its child. With Z
+# MERGED the evidence for a column's own mechanism, making it a parent of the target therefore
+# MERGED costs the factor
+# MERGED
+# MERGED     Z(the target may not be its parent) / Z(it may),
+# MERGED
+# MERGED which keeps the target's effects from passing for its causes. So the columns are learned
+# MERGED first, in both ways.
+# MERGED That is enough to choose an experiment, but it ignores how columns depend on one another.
+# MERGED Where the answer is
+# MERGED to be relied on, `precedence` then compares whole networks.
+
 
 _AMPLE_ROWS = 100  # With this many complete rows, filled ones add more bias than they take away doubt.
 _CLEAR_COST = 7.0  # nats, beyond which the target clearly helps to predict a column

@@ -7,18 +7,46 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri
 
-from core.arrays import pick
-from core.belief.long_logs import subsample
+from core.arrays import chunks, pick, subsample
 from core.belief.network import hyperparameters as hyper
-from core.belief.network.kernel import Design, Kernel, design_of, kernel_of
-from core.belief.network.node import Node, condition, condition_sparsely
-from core.belief.network.probit import pseudo_observations
-from core.belief.network.regressors import Regressor
+from core.belief.network.hyperparameters import GIVEN
+from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
+from core.belief.network.model import Node, condition, condition_sparsely
 from core.belief.network.sampler import Regression, Trace, sample
 from core.belief.network.warps import Link, Warp, gaussian_link, probit_link
 from core.priors import NetworkPriors
+
+# MERGED Zeros and ones as Gaussian pseudo-observations of a probit model, by expectation propagation.
+# MERGED
+# MERGED The updates are those of Rasmussen and Williams (2006), made for all the rows at once.
+
+
+_SWEEPS, _DAMPING = 8, 0.7
+
+
+def pseudo_observations(prior: NDArray, mean: float, ones: NDArray) -> tuple[NDArray, NDArray]:
+    """Responses less `mean`, and their variances, `[samples, rows]`. `prior` is `[samples, rows, rows]`."""
+    sign, identity = np.where(ones, 1.0, -1.0), np.eye(len(ones))
+    precision, shifted = np.full(prior.shape[:2], 0.3), np.tile(0.3 * (1.5 * sign - mean), (len(prior), 1))
+    for _ in range(_SWEEPS):
+        # The cavity of a row is its leave-one-out forecast.
+        inverse = np.linalg.inv(prior + identity / precision[:, None])
+        diagonal, responses = inverse.diagonal(0, 1, 2), shifted / precision
+        cavity = responses - np.vecdot(inverse, responses[:, None]) / diagonal
+        variance = np.maximum(1 / diagonal - 1 / precision, 1e-9)
+        margin = sign * (mean + cavity) / np.sqrt(1 + variance)
+        hazard = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
+        slope, curvature = sign * hazard / np.sqrt(1 + variance), hazard * (margin + hazard) / (1 + variance)
+        matched = np.maximum(curvature / (1 - variance * curvature), 1e-4)
+        precision += _DAMPING * (matched - precision)
+        shifted += _DAMPING * (matched * cavity + slope * (1 + variance * matched) - shifted)
+    return shifted / precision, 1 / precision
+
+
+# MERGED Learning mechanisms: sample their hyperparameters, then condition on the rows.
+
 
 _ROW_FITS = 40_000  # A long log gets so few distinct fits that they cover about this many rows together.
 
@@ -139,3 +167,76 @@ def _anchors(z: NDArray, count: int) -> NDArray:
     return np.unique(
         np.r_[subsample(np.arange(len(z)), count * 3 // 4), ranked[: count // 8], ranked[-count // 8 :]]
     )
+
+
+# MERGED Checks of a learned mechanism against its rows: for outliers, and for parents that were missed.
+
+
+_FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000
+_MOST_OUTLIERS = 6
+_MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
+
+
+def find_outliers(learned: Learned, wild: NDArray, sign: float, priors: NetworkPriors) -> list[int]:
+    """The rows whose leave-one-out residuals are far out, among the used rows, of which `wild` marks some.
+
+    They are taken one at a time, so that an outlier does not incriminate its neighbours. A surprise may be a
+    discovery, so a row counts only where the others forecast it well: one that is better than expected, only
+    if they also explain most of the response. And it must stand apart from the rest: where large residuals
+    are common, they belong to the process.
+    """
+    responses, noise = learned.responses[:_SAMPLES], learned.node.noise[:_SAMPLES, None]
+    if (count := responses.shape[1]) < _FEWEST_ROWS:
+        return []
+    roots = learned.node.projection[:_SAMPLES, 1:]
+    precision = roots.swapaxes(1, 2) @ roots
+    spread = np.median(np.abs(responses - np.median(responses, 1, keepdims=True)))
+    found: dict[int, float] = {}
+    while True:
+        diagonal = precision.diagonal(0, 1, 2).clip(1e-12)
+        residuals = np.vecdot(precision, responses[:, None]) / diagonal
+        scores = (residuals * np.sqrt(diagonal)).mean(0)
+        sizes = np.abs(scores - np.median(scores))
+        sizes[list(found)] = 0
+        robust = sizes / np.clip(_MAD * np.median(sizes), 0.3, 1)
+        known = (noise * diagonal).mean(0) > 0.4
+        explained = np.median(np.abs(residuals)) < 0.7 * spread
+        suspect = np.where(wild, robust > 3, (robust > priors.outlier_score) & (sizes > 2.5) & known)
+        suspect &= (sign * scores < 0) | explained
+        if not suspect.any() or len(found) == min(count // 10, _MOST_OUTLIERS + wild.sum()):
+            return [
+                row for row, size in found.items() if wild[row] or size > priors.outlier_gap * sizes.max()
+            ]
+        row = int((sizes * suspect).argmax())
+        found[row] = sizes[row]
+        precision = (
+            precision - precision[:, row, :, None] * precision[:, None, row] / diagonal[:, row, None, None]
+        )
+
+
+def residuals_of(learner: Learner, child: Child, learned: Learned) -> tuple[NDArray, NDArray]:
+    """Places among the used rows, and their residuals in units of the noise."""
+    used = np.flatnonzero(child.used)
+    places, node = subsample(np.arange(len(used)), _CHECKED_ROWS), learned.node
+    parts = chunks(used[places], node.projection[:, 0].size)
+    means = np.hstack(
+        [node.marginal(design_of(learner.regressors, learner.values, part))[0] for part in parts]
+    )
+    return places, ((learned.responses[:, places] - means) / np.sqrt(node.noise)[:, None]).mean(0)
+
+
+def missed_parents(learner: Learner, child: Child, learned: Learned) -> NDArray:
+    """`[regressors]`: the given ones that a long log's residuals follow, by a Bayes factor over 1,000."""
+    places, residuals = residuals_of(learner, child, learned)
+    rows, residuals = (
+        np.flatnonzero(child.used)[places],
+        (residuals - residuals.mean()) / (residuals.std() or 1),
+    )
+    missed = np.zeros(len(learner.classes), bool)
+    for at in np.flatnonzero(child.allowed & (learner.classes == GIVEN) & ~learned.parents.all(0)).tolist():
+        features = 0.1 * learner.regressors[at].expand(learner.values[at][rows])[1].T
+        precision, overlap = np.eye(features.shape[1]) + features.T @ features, residuals @ features
+        missed[at] = overlap @ np.linalg.solve(precision, overlap) - np.linalg.slogdet(precision)[
+            1
+        ] > 2 * np.log(1e3)
+    return missed

@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.long_logs import subsample
-from core.belief.redundancy.copies import Copy, find_copies
-from core.belief.redundancy.derived import derived_columns
-from core.belief.redundancy.monotone import monotone_columns
+from core.arrays import subsample
+from core.belief.redundancy.derived import Copy, derived_columns, find_copies, monotone_columns
 from core.belief.redundancy.repeats import repeated_rows, without
 from core.history import History
 from core.problem import Problem, Tie

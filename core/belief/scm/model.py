@@ -1,20 +1,250 @@
 """The causal model as a surrogate: posterior samples of whole models, plus what they get wrong."""
 
-from dataclasses import dataclass
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pyrsistent import pmap
+from scipy.special import expit, logit
 
-from core.belief.gp import process
-from core.belief.gp.discrepancy import KnobSummary, fit_discrepancy
-from core.belief.knob_units import Knobs
-from core.belief.long_logs import subsample
-from core.belief.scm.carrying import carried
-from core.belief.scm.drawing import Drawn
-from core.belief.scm.learning import learn, without
+from core.arrays import subsample
+from core.belief.data import Data
+from core.belief.graph.graphs import ancestors
+from core.belief.graph.structure import Structure, draw_graphs, learn_structure
+from core.belief.mechanism.basis import bases_of
+from core.belief.mechanism.fitting import Mechanism, fit_mechanism
+from core.belief.scm import discrepancy as process
+from core.belief.scm.assembly import assemble
+from core.belief.scm.discrepancy import KnobSummary, fit_discrepancy
 from core.belief.scm.samples import Samples, expected, run_variance, simulate
-from core.belief.surrogate import Diagnostics, Inputs
+from core.belief.surrogate import Detail, Diagnostics, Inputs, Knobs
 from core.priors import Effort
+
+# MERGED From drawn graphs to whole causal models, fitting only the mechanisms that can matter.
+
+
+class Drawn(NamedTuple):
+    samples: Samples
+    edges: NDArray  # [cause, effect] probabilities, less what experiments showed to be confounding
+    ancestors: NDArray  # [variables] probability of being an ancestor of an output
+    drift: NDArray | None = None  # [rows, variables] see `simulate`
+    outliers: tuple[tuple[int, int], ...] = ()  # rows and columns
+
+
+def draw_samples(
+    data: Data,
+    structure: Structure,
+    reach: Mapping[int, tuple[float, ...]],
+    outputs: Sequence[int],
+    detail: Detail,
+    generator: np.random.Generator,
+    context: Mapping[int, float] = pmap(),
+) -> Drawn:
+    """Two samples for each graph. `reach` has each knob's bounds, and `context` each value, standardised."""
+    drawn, forms = draw_graphs(structure, detail.graphs, generator)
+    spectra = {at: serial.spectrum for at, serial in structure.serial.items() if serial.probability > 0.5}
+    knobs, held, drifting, wanted = np.zeros((4, len(data.names)), bool)
+    knobs[list(reach)] = held[list(context)] = drifting[list(spectra)] = wanted[list(outputs)] = True
+
+    # A mechanism is fitted where a variable can leave its observational distribution, and that can matter.
+    moved = (
+        (ancestors(drawn.swapaxes(1, 2), knobs | held | drifting)[:, None] @ drawn)[:, 0] | wanted | drifting
+    )
+    links = drawn & moved[:, None]
+    needed = ancestors(links, wanted)
+    links &= needed[:, None]
+    moved &= needed
+
+    on_grids = {**reach, **{at: (value,) for at, value in context.items()}}
+    bases = bases_of(data, np.flatnonzero(needed.any(0)).tolist(), on_grids, set(outputs) - set(spectra))
+    settable, mechanisms = (knobs | data.was_set.any(0)) & ~held, {}
+    for child in np.flatnonzero(moved.any(0)).tolist():
+        own = np.flatnonzero(moved[:, child])
+        family = links[own, :, child], forms[own, child]
+        mechanism = fit_mechanism(
+            data, bases, child, *family, settable, child in outputs, generator, spectra.get(child)
+        )
+        mechanisms[child] = (moved[:, child].repeat(2).nonzero()[0], mechanism)
+
+    counts = np.array([data.weight[rows].sum() for rows in data.observational])
+    depths = _depths(links, needed).repeat(2, 0)
+    fitted = {child: mechanism for child, (_, mechanism) in mechanisms.items()}
+    return Drawn(
+        samples=assemble(mechanisms, depths, bases, counts, outputs, detail.particles, generator),
+        edges=structure.edges * _unconfounded(data, fitted),
+        ancestors=ancestors(drawn, wanted).mean(0),
+        drift=_past_drift(data, fitted),
+        outliers=tuple((row, at) for at in outputs for row in fitted[at].outliers),
+    )
+
+
+def _depths(links: NDArray, needed: NDArray) -> NDArray:
+    """A node lies as late as it can, so that all samples share few layers, and the outputs the last."""
+    heights = np.zeros(needed.shape, np.int16)
+    while ((higher := (links * (heights[:, None] + 1)).max(2)) != heights).any():
+        heights = higher
+    return np.where(needed, (heights.max() - heights.astype(int)) * links.any(1), -1)
+
+
+def _unconfounded(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray:
+    """`[cause, effect]`: the probability that experiments leave to a real effect."""
+    real, prior = (
+        np.ones((len(data.names),) * 2),
+        logit(data.priors.mechanism.reported_confounded_probability),
+    )
+    for child, mechanism in mechanisms.items():
+        evidence = mechanism.confounding
+        real[mechanism.layout.parents, child] -= (evidence != 0) * expit(prior + evidence)
+    return real
+
+
+def _past_drift(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray | None:
+    drifts = {child: mechanism.drift for child, mechanism in mechanisms.items() if mechanism.drift}
+    if not drifts:
+        return None
+    past = np.zeros(data.z.shape, np.float32)
+    for child, drift in drifts.items():
+        past[:, child] = drift.past - drift.ahead.mean()
+    return past
+
+
+# MERGED From the rows to posterior samples of whole causal models: the graph, and then its mechanisms.
+
+
+_DRIFT_RUNS = 3  # Noise that is forgotten sooner is autocorrelated, but no drift.
+
+
+class Learned(NamedTuple):
+    drawn: Drawn
+    diagnostics: Diagnostics
+
+
+def learn(inputs: Inputs, generator: np.random.Generator) -> Learned:
+    structure, drawn = _draw(inputs, generator)
+    if outliers := drawn.outliers:  # The mechanisms discount them, but the scores of the graph cannot.
+        structure, drawn = _draw(inputs._replace(data=without(inputs.data, outliers)), generator)
+    serial = structure.serial.get(inputs.outputs[0])
+    drift = serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0
+    return Learned(drawn, Diagnostics(outliers, drift, structure.cautions, serial=drawn.drift is not None))
+
+
+def without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
+    """The cells count as not measured, and hold their column's median."""
+    if not cells:
+        return data
+    z, measured = data.z.copy(order="F"), data.measured.copy()
+    for row, column in cells:
+        z[row, column], measured[row, column] = np.median(data.z[:, column]), False
+    return replace(data, z=z, measured=measured)
+
+
+def _draw(inputs: Inputs, generator: np.random.Generator) -> tuple[Structure, Drawn]:
+    data, knobs = inputs.data, inputs.knobs
+    structure = learn_structure(data, inputs.knowledge, generator)
+    ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
+    reach = {at: (low, low + span) for at, low, span in ranges}
+    context = {at: value for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
+    return structure, draw_samples(data, structure, reach, inputs.outputs, inputs.detail, generator, context)
+
+
+# MERGED Carrying posterior samples over a few experiments that tell little, instead of learning them again.
+# MERGED
+# MERGED The samples are learned at checkpoints, which the number of rows alone decides. An
+# MERGED ensemble Kalman filter
+# MERGED adds the experiments since. That is close to the posterior while those results are vague
+# MERGED beside what is known
+# MERGED and come as no surprise; otherwise nothing is carried. The last checkpoints' samples are
+# MERGED remembered, but any
+# MERGED process would learn the same ones from the same rows.
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    """Two are equal if `learn` would read the same of them."""
+
+    content: bytes
+    seed: tuple[int, int]
+    inputs: Inputs = field(compare=False)
+
+
+def carried(inputs: Inputs) -> Learned | None:
+    """The latest checkpoint's samples with the rows since, or None if they must be learned afresh."""
+    data, priors = inputs.data, inputs.data.priors.carrying
+    if inputs.carrying_seed is None or (rows := _latest_checkpoint(inputs)) is None:
+        return None
+    early = inputs._replace(data=_head(data, rows))
+    content = pickle.dumps((early.data, early.knobs, early.knowledge, early.outputs, early.detail))
+    learned = _learned_at(_Checkpoint(content, (inputs.carrying_seed % 2**64, rows), early))
+    if rows == len(data.z):
+        return learned
+    if learned.diagnostics.serial:  # It was forecast for a run that is now past.
+        return None
+
+    samples = learned.drawn.samples
+    particles = simulate(samples, data.was_set[rows:], data.z[rows:])
+    errors = expected(samples, particles) - data.z[rows:, inputs.outputs].T[..., None]
+    errors /= np.sqrt(run_variance(samples, particles) + 1e-12)[..., None]
+    errors = errors.reshape(-1, errors.shape[2])
+    if errors.var(1).sum() > priors.most_information or np.abs(errors.mean(1)).max() > priors.surprise:
+        return None
+    return _with(learned, replace(samples, transform=kalman_transform(errors)))
+
+
+def kalman_transform(errors: NDArray) -> NDArray:
+    """`[samples, samples]`: multiplying draws by it conditions their mean and covariance on some results.
+
+    `errors` `[results, samples]` are the forecasts less the results, in standard deviations of the noise.
+    With S their deviations from their means e, over the root of their number n, the transform is
+    (I + S'S)^-1/2 - (I + S'S)^-1 S' e 1' / sqrt(n) (Hunt et al. 2007).
+    """
+    root, means = np.sqrt(errors.shape[1]), errors.mean(1)
+    left, sizes, right = np.linalg.svd((errors - means[:, None]) / root, full_matrices=False)
+    narrowing = np.eye(errors.shape[1]) + right.T * (1 / np.sqrt(1 + sizes**2) - 1) @ right
+    return narrowing - (means @ left * sizes / (1 + sizes**2) @ right / root)[:, None]
+
+
+def _latest_checkpoint(inputs: Inputs) -> int | None:
+    """How many rows it has. Checkpoints are evenly spaced from the last observation on.
+
+    A log has none if its earlier rows would read differently after each new one, as filled gaps do.
+    """
+    data, priors = inputs.data, inputs.data.priors.carrying
+    observed = np.flatnonzero(~data.was_set.any(1))
+    spacing = min(len(observed) // priors.observations_per_row, priors.most_rows)
+    if spacing < 2 or not data.measured.all() or not np.isnan(inputs.context).all():
+        return None
+    return len(data.z) - (len(data.z) - 1 - int(observed[-1])) % spacing
+
+
+def _head(data: Data, rows: int) -> Data:
+    """The first rows, which hold all the observations. Only the order of their times matters to `learn`."""
+    return replace(
+        data,
+        z=data.z[:rows].copy(order="F"),
+        measured=data.measured[:rows].copy(),
+        was_set=data.was_set[:rows].copy(),
+        weight=data.weight[:rows],
+        wild=(),
+        time=None if data.time is None else data.time[:rows].argsort(kind="stable").argsort() / (rows - 1),
+    )
+
+
+@lru_cache(4)
+def _learned_at(checkpoint: _Checkpoint) -> Learned:
+    """Every search begins with the same survey and the same past experiments, so their particles are kept."""
+    learned = learn(checkpoint.inputs, np.random.default_rng([*checkpoint.seed, 4]))
+    return _with(learned, replace(learned.drawn.samples, simulated={}))
+
+
+def _with(learned: Learned, samples: Samples) -> Learned:
+    return learned._replace(drawn=learned.drawn._replace(samples=samples))
+
+
+# MERGED The causal model as a surrogate: posterior samples of whole models, plus what they get wrong.
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,8 @@ import haiku as hk
 import jax.numpy as jnp
 from jax import Array
 
-from core.learning import advantages, descent, losses
+from core.learning import advantages, losses
+from core.learning import losses as descent
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
 from core.policy import networks
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from pyrsistent import pmap
 
-from core.learning import advantages, descent, losses
+from core.learning import advantages, losses
+from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
 from core.policy import networks

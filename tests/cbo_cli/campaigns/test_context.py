@@ -9,8 +9,7 @@ import pytest
 from pyrsistent import pmap
 
 from cbo_cli import InputError, Study
-from cbo_cli.campaigns.answers import options_listing
-from cbo_cli.campaigns.documents import option_document
+from cbo_cli.campaigns.answers import option_document, options_listing
 from cbo_cli.report.sweeps import sweep
 from cbo_cli.terminal.output import plain_data
 from core.campaign import state

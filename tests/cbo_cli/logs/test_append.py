@@ -12,7 +12,7 @@ from openpyxl.styles import Font
 
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from core.errors import InputError
 from core.problem import Knob, Problem
 from tests.support.logs import CLEAN, PROBLEM, column, saved

@@ -7,7 +7,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from cbo_cli.report import graph
-from cbo_cli.report.layering import shortened
+from cbo_cli.report.graph import shortened
 from core.problem import Knob, Problem
 
 

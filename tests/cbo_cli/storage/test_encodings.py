@@ -7,7 +7,7 @@ import pytest
 from cbo_cli import Study
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.encodings import detect_encoding
 from core.errors import InputError

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import pytest
 
-from cbo_cli.storage.schema import Names, Number, Table, Whole, validate, wanted
+from cbo_cli.storage.toml_file import Names, Number, Table, Whole, validate, wanted
 from core.errors import InputError
 
 

@@ -21,7 +21,7 @@ from cbo_cli.storage.checkpoint_file import read_checkpoint
 from cbo_cli.terminal import output
 from cbo_cli.training import directory, session
 from cbo_cli.training.cluster import Cluster
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe
 from core.learning import engine, sharding, training
 from core.learning.types import Learner
 

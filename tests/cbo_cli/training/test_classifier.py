@@ -9,10 +9,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from cbo_cli.training.classifier.cache import AnswerCache
-from cbo_cli.training.classifier.llm import classifying_step
-from cbo_cli.training.config_file import config_to_toml
-from cbo_cli.training.recipe import Recipe, Safeguards
+from cbo_cli.training.classifier.llm import AnswerCache, classifying_step
+from cbo_cli.training.config_file import Recipe, Safeguards, config_to_toml
 from core.errors import InputError, RunError
 from tests.support.chat_server import by_first_knob, chat_server, completion
 from tests.support.cli import cbo

@@ -10,7 +10,7 @@ import pytest
 
 from cbo_cli.storage.checkpoint_file import read_checkpoint
 from cbo_cli.training.cluster import HEARTBEAT_SECONDS, Cluster
-from cbo_cli.training.opening import Start, share_start
+from cbo_cli.training.session import Start, share_start
 from core.errors import InputError
 from core.learning import training
 from core.learning.sharding import mesh_shape

@@ -8,9 +8,8 @@ from importlib.metadata import version
 import pytest
 from matplotlib.image import imread
 
-from cbo_cli.training.curve import binned, curve_png
-from cbo_cli.training.loading import load_run
-from cbo_cli.training.summary import summary_warnings
+from cbo_cli.training.directory import load_run
+from cbo_cli.training.summary import binned, curve_png, summary_warnings
 from core.rewards.weights import COMPONENTS, Weights
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import STEPS, contents, metrics_of, small_recipe, train_arguments

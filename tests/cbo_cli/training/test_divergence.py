@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cbo_cli.storage.checkpoint_file import read_checkpoint
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe
 from core.learning import engine
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import metrics_of, train_arguments

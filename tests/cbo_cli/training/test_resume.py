@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cbo_cli.storage.checkpoint_file import decode, encode
-from cbo_cli.training.snapshots import Progress, restore, snapshot
+from cbo_cli.training.trainer import Progress, restore, snapshot
 from core.learning import training
 from core.simulation.course import Course, Lesson, family_course
 from core.systems.families import Family

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from cbo_cli.storage.checkpoint_file import read_checkpoint
-from cbo_cli.training.served import players, states_file
+from cbo_cli.training.served import collector as players
+from cbo_cli.training.served import collector as states_file
 from core.errors import InputError
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import FIXTURES, contents, free_port, launched, metrics_of

@@ -10,7 +10,7 @@ from pytest import approx
 
 from cbo_cli.training.classifier import service
 from cbo_cli.training.classifier.messages import UnansweredError
-from cbo_cli.training.classifier.rate_limit import retry_after
+from cbo_cli.training.classifier.service import retry_after
 from tests.support.chat_server import by_first_knob, chat_server
 
 pytest.importorskip("openai", reason="the llm extra is not installed")

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cbo_cli.commands.training_options import HELP
-from cbo_cli.training.config_file import config_to_toml, configure, settings_of
-from cbo_cli.training.recipe import Recipe, Safeguards
+from cbo_cli.training.config_file import Recipe, Safeguards, config_to_toml, configure, settings_of
 from core.errors import InputError
 from core.learning.config import TrainConfig
 from core.rewards.weights import Weights

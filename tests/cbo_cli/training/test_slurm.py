@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from cbo_cli.training import slurm
+from cbo_cli.training import cluster as slurm
 from cbo_cli.training.cluster import find_cluster, joined
 from core.errors import InputError
 

@@ -4,8 +4,8 @@ import pytest
 
 from cbo_cli.storage import checkpoint_file
 from cbo_cli.storage.trees import params_of
-from cbo_cli.training import snapshots
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training import trainer as snapshots
+from cbo_cli.training.config_file import Recipe
 from core.learning.algorithms import ALGORITHMS
 from tests.support.learning import same_leaves, small, small_course, trained
 

@@ -14,7 +14,7 @@ import pytest
 from cbo_cli.storage import checkpoint_file
 from cbo_cli.storage.checkpoint_file import FILE_NAME, Checkpoint, decode, encode, read_checkpoint
 from cbo_cli.storage.stored_policies import PRETRAINED, load_policy
-from cbo_cli.training.loading import load_run
+from cbo_cli.training.directory import load_run
 from core.errors import InputError
 from core.policy.networks import template_state
 from core.policy.policies import RULES

@@ -9,16 +9,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cbo_cli.training.config_file import config_to_toml, configure
-from cbo_cli.training.recipe import Recipe
+from cbo_cli.training.config_file import Recipe, config_to_toml, configure
 from core.learning.config import TrainConfig
 from core.systems.builtin import BUILTIN
 from tests.support.cli import cbo
 from tests.support.learning import SMALL, small
 from tests.support.paths import ROOT
-from validation.algorithms import runs, tuning
+from validation.algorithms import comparison as runs
+from validation.algorithms import tuning
 
-study = pytest.importorskip("cbo_cli.training.tuning.database", reason="the tune extra is not installed")
+study = pytest.importorskip("cbo_cli.training.tuning.tuner", reason="the tune extra is not installed")
 tuner = pytest.importorskip("cbo_cli.training.tuning.tuner", reason="the tune extra is not installed")
 
 # So slow a start that the search has something to find.

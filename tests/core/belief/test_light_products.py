@@ -9,7 +9,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy import special
 
-from core.belief import light, light_products
+from core.belief import light
+from core.belief import light as light_products
 from core.belief.graph import regression
 from tests.support.enumeration import edge_marginals, graph_posterior, log_marginal
 

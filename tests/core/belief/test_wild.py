@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from core.belief.data import usual_range
 from core.belief.support import confine, support_of
-from core.belief.wild import usual_range
 from core.problem import Bound
 
 ORDINARY = {

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from core.acquisition.batch import as_if_measured
+from core.advice.forecast import assess
 from core.campaign.ask import ask
-from core.campaign.assess import assess
-from core.campaign.prospects import as_if_measured
 from core.campaign.recommend import recommend
 from core.errors import InputError, RunError
 from core.policy.policies import RULES

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from core.acquisition.measured import tried_of
+from core.acquisition.shortlist import without_idle_knobs
+from core.advice.cautions import unproven
 from core.arrays import normal_quantiles
 from core.campaign.advice import Estimate
 from core.campaign.ask import ask
-from core.campaign.cautions import unproven
-from core.campaign.idle import without_idle_knobs
 from core.campaign.recommend import recommend
-from core.campaign.tried import tried_of
 from core.policy.policies import RULES
 from core.problem import Knob, Limit, Objective, Problem
 from tests.support.beliefs import belief_of, maximise_y, normals

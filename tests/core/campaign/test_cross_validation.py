@@ -6,18 +6,18 @@ import pytest
 from pyrsistent import pmap
 from scipy import stats
 
-from core.belief.context import standardised
-from core.belief.posterior import QUICK, believe
-from core.campaign.cross_validation import estimators
-from core.campaign.cross_validation.folds import (
+from core.analysis import forecast_scores as estimators
+from core.analysis.cross_validation import (
     Fold,
+    cross_validate,
+    followed_level,
     forward_folds,
     replicate_groups,
     shuffled_folds,
     thinned,
 )
-from core.campaign.cross_validation.levels import followed_level
-from core.campaign.cross_validation.procedure import cross_validate
+from core.belief.context import standardised
+from core.belief.posterior import QUICK, believe
 from core.history import History
 from core.priors import PRIORS
 from core.problem import Knob, Objective, Problem

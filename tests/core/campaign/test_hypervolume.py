@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from core.campaign.hypervolume import non_dominated, undominated_by
+from core.acquisition.objective import non_dominated, undominated_by
 
 
 def cells_under(points, size):

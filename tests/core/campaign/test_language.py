@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
+from core.advice.forecast import assess
 from core.belief.posterior import believe
 from core.campaign.ask import ask
-from core.campaign.assess import assess
 from core.campaign.pareto import pareto
 from core.campaign.recommend import recommend
 from core.campaign.state import Campaign

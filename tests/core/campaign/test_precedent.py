@@ -4,12 +4,12 @@ from itertools import product
 
 import numpy as np
 import pytest
-
 from core.belief.gp.response_surface import fit_response_surface
+
+from core.advice.cautions import about_options
+from core.advice.extrapolation import novelty_of
+from core.advice.forecast import assess
 from core.belief.posterior import QUICK, believe
-from core.campaign.assess import assess
-from core.campaign.cautions import about_options
-from core.campaign.precedent import novelty_of
 from core.problem import Knob, Problem
 from tests.support.beliefs import history_of
 

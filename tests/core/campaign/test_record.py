@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from core.advice.reasons import chance_of_beating, record_of, unbeatable
 from core.belief.support import Support
-from core.campaign.record import chance_of_beating, record_of, unbeatable
 from core.problem import Limit, Objective
 from tests.support.beliefs import belief_of, maximise_y, normals
 

@@ -13,7 +13,7 @@ from core.campaign.state import Campaign
 from core.policy.policies import RULES
 from core.priors import PRIORS
 from tests.support.beliefs import history_of, maximise_y, normals
-from validation.regret.ours import Causal
+from validation.regret.campaign import Causal
 
 
 def line(rows=40):

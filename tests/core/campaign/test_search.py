@@ -5,13 +5,13 @@ from itertools import product
 import numpy as np
 import pytest
 
-from core.campaign.search import search
-from core.campaign.utility import utility_of
+from core.acquisition.optimize import search
+from core.acquisition.utility import utility_of
 from core.history import empty_history
 from core.priors import Effort
 from core.problem import Knob, Mixture, Problem
-from core.space.printing import setting_of
 from core.space.search_space import build_space
+from core.space.snapping import setting_of
 from tests.support.beliefs import belief_of, maximise_y, normals
 
 

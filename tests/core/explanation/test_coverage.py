@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from pyrsistent import pmap
 
-from core.campaign.assess import assess
-from core.explanation.caveats import about_effects
-from core.explanation.coverage import covered_shares, gaps, measured_points
-from core.explanation.effects import total_effects
+from core.advice.forecast import assess
+from core.analysis.effects import total_effects
+from core.analysis.explanation import about_effects
+from core.analysis.stopping import covered_shares, gaps, measured_points
 from core.problem import Candidates, Knob, Problem
 from tests.support.known_beliefs import known_belief
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from pyrsistent import pmap
 
-from core.explanation.effects import total_effects
-from core.explanation.interactions import strongest_interactions
+from core.analysis.effects import strongest_interactions, total_effects
 from core.problem import Bound, Candidates, Knob, Mixture, Objective, Problem
 from tests.support.known_beliefs import known_belief
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from core.analysis.explanation import explain
 from core.campaign.state import Campaign
-from core.explanation.explaining import explain
 from core.policy.policies import rule_named
 from core.problem import Knob, Limit, Problem
 from tests.support.beliefs import history_of, normals

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from core.explanation.pathways import pathways
-from core.explanation.records import Effect, Pathway
-from core.explanation.summaries import summary_of
+from core.analysis.explanation import pathways, summary_of
+from core.analysis.records import Effect, Pathway
 
 NAMES = "abcy"
 

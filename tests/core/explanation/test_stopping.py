@@ -7,12 +7,17 @@ import pytest
 from pyrsistent import pmap
 from scipy import stats
 
+from core.advice.forecast import assess
+from core.analysis.stopping import (
+    check_tolerance,
+    default_tolerance,
+    excess_over,
+    outlook_of,
+    quirks,
+    remaining_gains,
+)
 from core.belief.posterior import believe
-from core.campaign.assess import assess
 from core.errors import InputError
-from core.explanation.remaining_gain import excess_over, remaining_gains
-from core.explanation.roughness import quirks
-from core.explanation.stopping import check_tolerance, default_tolerance, outlook_of
 from core.history import History
 from core.problem import Bound, Knob, Limit, Objective, Problem
 from tests.support.known_beliefs import known_belief

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from core.learning import collection, engine, training
+from core.learning import engine, training
+from core.learning import engine as collection
 from core.rewards.weights import Weights
-from core.simulation.rollout import rollout
+from core.simulation.evaluation import rollout
 from tests.support.learning import (
     SMALL,
     begun,

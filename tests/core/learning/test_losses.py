@@ -9,7 +9,8 @@ import pytest
 from pytest import approx
 
 from core.arrays import pick
-from core.learning import descent, losses, training
+from core.learning import losses, training
+from core.learning import losses as descent
 from core.learning.algorithms.dpo import paired_loss
 from core.learning.config import TrainConfig
 

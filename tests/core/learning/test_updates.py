@@ -8,7 +8,8 @@ import pytest
 from pytest import approx
 from scipy.special import log_softmax
 
-from core.learning import descent, diversity, training
+from core.learning import diversity, training
+from core.learning import losses as descent
 from core.learning.algorithms import ALGORITHMS
 from core.learning.training import DivergedError
 from core.systems.tasks import take

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from core.rewards import components, scale
+from core.rewards import components
+from core.rewards import components as scale
 from core.rewards.weights import CHANNELS
 
 SETS = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1]], bool)

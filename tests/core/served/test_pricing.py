@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from core.served.pricing import foreseen_lessons, lesson_values
+from core.served.rewards import foreseen_lessons, lesson_values
 
 
 def correlated_draws(mean, covariance):

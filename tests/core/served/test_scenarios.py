@@ -12,9 +12,9 @@ from core.policy.aims import AIMS
 from core.policy.features import describe, with_aim
 from core.policy.policies import RULES
 from core.served.experience import CANDIDATES, kept_places
-from core.served.pricing import prices
+from core.served.rewards import prices
 from core.served.scenarios import TRAINING, UNSEEN, play, scenario
-from core.served.world import system_world
+from core.served.system import system_world
 from tests.support.outlooks import made_up_outlook
 from tests.support.runs import FIXTURES
 

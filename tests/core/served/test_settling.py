@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.served.settling import precision_shares
+from core.served.rewards import precision_shares
 
 
 def test_a_share_is_the_fall_in_a_coefficients_variance():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from core.simulation import pool
+from core.simulation import episodes as pool
 from core.systems.tasks import Actions, Task
 from tests.support.properties import seeded
 

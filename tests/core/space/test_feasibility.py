@@ -8,9 +8,9 @@ import pytest
 from core.errors import InputError
 from core.history import empty_history
 from core.problem import Candidates, Knob, Mixture, Problem, Tie
-from core.space.printing import setting_of
 from core.space.sampling import random_points
 from core.space.search_space import build_space
+from core.space.snapping import setting_of
 from tests.support.rules import broken
 
 UNIT = tuple(Knob(name, 0, 1) for name in "abc")

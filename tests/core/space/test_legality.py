@@ -11,9 +11,9 @@ from core.campaign.ask import ask
 from core.campaign.recommend import recommend
 from core.policy.policies import RULES
 from core.problem import Knob, Mixture, Problem
-from core.space.printing import setting_of
 from core.space.sampling import random_points
 from core.space.search_space import snap
+from core.space.snapping import setting_of
 from tests.support.beliefs import belief_of
 from tests.support.properties import seeded
 

@@ -3,8 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from core.systems.curriculum import CURRICULUM
-from core.systems.families import FORMS, SHAPES, random_bank
+from core.systems.families import CURRICULUM, FORMS, SHAPES, random_bank
 
 
 def sizes_of(stage):

@@ -3,8 +3,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from core.systems.families import FORMS, SHAPES, Family, random_bank, random_graph
-from core.systems.parametric import MOST_PARENTS, ParametricSimulator
+from core.systems.families import (
+    FORMS,
+    MOST_PARENTS,
+    SHAPES,
+    Family,
+    ParametricSimulator,
+    random_bank,
+    random_graph,
+)
 from core.systems.tasks import Actions, true_gains
 
 COUNT, PADDED, ROWS = 48, 8, 2000

@@ -18,8 +18,9 @@ from tests.support.cli import cbo
 from tests.support.learning import SMALL, begun, small, small_course, small_units
 from tests.support.paths import ROOT
 from tests.support.released import assert_released_keys
-from validation.algorithms import comparison, diversity_cost, runs
-from validation.algorithms.entrants import arms_of
+from validation.algorithms import comparison, diversity_cost
+from validation.algorithms import comparison as runs
+from validation.algorithms.comparison import arms_of
 
 
 def ticking():

@@ -6,12 +6,10 @@ import pytest
 from pyrsistent import pmap
 
 from core.campaign.advice import Estimate, Option
-from validation.calibration.edges import EdgeMark, mark_edges
 from validation.calibration.failing_processes import FailureMark
 from validation.calibration.figures import Marks, judge
-from validation.calibration.log_families import BINARY, EFFECTS, NOISE, NULLS
-from validation.calibration.marks import Mark, mark
-from validation.calibration.verdict_rates import NO_SIGNAL, SIGNAL, VerdictMark
+from validation.calibration.logs import BINARY, EFFECTS, NOISE, NULLS
+from validation.calibration.marks import NO_SIGNAL, SIGNAL, EdgeMark, Mark, VerdictMark, mark, mark_edges
 
 SURE, UNSURE = Estimate(1, (0.5, 1.5)), Estimate(0, (-9, 9))
 

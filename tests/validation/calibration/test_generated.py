@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from validation.calibration.failing_processes import failing_process
-from validation.calibration.generated import Shape
-from validation.calibration.log_families import (
+from validation.calibration.logs import (
     BINARY,
     BOUNDED,
     COUNTS,
@@ -18,6 +17,7 @@ from validation.calibration.log_families import (
     PASTED,
     WALKS,
     WILD,
+    Shape,
 )
 from validation.regret.truth import Truth
 

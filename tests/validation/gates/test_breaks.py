@@ -7,11 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core.learning import advantages, descent, engine, training
-from core.rewards import components, scale
+from core.learning import advantages, engine, training
+from core.learning import losses as descent
+from core.rewards import components
+from core.rewards import components as scale
 from core.simulation import episodes
 from tests.support.cli import cbo
-from validation.gates import arms, final, rewards
+from validation.gates import arms, rewards
+from validation.gates import rewards as final
 
 
 @pytest.fixture(autouse=True)

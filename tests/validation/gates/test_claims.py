@@ -2,14 +2,12 @@ import numpy as np
 import pytest
 
 from core.simulation.evaluation import Outcomes
-from core.systems.families import FORMS
-from core.systems.parametric import ParametricSimulator
+from core.systems.families import FORMS, ParametricSimulator
 from core.systems.tasks import Actions, take, true_gains
-from validation.gates import forms, known
-from validation.gates.arms import Arm
-from validation.gates.claims import Claim, judge
-from validation.gates.outcomes import no_room
-from validation.gates.payments import Payments, return_wins
+from validation.gates import arms as forms
+from validation.gates import sanity as known
+from validation.gates.arms import Arm, Payments, return_wins
+from validation.gates.claims import Claim, judge, no_room
 from validation.scores import BRIER, COVERAGE, F1, FINAL_REGRET, HIT_RATE, REGRET
 
 

@@ -10,8 +10,7 @@ from tests.support.regret import bowl_task, write_network
 from validation.regret.campaign import Run, Step
 from validation.regret.figures import FIGURES, KNOBS_ONLY_REGRET, judge
 from validation.regret.gaussian_networks import network_task
-from validation.regret.processes import KINDS, kind_of
-from validation.regret.random_systems import family_of
+from validation.regret.generators import KINDS, family_of, kind_of
 from validation.regret.scores import Result, curve, summarise
 from validation.regret.suites import ARYLATION, PROCESSES, RANDOM, STANDARD, TUNED_RULES, standard_tasks
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import differential_evolution
 
 from core.systems.system import sample
-from validation.regret.processes import KINDS
+from validation.regret.generators import KINDS
 from validation.regret.suites import process_tasks
 from validation.regret.truth import Truth, causes_of_target
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from tests.support.measured_tables import task
-from validation.regret import together
-from validation.regret.together import judge_together, standings
+from validation.regret import comparisons as together
+from validation.regret.comparisons import judge_together, standings
 from validation.statistics import mean_of_means
 
 SIZES = {"random": 96, "processes": 48, "tables": 4}

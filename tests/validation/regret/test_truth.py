@@ -3,7 +3,7 @@ from scipy.optimize import differential_evolution
 
 from core.systems.builtin import BUILTIN
 from core.systems.system import expected_target, sample
-from validation.regret.random_systems import FAMILIES, random_system
+from validation.regret.generators import FAMILIES, random_system
 from validation.regret.suites import random_tasks
 from validation.regret.truth import Truth, causes_of_target, search_optimum
 

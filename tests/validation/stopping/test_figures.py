@@ -5,8 +5,7 @@ from pyrsistent import pmap
 from scipy import stats
 
 from core.campaign.advice import Estimate
-from validation.stopping.audit import TOLERANCES, Advice, Audit, Stage
-from validation.stopping.figures import judge, share_of, tallies, tally
+from validation.stopping import TOLERANCES, Advice, Audit, Stage, judge, share_of, tallies, tally
 
 
 def campaign(*stages):

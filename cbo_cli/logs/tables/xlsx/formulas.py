@@ -8,8 +8,7 @@ from typing import NamedTuple
 from openpyxl.formula.tokenizer import Token, Tokenizer, TokenizerError
 from openpyxl.formula.translate import Translator
 
-from cbo_cli.logs.tables.xlsx.package import DeclaredTable
-from cbo_cli.logs.tables.xlsx.ranges import Area
+from cbo_cli.logs.tables.xlsx.package import Area, DeclaredTable
 
 # Functions that leave blank cells out, where arithmetic takes them for 0.
 _SKIPS_BLANKS = re.compile(r"SUM|SUMSQ|AVERAGE|MEDIAN|GEOMEAN|MIN|MAX|PRODUCT|COUNT.*|STDEV.*|VAR.*|CONCAT.*")

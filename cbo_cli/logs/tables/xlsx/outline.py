@@ -4,12 +4,50 @@ import re
 from dataclasses import dataclass, field
 
 from openpyxl.formula.translate import Translator
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
 
-from cbo_cli.logs.tables.xlsx.elements import Element, cells_of, local_name, row_number, stream
-from cbo_cli.logs.tables.xlsx.formats import Formats, read_formats
 from cbo_cli.logs.tables.xlsx.formulas import Formula, Site, read_formula
-from cbo_cli.logs.tables.xlsx.package import DeclaredTable, Package
-from cbo_cli.logs.tables.xlsx.ranges import Area, address
+from cbo_cli.logs.tables.xlsx.package import (
+    Area,
+    DeclaredTable,
+    Element,
+    Package,
+    address,
+    cells_of,
+    local_name,
+    row_number,
+    stream,
+)
+
+# MERGED Which cell styles change what a number means.
+
+
+# Quoted and escaped text, padding and conditions: a percent sign there does not scale the number.
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+
+
+@dataclass(frozen=True)
+class Formats:
+    """Styles by their number, as a cell's `s` attribute gives it."""
+
+    percent: frozenset[str] = frozenset()
+    dates: frozenset[str] = frozenset()
+
+
+def read_formats(styles: Element | None) -> Formats:
+    if styles is None:
+        return Formats()
+    custom = styles.iterfind("{*}numFmts/{*}numFmt")
+    known = BUILTIN_FORMATS | {int(entry.attrib["numFmtId"]): entry.get("formatCode", "") for entry in custom}
+    codes = [known.get(int(style.get("numFmtId", 0)), "") for style in styles.iterfind("{*}cellXfs/{*}xf")]
+    return Formats(
+        frozenset(str(at) for at, code in enumerate(codes) if "%" in _LITERAL.sub("", code)),
+        frozenset(str(at) for at, code in enumerate(codes) if is_date_format(code)),
+    )
+
+
+# MERGED One pass over a sheet's XML, for what openpyxl's quick reader leaves out.
+
 
 _MOVING_ROW = re.compile(r"(?<=[A-Z])\d+\b")
 

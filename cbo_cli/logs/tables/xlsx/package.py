@@ -2,13 +2,130 @@
 
 import io
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import IO, NamedTuple, TypeAlias
 from zipfile import ZipFile
 
-from cbo_cli.logs.tables.xlsx.elements import Element, parse, serialise
-from cbo_cli.logs.tables.xlsx.ranges import Area
+from lxml import etree
+from openpyxl.utils import coordinate_to_tuple, get_column_letter
+from openpyxl.worksheet.cell_range import CellRange
+
 from core.errors import InputError
+
+# MERGED Parsing and writing the XML parts of a workbook.
+# MERGED
+# MERGED lxml keeps namespace prefixes and unused declarations. Excel needs both, since
+# MERGED `mc:Ignorable` names prefixes.
+# MERGED Entities are never resolved.
+
+
+Element: TypeAlias = etree._Element
+
+
+def parse(xml: bytes) -> Element:
+    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+
+
+def serialise(root: Element) -> bytes:
+    return bytes(etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True, standalone=True))
+
+
+def stream(source: IO[bytes], *names: str) -> Iterator[Element]:
+    """The elements with these local names, each dropped after its turn to spare memory."""
+    for _, element in etree.iterparse(source, tag=[f"{{*}}{name}" for name in names], resolve_entities=False):
+        yield element
+        element.clear()
+        while element.getprevious() is not None:
+            del element.getparent()[0]
+
+
+def local_name(element: Element) -> str:
+    return str(etree.QName(element).localname)
+
+
+def add_child(parent: Element, name: str, **attributes: str) -> Element:
+    """A new last child, in its parent's namespace."""
+    return etree.SubElement(parent, etree.QName(etree.QName(parent).namespace, name), attributes)
+
+
+def row_number(row: Element, previous: int) -> int:
+    """A row that states no number follows the `previous` one."""
+    return int(float(row.get("r", previous + 1)))
+
+
+def rows_of(data: Element) -> dict[int, Element]:
+    """The rows of a `sheetData` element, by number."""
+    number = 0
+    return {(number := row_number(row, number)): row for row in data.iterfind("{*}row")}
+
+
+def cells_of(row: Element) -> dict[int, Element]:
+    """A row's cells by column, counted from 1. A cell that states no place follows the one before."""
+    cells = {}
+    column = 0
+    for cell in row.iterfind("{*}c"):
+        column = coordinate_to_tuple(place)[1] if (place := cell.get("r")) else column + 1
+        cells[column] = cell
+    return cells
+
+
+def place_child(parent: Element, siblings: dict[int, Element], number: int, child: Element) -> None:
+    """Put a row or a cell in order among its numbered `siblings`, and enter it there."""
+    before = max((other for other in siblings if other < number), default=None)
+    if before is None:
+        parent.insert(0, child)
+    else:
+        siblings[before].addnext(child)
+    siblings[number] = child
+
+
+# MERGED Places on a sheet. Rows and columns count from 1.
+
+
+# The text of each row's cells, by row number.
+Grid = dict[int, list[str]]
+
+
+class Area(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @classmethod
+    def of(cls, reference: str) -> "Area":
+        return cls(*CellRange(reference).bounds)
+
+    @property
+    def rows(self) -> range:
+        return range(self.top, self.bottom + 1)
+
+    @property
+    def columns(self) -> range:
+        return range(self.left, self.right + 1)
+
+    def __str__(self) -> str:
+        return f"{address(self.top, self.left)}:{address(self.bottom, self.right)}"
+
+
+def address(row: int, column: int) -> str:
+    return f"{get_column_letter(column)}{row}"
+
+
+def text_at(grid: Mapping[int, list[str]], row: int, column: int) -> str:
+    cells = grid.get(row, ())
+    return cells[column - 1] if column <= len(cells) else ""
+
+
+def set_text(grid: Grid, row: int, column: int, text: str) -> None:
+    cells = grid.setdefault(row, [])
+    cells.extend([""] * (column - len(cells)))
+    cells[column - 1] = text
+
+
+# MERGED The parts in a workbook's zip archive, and the links between them.
+
 
 _CONTENT_TYPES = "[Content_Types].xml"
 _STRICT = "http://purl.oclc.org/ooxml/"

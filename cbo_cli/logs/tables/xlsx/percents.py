@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from cbo_cli.logs.tables.objects import cell_text
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.tables.xlsx.outline import Outline
-from cbo_cli.logs.tables.xlsx.ranges import Grid, set_text, text_at
+from cbo_cli.logs.tables.xlsx.package import Grid, set_text, text_at
 from cbo_cli.logs.text import listed, quoted
 from core.errors import InputError
 

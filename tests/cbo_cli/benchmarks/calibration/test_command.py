@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from cbo_cli.benchmarks.calibration import asking
-from cbo_cli.benchmarks.calibration.real_data import read_petshop, read_sachs
+from cbo_cli.benchmarks import calibration as asking
+from cbo_cli.benchmarks.calibration import read_petshop, read_sachs
 from tests.support.cli import cbo, cbo_json
-from validation.calibration.edges import mark_edges
+from validation.calibration.marks import mark_edges
 
 COMMAND = "benchmark", "calibration"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cbo_cli.benchmarks.regret.tables.methods import table_entrant
+from cbo_cli.benchmarks.regret.tables import table_entrant
 from tests.support.measured_tables import InOrder, task
 from validation.regret.tables.replay import Sight, replay
 

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.image import imread
 
 from cbo_cli.benchmarks.regret import methods
-from cbo_cli.benchmarks.regret.names import lineup
+from cbo_cli.benchmarks.regret.methods import lineup
 from cbo_cli.benchmarks.regret.runner import plan
 from tests.support.cli import cbo, cbo_json
 from tests.support.regret import NETWORK, Scripted, bowl_task, screen_lines, write_network
@@ -95,8 +95,8 @@ def test_a_missing_peer_names_the_extra(command, monkeypatch, peer, library):
         (("--method", "ucb:x"), "as in ucb:0.5"),
         (("--method", "pretrained:explore", "--aim", "exploit"), "Leave out --aim"),
         (("--method", "varied"), "--vary"),
-        (("--vary", "mechanism.periodic_row=3"), "Did you mean mechanism.periodic_rows?"),
-        (("--vary", "mechanism.periodic_cycles=3"), "mechanism.periodic_cycles=0.6,5.0"),
+        (("--vary", "mechanism.tuning_row=3"), "Did you mean mechanism.tuning_rows?"),
+        (("--vary", "mechanism.length_scales=3"), "mechanism.length_scales=2.0,1.0,0.5"),
         (("--vary", "discrepancy.far_size=NaN"), "discrepancy.far_size=1.0"),
         (("--suite", "networks"), "--networks"),
         (("--suite", "arylation"), "--arylation"),

@@ -15,9 +15,8 @@ from core.learning import training
 from tests.support.cli import cbo, cbo_json
 from tests.support.released import assert_released_keys
 from tests.support.runs import small_recipe
-from validation.speed.figures import NETWORKS, QUESTIONS, SHORT_LOGS, judge
+from validation.speed.figures import NETWORKS, QUESTIONS, SHORT_LOGS, Measurement, judge, timed
 from validation.speed.flops import matmul_flops
-from validation.speed.measurements import Measurement, timed
 from validation.speed.workloads import layered_system, running_campaign
 
 PARTS = list(runner.PARTS)

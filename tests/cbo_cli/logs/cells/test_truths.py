@@ -5,7 +5,7 @@ import pytest
 
 from cbo_cli import Study
 from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from core.errors import InputError
 from core.problem import Knob, Limit, Problem
 from tests.support.logs import column, loaded, noticed

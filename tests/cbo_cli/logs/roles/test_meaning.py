@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from core.errors import InputError
 from core.problem import Knob, Limit, Mixture, Problem
 from tests.support.logs import CLEAN, PROBLEM, column, loaded, noticed

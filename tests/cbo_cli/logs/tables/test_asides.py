@@ -5,7 +5,7 @@ import pytest
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.guesses import guess_problem
 from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.flags import Flags
+from cbo_cli.logs.roles.knobs import Flags
 from tests.support.logs import column, loaded, noticed, saved
 
 SPEC = Flags("Y", "maximize", ("x",), designed=True)

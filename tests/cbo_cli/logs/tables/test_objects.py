@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.flags import Flags, named_knobs
+from cbo_cli.logs.roles.knobs import Flags, named_knobs
 from cbo_cli.logs.tables.sources import read_table
 from core.errors import InputError
 from core.problem import Knob, Problem

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from core.belief.gp.surface import SurfaceKernel, _matern, fit_surface
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from core.belief import linalg
-from core.belief.gp import process
-from core.belief.gp.discrepancy import fit_discrepancy
-from core.belief.gp.surface import SurfaceKernel, _matern, fit_surface
 from core.belief.mechanism import periodic, ridge
+from core.belief.scm import discrepancy as process
+from core.belief.scm.discrepancy import fit_discrepancy
 from core.errors import RunError
 from core.priors import PRIORS
 from core.problem import Knob, Problem

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from cbo_cli.benchmarks.calibration.asking import answer_edges
-from cbo_cli.benchmarks.calibration.real_data import read_petshop, read_sachs
+from cbo_cli.benchmarks.calibration import answer_edges, read_petshop, read_sachs
 from tests.support.beliefs import belief_of, edge, maximise_y, normals
 
 NAMES = "ABCDY"

@@ -8,9 +8,8 @@ from numpy.testing import assert_allclose
 
 from core.arrays import subset_bits
 from core.belief.data import prepare
-from core.belief.graph.blocks import fit_blocks, fit_blocks_and_pairs
-from core.belief.graph.evidence import batch_evidence
-from core.belief.graph.single_evidence import independent_evidence
+from core.belief.graph.regression import fit_blocks, fit_blocks_and_pairs
+from core.belief.graph.scores import batch_evidence, independent_evidence
 from core.campaign.recommend import recommend
 from core.priors import CandidateCounts
 from core.problem import Knob, Problem

@@ -7,7 +7,7 @@ from scipy import special
 
 from core import arrays
 from core.belief.graph import regression
-from core.belief.graph.forward_selection import screen
+from core.belief.graph.candidates import screen
 from tests.support.enumeration import log_marginal
 
 CANDIDATES = 3

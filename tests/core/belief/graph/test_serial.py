@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from core.belief.graph.serial import Spectrum, fit_spectra
-from core.belief.mechanism.drift import krige
+from core.belief.mechanism.fitting import krige
 from tests.support.beliefs import belief_of, maximise_y, normals, predict, width
 
 

@@ -10,9 +10,11 @@ from scipy.special import logsumexp
 
 from core.arrays import subset_bits
 from core.belief.data import prepare
-from core.belief.graph import candidates, evidence, family_scores, graphs, regression, structure
-from core.belief.graph.chains import fit_chains
+from core.belief.graph import candidates, graphs, regression, structure
+from core.belief.graph import scores as evidence
+from core.belief.graph import scores as family_scores
 from core.belief.graph.knowledge import knowledge_of
+from core.belief.graph.regression import fit_chains
 from core.errors import InputError
 from core.priors import PRIORS
 from core.problem import Knob, Problem

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from core.belief.gp.response_surface import fit_response_surface
+
+from core.advice.forecast import assess
 from core.belief.posterior import believe
 from core.campaign.ask import ask
-from core.campaign.assess import assess
 from core.campaign.recommend import recommend
 from core.policy.policies import RULES
 from core.problem import Bound, Knob, Limit, Problem

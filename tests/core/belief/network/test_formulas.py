@@ -9,10 +9,9 @@ from scipy import stats
 from scipy.special import logsumexp, ndtr
 
 from core.belief.network import hyperparameters as hyper
-from core.belief.network.kernel import Design, design_of, kernel_of
-from core.belief.network.node import condition, condition_sparsely
-from core.belief.network.probit import pseudo_observations
-from core.belief.network.regressors import Regressor, numeric
+from core.belief.network.kernel import Design, Regressor, design_of, kernel_of, numeric
+from core.belief.network.learner import pseudo_observations
+from core.belief.network.model import condition, condition_sparsely
 from core.belief.network.sampler import Regression, sample
 from core.belief.network.warps import gaussian_link, look_up, warps_of
 from core.priors import PRIORS

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from core.belief.posterior import QUICK, believe
-from core.belief.scm import carrying
+from core.belief.scm import model as carrying
 from core.belief.scm.samples import simulate
 from core.campaign.state import Campaign
 from core.history import tell

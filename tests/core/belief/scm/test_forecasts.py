@@ -1,15 +1,12 @@
 """What the belief of a real campaign predicts, on systems whose answers are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from core.belief.data import prepare
-from core.belief.posterior import believe, forecast
+from core.belief.posterior import forecast
 from core.errors import InputError
-from core.priors import PRIORS
 from core.problem import Knob, Limit, Problem
 from tests.support.beliefs import belief_of, history_of, maximise_y, normals, predict, width
 
@@ -107,17 +104,6 @@ def test_intervals_widen_away_from_the_data_and_narrow_with_experiments():
     tested = predict(belief_of(X_CAUSES_Y, columns, was_set={"X": was_set}), X=9).target
     assert width(tested) < far / 2
     assert tested.mean == pytest.approx(23, abs=0.6)
-
-
-def test_where_sinusoids_are_allowed_a_curve_that_repeats_goes_on_and_a_single_peak_does_not():
-    x, y = normals(8, 2, 300)
-    priors = replace(PRIORS, mechanism=replace(PRIORS.mechanism, periodic_probability=0.35))
-    wave, peak = (
-        believe(X_CAUSES_Y, history_of({"X": x, "Y": f + 0.3 * y}), 0, priors=priors)
-        for f in (np.cos(3 * x), np.exp(-3 * x * x))
-    )
-    assert predict(wave, X=4.2).target.mean - predict(wave, X=5.2).target.mean > 1  # Truly 2.
-    assert predict(peak, X=4.2).target.mean == pytest.approx(0, abs=0.4)
 
 
 def test_observations_clear_a_knob_only_where_it_has_been():

@@ -4,7 +4,7 @@ import pytest
 
 from core.errors import RunError
 from tests.support.measured_tables import InOrder, task
-from validation.regret.tables.measured import build_table
+from validation.regret.tables.protocol import build_table
 from validation.regret.tables.replay import Sight, replay
 
 

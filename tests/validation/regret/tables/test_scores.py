@@ -5,9 +5,8 @@ import pytest
 from pyrsistent import pmap
 
 from tests.support.measured_tables import task
-from validation.regret.tables.hypervolume import hypervolume
 from validation.regret.tables.replay import Replay
-from validation.regret.tables.scores import TableResult, missed
+from validation.regret.tables.scores import TableResult, hypervolume, missed
 
 
 @pytest.mark.parametrize("objectives", [1, 2, 3, 4])

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 from matplotlib.image import imread
 
-from cbo_cli.benchmarks.regret.tables import methods
+from cbo_cli.benchmarks.regret import tables as methods
 from tests.support.cli import cbo, cbo_json
 from tests.support.measured_tables import InOrder, task, write_folder
 from validation.regret.tables.replay import Sight, replay

@@ -1,1 +1,0 @@
-"""Running and showing the calibration benchmark."""

@@ -1,1 +1,0 @@
-"""Reading, running, caching and showing the `tables` suite."""

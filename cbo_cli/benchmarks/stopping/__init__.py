@@ -1,1 +1,0 @@
-"""Running the benchmark of the advice to stop."""

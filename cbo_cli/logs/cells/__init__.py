@@ -1,1 +1,0 @@
-"""Reading one column of a table as numbers or labels."""

@@ -1,0 +1,307 @@
+"""What a person should know before trusting an answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.acquisition.measured import measured_rows
+from core.advice.extrapolation import novelty_of
+from core.advice.reasons import joined
+from core.belief.posterior import Belief
+from core.campaign.advice import Option
+from core.space.search_space import breaches
+
+# MERGED Why the forecasts for some settings may be wrong. Each kind of doubt is said once, for
+# MERGED all it concerns.
+
+
+Subject = Callable[[NDArray], str]  # what to call the options in these places
+
+_FEWEST_RESULTS = 10
+_RISKY = 0.6
+USUAL_CEILINGS = (1, 100)  # of a share and of a percentage
+
+
+def option_doubts(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
+    if not options or not len(measured_rows(belief)):
+        return
+    yield from _implausible(belief, options, subject)
+    success = np.array([option.success for option in options])
+    if len(risky := np.flatnonzero(success < _RISKY)):
+        yield (
+            f"{subject(risky)} {'have at most' if len(risky) > 1 else 'has only'} a "
+            f"{success[risky].max():.0%} chance of not failing, to judge by the failed runs."
+        )
+    beyond, combined = novelty_of(belief, belief.space.encoding.points(o.setting for o in options))
+    if len(places := np.flatnonzero(beyond.any(1))):
+        knobs = (
+            _outside(belief, at, [options[place] for place in np.flatnonzero(beyond[:, at]).tolist()])
+            for at in np.flatnonzero(beyond.any(0)).tolist()
+        )
+        yield (
+            f"{subject(places)} {'lie' if len(places) > 1 else 'lies'} outside the data, an extrapolation: "
+            f"{joined(knobs, 3)}."
+        )
+    if len(places := np.flatnonzero(combined.any(1))):
+        first = {**belief.context, **options[places[0]].setting}
+        names = [belief.names[at] for at in np.flatnonzero(combined[places[0]])]
+        values = joined(f"{name} = {_text(first[name])}" for name in names)
+        claim = (
+            "are unprecedented combinations, and so extrapolations: for one,"
+            if len(places) > 1
+            else "is an unprecedented combination, and so an extrapolation:"
+        )
+        yield f"{subject(places)} {claim} no measured row is near {values} at once."
+
+
+def _outside(belief: Belief, column: int, options: Sequence[Option]) -> str:
+    name, rows = belief.names[column], measured_rows(belief)
+    values = sorted({option.setting[name] for option in options})
+    shown = joined(map(_text, values if belief.data.levels[column] else sorted({values[0], values[-1]})), 2)
+    if belief.data.levels[column]:
+        return f"{name} = {shown} (in no measured row)"
+    seen = belief.history.values[rows[belief.data.measured[rows, column]], column]
+    if seen.min() == seen.max():
+        return f"{name} = {shown} (every row has {seen.min():g})"
+    return f"{name} = {shown} (the rows run from {seen.min():g} to {seen.max():g})"
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _implausible(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
+    """Forecasts that lie far beyond every result."""
+    data, target = belief.data, belief.outputs[0]
+    results = data.centre[target] + data.scale[target] * data.z[data.usable(target), target]
+    if len(results) < _FEWEST_RESULTS:
+        return
+    least, most, means = results.min(), results.max(), np.array([option.target.mean for option in options])
+    offsets = np.abs(means - (least + most) / 2)
+    if most > least and len(far := np.flatnonzero(offsets > 0.75 * (most - least))):
+        yield (
+            f"{subject(far)} {'are forecast to reach' if len(far) > 1 else 'is forecast to give'} "
+            f"{means[far[offsets[far].argmax()]]:.4g}, far outside the results so far, which run from "
+            f"{least:.4g} to {most:.4g}. Confirm it before you rely on it."
+        )
+    for ceiling in USUAL_CEILINGS if data.supports[target].kind == "positive" else ():
+        if ceiling / 2 < round(most, 9) <= ceiling < means.max():
+            yield (
+                f"{belief.problem.target} has never been above {ceiling}, but is forecast to be. If it "
+                f"cannot be, give it [0, {ceiling}] under [bounds]."
+            )
+    if data.supports[target].kind == "positive" and any(o.target.interval[1] < 0.5 * least for o in options):
+        yield (
+            f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, give it "
+            "[-inf, inf] under [bounds]."
+        )
+
+
+# MERGED What a person should know before trusting an answer.
+
+
+_FEW_ROWS = 10
+_MOST_NAMED = 5
+_NOTABLE_DRIFT = 0.3
+_LIKELY = 0.5
+
+
+def about_options(belief: Belief, options: Sequence[Option], noun: str) -> Iterator[str]:
+    """Each kind of doubt about their forecasts once, as in "Suggestions 1 and 3 lie outside the data"."""
+
+    def subject(places: NDArray) -> str:
+        if len(places) == len(options) > 2:
+            return f"All {len(places)} {noun.lower()}s"
+        return f"{noun}{'s' * (len(places) > 1)} {joined(places + 1, 8)}"
+
+    return option_doubts(belief, options, subject)
+
+
+def outside_the_data(belief: Belief, option: Option, subject: str) -> Iterator[str]:
+    """The same for one option, which is called `subject`."""
+    return option_doubts(belief, [option], lambda _: subject)
+
+
+def too_few_rows(belief: Belief) -> Iterator[str]:
+    rows = len(belief.data.usable(belief.outputs[0]))
+    if rows < max(_FEW_ROWS, 2 * len(belief.knobs.knobs) + 2):
+        yield (
+            f"The data are too few to tell much: {belief.problem.target} was measured in {rows} "
+            f"row{'s' * (rows != 1)}. Expect the answer to change as you add more."
+        )
+
+
+def unseen_context(belief: Belief) -> Iterator[str]:
+    """Numbers in the context that lie beyond those of the measured rows."""
+    history, rows = belief.history, belief.data.usable(belief.outputs[0])
+    for name, value in sorted(belief.context.items()):
+        column = history.values[rows, history.names.index(name)]
+        seen = column[~np.isnan(column)]
+        if not isinstance(value, str) and len(seen) and not seen.min() <= value <= seen.max():
+            yield (
+                f"The context lies outside the data: {name} = {value:g}, but the measured rows run from "
+                f"{seen.min():g} to {seen.max():g}. Every forecast is an extrapolation, and may miss by "
+                "more than its interval."
+            )
+
+
+def thin_outputs(belief: Belief) -> Iterator[str]:
+    """Limits and objectives that few rows tell of, and a target that has never moved."""
+    data, problem, target = belief.data, belief.problem, belief.outputs[0]
+    rows, limited = len(data.usable(target)), {limit.name for limit in problem.limits}
+    if data.constant(target):
+        yield (
+            f"{problem.target} is {data.centre[target]:g} in all {rows} rows, so nothing is known to affect "
+            "it. Try settings unlike those so far."
+        )
+    for name, column in zip(problem.outputs[1:], belief.outputs[1:], strict=True):
+        count = len(data.usable(column))
+        if belief.unmeasured(column):
+            if name in limited:
+                yield f"No row has a measured {name}, so its limit is not applied. Any setting may break it."
+        elif 0 < count < min(_FEW_ROWS, rows):
+            yield (
+                f"{name} was measured in only {count} row{'s' * (count != 1)}, so its forecasts are rough, "
+                "and so is every choice that rests on them."
+            )
+
+
+def wild_values(belief: Belief) -> Iterator[str]:
+    """Cells that were left out, or that count only as slightly extreme."""
+    data, history, outliers = belief.data, belief.history, belief.surrogate.diagnostics.outliers
+    cells = sorted({*data.wild, *outliers})
+    for row, column in cells[:_MOST_NAMED]:
+        if (row, column) not in data.wild:
+            fate = "lies far from what the other rows predict, so it is discounted"
+        elif (row, column) in outliers or not data.measured[row, column] or data.was_set[row, column]:
+            fate = "lies far beyond all its other values, so it is left out"
+        else:
+            fate = "lies far beyond all its other values, so it counts only as slightly beyond them"
+        yield (
+            f"In {history.row_word} {history.row_number(row)}, {belief.names[column]} = "
+            f"{history.values[row, column]:g} {fate}. Correct it if it is a slip; if it is real, repeat "
+            f"that run."
+        )
+    if rest := cells[_MOST_NAMED:]:
+        places = ", ".join(map(str, sorted({history.row_number(row) for row, _ in rest})[:30]))
+        yield f"{len(rest)} more values are discounted as wild, starting with {history.row_word}s {places}."
+
+
+def about_the_log(belief: Belief) -> Iterator[str]:
+    """Everything that holds whichever setting is advised."""
+    yield from too_few_rows(belief)
+    yield from thin_outputs(belief)
+    yield from unseen_context(belief)
+    yield from belief.assumptions
+    yield from wild_values(belief)
+    yield from belief.surrogate.diagnostics.cautions
+    yield from _unset_causes(belief)
+    if (drift := belief.surrogate.diagnostics.drift) > _NOTABLE_DRIFT:
+        order = belief.problem.order or "the order of the rows"
+        yield (
+            f"{belief.problem.target} {'drifts' if drift > 0.9 else 'may drift'} with time ({order}), "
+            f"whatever is "
+            f"set: the probability is {drift:.2f}. Forecasts are for the next run."
+        )
+
+
+def _unset_causes(belief: Belief) -> Iterator[str]:
+    """A measured column that follows the knobs as the target does predicts it, whether a cause or not."""
+    problem, data, target = belief.problem, belief.data, belief.outputs[0]
+    settled = {
+        *problem.knob_names,
+        *problem.context,
+        *(a for a, b in problem.required if b == problem.target),
+    }
+    likely = (belief.edges[:, target] >= _LIKELY) & ~data.was_set.any(0)
+    names = [
+        name
+        for at, name in enumerate(belief.names)
+        if likely[at] and name not in settled and at not in belief.surrogate.diagnostics.reversible
+        if problem.designed or name in problem.outputs
+    ]
+    if names:
+        yield (
+            f"No run has set {joined(names)}, so {'they' if names[1:] else 'it'} may only follow the same "
+            f"knobs as {problem.target}, and not cause it. List what is measured with it under `results`, "
+            "and what is known beforehand under `context`."
+        )
+
+
+def unproven(belief: Belief, option: Option) -> Iterator[str]:
+    """Cautions about a recommendation."""
+    problem, data = belief.problem, belief.data
+    tried = data.was_set[data.usable(belief.outputs[0])].any(0)
+    if untried := [name for name in sorted(option.setting) if not tried[belief.names.index(name)]]:
+        yield (
+            f"Observation alone supports the effect of {joined(untried)} on {problem.target}: no "
+            f"experiment has set {'it' if len(untried) == 1 else 'them'}, so a hidden cause could explain it."
+        )
+    if option.setting and option.gain.interval[0] <= 0:
+        yield "The data are too few to tell whether the best setting gains anything: its interval includes 0."
+    elif option.setting and (relevance := belief.relevance.max()) < _LIKELY:
+        yield (
+            f"The best setting is forecast to gain, yet no knob is found to affect {problem.target}: the "
+            f"highest probability is {relevance:.2f}. Both cannot be right, so rely on neither without a run."
+        )
+    for limit in problem.limits:
+        outcome = option.outcomes[limit.name]
+        if np.isnan(outcome.mean):
+            continue
+        if not limit.low <= outcome.mean <= limit.high:
+            yield (
+                f"No setting is expected to keep {limit.name} within its limit; "
+                f"the best one comes closest, at {outcome.mean:.4g}."
+            )
+        elif outcome.interval[0] < limit.low or outcome.interval[1] > limit.high:
+            end = outcome.interval[outcome.interval[1] > limit.high]
+            yield (
+                f"The best setting should keep {limit.name} within its limit, but may not: its interval "
+                f"reaches {end:.4g}. Confirm it."
+            )
+
+
+# MERGED Cautions about the forecasts for settings that a person chose, and so may lie anywhere.
+
+
+def about_predictions(
+    belief: Belief, options: Sequence[Option], numbers: Sequence[int] | None = None
+) -> Iterator[str]:
+    """`numbers` are what the options are called; by default they count from 1, and a lone one needs none."""
+    called = np.arange(1, len(options) + 1) if numbers is None else np.array(numbers)
+
+    def subject(places: NDArray) -> str:
+        if numbers is None and len(options) == 1:
+            return "The setting"
+        return f"Setting{'s' * (len(places) > 1)} {joined(called[places], 8)}"
+
+    for places, rule in breaches(belief.space, [option.setting for option in options]):
+        yield f"{subject(places)} break{'s' * (len(places) == 1)} a rule of the problem: {rule}."
+    if not len(measured_rows(belief)):
+        yield f"No row has a measured {belief.problem.target} yet, so there is no forecast."
+        return
+    yield from _past_limits(belief, options, subject)
+    yield from option_doubts(belief, options, subject)
+    tried = belief.data.was_set[measured_rows(belief)].any(0)
+    asked = {name for option in options for name in option.setting}
+    if untried := [name for at, name in enumerate(belief.names) if name in asked and not tried[at]]:
+        yield (
+            f"No experiment has set {joined(untried)}, so these forecasts rest on observation alone, and a "
+            "hidden cause could make them wrong."
+        )
+    yield from about_the_log(belief)
+
+
+def _past_limits(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
+    for limit in belief.problem.limits:
+        means = np.array([option.outcomes[limit.name].mean for option in options])
+        for side, end, broken in (
+            ("below", limit.low, means < limit.low),
+            ("above", limit.high, means > limit.high),
+        ):
+            if len(places := np.flatnonzero(broken)):
+                yield (
+                    f"{subject(places)} {'are' if len(places) > 1 else 'is'} expected to put {limit.name} "
+                    f"{side} its limit of {end:.12g}."
+                )

@@ -1,0 +1,235 @@
+"""Why an experiment is suggested: its chance of doing better, how it differs, and what it will settle."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from core.acquisition.batch import Decision
+from core.acquisition.measured import Tried, measured_rows, row_points
+from core.acquisition.objective import standardised_goals
+from core.acquisition.shortlist import reach_of
+from core.advice.forecast import assess
+from core.belief.posterior import Belief
+from core.belief.support import Support, confine
+from core.campaign.advice import Option
+from core.problem import Objective, Setting
+from core.space.layout import squared_distances
+
+# MERGED The best row so far, and the chance that one more run beats it.
+
+
+class Record(NamedTuple):
+    row: int  # of the belief's history
+    value: float  # of the target, in the user's units
+
+
+def record_of(belief: Belief) -> Record | None:
+    """Of the rows in which no measurement breaks a limit. A value that was left out as wild is no record."""
+    problem, rows = belief.problem, measured_rows(belief)
+    columns = dict(zip(belief.names, belief.history.values.T, strict=True))
+    for limit in problem.limits:
+        values = columns[limit.name][rows]
+        rows = rows[~((values < limit.low) | (values > limit.high))]
+    if not len(rows):
+        return None
+    row = int(rows[problem.goals[0].merit(columns[problem.target][rows]).argmax()])
+    return Record(row, float(columns[problem.target][row]))
+
+
+def unbeatable(goal: Objective, support: Support, record: float) -> bool:
+    """Whether no value that the target can take is better."""
+    ideal = {"maximize": np.inf, "minimize": -np.inf}.get(goal.goal, goal.value or 0.0)
+    return bool(goal.merit(record) >= goal.merit(np.clip(ideal, support.low, support.high)))
+
+
+def chance_of_beating(goal: Objective, support: Support, record: float, means: NDArray, sd: float) -> float:
+    """That one measurement is better than `record`, or equals it if it is `unbeatable`.
+
+    `means` are draws of the expected value, and `sd` is the noise about it. All are in the user's units.
+    """
+    if support.kind == "binary":
+        return float(means.mean() if goal.merit(1.0) >= goal.merit(0.0) else 1 - means.mean())
+    # A count has to be a whole step better.
+    step = 0.5 * support.discrete * (-1 if unbeatable(goal, support, record) else 1)
+    if goal.value is None:
+        return float(ndtr((goal.merit(means) - goal.merit(record) - step) / max(sd, 1e-300)).mean())
+    reach = max(abs(record - goal.value) - step, 0)
+    ends = ndtr((goal.value + np.array([[-reach], [reach]]) - means) / max(sd, 1e-300))
+    return float((ends[1] - ends[0]).mean())
+
+
+# MERGED Numbers and lists as a sentence gives them.
+
+
+_MOST_NAMED = 4
+
+
+def percent(chance: float) -> str:
+    """A chance comes from a few hundred draws at most, so it is never given as nil or certain."""
+    return "under 1%" if chance < 0.005 else "over 99%" if chance >= 0.995 else f"{chance:.0%}"
+
+
+def joined(parts: Iterable[object], most: int = _MOST_NAMED) -> str:
+    """As in "a, b and c", or "a, b and 7 more"."""
+    words = [str(part) for part in parts]
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+# MERGED Why an experiment is suggested: its chance of doing better, how it differs, and what it
+# MERGED will settle.
+
+
+_SETTLED = 0.15  # a probability this near to 0 or 1 is not in doubt
+_SLIM = 0.05
+_SAME = 0.01  # of a range
+_AS_GOOD = 0.02  # in the target's deviations
+_MOST_NAMED_REASONS = 2
+
+
+def explained(
+    belief: Belief, settings: Sequence[Setting], decisions: Sequence[Decision], for_causes: bool
+) -> list[Option]:
+    """The options that a policy chose. Their figures are for each run by itself, as their forecasts are."""
+    data, points, record = belief.data, belief.space.encoding.points(settings), record_of(belief)
+    forecasts, variances = belief.surrogate.draws(points), belief.surrogate.run_variance(points)
+    hopes = decisions[0].state.mean[[decision.choice for decision in decisions]]
+    leader = hopes.argmax() if hopes.max() >= decisions[0].state.mean.max() - _AS_GOOD else None
+    options = []
+    for at, option in enumerate(assess(belief, settings, (forecasts, variances))):
+        draws = {
+            data.names[column]: data.centre[column]
+            + data.scale[column] * confine(forecasts[k, at], *data.limits(column))
+            for k, column in enumerate(belief.outputs)
+        }
+        means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * variances[at] ** 0.5)
+        if belief.problem.objectives:
+            gains = decisions[0].prospects.utility.objective(forecasts[:, [at]])
+            chance, feat = option.success * float((gains > 0).mean()), "extending the Pareto front"
+        else:
+            chance, feat = _against(belief, record, means, sd)
+            chance *= option.success
+        feats = [(chance, feat)] * bool(feat)
+        if not chance >= _SLIM and not belief.problem.objectives:  # A lucky row can be out of all reach.
+            feats.append(_gaining(belief, forecasts[0, at]))
+        odds = _odds([*feats, *_limits_kept(belief, draws)])
+        aim = "is expected to do best" if at == leader and not belief.problem.objectives else None
+        narrowing = 1 - sd / (np.hypot(sd, means.std()) or 1)
+        news = (
+            f"It {aim or _difference(belief, points, at, record)}, and should narrow its interval by "
+            f"{percent(narrowing)}."
+        )
+        causes = [*_causes_tested(belief, points[at], for_causes)]
+        sentences = [*causes, news, odds] if for_causes else [odds, news, *causes]
+        options.append(replace(option, reason=" ".join(filter(None, sentences)), improvement=chance))
+    return options
+
+
+def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> list[Option]:
+    """The options of a first design, each with what no run before it has tried."""
+    space, points = belief.space, belief.space.encoding.points(settings)
+    runs, options = np.vstack([tried.run, tried.planned, tried.failed, points]), []
+    for at, option in enumerate(assess(belief, settings), len(runs) - len(points)):
+        point, earlier, news = runs[at], runs[:at], "it is the starting point"
+        labels = [
+            f"{knob.name} = {option.setting[knob.name]}"
+            for knob, value, column in zip(space.knobs, point, earlier.T, strict=True)
+            if knob.categorical and knob.name in option.setting and value not in column
+        ]
+        if labels:
+            news = f"it is the first with {joined(labels, _MOST_NAMED_REASONS)}"
+        elif len(earlier):
+            nearest = earlier[squared_distances(space, point[None], earlier).argmin()]
+            gaps = _gaps(belief, point, nearest)
+            knob = int((gaps * np.where(space.ordered, 1, _SETTLED)).argmax())  # A number says more.
+            measurable = space.ordered[knob] and not np.isnan(point[knob] - nearest[knob])
+            by = f" by {percent(gaps[knob])} of its range" * bool(measurable)
+            news = f"it differs from the nearest so far in {space.knobs[knob].name}{by}"
+        options.append(replace(option, reason=f"It spreads the first experiments: {news}."))
+    return options
+
+
+def _against(belief: Belief, record: Record | None, means: NDArray, sd: float) -> tuple[float, str]:
+    """The chance that a run which succeeds does better than the best row, and that feat in words."""
+    goal, support = belief.problem.goals[0], belief.data.supports[belief.outputs[0]]
+    if record is None or (record.value == goal.value and not support.discrete):
+        return np.nan, ""
+    verb = "equalling" if unbeatable(goal, support, record.value) else "beating"
+    feat = verb if goal.value is None or verb == "equalling" else f"coming nearer to {goal.value:g} than"
+    chance = chance_of_beating(goal, support, record.value, means, sd)
+    return chance, f"{feat} the best so far ({record.value:.6g})"
+
+
+def _gaining(belief: Belief, forecast: NDArray) -> tuple[float, str]:
+    """The chance that the expected value is better than the baseline, and that in words."""
+    goal, designed = standardised_goals(belief)[0], belief.problem.designed
+    limits = belief.data.limits(belief.outputs[0])
+    own, usual = (goal.merit(confine(draws, *limits)) for draws in (forecast, belief.surrogate.baseline))
+    chance = float((own > usual).mean())
+    return chance, f"a gain over {'the average row' if designed else 'doing nothing'}"
+
+
+def _limits_kept(belief: Belief, draws: dict[str, NDArray]) -> Iterator[tuple[float, str]]:
+    for limit in belief.problem.limits:
+        if not belief.unmeasured(belief.names.index(limit.name)):
+            kept = (draws[limit.name] >= limit.low) & (draws[limit.name] <= limit.high)
+            yield float(kept.mean()), f"keeping the limit on {limit.name}"
+
+
+def _odds(feats: Sequence[tuple[float, str]]) -> str:
+    parts = [f"{percent(chance)}{' chance' * (not at)} of {feat}" for at, (chance, feat) in enumerate(feats)]
+    text = ", ".join(parts)
+    return text and f"{text[0].upper()}{text[1:]}."
+
+
+def _gaps(belief: Belief, point: NDArray, other: NDArray) -> NDArray:
+    """`[knobs]` as shares of the ranges. Another label is a whole range away, as is leaving a knob alone."""
+    gaps = np.minimum(np.abs(point - other) / belief.space.widths, 1)
+    return np.where(np.isnan(gaps), np.isnan(point) != np.isnan(other), gaps)
+
+
+def _difference(belief: Belief, points: NDArray, at: int, record: Record | None) -> str:
+    """What most sets a point apart from the nearest before it in the batch, or else from the best row."""
+    space, point, weights = belief.space, points[at], reach_of(belief, ~np.isnan(points[at])) + _SAME
+    if at:
+        nearest = int(((_gaps(belief, point, points[:at]) * weights) ** 2).sum(1).argmin())
+        other, whose = points[nearest], f"#{nearest + 1}"
+    elif record is None:
+        return "looks for a setting that keeps the limits"
+    else:
+        values = row_points(belief, np.array([record.row]), as_set=False)[0]
+        other, whose = np.where(np.isnan(point), np.nan, values), "the best row"
+    gaps = _gaps(belief, point, other)
+    if gaps.max() < _SAME:
+        return f"all but repeats {whose}"
+    place = int((gaps * weights).argmax())
+    name = space.knobs[place].name
+    if np.isnan(point[place]):
+        return f"leaves {name} alone, unlike {whose}"
+    if np.isnan(other[place]):
+        return f"sets {name}, unlike {whose}"
+    if not space.ordered[place]:
+        return f"tries another {name} than {whose}"
+    return f"sets {name} {'higher' if point[place] > other[place] else 'lower'} than {whose}"
+
+
+def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator[str]:
+    """Where every knob is always set, no one run tests a knob more than another does."""
+    names, target = belief.names, belief.outputs[0]
+    parents, is_set = belief.edges[:, target], ~np.isnan(point)
+    chosen = belief.knobs.columns[is_set & (belief.space.optional | for_causes)].tolist()
+    moved = np.flatnonzero(belief.edges[chosen].max(0, initial=0) > 0.5).tolist() if for_causes else []
+    alike = {names.index(name) for group in belief.copies for name in group}  # No run tells these apart.
+    tested = sorted({*chosen, *moved} - {target, *alike}, key=lambda at: (abs(parents[at] - 0.5), at))
+    doubtful = [at for at in tested if _SETTLED < parents[at] < 1 - _SETTLED]
+    if named := doubtful or tested[:1] * for_causes:
+        listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_NAMED_REASONS)
+        yield f"It tests whether {names[target]} depends directly on {listed}."
+    spare = belief.knobs.columns[is_set & belief.space.optional & (reach_of(belief, is_set) < _SETTLED)]
+    if idle := [names[at] for at in spare if at not in named]:
+        yield f"Setting {joined(idle, _MOST_NAMED_REASONS)} probably changes nothing, and checks that."

@@ -1,0 +1,1 @@
+"""Questions about a fitted model: cross-validation, effects, and whether to stop."""

@@ -1,0 +1,280 @@
+"""From a campaign to its `Explanation`."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap, pvector
+
+from core.acquisition.measured import measured_rows
+from core.advice.cautions import USUAL_CEILINGS
+from core.advice.reasons import joined
+from core.analysis.effects import levels_of, moved, strongest_interactions, total_effects
+from core.analysis.records import Effect, Explanation, Outlook, Pathway
+from core.analysis.stopping import (
+    check_tolerance,
+    covered_shares,
+    default_tolerance,
+    gaps,
+    measured_points,
+    outlook_of,
+    remaining_gains,
+    rows_needed,
+)
+from core.belief.posterior import Belief
+from core.campaign.advice import Answer, Estimate, Option
+from core.campaign.state import Campaign
+from core.problem import Value
+
+# MERGED An effect in a sentence, which claims only the shape and the paths that are sure.
+
+
+def summary_of(knob: str, output: str, effect: Effect, sole_path: bool, slight: float) -> str:
+    """A direction belongs to the total effect, so it is said of a path only if that is the `sole_path`.
+
+    An effect that is surely below `slight` is called so.
+    """
+    if effect.shape == "unclear":
+        if effect.interval[1] < slight:
+            return f"{knob} moves {output} little, if at all."
+        if effect.size > effect.interval[1] / 4:
+            return f"{knob} may well move {output}, but the log does not establish it."
+        return f"{knob} has no clear effect on {output}, though the log cannot rule one out."
+    claim = f"{knob} {'probably ' * (not effect.interval[0])}{_predicate(knob, output, effect)}"
+    paths = sorted(effect.paths, key=lambda path: bool(path.through))
+    if not paths:
+        return f"{claim}."
+    if sole_path and effect.shape in ("rises", "falls"):
+        return f"{claim}{',' * paths[0].apparent} {_route(paths[0])}."
+    return f"{claim}. It acts {_joined([_route(path) for path in paths])}."
+
+
+def _predicate(knob: str, output: str, effect: Effect) -> str:
+    highest, lowest = _shown(effect.highest), _shown(effect.lowest)
+    at = "with" if isinstance(effect.highest, str) else "near"
+    extremes = f"highest {at} {highest} and lowest {at} {lowest}"
+    on_average = f"; on average {output} is {extremes}" * (effect.highest is not None)
+    return {
+        "rises": f"raises {output}",
+        "falls": f"lowers {output}",
+        "peaks": f"raises {output} up to about {knob} = {highest}, and then lowers it",
+        "dips": f"lowers {output} up to about {knob} = {lowest}, and then raises it",
+        "labels": f"moves {output}, expected {extremes}",
+        "uneven": f"moves {output}, expected {extremes}",
+        "depends": f"moves {output} in a way that seems to depend on the other knobs{on_average}",
+        "varies": f"moves {output}, but it is not sure which way",
+    }[effect.shape]
+
+
+def _route(path: Pathway) -> str:
+    if not path.through:
+        return "directly"
+    return f"{'apparently ' * path.apparent}through {', then '.join(path.through)}"
+
+
+def _joined(routes: Sequence[str]) -> str:
+    return ("; and " if any("," in route for route in routes) else " and ").join(routes)
+
+
+def _shown(value: Value | None) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+# MERGED What a person should know before trusting an effect or a remaining gain.
+
+
+_LEAST_COVERED = 0.5  # of a knob's range
+_LEVELS = 5
+
+
+def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -> Iterator[str]:
+    """The recommendation has a caution of its own for the untried knobs that `best` sets."""
+    space, rows = belief.space, measured_rows(belief)
+    tried = belief.data.was_set[rows].any(0)[belief.knobs.columns]
+    names = np.array([knob.name for knob in space.knobs])
+    claimed = np.array(
+        [effects[name].shape != "unclear" and name not in best.setting for name in names.tolist()]
+    )
+    if observed := names[claimed & ~tried].tolist():
+        yield (
+            f"No experiment has set {joined(observed)}, so a hidden cause could explain what seems to be "
+            f"{'its effect' if len(observed) == 1 else 'their effects'}."
+        )
+    if narrow := names[covered_shares(belief, measured_points(belief)) < _LEAST_COVERED].tolist():
+        yield (
+            f"The measured rows cover less than half of the range of {joined(narrow)}, so "
+            f"{'its effect is' if len(narrow) == 1 else 'their effects are'} largely an extrapolation."
+        )
+    if risky := [name for at, name in enumerate(names.tolist()) if _fails_along(belief, best, at)]:
+        yield (
+            f"Runs are likely to fail over part of the range of {joined(risky)}. An effect covers "
+            "that part too, as if they did not."
+        )
+
+
+def _fails_along(belief: Belief, best: Option, knob: int) -> bool:
+    """Whether moving only this knob from the `best` setting can make a likely success a likely failure."""
+    if not belief.history.failed or best.success < 0.5:
+        return False
+    space = belief.space
+    line = moved(space, space.encoding.points([best.setting]), knob, levels_of(space, knob, _LEVELS))
+    return bool(belief.success(line).min() < 0.5)
+
+
+def about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
+    """A share or a percentage whose ceiling was not stated seems to have room that it lacks."""
+    problem, target = belief.problem, belief.outputs[0]
+    results = belief.history.values[measured_rows(belief), target]
+    if outlook.stop or problem.goal != "maximize" or np.isfinite(belief.data.supports[target].high):
+        return
+    hope = outlook.best.target.mean + outlook.remaining_gain.interval[1]
+    for ceiling in USUAL_CEILINGS:
+        if results.min() >= 0 and ceiling / 2 < results.max() <= ceiling < hope:
+            yield (
+                f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "
+                f"[0, {ceiling}] under [bounds], and the advice to stop will come sooner."
+            )
+
+
+# MERGED The chains of direct causes by which a knob reaches an output.
+
+
+_MOST_SHOWN = 3
+_MOST_FOLLOWED = 2000
+
+
+def pathways(edges: NDArray, names: Sequence[str], cause: int, effect: int, least: float) -> list[Pathway]:
+    """The surest of those whose probability is `least` or more, given `[cause, effect]` probabilities.
+
+    A chain is missing no more often than its links are, taken together, however those depend on each other.
+    """
+    found = [
+        Pathway(tuple(names[at] for at in chain[1:-1]), chance)
+        for chain, chance in _chains(edges, cause, effect, least)
+    ]
+    return sorted(found, key=lambda path: (-round(path.probability, 2), len(path.through)))[:_MOST_SHOWN]
+
+
+def vetted(belief: Belief, paths: Sequence[Pathway], output: str) -> tuple[Pathway, ...]:
+    """Those that may be named.
+
+    Among designed runs, a column that none has set may predict the output without causing it. A path through
+    one is only apparent, and one through another objective or a limited variable is not even that.
+    """
+    problem, sure = belief.problem, belief.data.priors.explanation.sure_path
+    tested = {belief.names[at] for at in np.flatnonzero(belief.data.was_set.any(0))}
+    kept = []
+    for path in paths:
+        links = pairwise((*path.through, output))
+        untested = {link[0] for link in links if link[0] not in tested and link not in problem.required}
+        if path.probability >= sure and untested.isdisjoint(problem.outputs):
+            kept.append(replace(path, apparent=bool(untested) and problem.designed))
+    return tuple(kept)
+
+
+def _chains(edges: NDArray, cause: int, effect: int, least: float) -> Iterator[tuple[tuple[int, ...], float]]:
+    """The shortest first. A dense graph has too many to follow them all."""
+    open_ends: list[tuple[tuple[int, ...], float]] = [((cause,), 1.0)]
+    while open_ends:
+        longer = [
+            ((*chain, at), chance + float(edges[chain[-1], at]) - 1)
+            for chain, chance in open_ends
+            for at in np.flatnonzero(edges[chain[-1]] >= least + 1 - chance).tolist()
+            if at not in chain
+        ]
+        yield from (each for each in longer if each[0][-1] == effect)
+        open_ends = sorted((each for each in longer if each[0][-1] != effect), key=lambda each: -each[1])
+        del open_ends[_MOST_FOLLOWED:]
+
+
+# MERGED From a campaign to its `Explanation`.
+
+
+_UNKNOWN = (math.nan, math.nan)
+
+
+def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
+    """`tolerance` is the least gain worth more experiments, in the target's units. By default, the noise."""
+    check_tolerance(tolerance)
+    belief, adoption = campaign.belief, campaign.recommend()
+    if not len(measured_rows(belief)):
+        return _blank(belief, adoption, tolerance)
+    generator, best = np.random.default_rng([campaign.seed % 2**64, 5]), adoption.options[0]
+    sizes = total_effects(belief, generator)
+    effects = {
+        name: _described(belief, output, row)
+        for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
+    }
+    on_target = effects.pop(belief.problem.target)
+    outlook = outlook_of(belief, best, gains_left(campaign, best), tolerance)
+    return Explanation(
+        effects=on_target,
+        outcomes=pmap(effects),
+        interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
+        outlook=outlook,
+        warnings=pvector(
+            [*adoption.warnings, *about_effects(belief, on_target, best), *about_the_gain(belief, outlook)]
+        ),
+    )
+
+
+def gains_left(campaign: Campaign, best: Option) -> NDArray:
+    """Draws of what the best allowed setting gains over `best`, or the true front over the expected one."""
+    options = campaign.pareto().options if campaign.problem.objectives else [best]
+    adopted = campaign.belief.space.encoding.points([option.setting for option in options])
+    return remaining_gains(campaign.belief, adopted, np.random.default_rng([campaign.seed % 2**64, 6]))
+
+
+def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
+    name, priors, described = belief.names[output], belief.data.priors.explanation, {}
+    if not len(belief.data.usable(output)):
+        return _unmeasured(belief, name)
+    traced, sole_path = {}, {}
+    for column, effect in zip(belief.knobs.columns.tolist(), effects, strict=True):
+        knob = belief.names[column]
+        possible = pathways(belief.edges, belief.names, column, output, priors.rival_path)
+        traced[knob] = replace(
+            effect, paths=() if effect.shape == "unclear" else vetted(belief, possible, name)
+        )
+        sole_path[knob] = len(possible) == 1
+    # "Directly" says something only beside an effect that is not direct.
+    mediated = any(path.through for effect in traced.values() for path in effect.paths)
+    slight, little_tried = _slight(belief, output), {gap.knob for gap in gaps(belief)}
+    for knob, effect in traced.items():
+        worded = effect if mediated else replace(effect, paths=())
+        summary = summary_of(knob, name, worded, sole_path[knob], 0.0 if knob in little_tried else slight)
+        described[knob] = replace(effect, summary=summary)
+    return pmap(described)
+
+
+def _slight(belief: Belief, output: int) -> float:
+    """The largest effect that may be called little. On too few rows, none may."""
+    if len(belief.data.usable(output)) < rows_needed(belief) or belief.data.constant(output):
+        return 0.0
+    if output == belief.outputs[0]:
+        return default_tolerance(belief)
+    return belief.data.priors.explanation.tolerance_bounds[0] * belief.data.scale[output]
+
+
+def _unmeasured(belief: Belief, output: str) -> PMap[str, Effect]:
+    unknown = Effect(math.nan, _UNKNOWN, summary=f"No row has a measured {output} yet.")
+    return pmap(dict.fromkeys(belief.problem.knob_names, unknown))
+
+
+def _blank(belief: Belief, adoption: Answer, tolerance: float | None) -> Explanation:
+    target, *others = belief.problem.outputs
+    reason = f"It is too early to tell: no row has a measured {target} yet."
+    outlook = Outlook(
+        adoption.options[0],
+        Estimate(math.nan, _UNKNOWN),
+        math.nan,
+        tolerance or math.nan,
+        math.nan,
+        False,
+        reason,
+    )
+    outcomes = pmap({name: _unmeasured(belief, target) for name in others})
+    return Explanation(_unmeasured(belief, target), outcomes, pvector(), outlook, pvector())

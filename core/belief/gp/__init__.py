@@ -1,1 +1,0 @@
-"""Gaussian processes on the settings of the knobs."""

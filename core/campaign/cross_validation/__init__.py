@@ -1,1 +1,0 @@
-"""Forecasting each row from a model that has not seen it, and scoring those forecasts."""
