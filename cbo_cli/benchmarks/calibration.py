@@ -27,7 +27,7 @@ from validation.calibration.failing_processes import (
     failing_process,
 )
 from validation.calibration.figures import Marks
-from validation.calibration.logs import EFFECTS, NULLS, TARGET, Family
+from validation.calibration.logs import CONFOUNDED, EFFECTS, NULLS, TARGET, Family
 from validation.calibration.marks import (
     PETSHOP,
     SACHS,
@@ -118,7 +118,11 @@ def answer_log(family: Family, seed: int, index: int) -> Mark:
     log = family.log(seed, index)
     bounds = (Bound(TARGET, *log.possible),) if log.declared else ()
     study = Study(log.rows, replace(log.system.problem, bounds=bounds), seed=seed)
-    return mark(family, index, log, study.best(), study.parents())
+    for setting, outcome in log.experiments:
+        study.tell(setting, outcome)
+    return mark(
+        family, index, log, study.best(), study.parents(), study.predict(log.ends) if log.ends else ()
+    )
 
 
 def answer_validation(family: Family, seed: int, index: int) -> VerdictMark:
@@ -157,12 +161,19 @@ _OF_EFFECTS = {
     "False cause": "invents_cause",
     "Impossible": "impossible",
 }
+_OF_CONFOUNDED = {
+    "Truth held": "holds_truth",
+    "Low end held": "holds_low_end",
+    "High end held": "holds_high_end",
+    "Sure and wrong": "sure_and_wrong",
+}
 
 
 def tables(marks: Marks) -> Iterator[RenderableType]:
     for title, families, events in (
         ("Logs in which nothing causes the target", NULLS, _OF_NULLS),
         ("Logs with real effects", EFFECTS, _OF_EFFECTS),
+        ("Logs with a hidden cause", (CONFOUNDED,), _OF_CONFOUNDED),
     ):
         if rows := [row for family in families for row in _counts(family, marks.logs, events)]:
             yield table(title, ("Family", "Rows x knobs", "Logs", *events), rows)
@@ -186,7 +197,7 @@ def _counts(
 # MERGED Planning the pieces of the calibration benchmark, and running them in this process or in several.
 
 
-GENERATED = (*(family.name for family in (*NULLS, *EFFECTS)), VALIDATION, FAILURES)
+GENERATED = (*(family.name for family in (*NULLS, *EFFECTS, CONFOUNDED)), VALIDATION, FAILURES)
 FAMILIES = (*GENERATED, SACHS, PETSHOP)
 
 AnyMark = Mark | FailureMark | EdgeMark | VerdictMark
@@ -210,7 +221,7 @@ def plan(
     """
     pieces = [Piece(data.name, partial(answer_edges, data, seed), InputError) for data in real]
     answers: dict[Family, Callable[[Family, int, int], AnyMark]] = {
-        family: answer_log for family in (*NULLS, *EFFECTS) if family.name in names
+        family: answer_log for family in (*NULLS, *EFFECTS, CONFOUNDED) if family.name in names
     }
     answers |= dict.fromkeys(VALIDATED if VALIDATION in names else (), answer_validation)
     for family, answer in answers.items():

@@ -15,8 +15,8 @@ Families = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="noise, walks, pasted, few, many, wild, bounded, binary, counts, validation, failures, sachs or "
-        "petshop; repeatable. Default: all whose data is at hand.",
+        help="noise, walks, pasted, few, many, wild, bounded, binary, counts, confounded, validation, "
+        "failures, sachs or petshop; repeatable. Default: all whose data is at hand.",
     ),
 ]
 

@@ -19,7 +19,7 @@ Suites = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
-        help="random, standard, processes, networks, arylation or tables; repeatable. "
+        help="random, standard, processes, hidden, networks, arylation or tables; repeatable. "
         "Default: all whose data is at hand.",
     ),
 ]
@@ -71,7 +71,7 @@ def regret(
     generator_seed: Annotated[
         int | None,
         typer.Option(
-            min=0, help="Picks the systems of `random` and `processes`. Default: the reported ones."
+            min=0, help="Picks the systems of `random`, `processes` and `hidden`. Default: the reported ones."
         ),
     ] = None,
     networks: Annotated[

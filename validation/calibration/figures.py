@@ -8,7 +8,18 @@ from operator import attrgetter, eq
 from scipy import stats
 
 from validation.calibration.failing_processes import CAMPAIGNS, FAILURES, LEARNING_TRIALS, FailureMark
-from validation.calibration.logs import BINARY, BOUNDED, COUNTS, EFFECTS, FEW, NOISE, NULLS, Family, Shape
+from validation.calibration.logs import (
+    BINARY,
+    BOUNDED,
+    CONFOUNDED,
+    COUNTS,
+    EFFECTS,
+    FEW,
+    NOISE,
+    NULLS,
+    Family,
+    Shape,
+)
 from validation.calibration.marks import (
     CERTAIN,
     NO_SIGNAL,
@@ -24,6 +35,7 @@ from validation.verdicts import Check, Report
 
 FALSE_GAINS = 0.10
 FALSE_CAUSES = 0.05
+SURE_AND_WRONG = 0.10
 COVERAGE = (0.80, 0.97)
 POWER_ROWS = 30  # On fewer rows, finding nothing is an honest answer.
 DESIGNED_POWER = 0.75
@@ -86,6 +98,10 @@ def _figures() -> Iterator[Figure]:
             )
         if family in (BOUNDED, BINARY, COUNTS):
             yield Figure(family, "an impossible forecast", "impossible", most=0.0)
+    yield Figure(CONFOUNDED, "the 90% interval holds the truth", "holds_truth", *COVERAGE)
+    yield Figure(CONFOUNDED, "the 90% interval holds at the knob's low end", "holds_low_end", *COVERAGE)
+    yield Figure(CONFOUNDED, "the 90% interval holds at the knob's high end", "holds_high_end", *COVERAGE)
+    yield Figure(CONFOUNDED, "sure and wrong about a cause", "sure_and_wrong", most=SURE_AND_WRONG)
 
 
 FIGURES = tuple(_figures())

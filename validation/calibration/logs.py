@@ -10,8 +10,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
-from core.problem import Goal, Knob, Problem
+from core.problem import Goal, Knob, Problem, Setting
 from core.systems.system import System, build_system, sample
+from validation.regret.confounded import CONFOUNDINGS, confounded_system
 from validation.regret.generators import Plant, response
 
 # MERGED A generated log with its truth, and the parts that every kind of log shares.
@@ -27,10 +28,13 @@ class Shape:
     rows: int
     knobs: int
     designed: bool
+    confounding: str | None = None
+    experiments: int = 0
 
     @property
     def label(self) -> str:
-        return f"{'designed' if self.designed else 'observed'} {self.rows} x {self.knobs}"
+        size = f"{'designed' if self.designed else 'observed'} {self.rows} x {self.knobs}"
+        return f"{size}, {self.confounding}, {self.experiments} experiments" if self.confounding else size
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,22 @@ class GeneratedLog:
     columns: PMap[str, NDArray]
     possible: tuple[float, float] = UNBOUNDED
     declared: bool = False
+    confounded_knob: str | None = None
+    experiments: tuple[tuple[Setting, Setting], ...] = ()
 
     @property
     def rows(self) -> list[dict[str, float]]:
         names = sorted(self.columns)
         cells = zip(*(self.columns[name].tolist() for name in names), strict=True)
         return [dict(zip(names, row, strict=True)) for row in cells]
+
+    @property
+    def ends(self) -> tuple[Setting, ...]:
+        """The settings that put the confounded knob, if there is one, at each end of its range."""
+        if self.confounded_knob is None:
+            return ()
+        knob = self.system.problem.knob(self.confounded_knob)
+        return {knob.name: knob.low}, {knob.name: knob.high}
 
     def with_target(self, values: NDArray) -> "GeneratedLog":
         return replace(self, columns=self.columns.set(TARGET, values))
@@ -204,7 +218,17 @@ def counts(rng: Generator, shape: Shape) -> GeneratedLog:
     return replace(log, possible=(0.0, math.inf)).with_target(rng.poisson(log.columns[TARGET]))
 
 
-# MERGED The families of generated logs, with their sizes and numbers.
+def confounded(rng: Generator, shape: Shape) -> GeneratedLog:
+    """Observations of a system with a hidden cause, then any experiments, spread over the confounded knob."""
+    drawn = confounded_system(rng, str(shape.confounding), shape.knobs)
+    system, seed, knob = drawn.system, int(rng.integers(2**31)), drawn.system.problem.knob(drawn.knob)
+    experiments = []
+    for trial, value in enumerate(rng.permutation(np.linspace(knob.low, knob.high, shape.experiments))):
+        setting = {knob.name: float(value)}
+        outcome = sample(system, setting, (seed, trial + 1), 1)
+        experiments.append((setting, {name: float(column[0]) for name, column in outcome.items()}))
+    columns = pmap(sample(system, {}, seed, shape.rows))
+    return GeneratedLog(system, columns, confounded_knob=knob.name, experiments=tuple(experiments))
 
 
 @dataclass(frozen=True)
@@ -239,6 +263,17 @@ WILD = Family("wild", wild_values, shapes_of((30, 3), (60, 6), (100, 8)), 72)
 BOUNDED = Family("bounded", bounded, shapes_of((30, 3), (60, 6), (100, 8)), 72)
 BINARY = Family("binary", binary, shapes_of((60, 3), (100, 4), (150, 6)), 72)
 COUNTS = Family("counts", counts, shapes_of((30, 3), (60, 6), (100, 8)), 72)
+CONFOUNDED = Family(
+    "confounded",
+    confounded,
+    tuple(
+        Shape(rows, knobs, False, confounding, experiments)
+        for rows, knobs in ((200, 2), (1000, 3), (2000, 4))
+        for experiments in (0, 12)
+        for confounding in CONFOUNDINGS
+    ),
+    90,
+)
 
 NULLS = (NOISE, WALKS, PASTED)
 EFFECTS = (FEW, MANY, WILD, BOUNDED, BINARY, COUNTS)

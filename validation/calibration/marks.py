@@ -9,7 +9,7 @@ import numpy as np
 from core.campaign.advice import Estimate, Option
 from validation.calibration import logs as effects
 from validation.calibration import logs as nulls
-from validation.calibration.logs import TARGET, Family, GeneratedLog, Shape, shapes_of
+from validation.calibration.logs import Family, GeneratedLog, Shape, shapes_of
 from validation.model_checks import ModelValidation
 from validation.regret.truth import Truth
 
@@ -87,6 +87,20 @@ class Mark:
     top_cause: float
     top_non_cause: float
     impossible: bool
+    least_cause: float = 1.0
+    ends_held: tuple[bool, ...] = ()
+
+    @property
+    def sure_and_wrong(self) -> bool:
+        return self.invents_cause or self.least_cause < 1 - CERTAIN
+
+    @property
+    def holds_low_end(self) -> bool:
+        return self.ends_held[0]
+
+    @property
+    def holds_high_end(self) -> bool:
+        return self.ends_held[1]
 
     @property
     def claims_gain(self) -> bool:
@@ -111,9 +125,16 @@ class Mark:
         return self.top_non_cause > CERTAIN
 
 
-def mark(family: Family, index: int, log: GeneratedLog, best: Option, parents: Mapping[str, float]) -> Mark:
+def mark(
+    family: Family,
+    index: int,
+    log: GeneratedLog,
+    best: Option,
+    parents: Mapping[str, float],
+    ends: Sequence[Option] = (),
+) -> Mark:
     """Compare the best setting and the probabilities of the target's direct causes with the log's truth."""
-    truth, causes = Truth(log.system), log.system.parents(TARGET)
+    truth, causes = Truth(log.system), log.system.parents(log.system.problem.target)
     value = truth.value(best.setting)
     (low, high), (least, most) = best.target.interval, log.possible
     return Mark(
@@ -127,4 +148,8 @@ def mark(family: Family, index: int, log: GeneratedLog, best: Option, parents: M
         top_cause=max((parents.get(name, 0.0) for name in causes), default=0.0),
         top_non_cause=max(parents.get(name, 0.0) for name in log.columns if name not in causes),
         impossible=not least <= low <= best.target.mean <= high <= most,
+        least_cause=min((parents.get(name, 0.0) for name in causes), default=1.0),
+        ends_held=tuple(
+            end.target.interval[0] <= truth.value(end.setting) <= end.target.interval[1] for end in ends
+        ),
     )

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from pyrsistent import PMap, pmap
@@ -27,6 +27,7 @@ class Choice:
     setting: Setting
     interval: tuple[float, float] | None = None
     parents: Mapping[str, float] | None = None
+    forecast: Callable[[Setting], tuple[float, float]] | None = None
 
 
 class Optimiser(Protocol):
@@ -58,6 +59,8 @@ class Run:
     final: Step
     parents: PMap[str, float] | None
     peak_bytes: int = 0
+    ends: tuple[Step, ...] = ()
+    trials_only: "Run | None" = None
 
 
 def noise_seed(task: Task, seed: int, trial: int = 0) -> tuple[int, ...]:
@@ -86,10 +89,27 @@ def run_campaign(
         history = tell(
             history, choice.setting, world.measure(choice.setting, noise_seed(task, seed, trial + 1))
         )
+    run = _conclude(task, optimiser, history, tuple(trials), clock)
+    if task.confounded_knob is None:
+        return run
+    rows = slice(task.suite.observations, None)
+    experiments = replace(history, values=history.values[rows], was_set=history.was_set[rows])
+    return replace(run, trials_only=_conclude(task, optimiser, experiments, run.trials, clock))
+
+
+def _conclude(
+    task: Task, optimiser: Optimiser, history: History, trials: tuple[Step, ...], clock: Callable[[], float]
+) -> Run:
+    """Score what the method recommends and believes, given `history`."""
     started = clock()
     choice = optimiser.conclude(history)
     final = _score(task, choice, clock() - started)
-    return Run(tuple(trials), final, None if choice.parents is None else pmap(choice.parents))
+    ends: tuple[Step, ...] = ()
+    if task.confounded_knob and choice.forecast:
+        knob = task.world.problem.knob(task.confounded_knob)
+        settings = ({knob.name: knob.low}, {knob.name: knob.high})
+        ends = tuple(_score(task, Choice(setting, choice.forecast(setting)), 0.0) for setting in settings)
+    return Run(trials, final, None if choice.parents is None else pmap(choice.parents), ends=ends)
 
 
 def _score(task: Task, choice: Choice, seconds: float) -> Step:
@@ -131,7 +151,12 @@ class Causal:
     def conclude(self, history: History) -> Choice:
         campaign = self._campaign(history)
         (option,) = campaign.recommend().options
-        return Choice(option.setting, option.target.interval, campaign.belief.parents())
+        return Choice(
+            option.setting,
+            option.target.interval,
+            campaign.belief.parents(),
+            lambda setting: campaign.predict([setting])[0].target.interval,
+        )
 
     def _campaign(self, history: History) -> Campaign:
         return Campaign(self.problem, history, self.policy, self.seed, self.priors)

@@ -12,13 +12,16 @@ from validation.regret.comparisons import (
     ahead,
     at_most,
     clearly_ahead,
+    not_clearly_behind,
     report_of,
     verdict,
 )
+from validation.regret.confounded import CONFOUNDINGS
 from validation.regret.generators import FAMILIES
 from validation.regret.scores import Result, attainable_f1, played_by, rules_in, scores
 from validation.regret.suites import (
     ARYLATION,
+    HIDDEN,
     NETWORKS,
     OURS,
     PROCESSES,
@@ -26,6 +29,7 @@ from validation.regret.suites import (
     RULES,
     STANDARD,
     STANDARD_SYSTEMS,
+    TRIALS_ONLY,
     TUNED_RULES,
     Suite,
 )
@@ -74,6 +78,11 @@ class Figure:
 def _against_record(results: Results) -> Finding:
     ours, limit = mean_interval(scores(results, OURS, "final")), KNOBS_ONLY_REGRET / 3
     return ours.estimate <= limit, ours, f"that model's is {KNOBS_ONLY_REGRET:g}; at most {limit:.4f} passes"
+
+
+def _within(results: Results, *, metric: str, most: float) -> Finding:
+    ours = mean_interval(scores(results, OURS, metric))
+    return ours.estimate <= most, ours, f"at most {most:g} passes"
 
 
 def _covers(results: Results, *, metric: str) -> Finding:
@@ -153,6 +162,21 @@ def _figures() -> Iterator[Figure]:
         yield _against_peers(PROCESSES, f"{words} BoTorch's final regret, {kind}", "final", kind, share=share)
     claim = "a third of the knobs-only model's final regret, measured"
     yield Figure(PROCESSES, claim, _against_record, group="measured", recorded=True)
+    for metric, most in (("final", 0.05), ("during", 0.22), ("sure_and_wrong", 0.1)):
+        yield Figure(HIDDEN, metric, partial(_within, metric=metric, most=most))
+    yield Figure(
+        HIDDEN, "90% intervals at the confounded knob's ends", partial(_covers, metric="end_coverage")
+    )
+    for family in CONFOUNDINGS:
+        for metric in ("final", "parent_brier"):
+            keeps_up = partial(not_clearly_behind, rivals=[TRIALS_ONLY], metric=metric)
+            yield Figure(
+                HIDDEN,
+                f"not clearly behind its trials alone, {family}, {metric}",
+                keeps_up,
+                (TRIALS_ONLY,),
+                family,
+            )
     yield _against_peers(NETWORKS, "half the regression's final regret", "final", share=SHARE_OF_BASELINE)
     yield Figure(NETWORKS, "parent F1", _finds_parents)
     yield Figure(NETWORKS, "seconds a decision", _is_quick)

@@ -15,6 +15,7 @@ from validation.regret.gaussian_networks import parents_by_testing
 from validation.regret.suites import ARYLATION, OURS, STANDARD, Task
 from validation.statistics import Mean, mean_interval
 
+CERTAIN = 0.9  # A probability above this, or below its complement, is a claim to be sure.
 BESIDE_PEERS = "beside the peers"
 
 
@@ -89,6 +90,14 @@ def _parent_brier(result: Result, run: Run) -> float | None:
     return math.fsum((probability - (name in true)) ** 2 for name, probability in run.parents.items())
 
 
+def _sure_and_wrong(result: Result, run: Run) -> float | None:
+    """1 if the campaign ends sure of a direct cause that is none, or of the absence of a true one."""
+    true = result.task.world.parents
+    if run.parents is None or true is None:
+        return None
+    return float(any(abs(chance - (name in true)) > CERTAIN for name, chance in run.parents.items()))
+
+
 def _coverage(steps: Iterable[Step]) -> float | None:
     held = [step.interval[0] <= step.value <= step.interval[1] for step in steps if step.interval]
     return float(np.mean(held)) if held else None
@@ -104,6 +113,8 @@ METRICS: PMap[str, Metric] = pmap(
         "best_found": _best_found,
         "parent_f1": _parent_f1,
         "parent_brier": _parent_brier,
+        "sure_and_wrong": _sure_and_wrong,
+        "end_coverage": lambda result, run: _coverage(run.ends),
         "final_coverage": lambda result, run: _coverage([run.final]),
         "trial_coverage": lambda result, run: _coverage(run.trials),
         "seconds": lambda result, run: float(np.mean([step.seconds for step in run.trials])),

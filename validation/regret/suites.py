@@ -9,6 +9,7 @@ from pyrsistent import PMap, pmap
 from core.policy.aims import Aim
 from core.policy.policies import is_rule
 from core.systems.builtin import BUILTIN
+from validation.regret.confounded import confounding_of, hidden_system
 from validation.regret.generators import family_of, kind_of, process_system, random_system
 from validation.regret.simulators import Screen, Simulation
 
@@ -19,6 +20,7 @@ REPORTED_SEED = 2026  # Of the generated systems that figures are reported on. T
 OURS = "pretrained"
 AIMED: PMap[str, Aim] = pmap({f"{OURS}:{aim}": aim for aim in get_args(Aim) if aim != "balanced"})
 VARIED = "varied"  # `pretrained` under other priors.
+TRIALS_ONLY = "trials-only"  # `pretrained` refitted to its own trials, with the observations thrown away.
 RULES = ("greedy", "ucb", "random")
 PEERS = ("botorch", "botorch-no-obs", "tpe")
 REGRESSION = "regression"
@@ -59,6 +61,8 @@ class Suite:
 
     @property
     def usual_methods(self) -> tuple[str, ...]:
+        if self.name == HIDDEN.name:
+            return (OURS,)
         aimed = sorted(AIMED) if self.name == RANDOM.name else ()
         peers = (*self.baselines, *filter(self.admits, ["botorch"]))
         return tuple(dict.fromkeys((OURS, *aimed, *RULES, *tuned_rules(self.name), *peers)))
@@ -75,8 +79,9 @@ STANDARD = Suite("standard", 200, 30, systems=1, seeds=10, baselines=PEERS)  # A
 NETWORKS = Suite("networks", 200, 30, systems=12, seeds=3, baselines=(REGRESSION,))
 ARYLATION = Suite("arylation", 0, 50, systems=1, seeds=20, baselines=("botorch", "tpe"))
 PROCESSES = Suite("processes", 0, 30, systems=48, seeds=1, baselines=(STOCK_BOTORCH,), peer_systems=24)
+HIDDEN = Suite("hidden", 1000, 20, systems=96, seeds=1, baselines=())
 SUITES: PMap[str, Suite] = pmap(
-    {suite.name: suite for suite in (RANDOM, STANDARD, PROCESSES, NETWORKS, ARYLATION)}
+    {suite.name: suite for suite in (RANDOM, STANDARD, PROCESSES, HIDDEN, NETWORKS, ARYLATION)}
 )
 
 
@@ -89,6 +94,7 @@ class Task:
     group: str
     world: Simulation | Screen
     generator_seed: int = 0
+    confounded_knob: str | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -119,6 +125,17 @@ def process_tasks(count: int = PROCESSES.systems, seed: int = 0) -> tuple[Task, 
             seed,
         )
         for index in range(count)
+    )
+
+
+def hidden_tasks(count: int = HIDDEN.systems, seed: int = 0) -> tuple[Task, ...]:
+    """The first `count` systems with a hidden cause that the generator seed gives."""
+    systems = (hidden_system(seed, index) for index in range(count))
+    return tuple(
+        Task(
+            HIDDEN, f"hidden-{seed}-{index}", confounding_of(index), Simulation(each.system), seed, each.knob
+        )
+        for index, each in enumerate(systems)
     )
 
 

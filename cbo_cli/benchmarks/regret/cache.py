@@ -108,6 +108,6 @@ def _step(stored: Any) -> Step:
 
 def _run(stored: Any) -> Run:
     parents = None if stored["parents"] is None else pmap(stored["parents"])
-    return Run(
-        tuple(map(_step, stored["trials"])), _step(stored["final"]), parents, int(stored["peak_bytes"])
-    )
+    trials, ends = tuple(map(_step, stored["trials"])), tuple(map(_step, stored.get("ends", ())))
+    trials_only = _run(stored["trials_only"]) if stored.get("trials_only") else None
+    return Run(trials, _step(stored["final"]), parents, int(stored["peak_bytes"]), ends, trials_only)

@@ -30,6 +30,7 @@ from validation.regret.suites import (
     REGRESSION,
     RULES,
     STOCK_BOTORCH,
+    TRIALS_ONLY,
     VARIED,
     Suite,
     is_ours,
@@ -43,6 +44,7 @@ _ORDER = (
     OURS,
     VARIED,
     *sorted(AIMED),
+    TRIALS_ONLY,
     AFRESH,
     *RULES,
     INFORMED_BOTORCH,
@@ -73,7 +75,8 @@ class Lineup:
 
 def lineup(given: Iterable[str], aim: Aim, *, varies: bool, peers_everywhere: bool) -> Lineup:
     """From `--method`, `--aim` and whether `--vary` was given."""
-    names = tuple(map(usual_spelling, given))
+    # The campaigns of `pretrained` are also those of `trials-only`.
+    names = tuple(OURS if name == TRIALS_ONLY else usual_spelling(name) for name in given)
     barred = () if aim == "balanced" else tuple(AIMED)  # They are compared with a balanced `pretrained`.
     for name in names:
         if name not in _ORDER and not is_rule(name):

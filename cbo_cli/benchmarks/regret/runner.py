@@ -16,7 +16,7 @@ from cbo_cli.processes import peak_bytes, worker_pool
 from core.errors import RunError
 from validation.regret.campaign import Run, run_campaign
 from validation.regret.scores import Result
-from validation.regret.suites import Task
+from validation.regret.suites import OURS, TRIALS_ONLY, Task
 
 
 def plan(
@@ -90,6 +90,8 @@ def _result(jobs: Sequence[Job], cache: Cache) -> Result:
     seeds = tuple(dict.fromkeys(job.seed for job in jobs))
     names = {job.entrant.name for job in jobs}
     runs = {name: tuple(play(job, cache) for job in jobs if job.entrant.name == name) for name in names}
+    if refitted := tuple(run.trials_only for run in runs.get(OURS, ()) if run.trials_only):
+        runs[TRIALS_ONLY] = refitted
     return Result(jobs[0].task, cache.span(jobs[0].task), seeds, pmap(runs))
 
 

@@ -17,12 +17,14 @@ from validation.regret.gaussian_networks import TARGETS, Network, Node, network_
 from validation.regret.simulators import Screen, build_screen
 from validation.regret.suites import (
     ARYLATION,
+    HIDDEN,
     NETWORKS,
     PROCESSES,
     RANDOM,
     REPORTED_SEED,
     STANDARD,
     Task,
+    hidden_tasks,
     process_tasks,
     random_tasks,
     screen_task,
@@ -53,6 +55,7 @@ class Selection:
             RANDOM.name,
             STANDARD.name,
             PROCESSES.name,
+            HIDDEN.name,
             *(name for name, path in paths.items() if path),
         )
         suites = self.suites or at_hand
@@ -68,6 +71,8 @@ class Selection:
             tasks += standard_tasks()[: self.systems]
         if PROCESSES.name in suites:
             tasks += process_tasks(self.systems or PROCESSES.systems, self.generator_seed)
+        if HIDDEN.name in suites:
+            tasks += hidden_tasks(self.systems or HIDDEN.systems, self.generator_seed)
         if NETWORKS.name in suites and self.networks:
             tasks += list(_network_tasks(self.networks, self.targets))[: self.systems]
         if ARYLATION.name in suites and self.arylation:

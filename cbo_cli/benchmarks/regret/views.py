@@ -31,7 +31,7 @@ from validation.regret.scores import (
     scores,
     summarise,
 )
-from validation.regret.suites import ARYLATION, NETWORKS, OURS, STANDARD, SUITES, TOGETHER
+from validation.regret.suites import ARYLATION, HIDDEN, NETWORKS, OURS, STANDARD, SUITES, TOGETHER
 from validation.regret.tables.figures import judge_tables
 from validation.regret.tables.protocol import TABLES, TableTask
 from validation.regret.tables.scores import ROWS_TRIED, TableResult, summarise_tables
@@ -145,7 +145,7 @@ def tables(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
         )
         title = f"{name}: {size}seeds: {rows[0].seeds}. Share of the gain missed, with 95% intervals"
         yield filled_table(title, list(map(_regrets, rows)))
-        whole = [row for row in rows if row.group == "all"] or rows
+        whole = [row for row in rows if row.group == "all" or name == HIDDEN.name] or rows
         yield filled_table(f"{name}: other scores", list(map(_others, whole)))
 
 
@@ -191,6 +191,8 @@ def _others(summary: Summary) -> dict[str, str]:
         "Best found": spread(found["best_found"], 2) if suite == ARYLATION else "",
         "Parent F1": spread(found.get("parent_f1"), 2),
         "Parent Brier": spread(found.get("parent_brier"), 2),
+        "Sure and wrong": _share(found.get("sure_and_wrong")),
+        "Ends held": _share(found.get("end_coverage")),
         "Final held": _share(found.get("final_coverage")),
         "Trials held": _share(found.get("trial_coverage")),
         "Seconds": f"{found['seconds'].estimate:.3f}",

@@ -8,7 +8,7 @@ from pyrsistent import pmap
 from core.campaign.advice import Estimate, Option
 from validation.calibration.failing_processes import FailureMark
 from validation.calibration.figures import Marks, judge
-from validation.calibration.logs import BINARY, EFFECTS, NOISE, NULLS
+from validation.calibration.logs import BINARY, CONFOUNDED, EFFECTS, NOISE, NULLS
 from validation.calibration.marks import NO_SIGNAL, SIGNAL, EdgeMark, Mark, VerdictMark, mark, mark_edges
 
 SURE, UNSURE = Estimate(1, (0.5, 1.5)), Estimate(0, (-9, 9))
@@ -18,7 +18,20 @@ def honest(family, index):
     real = family in EFFECTS
     truth = 1 if index % 10 else 2
     gain = SURE if real else UNSURE
-    return Mark(family.name, index, family.shape(index), SURE, truth, gain, real, real, 0.9, False)
+    return Mark(
+        family.name,
+        index,
+        family.shape(index),
+        SURE,
+        truth,
+        gain,
+        real,
+        real,
+        0.9,
+        False,
+        1.0,
+        (index % 10 > 0,) * 2,
+    )
 
 
 def verdicts(on_noise, on_signal):
@@ -31,7 +44,7 @@ def verdicts(on_noise, on_signal):
 
 
 HONEST = Marks(
-    tuple(honest(family, index) for family in (*NULLS, *EFFECTS) for index in range(family.logs)),
+    tuple(honest(family, index) for family in (*NULLS, *EFFECTS, CONFOUNDED) for index in range(family.logs)),
     tuple(FailureMark(index, 0.2, 0.1) for index in range(12)),
     (EdgeMark("sachs", 110, 0.14, 0.15), EdgeMark("petshop", 1560, 0.02, 0.03)),
     verdicts(5, 95),
@@ -52,7 +65,7 @@ def first(count, family):
 
 def test_honest_answers_pass_every_figure():
     report = judge(HONEST)
-    assert report.passed and not report.unjudged and len(report.checks) == 39
+    assert report.passed and not report.unjudged and len(report.checks) == 43
 
 
 @pytest.mark.parametrize(
@@ -100,7 +113,7 @@ def test_validation_may_err_five_times_in_a_hundred_either_way():
 
 def test_a_short_run_passes_no_figure():
     report = judge(Marks(HONEST.logs[:239], HONEST.failures[:11]))
-    assert not report.checks and len(report.unjudged) == 14
+    assert not report.checks and len(report.unjudged) == 15
     assert "every figure of noise (ran 239 of 240 logs)" in report.unjudged
 
 

@@ -30,7 +30,7 @@ def test_a_longer_run_resumes_and_processes_change_nothing(on_network, tmp_path)
     assert cbo_json(*on_network, "--seeds", 1)["campaigns"] == {"run": 1, "cached": 0}
     resumed = cbo_json(*on_network, "--jobs", 2)
     assert resumed["campaigns"] == {"run": 2, "cached": 1}
-    assert not resumed["complete"] and not resumed["checks"] and len(resumed["warnings"]) == 7
+    assert not resumed["complete"] and not resumed["checks"] and len(resumed["warnings"]) == 8
     assert imread(resumed["plot"]).std() > 0
     fresh = cbo_json(*on_network, "--cache", tmp_path / "other")
     assert fresh["results"][0]["scores"]["final"] == resumed["results"][0]["scores"]["final"]
@@ -49,7 +49,7 @@ def test_the_exit_code_follows_the_figure(command, tmp_path, monkeypatch, settin
     assert result.code == code and ("FAIL" if code else "PASS") in result.stdout
     assert "Not judged: standard: no worse than the best peer on psa" in result.stderr
     suite = ElementTree.parse(tmp_path / "out.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("9", str(code), "8")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("10", str(code), "9")
 
 
 def test_the_shipped_policy_runs_a_campaign(command, monkeypatch):
