@@ -68,7 +68,7 @@ def measure_improvement(
     play = partial(
         evaluate,
         training.arena_of(config, course),
-        config.network,
+        config.architecture,
         seed=config.seed,
         relative=config.optimization_reward == "relative",
     )

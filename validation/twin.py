@@ -75,7 +75,7 @@ def _padded(values: NDArray, width: int) -> NDArray:
 
 @partial(jax.jit, static_argnums=2)
 def _empty(sample: Array, present: Array, room: int) -> light.Evidence:
-    evidence = light.observe(sample, jnp.ones(len(sample), bool), present)
+    evidence = light.observe(sample, jnp.ones(len(sample), bool), present, 0)
     nothing = jnp.zeros((room, len(present)))
     return evidence._replace(grams=0 * evidence.grams, rows=0 * evidence.rows, z=nothing)
 

@@ -55,7 +55,7 @@ HELP = {
     "population": "Policies in grpo_population.",
     "gae_lambda": "PPO's trade between the critic (0) and the observed return (1).",
     "dpo_beta": "How closely DPO keeps to its reference.",
-    "edition": "Of the network's inputs; 1 is that of release 0.1.0.",
+    "edition": "The format of the network's inputs; 1 is that of the earliest runs.",
     "loop": "compiled (fast, on a light model) or served (real campaigns, as users get them).",
     "start": "The run, or pretrained, whose policy the served loop goes on from.",
     "rounds": "Times that the served loop plays campaigns and then learns.",

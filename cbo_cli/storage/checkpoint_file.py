@@ -13,15 +13,15 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from cbo_cli.storage.files import read_bytes
+from cbo_cli.storage.migration import migrate
 from core.errors import InputError
-from core.policy.architectures import ARCHITECTURES, Params
-from core.policy.features import EDITION
+from core.policy.architectures import ARCHITECTURES, Params, architecture_name
 from core.policy.trained import blank_params
 
 # MERGED The checkpoint format: safetensors, with a version and a checksum. docs/formats.md describes it.
 
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "checkpoint.safetensors"
 
 _MAX_BYTES = 2**36
@@ -33,15 +33,16 @@ class Header:
     step: int
     steps: int
     network: str
+    input_format: int  # the layout of the state that the weights were trained on
+    simulator_version: int  # of the simulator that played the half-played campaigns
     knows_aims: bool
     rollbacks: tuple[str, ...]  # what went wrong before each
     config: dict[str, Any]  # ties the checkpoint to its run, as `systems` does
     systems: tuple[str, ...]
 
     @property
-    def edition(self) -> int:
-        """Of the inputs that the network takes. Release 0.1.0 had only one, and did not name it."""
-        return self.config.get("edition", 1)
+    def architecture(self) -> str:
+        return architecture_name(self.network, self.input_format)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +68,13 @@ def decode(data: bytes, source: str) -> Checkpoint:
         version, claimed = header["version"], header["sha256"]
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{source} is truncated, damaged or not a cbo checkpoint. {remedy}") from error
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise InputError(f"{source} has format version {version}, but this cbo reads {VERSION}. Upgrade cbo.")
     del header["sha256"]
     if claimed != _checksum(header, arrays):
         raise InputError(f"{source} fails its checksum: it was altered or damaged. {remedy}")
     del header["version"]
+    header, arrays = migrate(version, header, arrays)
     lists = {name: tuple(value) for name, value in header.items() if isinstance(value, list)}
     return Checkpoint(Header(**header | lists), arrays, source)
 
@@ -115,12 +117,10 @@ def arrays_like(wanted: Mapping[str, Any], checkpoint: Checkpoint, prefix: str) 
 
 def params_of(checkpoint: Checkpoint) -> Params:
     """The policy's parameters, which can be read without the engine or the optimiser."""
-    network, edition = checkpoint.header.network, checkpoint.header.edition
-    if network not in ARCHITECTURES:
-        raise InputError(f"{checkpoint.source} holds the unknown network {network!r}. Upgrade cbo.")
-    if edition not in range(1, EDITION + 1):
-        raise InputError(f"{checkpoint.source} takes the unknown edition {edition!r} of inputs. Upgrade cbo.")
-    blank = blank_params(network, edition)
+    architecture = checkpoint.header.architecture
+    if architecture not in ARCHITECTURES:
+        raise InputError(f"{checkpoint.source} holds the unknown network {architecture!r}. Upgrade cbo.")
+    blank = blank_params(architecture)
     wanted = {f"{name}/{part}": array for name, layer in blank.items() for part, array in layer.items()}
     found = arrays_like(wanted, checkpoint, "carry/learner/params/")
     return {name: {part: found[f"{name}/{part}"] for part in layer} for name, layer in blank.items()}

@@ -37,7 +37,7 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
             f"The run {spec} has done only {header.step} of its {header.steps} steps. "
             f"`cbo train --out {command_line(spec)} --resume` finishes it."
         )
-    return TrainedPolicy(header.network, params_of(checkpoint), header.knows_aims)
+    return TrainedPolicy(header.architecture, params_of(checkpoint), header.knows_aims)
 
 
 def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:

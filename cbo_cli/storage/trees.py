@@ -6,9 +6,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.storage.checkpoint_file import Checkpoint, arrays_like, params_of
-
-__all__ = ["named", "params_of", "restored"]
+from cbo_cli.storage.checkpoint_file import Checkpoint, arrays_like
 
 
 def named(tree: Any) -> dict[str, NDArray]:

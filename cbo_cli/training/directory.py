@@ -13,9 +13,8 @@ import haiku as hk
 
 from cbo_cli.problems.problem_file import system_from_toml, system_to_toml
 from cbo_cli.storage import checkpoint_file, files
-from cbo_cli.storage.checkpoint_file import Checkpoint, read_checkpoint
+from cbo_cli.storage.checkpoint_file import Checkpoint, params_of, read_checkpoint
 from cbo_cli.storage.files import rename, write_atomically
-from cbo_cli.storage.trees import params_of
 from cbo_cli.terminal.output import plain_data
 from cbo_cli.training.config_file import Recipe, config_to_toml, configure
 from core.arrays import Array
@@ -112,7 +111,7 @@ class RunDirectory:
         recipe = configure(Recipe(), {"config": self.path / _CONFIG})
         if checkpoint is not None:
             header = checkpoint.header
-            recipe = replace(recipe, config=replace(recipe.config, edition=header.edition))
+            recipe = replace(recipe, config=replace(recipe.config, edition=header.input_format))
             now = asdict(recipe.config)
             changed = [name for name, value in header.config.items() if now.get(name) != value]
             if recipe.systems != tuple(map(system_from_toml, header.systems)):

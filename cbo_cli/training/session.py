@@ -26,6 +26,7 @@ from cbo_cli.training.directory import RunDirectory
 from cbo_cli.training.trainer import Progress, Trainer, restore
 from core.errors import InputError, RunError
 from core.learning import sharding
+from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
 
 # MERGED Starting or resuming a run: every check that can refuse it, and then its folder.
@@ -49,6 +50,13 @@ def read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
     recipe = _amended(directory.recipe(checkpoint), flags, f"The run in {directory.path}")
     if changed := directory.changed_libraries():
         warn(f"Since this run began, {', '.join(changed)}. It may not end exactly as it would have.")
+    if checkpoint and recipe.config.loop == "compiled":
+        header = checkpoint.header
+        if header.step < header.steps and header.simulator_version != SIMULATOR_VERSION:
+            warn(
+                "This run began with another version of the simulator. It keeps its weights, optimiser and "
+                "metrics, but its half-played campaigns start again, so it will not end as it would have."
+            )
     return Start(recipe, checkpoint)
 
 

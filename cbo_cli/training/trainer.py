@@ -10,16 +10,16 @@ import numpy as np
 
 from cbo_cli.problems.problem_file import system_to_toml
 from cbo_cli.storage.checkpoint_file import Checkpoint, Header
+from cbo_cli.storage.migration import RUNNING_CAMPAIGNS
 from cbo_cli.storage.trees import named, restored
 from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
-from core.arrays import Array
 from core.learning import training
-from core.learning.config import TrainConfig
-from core.learning.engine import Step
+from core.learning.engine import Running, Step
 from core.learning.sharding import to_host
 from core.learning.training import DivergedError, TrainState
 from core.rewards.weights import CHANNELS
+from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
 
 # MERGED A training state as a checkpoint, and back.
@@ -40,12 +40,15 @@ def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
         step=state.step,
         steps=config.steps,
         network=config.network,
+        input_format=config.edition,
+        simulator_version=SIMULATOR_VERSION,
         knows_aims=config.final_weight > 0,
         rollbacks=progress.rollbacks,
         config=asdict(config),
         systems=tuple(map(system_to_toml, recipe.systems)),
     )
-    return Checkpoint(header, named(_kept(state, config)))
+    # A finished run leaves out its half-played campaigns, which are most of the bytes.
+    return Checkpoint(header, named(_with_campaigns(state, None) if state.step == config.steps else state))
 
 
 def restore(recipe: Recipe, course: Course, checkpoint: Checkpoint) -> Progress:
@@ -53,26 +56,14 @@ def restore(recipe: Recipe, course: Course, checkpoint: Checkpoint) -> Progress:
     template = training.begin(config, course, np.ones(len(CHANNELS), np.float32))._replace(
         step=step, carry=training.untrained(config, course, course.stage_at(max(step - 1, 0), config.steps))
     )
-    state = restored(_kept(template, config), checkpoint)
-    if config.edition == 1 and state.carry.running and template.carry.running:
-        state = _with_best_measured(state, template.carry.running.episodes.best_measured)
+    if any(name.startswith(RUNNING_CAMPAIGNS) for name in checkpoint.arrays):
+        state = restored(template, checkpoint)
+    else:
+        state = _with_campaigns(restored(_with_campaigns(template, None), checkpoint), template.carry.running)
     return Progress(state, checkpoint.header.rollbacks)
 
 
-def _kept(state: TrainState, config: TrainConfig) -> TrainState:
-    """A finished run leaves out its half-played campaigns, which are most of the bytes.
-
-    The first edition neither sees nor stores their best measurements.
-    """
-    if state.step == config.steps:
-        return state._replace(carry=state.carry._replace(running=None))
-    return _with_best_measured(state, None) if config.edition == 1 else state
-
-
-def _with_best_measured(state: TrainState, best: Array) -> TrainState:
-    if (running := state.carry.running) is None:
-        return state
-    running = running._replace(episodes=running.episodes._replace(best_measured=best))
+def _with_campaigns(state: TrainState, running: Running | None) -> TrainState:
     return state._replace(carry=state.carry._replace(running=running))
 
 

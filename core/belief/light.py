@@ -107,9 +107,7 @@ class Evidence(NamedTuple):
     resting: Array  # [variables, TERMS] mean observational features; checkpoints store it under this name
     grams: Array  # [variables, features, features], each without the rows that set that variable
     rows: Array  # [variables]
-    z: Array | None = (
-        None  # [rows, variables] the rows, latest first and then zeros, if products are to count
-    )
+    z: Array  # [rows, variables] the standardised rows, latest first and then zeros
 
 
 class Posterior(NamedTuple):
@@ -138,10 +136,10 @@ def _features(z: Array) -> Array:
     return jnp.concatenate([jnp.full((*z.shape[:-1], 1), regression.INTERCEPT), curves], -1)
 
 
-def observe(rows: Array, counted: Array, present: Array, room: int | None = None) -> Evidence:
+def observe(rows: Array, counted: Array, present: Array, room: int) -> Evidence:
     """Start from observations `[rows, variables]`. Uncounted rows and absent variables may hold anything.
 
-    Given `room` for that many more rows, it keeps the rows too, and so can see products of causes.
+    The rows are kept, with `room` for that many more, so that products of causes can be scored.
     """
     size, count = rows.shape[1], counted.sum()
     real = counted[:, None] & present
@@ -152,17 +150,14 @@ def observe(rows: Array, counted: Array, present: Array, room: int | None = None
     features = _features(gaps / scale) * counted[:, None]
     gram = jnp.matmul(features.T, features, precision=_PRECISE)
     observational = (features.sum(0)[1:] / count).reshape(size, TERMS)
-    grams, z = (
-        jnp.tile(gram, (size, 1, 1)),
-        None if room is None else jnp.pad(gaps / scale, ((0, room), (0, 0))),
-    )
+    grams, z = jnp.tile(gram, (size, 1, 1)), jnp.pad(gaps / scale, ((0, room), (0, 0)))
     return Evidence(centre, scale, observational, grams, jnp.full(size, 1.0 * count), z)
 
 
 def add_row(evidence: Evidence, row: Array, was_set: Array, present: Array) -> Evidence:
     """A set variable says nothing of its own causes, so its regressions leave the row out."""
     z = jnp.where(present, standardise(evidence, row), 0)
-    features, kept = _features(z), None if evidence.z is None else jnp.vstack([z, evidence.z[:-1]])
+    features, kept = _features(z), jnp.vstack([z, evidence.z[:-1]])
     grams = evidence.grams + jnp.where(was_set[:, None, None], 0, features[:, None] * features)
     return evidence._replace(grams=grams, rows=evidence.rows + ~was_set, z=kept)
 
@@ -192,9 +187,8 @@ def _candidates(evidence: Evidence, present: Array, target: Array) -> Array:
         return jnp.asarray([[other for other in range(size) if other != child] for child in range(size)])
     bonus = jnp.broadcast_to(jnp.where(present, 0, IMPOSSIBLE), (size, size))
     with jax.default_matmul_precision("highest"):
-        if evidence.z is not None:
-            pair = hidden_pair(evidence.z, present, target)
-            bonus -= IMPOSSIBLE * (pair & (jnp.arange(size) == target)[:, None])
+        pair = hidden_pair(evidence.z, present, target)
+        bonus -= IMPOSSIBLE * (pair & (jnp.arange(size) == target)[:, None])
         return screen(evidence.grams, jnp.arange(size), bonus, TERMS, CANDIDATES)
 
 
@@ -203,7 +197,7 @@ def _score(
 ) -> tuple[Array, Array, Products | None, Array | None]:
     """Log evidence and misfit `[2**k, variables]`, and the target's forms with their log evidence."""
     size, parents = len(candidates), subset_bits(candidates.shape[1]).sum(1)
-    if evidence.z is None or candidates.shape[1] < 2:
+    if candidates.shape[1] < 2:
         fits = regression.fit_subsets(tables, TERMS)
         scores = regression.log_evidence(fits.log_det, fits.misfit, evidence.rows, parents)
         return scores, fits.misfit, None, None

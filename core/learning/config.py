@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from core.errors import InputError
+from core.policy.architectures import architecture_name
+from core.policy.features import INPUT_FORMAT
 from core.rewards.weights import Weights
 
 
@@ -49,7 +51,7 @@ class TrainConfig:
     population: int = 4
     gae_lambda: float = 0.95
     dpo_beta: float = 0.1
-    edition: int = 2
+    edition: int = INPUT_FORMAT
     loop: str = "compiled"
     start: str = ""
     rounds: int = 2
@@ -66,7 +68,7 @@ class TrainConfig:
                 "group_size (--group-size) is 1, which leaves nothing to compare; use 2 or more."
             )
         within("steps", self.steps, 1, 10**9)
-        within("edition", self.edition, 1, 2)
+        within("edition", self.edition, 1, INPUT_FORMAT)
         within("seed", self.seed, 0, 2**32 - 1)
         within("group_size", self.group_size, 2, 65_536)
         within("batch_size", self.batch_size, 1, 65_536)
@@ -81,6 +83,11 @@ class TrainConfig:
             within(name, getattr(self, name), 0)
         self._check_algorithm_options()
         self._check_loop()
+
+    @property
+    def architecture(self) -> str:
+        """The name of the network together with the input format that it reads."""
+        return architecture_name(self.network, self.edition)
 
     def _check_loop(self) -> None:
         one_of("loop", self.loop, ("compiled", "served"))

@@ -18,6 +18,7 @@ from core.learning.steering import Steering
 from core.learning.types import Batch, Hyper, Learner, Metrics, Plan
 from core.policy import networks
 from core.policy.aims import AIMS
+from core.policy.architectures import ARCHITECTURES
 from core.policy.features import State
 from core.rewards import components as scale
 from core.rewards.weights import CHANNELS
@@ -57,7 +58,7 @@ def _episode_shapes(arena: episodes.Arena, layout: Any, leaves: tuple) -> episod
 def _draw_setting(plan: Plan, hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
     """A system and an aim. Aims differ only through the final reward, so without it there is just one."""
     system, aim = jax.random.uniform(key, (2,))
-    aims = sorted(value for name, value in AIMS.items() if name != "causes" or plan.edition > 1)
+    aims = sorted(AIMS[name] for name in ARCHITECTURES[plan.network].format.aims)
     aim = jnp.asarray(aims)[(aim * len(aims)).astype(int)]
     return take(bank, (system * len(bank.sign)).astype(int)), jnp.where(
         hyper.weights[-1] > 0, aim, AIMS["balanced"]

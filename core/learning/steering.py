@@ -68,7 +68,7 @@ def review(
     relative = config.optimization_reward == "relative"
     bank = course.unseen(seed, evaluation.CHUNK)
     outcomes = evaluation.evaluate(
-        arena, config.network, jax.device_get(params), bank, seed, relative=relative
+        arena, config.architecture, jax.device_get(params), bank, seed, relative=relative
     )
     chosen, random = outcomes.rewards.mean((0, 1))
     return (chosen - random) / units[: len(COMPONENTS)]

@@ -40,20 +40,14 @@ class DivergedError(RunError):
 
 
 def arena_of(config: TrainConfig, course: Course) -> Arena:
-    return Arena(
-        course.simulator,
-        config.trials,
-        config.fewest_observations,
-        config.most_observations,
-        config.edition,
-    )
+    return Arena(course.simulator, config.trials, config.fewest_observations, config.most_observations)
 
 
 def plan_of(config: TrainConfig, course: Course) -> Plan:
     presets.check(config)
     return Plan(
         arena_of(config, course),
-        config.network,
+        config.architecture,
         config.algorithm,
         config.groups == "campaigns",
         config.group_size,
@@ -62,7 +56,6 @@ def plan_of(config: TrainConfig, course: Course) -> Plan:
         config.advantage,
         config.adaptive_groups,
         config.classifier,
-        config.edition,
     )
 
 

@@ -9,7 +9,7 @@ import optax
 from pyrsistent import pmap
 
 from core.arrays import Array
-from core.policy.features import EDITION, State
+from core.policy.features import State
 from core.simulation.episodes import Arena
 
 Metrics = dict[str, Array]
@@ -20,7 +20,7 @@ class Plan:
     """The settings that shape compiled code. Runs with equal plans share one compilation."""
 
     arena: Arena
-    network: str
+    network: str  # a key of `core.policy.architectures.ARCHITECTURES`
     algorithm: str
     campaigns: bool  # whether a group is whole campaigns rather than single interventions
     group_size: int
@@ -29,7 +29,6 @@ class Plan:
     advantage: str = "grpo"
     adaptive: bool = False  # whether only `Hyper.members` of each group count
     classifier: str = "local"
-    edition: int = EDITION
 
     def for_collection(self) -> "Plan":
         """Without what only the update reads, so that algorithms can share the collection's compilation."""

@@ -4,6 +4,7 @@ They are written once, for any `Layers`: Haiku's in training (`networks`), and N
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple, Protocol
 
@@ -11,8 +12,9 @@ import numpy as np
 from pyrsistent import PMap, pmap
 
 from core.arrays import IMPOSSIBLE, Array
-from core.policy import first_edition
-from core.policy.features import CANDIDATE_FEATURES, CONTEXT_FEATURES, VARIABLE_FEATURES, State
+from core.policy import legacy_inputs
+from core.policy.aims import AIMS
+from core.policy.features import CANDIDATE_FEATURES, CONTEXT_FEATURES, INPUT_FORMAT, VARIABLE_FEATURES, State
 
 _HIDDEN = 48
 _TOKEN = 16
@@ -55,7 +57,7 @@ def _head(layers: Layers, hidden: Array, features: Array) -> Array:
     return 4 * layers.linear("head", inputs, 1, bias=False, start=0.001)[:, 0]
 
 
-def _first_score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array:
+def _legacy_score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array:
     setting = layers.linear("context", layers.xp.concatenate([state.context, summary]), _HIDDEN, bias=False)
     return _head(layers, _hidden(layers, state, tokens, setting), state.candidates)
 
@@ -76,14 +78,9 @@ def _score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array
     return _head(layers, _hidden(layers, state, tokens, setting), features) + 2 * features @ gains
 
 
-def _scored(layers: Layers, state: State, tokens: Array) -> Array:
-    score = _first_score if len(state.context) == first_edition.CONTEXT_FEATURES else _score
-    return score(layers, state, tokens, tokens.sum(0) / state.present.sum())
-
-
-def basic(layers: Layers, state: State) -> Array:
-    """An MLP on the variables' features as they are."""
-    return _scored(layers, state, layers.xp.where(state.present[:, None], state.variables, 0))
+def _basic_tokens(layers: Layers, state: State) -> Array:
+    """Describe each variable by its features as they are."""
+    return layers.xp.where(state.present[:, None], state.variables, 0)
 
 
 def _attend(layers: Layers, tokens: Array, state: State, name: str) -> Array:
@@ -98,7 +95,7 @@ def _attend(layers: Layers, tokens: Array, state: State, name: str) -> Array:
     return xp.tanh(layers.linear(f"{name}_output", xp.concatenate([tokens, heard], -1), _TOKEN))
 
 
-def attention(layers: Layers, state: State) -> Array:
+def _attention_tokens(layers: Layers, state: State) -> Array:
     """Attends across variables first. It has no positions, so their order and padding change nothing."""
     xp = layers.xp
     present = state.present[:, None]
@@ -106,11 +103,49 @@ def attention(layers: Layers, state: State) -> Array:
     tokens = layers.linear("embed", xp.where(present, state.variables, 0), _TOKEN)
     for block in range(_BLOCKS):
         tokens = tokens + _attend(layers, tokens, state, f"block{block}")
-    tokens = xp.where(present, tokens, 0)
-    return _scored(layers, state, tokens)
+    return xp.where(present, tokens, 0)
 
 
-ARCHITECTURES: PMap[str, Callable[[Layers, State], Array]] = pmap({"basic": basic, "attention": attention})
+class InputFormat(NamedTuple):
+    """How a network reads a state. Trained weights fit only the format that they were trained on."""
+
+    inputs: Callable[[State], State]  # converts today's state to this format
+    score: Callable[[Layers, State, Array, Array], Array]  # the layers that follow the variables' tokens
+    aims: tuple[str, ...]  # the aims that the inputs tell apart
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A network: it encodes each variable as a token, and then gives each candidate a logit."""
+
+    tokens: Callable[[Layers, State], Array]
+    format: InputFormat
+
+    def __call__(self, layers: Layers, state: State) -> Array:
+        state = self.format.inputs(state)
+        tokens = self.tokens(layers, state)
+        return self.format.score(layers, state, tokens, tokens.sum(0) / state.present.sum())
+
+
+def architecture_name(network: str, input_format: int) -> str:
+    """Return the key in `ARCHITECTURES`. With today's input format, that is the network's own name."""
+    return network if input_format == INPUT_FORMAT else f"{network} (input format {input_format})"
+
+
+NETWORKS = pmap({"basic": _basic_tokens, "attention": _attention_tokens})
+INPUT_FORMATS: PMap[int, InputFormat] = pmap(
+    {
+        1: InputFormat(legacy_inputs.inputs, _legacy_score, ("exploit", "balanced", "explore")),
+        INPUT_FORMAT: InputFormat(lambda state: state, _score, tuple(AIMS)),
+    }
+)
+ARCHITECTURES: PMap[str, Architecture] = pmap(
+    {
+        architecture_name(network, number): Architecture(tokens, input_format)
+        for network, tokens in NETWORKS.items()
+        for number, input_format in INPUT_FORMATS.items()
+    }
+)
 
 
 def template_state(xp: ModuleType = np) -> State:
@@ -119,11 +154,3 @@ def template_state(xp: ModuleType = np) -> State:
     variables, candidates = xp.ones((2, VARIABLE_FEATURES)), xp.ones((2, CANDIDATE_FEATURES))
     context = xp.ones(CONTEXT_FEATURES)
     return State(variables, grid, column > 0, candidates, grid, grid, context, column, column, column > 0)
-
-
-def edition_of(params: Params) -> int:
-    return 2 if "film" in params else 1
-
-
-def inputs_for(edition: int, state: State) -> State:
-    return first_edition.inputs(state) if edition == 1 else state

@@ -16,7 +16,7 @@ from core.arrays import IMPOSSIBLE, Array, namespace
 # MERGED campaigns both build it through `inputs`.
 
 
-EDITION = 2  # of the inputs; `first_edition` keeps the one before
+INPUT_FORMAT = 2  # the layout of `State`, which every checkpoint stores with its weights
 VARIABLE_FEATURES = 9
 CANDIDATE_FEATURES = 30
 CONTEXT_FEATURES = 20
@@ -161,7 +161,7 @@ def with_aim(state: State, aim: Array) -> State:
 
 
 def describe(outlook: Outlook) -> State:
-    """`first_edition` rebuilds its inputs from the leading features, so new ones go at the end."""
+    """`legacy_inputs` rebuilds its inputs from the leading features, so new ones go at the end."""
     xp = namespace(outlook.gains)
     present = outlook.present
     edges = xp.where(present & present[:, None], outlook.edges, 0)

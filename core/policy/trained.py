@@ -5,15 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.arrays import Array, softmax
-from core.policy.architectures import (
-    ARCHITECTURES,
-    Layers,
-    Linear,
-    Params,
-    edition_of,
-    inputs_for,
-    template_state,
-)
+from core.policy.architectures import ARCHITECTURES, Layers, Linear, Params, template_state
 from core.policy.features import State
 
 
@@ -26,7 +18,7 @@ class TrainedPolicy:
     @property
     def knows_causes(self) -> bool:
         """The first edition has no such aim, and takes it for `explore`."""
-        return self.knows_aims and edition_of(self.params) > 1
+        return self.knows_aims and "causes" in ARCHITECTURES[self.network].format.aims
 
     def __call__(self, state: State) -> Array:
         def linear(
@@ -36,10 +28,10 @@ class TrainedPolicy:
             return inputs @ np.asarray(layer["w"]) + (np.asarray(layer["b"]) if bias else 0)
 
         with np.errstate(over="ignore", invalid="ignore"):  # Whoever chooses by the scores checks them.
-            return _run(self.network, edition_of(self.params), linear, state)
+            return _run(self.network, linear, state)
 
 
-def blank_params(network: str, edition: int) -> Params:
+def blank_params(network: str) -> Params:
     """Zeros with the names, shapes and type of a network's parameters."""
     params: dict[str, dict[str, Array]] = {}
 
@@ -48,10 +40,10 @@ def blank_params(network: str, edition: int) -> Params:
         params[name] = {part: np.zeros(shape, np.float32) for part, shape in shapes.items()}
         return inputs @ params[name]["w"]
 
-    _run(network, edition, linear, template_state())
+    _run(network, linear, template_state())
     return params
 
 
-def _run(network: str, edition: int, linear: Linear, state: State) -> Array:
+def _run(network: str, linear: Linear, state: State) -> Array:
     layers = Layers(np, linear, lambda values: np.maximum(values, 0), softmax)
-    return ARCHITECTURES[network](layers, inputs_for(edition, state))
+    return ARCHITECTURES[network](layers, state)

@@ -1,7 +1,5 @@
 """The reward components, before they are put on a common scale. Each is `[candidates]`."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -95,10 +93,6 @@ def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:
     return jnp.where(relative, jnp.maximum(gains - best_seen, 0), gains)
 
 
-def brier(probabilities: Array, truth: Array) -> Array:
-    return ((probabilities - truth) ** 2).sum(-1)
-
-
 def log_loss(probabilities: Array, truth: Array) -> Array:
     """Bounded, and quartered so that it moves about as far as `brier`.
 
@@ -107,15 +101,13 @@ def log_loss(probabilities: Array, truth: Array) -> Array:
     return -jnp.log(jnp.abs(1 - probabilities - truth) + _LEAST_PROBABILITY).sum(-1) / 4
 
 
-def structure(
-    before: Array, after: Array, truth: Array, loss: Callable[[Array, Array], Array] = brier
-) -> Array:
+def structure(before: Array, after: Array, truth: Array) -> Array:
     """The expected fall in the `loss` of the target's parent probabilities.
 
     `after` is `[candidates, draws, variables]`. One draw's gain is mostly noise, so several are averaged,
     and all candidates meet the same ones.
     """
-    return loss(before, truth) - loss(after, truth).mean(-1)
+    return log_loss(before, truth) - log_loss(after, truth).mean(-1)
 
 
 def parent(sets: Array, truth: Array) -> Array:

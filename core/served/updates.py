@@ -86,7 +86,7 @@ def _plan(config: TrainConfig) -> Plan:
     """An update never reads the arena."""
     arena = Arena(ParametricSimulator(), 1, 1, 1)
     shape = (config.group_size, config.batch_size)
-    return Plan(arena, config.network, config.algorithm, False, *shape, advantage=config.advantage)
+    return Plan(arena, config.architecture, config.algorithm, False, *shape, advantage=config.advantage)
 
 
 @partial(jax.jit, static_argnums=0)

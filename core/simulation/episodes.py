@@ -9,7 +9,7 @@ from jax import Array
 from jax.sharding import PartitionSpec
 
 from core.belief import light
-from core.policy.features import EDITION, Pool, Progress, State, Variables, state_of
+from core.policy.features import Pool, Progress, State, Variables, state_of
 from core.rewards import components
 from core.systems.tasks import Actions, Simulator, Task, take, true_gains
 
@@ -109,7 +109,6 @@ class Arena:
     trials: int
     fewest: int
     most: int
-    edition: int = EDITION  # the first sees no products of causes, and pays for structure by the Brier score
 
 
 class Episode(NamedTuple):
@@ -137,8 +136,7 @@ def start(arena: Arena, key: Array, task: Task, aim: Array) -> Episode:
     count = jnp.round(arena.fewest * (arena.most / arena.fewest) ** jax.random.uniform(count_key))
     nothing = jnp.zeros((1, len(task.knobs)))
     rows = arena.simulator(task.model, row_key, nothing > 0, nothing, arena.most + 1)[0]
-    room = arena.trials + 1 if arena.edition > 1 else None
-    evidence = light.observe(rows, jnp.arange(len(rows)) < count, task.present, room)
+    evidence = light.observe(rows, jnp.arange(len(rows)) < count, task.present, arena.trials + 1)
     elites = propose(pool_key, task, no_actions(task), ELITES)
     return Episode(task, evidence, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim, jnp.zeros(()))
 
@@ -182,26 +180,17 @@ def imagine(arena: Arena, key: Array, episode: Episode, actions: Actions) -> Arr
 
 
 def component_rewards(
-    episode: Episode,
-    view: View,
-    actions: Actions,
-    gains: Array,
-    rows: Array,
-    relative: Array,
-    edition: int = EDITION,
+    episode: Episode, view: View, actions: Actions, gains: Array, rows: Array, relative: Array
 ) -> Array:
     """Raw rewards `[actions, components]`, given the actions' true gains and the rows from `imagine`."""
     task = episode.task
     after = light.parents_after(
         episode.evidence, view.posterior, task.target, rows.reshape(-1, rows.shape[2])
     )
-    before, loss = (
-        view.posterior.edges[:, task.target],
-        components.log_loss if edition > 1 else components.brier,
-    )
+    before = view.posterior.edges[:, task.target]
     rewards = (
         components.optimization(gains, episode.best_seen, relative),
-        components.structure(before, after.reshape(rows.shape), task.parents, loss),
+        components.structure(before, after.reshape(rows.shape), task.parents),
         components.parent(actions.sets, task.parents),
         components.exploration(actions.sets, episode.tried),
     )
@@ -222,7 +211,7 @@ def score_pool(
     noise = view.posterior.noise / _FOLLOW_UPS**0.5
     # The recommendation counts once and the trials add up, so it is worth as much as all of them.
     final = arena.trials * components.final(view.believed, noise, outcomes, gains)
-    rewards = component_rewards(episode, view, view.pool, gains, rows, relative, arena.edition)
+    rewards = component_rewards(episode, view, view.pool, gains, rows, relative)
     return jnp.concatenate([rewards, final[:, None]], 1), gains
 
 

@@ -53,7 +53,7 @@ def rollout(
         gains = true_gains(arena.simulator, task, compared)
         pair: Actions = take(compared, slice(2))
         rows = episodes.imagine(arena, reward_key, episode, pair)
-        rewards = episodes.component_rewards(episode, view, pair, gains[:2], rows, relative, arena.edition)
+        rewards = episodes.component_rewards(episode, view, pair, gains[:2], rows, relative)
         adopted = jnp.where(view.state.mean.max() > 0, gains[2], 0)
         parents = view.posterior.edges[:, task.target]
         record = Trace(view.state, log_probs, choice, pair.sets[0], gains[:2], rewards, parents, adopted)

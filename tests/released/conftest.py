@@ -8,7 +8,7 @@ import pytest
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    """Work in a copy of the files that the release wrote."""
+    """Work in a copy of the files that the releases wrote."""
     folder = shutil.copytree(Path(__file__).parent / "stored", tmp_path / "stored")
     dump = folder / "tuning" / "study.sql"
     with closing(sqlite3.connect(dump.with_suffix(".db"))) as database:

@@ -1,6 +1,7 @@
-"""Describes what programs can see of `cbo`. interface.json is this description of release 0.1.0.
+"""Describes what programs can see of `cbo`: its flags, its JSON keys and the signatures of its Public API.
 
-It was printed by running this file in a copy of stored/, with that release first on the path.
+interface.json is that description as the releases gave it. To renew it at a release, run this file in a copy
+of stored/.
 """
 
 import inspect
@@ -9,21 +10,17 @@ import json
 import sys
 from contextlib import redirect_stdout
 from importlib import import_module
-from pathlib import Path
 
 import typer
 
 from cbo_cli import main
 
-# The types that the release hands out, and the functions that its docs name.
+# The names of the Public API in docs/python.md whose signatures are pinned.
 CALLABLES = {
     "cbo_cli": "Study",
-    "cbo_cli.logs.load": "Flags Log load_log",
-    "cbo_cli.logs.rows": "RowCounts",
+    "cbo_cli.logs.load": "Flags RowCounts load_log",
     "core.campaign.advice": "Estimate Option",
     "core.history": "History",
-    "core.learning.descent": "descend",
-    "core.learning.losses": "regularised",
     "core.learning.types": "Algorithm Batch Hyper Learner Plan",
     "core.problem": "Knob Limit Mixture Problem",
 }
@@ -96,17 +93,9 @@ def _printed(line):
     return json.loads(stdout.getvalue())
 
 
-def _modules():
-    root = Path(main.__file__).parents[1]
-    files = (path for package in ("cbo_cli", "core", "validation") for path in (root / package).rglob("*.py"))
-    names = (".".join(path.relative_to(root).with_suffix("").parts) for path in files)
-    return sorted(name.removesuffix(".__init__") for name in names)
-
-
 if __name__ == "__main__":
     places = [f"{module}:{name}" for module, names in CALLABLES.items() for name in names.split()]
     description = {
-        "modules": _modules(),
         "flags": flags(),
         "callables": {place: members(place) for place in places},
         "json": {command: sorted(keys(_printed(line))) for command, line in USES.items()},

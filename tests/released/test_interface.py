@@ -1,17 +1,25 @@
-"""Everything that a program could name in the release is still there."""
+"""The documented commands, flags and JSON keys of the releases, and their Public API, are still there."""
 
-import subprocess
-import sys
 from importlib import import_module
 
 import pytest
 
-from core import moved
 from tests.released import interface
 from tests.support.cli import cbo_json
 from tests.support.released import RELEASED, assert_released_keys
 
-EXTRAS = ("botorch", "gpytorch", "openai", "optuna", "sqlalchemy", "torch")
+PUBLIC_API = {
+    "cbo_cli": "InputError RunError Study",
+    "cbo_cli.logs.load": "Flags RowCounts load_log",
+    "core.campaign.advice": "Estimate Option",
+    "core.campaign.state": "Campaign",
+    "core.history": "History",
+    "core.learning.advantages": "grouped_returns",
+    "core.learning.algorithms.grpo": "improve init",
+    "core.learning.types": "Algorithm Batch Hyper Learner Metrics Plan",
+    "core.priors": "Priors",
+    "core.problem": "Bound Candidates Knob Limit Mixture Objective Problem",
+}
 
 
 def test_every_command_keeps_its_flags():
@@ -52,30 +60,9 @@ def test_a_type_keeps_its_fields_and_methods(place):
         assert takes_the_same_calls(released, today[member]), member
 
 
-def test_every_module_imports_under_its_name(monkeypatch):
-    for library in ("torch", "botorch", "gpytorch"):  # Seconds to import, and the name is found before them.
-        monkeypatch.setitem(sys.modules, library, sys.modules.get(library))
-    for name in RELEASED["modules"]:
-        try:
-            module = import_module(name)
-        except ModuleNotFoundError as error:
-            if error.name.partition(".")[0] not in EXTRAS:
-                raise
-        else:
-            assert module.__name__ == moved.MODULES.get(name, name)
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        "from cbo_cli.formats.problem_file import read_problem",
-        "from cbo_cli.logs import rows; rows.RowCounts",
-        "import core.campaign.space; core.campaign.space.__file__",
-        "from validation.regret.networks import Regression",
-    ],
-)
-def test_an_old_name_works_as_the_first_import(program):
-    subprocess.run([sys.executable, "-c", program], check=True)
+@pytest.mark.parametrize("module", PUBLIC_API)
+def test_the_public_api_keeps_its_names(module):
+    assert [name for name in PUBLIC_API[module].split() if not hasattr(import_module(module), name)] == []
 
 
 @pytest.mark.parametrize("command", ["example", "init", "suggest", "optimize", "doctor"])

@@ -1,4 +1,4 @@
-"""Stored policies score as they did. scores.json is what release 0.1.0 made of these outlooks."""
+"""Stored policies score as they did. scores.json is what the release that stored each one computed."""
 
 import json
 from pathlib import Path

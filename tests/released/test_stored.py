@@ -1,8 +1,14 @@
-"""What release 0.1.0 wrote still opens, whole. The files in stored/ never change.
+"""What the releases wrote still opens. The files in stored/ never change.
 
-The runs were made from tests/fixtures/runs/small.toml and stopped early; `attention` is the policy that the
-release shipped. The logs are the example's with two suggestions appended, and one from `cbo optimize`.
-A finished run, and problem and system files with every key, are in tests/fixtures.
+Commit e6165b6 wrote those at the top. Its runs were made from tests/fixtures/runs/small.toml and stopped
+early, and `attention` is the policy that it shipped. The logs are the example's with two suggestions
+appended, and one from `cbo optimize`. A finished run, and problem and system files with every key, are in
+tests/fixtures.
+
+Commit cc07aa6 wrote those in stored/cc07aa6/. `finished` is small.toml with `--steps 3`. `interrupted` is the
+same with `--steps 6 --final-weight 0.5`, stopped after step 4, and unbroken-metrics.jsonl is what that
+command gave when left alone. `served` is served.toml, stopped as its last campaign began; the tests of the
+served loop resume it.
 """
 
 import csv
@@ -12,7 +18,6 @@ import tomllib
 from contextlib import closing
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -28,7 +33,7 @@ from cbo_cli.training.classifier.llm import AnswerCache
 from cbo_cli.training.config_file import Recipe, config_to_toml, configure
 from cbo_cli.training.directory import RunDirectory
 from cbo_cli.training.trainer import restore, snapshot
-from core.learning import training
+from core.simulation import SIMULATOR_VERSION
 from tests.released.interface import USES
 from tests.support.cli import cbo_json
 from tests.support.released import assert_released_keys
@@ -45,19 +50,42 @@ def test_an_interrupted_run_finishes():
     assert (document["resumed_from"], len(after), after[:3]) == (3, 6, before)
     assert after[-1].keys() >= before[-1].keys()
     assert_released_keys("train", document)
+    assert any("campaigns start again" in warning for warning in document["warnings"])
+    header = read_checkpoint(Path("interrupted")).header
+    assert (header.step, header.input_format, header.simulator_version) == (6, 1, SIMULATOR_VERSION)
 
 
-@pytest.mark.parametrize("run", ["ppo", "population", "steered"])
-def test_an_algorithms_own_state_is_restored(run, monkeypatch):
-    def in_outline(*arguments, real=training.untrained):  # Restoring needs only shapes, so compile nothing.
-        return jax.eval_shape(lambda: real(*arguments))
+@pytest.mark.parametrize(("run", "steps"), [("finished", 3), ("interrupted", 6)])
+def test_a_run_of_cc07aa6_resumes(run, steps):
+    folder = Path("cc07aa6", run)
+    before = metrics_of(folder)[:3]
+    document = cbo_json("train", "--out", folder, "--resume", "--unseen", 32)
+    assert (document["resumed_from"], document["steps"], metrics_of(folder)[:3]) == (3, steps, before)
 
-    monkeypatch.setattr(training, "untrained", in_outline)
+
+@pytest.mark.skipif(SIMULATOR_VERSION != 2, reason="the stored campaigns are of another simulator")
+def test_a_run_of_the_same_simulator_ends_as_it_would_have():
+    folder = Path("cc07aa6", "interrupted")
+    document = cbo_json("train", "--out", folder, "--resume", "--unseen", 32)
+    unbroken = Path("cc07aa6", "unbroken-metrics.jsonl").read_text(encoding="utf-8").splitlines()
+    assert metrics_of(folder)[3] == pytest.approx(json.loads(unbroken[3]), rel=1e-2, abs=1e-3)
+    assert not any("campaigns start again" in warning for warning in document["warnings"])
+
+
+@pytest.mark.parametrize("run", ["interrupted", "ppo", "population", "steered", "cc07aa6/interrupted"])
+def test_all_but_the_half_played_campaigns_is_restored(run):
     checkpoint = read_checkpoint(Path(run))
     recipe = RunDirectory(Path(run)).recipe(checkpoint)
     restored = snapshot(recipe, restore(recipe, recipe.course(), checkpoint)).arrays
     for name, array in load_file(f"{run}/checkpoint.safetensors").items():
-        assert np.array_equal(restored[name], array, equal_nan=True), name
+        if not name.startswith("carry/running/"):
+            assert np.array_equal(restored[name], array, equal_nan=True), name
+
+
+@pytest.mark.parametrize("run", ["ppo", "population"])
+def test_an_algorithms_own_state_goes_on_learning(run):
+    document = cbo_json("train", "--out", run, "--resume", "--unseen", 32)
+    assert document["resumed_from"] < document["steps"] == len(metrics_of(Path(run)))
 
 
 def test_an_attention_policy_suggests():
@@ -66,7 +94,7 @@ def test_an_attention_policy_suggests():
     assert Study("appended.csv", "drafted.toml", policy="attention").ask()[0].setting
 
 
-@pytest.mark.parametrize("folder", ["attention", "tuning", "ppo", "population", "steered"])
+@pytest.mark.parametrize("folder", ["attention", "tuning", "ppo", "population", "steered", "cc07aa6/served"])
 def test_a_config_keeps_every_setting(folder):
     path = Path(folder, "config.toml")
     recipe = configure(Recipe(), {"config": path})

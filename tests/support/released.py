@@ -1,4 +1,4 @@
-"""What release 0.1.0 showed to programs, as tests/released/interface.py described it."""
+"""What the releases showed to programs, as tests/released/interface.py described it."""
 
 import json
 

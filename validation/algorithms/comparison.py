@@ -72,7 +72,7 @@ class Track:
     def play(self, params: hk.Params) -> Outcomes:
         config, relative = self.config, self.config.optimization_reward == "relative"
         arena = training.arena_of(config, self.course)
-        return evaluate(arena, config.network, params, self.unseen, config.seed, relative=relative)
+        return evaluate(arena, config.architecture, params, self.unseen, config.seed, relative=relative)
 
     def reward(self, outcomes: Outcomes) -> float:
         """The mean weighted reward of a trial, under the configured weights whatever a run has learned."""

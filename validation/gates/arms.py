@@ -222,7 +222,7 @@ class Bench:
         """A smaller `size` gives the first systems of a larger one, with the same noise."""
         config, bank = self.config, self.course.unseen(seed, size)
         arena, relative = training.arena_of(config, self.course), config.optimization_reward == "relative"
-        return evaluate(arena, config.network, params, bank, seed, aim=self.aim, relative=relative)
+        return evaluate(arena, config.architecture, params, bank, seed, aim=self.aim, relative=relative)
 
 
 def bench_of(

@@ -39,10 +39,14 @@ def evaluate_run(
     config = run.config
     arena, bank = training.arena_of(config, course), course.unseen(seed, systems)
     start = training.untrained(config, course).learner.params
-    entries = {"run": (config.network, run.params, None), "untrained": (config.network, start, None)}
+    everyone = {
+        "run": (config.architecture, run.params, None),
+        "untrained": (config.architecture, start, None),
+        "random": (config.architecture, start, "random"),
+    }
+    if other:
+        everyone["other run"] = (other.config.architecture, other.params, None)
     players: dict[str, Outcomes] = {}
-    against = {"other run": (other.config.network, other.params, None)} if other else {}
-    everyone = {**entries, "random": (config.network, start, "random"), **against}
     for name, (network, params, rule) in everyone.items():
         relative = config.optimization_reward == "relative"
         players[name] = evaluate(arena, network, params, bank, seed, rule=rule, relative=relative)

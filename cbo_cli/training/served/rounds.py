@@ -10,9 +10,9 @@ import haiku as hk
 import jax
 from rich.console import RenderableType
 
-from cbo_cli.storage.checkpoint_file import Checkpoint, decode, encode, read_checkpoint
+from cbo_cli.storage.checkpoint_file import Checkpoint, decode, encode, params_of, read_checkpoint
 from cbo_cli.storage.stored_policies import run_folder
-from cbo_cli.storage.trees import params_of, restored
+from cbo_cli.storage.trees import restored
 from cbo_cli.terminal.output import number, progress, table, warn
 from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe
@@ -26,7 +26,6 @@ from core.learning.config import TrainConfig
 from core.learning.training import TrainState
 from core.learning.types import Learner
 from core.policy import networks
-from core.policy.features import EDITION
 from core.policy.policies import RULES
 from core.policy.trained import TrainedPolicy
 from core.served import updates
@@ -53,7 +52,7 @@ _MEASURES = {
 def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Improvement, dict[str, Mean]]:
     """The trained policy beside the one that it started from and `random`, and the two models' agreement."""
     trained, start = (
-        TrainedPolicy(recipe.config.network, params) for params in (learner.params, learner.extra)
+        TrainedPolicy(recipe.config.architecture, params) for params in (learner.params, learner.extra)
     )
     tasks = [
         partial(players.ending_of, recipe, policy, policy is trained, at)
@@ -85,9 +84,9 @@ def agreement_tables(agreement: dict[str, Mean]) -> list[RenderableType]:
 def first_params(config: TrainConfig) -> hk.Params:
     """Those of the run `start`, or else untrained ones."""
     if not config.start:
-        return networks.initial_params(config.network, jax.random.key(config.seed))
+        return networks.initial_params(config.architecture, jax.random.key(config.seed))
     checkpoint = read_checkpoint(run_folder(config.start))
-    if checkpoint.header.edition != EDITION:
+    if checkpoint.header.input_format != config.edition:
         raise InputError(
             f"The run {config.start} (--start) takes an earlier edition of the policy's inputs. "
             "Start from pretrained, or from a new run."
@@ -131,7 +130,7 @@ def train_in_rounds(trainer: ServedTrainer, collector: Collector, saved: Progres
     warn(*saved.rollbacks)
     for index in range(config.rounds * (saved.state.step < config.steps)):
         first, end = updates.round_start(config, index), updates.round_start(config, index + 1)
-        policy = TrainedPolicy(config.network, saved.state.carry.learner.params)
+        policy = TrainedPolicy(config.architecture, saved.state.carry.learner.params)
         parts += collector.round(index, policy if saved.state.step == first else None)
         if saved.state.step < end:
             parts = [joined(parts)] if parts else []

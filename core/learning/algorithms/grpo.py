@@ -11,7 +11,7 @@ from core.policy import networks
 
 
 def init(plan: Plan, key: Array) -> Learner:
-    return descent.fresh_learner(networks.initial_params(plan.network, key, plan.edition))
+    return descent.fresh_learner(networks.initial_params(plan.network, key))
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:

@@ -1,7 +1,5 @@
 """Proximal policy optimisation (Schulman et al. 2017) with a value network and GAE."""
 
-from functools import partial
-
 import haiku as hk
 import jax
 import jax.numpy as jnp
@@ -12,7 +10,7 @@ from core.learning import advantages, losses
 from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
-from core.policy import networks
+from core.policy.architectures import ARCHITECTURES, template_state
 from core.policy.features import State
 
 _HIDDEN = 64
@@ -37,14 +35,14 @@ _critic: hk.Transformed = hk.without_apply_rng(hk.transform(_value))
 
 def init(plan: Plan, key: Array) -> Learner:
     """The critic is a learner of its own, so that its large gradients do not clip the policy's."""
-    template = networks.inputs_for(plan.edition, networks.template_state())
+    template = ARCHITECTURES[plan.network].format.inputs(template_state(jnp))
     critic = descent.fresh_learner(_critic.init(jax.random.fold_in(key, 1), template))
     return grpo.init(plan, key)._replace(extra=critic)
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
     rewards = advantages.by_trial(plan, advantages.contributions(hyper, batch).sum(-1))
-    states = jax.vmap(partial(networks.inputs_for, plan.edition))(batch.states)
+    states = jax.vmap(ARCHITECTURES[plan.network].format.inputs)(batch.states)
     horizon = advantages.discounted(jnp.ones_like(rewards), hyper.discount)
 
     def per_trial(params: hk.Params) -> Array:

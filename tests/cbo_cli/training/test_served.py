@@ -12,10 +12,11 @@ from cbo_cli.training.served import collector as players
 from cbo_cli.training.served import collector as states_file
 from core.errors import InputError
 from tests.support.cli import cbo, cbo_json
+from tests.support.paths import ROOT
 from tests.support.runs import FIXTURES, contents, free_port, launched, metrics_of
 
 RECIPE = FIXTURES / "served.toml"
-STORED = FIXTURES / "served-v1"
+STORED = ROOT / "tests" / "released" / "stored" / "cc07aa6" / "served"
 
 
 def arguments(out, *flags):

@@ -3,7 +3,7 @@
 import pytest
 
 from cbo_cli.storage import checkpoint_file
-from cbo_cli.storage.trees import params_of
+from cbo_cli.storage.checkpoint_file import params_of
 from cbo_cli.training import trainer as snapshots
 from cbo_cli.training.config_file import Recipe
 from core.learning.algorithms import ALGORITHMS

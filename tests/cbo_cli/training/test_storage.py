@@ -16,7 +16,7 @@ from cbo_cli.storage.checkpoint_file import FILE_NAME, Checkpoint, decode, encod
 from cbo_cli.storage.stored_policies import PRETRAINED, load_policy
 from cbo_cli.training.directory import load_run
 from core.errors import InputError
-from core.policy.networks import template_state
+from core.policy.architectures import template_state
 from core.policy.policies import RULES
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import FIXTURES, contents, metrics_of, train_arguments
@@ -25,7 +25,7 @@ from tests.support.runs import FIXTURES, contents, metrics_of, train_arguments
 def newer(data):
     with pytest.MonkeyPatch.context() as patch:
         checkpoint = decode(data, "it")
-        patch.setattr(checkpoint_file, "VERSION", 2)
+        patch.setattr(checkpoint_file, "VERSION", 99)
         return encode(checkpoint)
 
 
@@ -44,7 +44,7 @@ def of_another_network(data):
         (FILE_NAME, lambda data: data[:-9], "truncated"),
         (FILE_NAME, lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "checksum"),
         (FILE_NAME, lambda data: data.replace(rb"\"step\": 3", rb"\"step\": 2"), "checksum"),
-        (FILE_NAME, newer, "version 2"),
+        (FILE_NAME, newer, "version 99"),
         (FILE_NAME, of_another_network, "does not fit"),
         ("config.toml", lambda data: data.replace(b"steps = 60", b"steps = 70"), "about steps"),
         ("system-1.toml", lambda data: data.replace(b"2 * A", b"3 * A"), "about system"),

@@ -27,10 +27,12 @@ def chain(rows, seed=0, noise=0.8):
 
 @jax.jit
 def absorb(observations, counted, experiments, was_set, present):
-    evidence = light.observe(observations, counted, present)
-    return jax.lax.scan(
+    """With the stored rows blanked, every product of causes is 0, which leaves the additive model."""
+    evidence = light.observe(observations, counted, present, EXPERIMENTS)
+    evidence, _ = jax.lax.scan(
         lambda e, row: (light.add_row(e, *row, present), 0), evidence, (experiments, was_set)
-    )[0]
+    )
+    return evidence._replace(z=np.zeros((1, len(present)), np.float32))
 
 
 infer = jax.jit(light.infer)
@@ -140,7 +142,9 @@ def test_parents_after_a_row_follow_from_bayes_rule():
             log_likelihood(more, TARGET, family) - log_likelihood(z, TARGET, family) for family in families
         ]
         expected.append(special.softmax(before + gain) @ holds)
-    after = jax.jit(light.parents_after)(*learn(values, was_set), TARGET, unseen)
+    evidence, believed = learn(values, was_set)
+    additive = believed._replace(product_shares=0 * believed.product_shares)
+    after = jax.jit(light.parents_after)(evidence, additive, TARGET, unseen)
     assert_allclose(after, expected, atol=1e-3)
 
 

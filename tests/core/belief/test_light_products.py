@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from core.belief import light
-from core.belief import light as light_products
 from core.belief.graph import regression
 from tests.support.enumeration import edge_marginals, graph_posterior, log_marginal
 
@@ -43,7 +42,7 @@ def log_likelihood(z, child, parents):
     )
     if not others:
         return additive
-    chance = light_products.CHANCE
+    chance = light.CHANCE
     return special.logsumexp([additive, *others], b=[1 - chance] + [chance / len(others)] * len(others))
 
 
@@ -89,12 +88,12 @@ def test_parents_after_a_row_follow_from_bayes_rule():
 
 
 def test_the_prior_of_the_forms_sums_to_one_in_every_family():
-    assert_allclose(np.exp(light_products.log_prior(4)).sum(1), 1, rtol=1e-5)
+    assert_allclose(np.exp(light.log_prior(4)).sum(1), 1, rtol=1e-5)
 
 
 def test_a_pure_product_is_found_among_bystanders_and_noise_is_not():
     z, present = np.pad(system(100, 12), ((0, 9), (0, 0))), np.ones(12, bool)
-    search = jax.jit(light_products.hidden_pair)
+    search = jax.jit(light.hidden_pair)
     assert np.flatnonzero(search(z, present, TARGET)).tolist() == [0, 1]
     assert not search(z, present, 5).any()
     assert not search(z, np.arange(12) > 0, TARGET)[0]

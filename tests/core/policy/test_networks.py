@@ -7,20 +7,21 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from core.policy import features, networks, trained
+from core.policy.architectures import ARCHITECTURES, NETWORKS
 from core.policy.features import describe
 from core.policy.policies import RULES
 
-each_network = pytest.mark.parametrize("network", sorted(networks.NETWORKS))
+each_network = pytest.mark.parametrize("network", sorted(NETWORKS))
 BY_VARIABLE = ("sets", "values", "ancestors", "present", "knobs", "target", "tried")
 
 compiled_logits = jax.jit(networks.logits, static_argnums=0)
 
 
 @cache
-def params_of(network, edition=features.EDITION):
+def params_of(network):
     """Weights of order 1 everywhere: the initial head is so small that it would hide any difference."""
     generator = np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda: networks.initial_params(network, jax.random.key(0), edition))
+    shapes = jax.eval_shape(lambda: networks.initial_params(network, jax.random.key(0)))
     return jax.tree.map(lambda leaf: np.float32(generator.normal(size=leaf.shape) / len(leaf) ** 0.5), shapes)
 
 
@@ -122,14 +123,13 @@ def test_haiku_runs_init_apply_and_an_update(network, outlook_of):
     assert all(np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(gradient))
 
 
-@each_network
-@pytest.mark.parametrize("edition", [1, 2])
-def test_numpy_gives_the_scores_and_the_shapes_that_haiku_does(network, edition, outlook_of):
-    params, state = params_of(network, edition), describe(outlook_of(5))
+@pytest.mark.parametrize("network", sorted(ARCHITECTURES))
+def test_numpy_gives_the_scores_and_the_shapes_that_haiku_does(network, outlook_of):
+    params, state = params_of(network), describe(outlook_of(5))
     assert_allclose(
         trained.TrainedPolicy(network, params)(state), compiled_logits(network, params, state), atol=1e-4
     )
-    assert jax.tree.map(np.shape, trained.blank_params(network, edition)) == jax.tree.map(np.shape, params)
+    assert jax.tree.map(np.shape, trained.blank_params(network)) == jax.tree.map(np.shape, params)
 
 
 def test_the_state_is_the_same_in_numpy_and_jax(outlook_of):

@@ -24,11 +24,13 @@ def test_the_relative_reward_stops_paying_once_the_optimum_is_found():
     assert_array_equal(components.optimization(gains, 2.0, True), [0, 0, 0])
 
 
-def test_structure_is_the_mean_fall_in_the_brier_score():
-    before = np.array([0.5, 0.5, 0])  # Brier score 1/4 + 1/4
-    right, wrong = 1.0 * TRUTH, np.array([0.0, 1, 0])  # 0 and 2
+def test_structure_is_the_mean_fall_in_the_log_loss():
+    before, right, wrong = np.array([0.5, 0.5, 0]), 1.0 * TRUTH, np.array([0.0, 1, 0])
     after = np.array([[right, right], [before, before], [right, wrong]])
-    assert_allclose(components.structure(before, after, TRUTH), [0.5, 0, 0.5 - 1])
+    # The truth's probability moves from 1/2 to 1 or to 0 in two variables; 0.003 bounds the loss.
+    gained, lost = 2 * np.log(np.array([1.003, 0.003]) / 0.503) / 4
+    paid = components.structure(before, after, TRUTH)
+    assert_allclose(paid, [gained, 0, (gained + lost) / 2], atol=1e-5)
 
 
 def test_the_log_loss_pays_for_doubting_a_sure_mistake():
@@ -37,7 +39,7 @@ def test_the_log_loss_pays_for_doubting_a_sure_mistake():
         np.array([0.007, 0]),
         np.array([[[0.097, 0]], [[0.007, 1]]]),
     )
-    paid = components.structure(before, after, truth, components.log_loss)
+    paid = components.structure(before, after, truth)
     assert_allclose(paid, np.log([10, 0.003 / 1.003]) / 4, rtol=1e-4)
 
 

@@ -7,8 +7,7 @@ constants belong to those weights, so they never change.
 from core.arrays import Array, namespace
 from core.policy.features import State
 
-CANDIDATE_FEATURES = 17
-CONTEXT_FEATURES = 9
+_CONTEXT_FEATURES = 9
 _USUAL_TRIALS = 20
 # These policies learned among observations, and would explore for too long where every knob is always set.
 # There, so many trials left count in full, and further ones for this share.
@@ -16,10 +15,8 @@ _DESIGNED_TRIALS, _DESIGNED_SHARE = 6, 0.1
 
 
 def inputs(state: State) -> State:
-    if len(state.context) == CONTEXT_FEATURES:
-        return state
     xp, (ahead, urgency, aim) = namespace(state.context), state.context[:3]
-    left, designed = 2 / urgency, state.context[CONTEXT_FEATURES] == 1
+    left, designed = 2 / urgency, state.context[_CONTEXT_FEATURES] == 1
     done = left * (1 - ahead) / (1 + ahead)
     shortened = xp.minimum(left, _DESIGNED_TRIALS + _DESIGNED_SHARE * (left - _DESIGNED_TRIALS))
     left = xp.where(designed, shortened, left)
@@ -33,5 +30,5 @@ def inputs(state: State) -> State:
     timing = xp.stack([left / (left + done) * 2 - 1, 2 / left])
     return state._replace(
         candidates=xp.hstack([means, optimistic(1), optimistic(2), curiosity * uncertainties, others]),
-        context=xp.concatenate([timing, state.context[2:CONTEXT_FEATURES]]),
+        context=xp.concatenate([timing, state.context[2:_CONTEXT_FEATURES]]),
     )
