@@ -12,7 +12,7 @@ from cbo_cli.storage.plots import plot_path
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.output import AsJson, Seed, note
 from core.errors import InputError
-from validation.algorithms.comparison import INTERVENTIONS, OPTIONS, SETUP, VARIABLES
+from validation.algorithms.settings import INTERVENTIONS, OPTIONS, SETUP, VARIABLES
 from validation.verdicts import Report
 
 Algorithms = Annotated[

@@ -10,7 +10,7 @@ from core.learning import engine, presets, training
 from core.simulation.course import family_course
 from core.systems.families import Family
 from tests.support.training import TINY
-from validation.algorithms.comparison import SETUP, VARIABLES
+from validation.algorithms.settings import SETUP, VARIABLES
 
 # With TINY's campaigns it shares the evaluation's compilation too.
 SMALL = replace(SETUP, steps=6, trials=TINY.trials, most_observations=TINY.most_observations)

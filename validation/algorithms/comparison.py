@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import haiku as hk
 import numpy as np
 from numpy.typing import NDArray
-from pyrsistent import pmap
 from scipy import stats
 
 from core.errors import InputError
@@ -18,38 +17,13 @@ from core.learning.training import DivergedError, TrainState
 from core.simulation.course import Course
 from core.simulation.evaluation import Outcomes, evaluate
 from core.systems.tasks import Task
+from validation.algorithms.settings import BASELINE, OPTIONS
 from validation.improvement import weighted_objective
 from validation.scores import BRIER, FINAL_REGRET, REGRET
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
 
 # MERGED The comparison's set-up: small enough to train everything several times in a few minutes.
-
-
-VARIABLES = 5
-INTERVENTIONS = 12_800
-# A step is 256 interventions whether its groups are single interventions or whole campaigns.
-SETUP = TrainConfig(
-    network="basic",
-    group_size=16,
-    batch_size=16,
-    passes=4,
-    entropy=0.01,
-    learning_rate=1e-3,
-    trials=8,
-    most_observations=32,
-)
-BASELINE = "grpo"
-# Each is plain GRPO with one change.
-OPTIONS: Mapping[str, Any] = pmap(
-    {
-        "adaptive_groups": pmap({"adaptive_groups": True}),
-        "campaigns": pmap({"groups": "campaigns"}),
-        "dr_grpo": pmap({"advantage": "dr_grpo"}),
-        "gdpo": pmap({"advantage": "gdpo"}),
-        "learn_weights": pmap({"learn_weights": True, "review_every": 10}),
-    }
-)
 
 
 # MERGED One training run on a budget of simulated interventions, judged on unseen systems as it goes.

@@ -22,7 +22,8 @@ from core.systems.families import (
     stack_tasks,
 )
 from core.systems.tasks import take
-from validation.algorithms.comparison import BASELINE, SETUP, VARIABLES, Clock, Run
+from validation.algorithms.comparison import Clock, Run
+from validation.algorithms.settings import BASELINE, SETUP, VARIABLES
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
 

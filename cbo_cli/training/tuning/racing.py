@@ -11,7 +11,8 @@ from core.learning.config import TrainConfig
 from core.simulation.course import Course, family_course
 from core.systems.families import Family
 from validation.algorithms import diversity_cost
-from validation.algorithms.comparison import BASELINE, SHARES, Run, arms_of, track_of, train
+from validation.algorithms.comparison import SHARES, Run, arms_of, track_of, train
+from validation.algorithms.settings import BASELINE
 
 
 def clock() -> tuple[float, float]:
