@@ -129,16 +129,14 @@ def _conclude(
     study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
 ) -> None:
     from cbo_cli.campaigns import answers
-    from cbo_cli.campaigns import answers as documents
-    from cbo_cli.campaigns.answers import conclusion_views, show_remarks
     from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.values import finished_trials
 
     problem, best = study.problem, study.best()
-    show_remarks(study)
+    answers.show_remarks(study)
     done = finished_trials(problem, study.history)
     record = answers.trials_listing(problem, done)
-    document: dict[str, Any] = documents.findings_document(study, best) | {
+    document: dict[str, Any] = answers.findings_document(study, best) | {
         "trials": [{"set": in_knob_order(problem, t.setting), "outcome": t.outcome} for t in done],
         "resumed_from": resumed_from,
     }
@@ -154,7 +152,7 @@ def _conclude(
 
         write_report(report, study, best, (), record)
         closing.append(f"Wrote the report to {report}.")
-    views = conclusion_views("Adopt", study, best)
+    views = answers.conclusion_views("Adopt", study, best)
     emit(as_json, document, answers.headline(study), record, *views, *closing)
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cbo_cli.logs.roles.knobs import Flags
 from cbo_cli.runtime import enable_compilation_cache
 from core.errors import InputError
 from core.policy.aims import Aim
 
 if TYPE_CHECKING:
+    from cbo_cli.logs.load import Flags
     from core.problem import Problem
 
 LogFile = Annotated[
@@ -44,7 +44,7 @@ LogEncoding = Annotated[
     typer.Option(
         "--encoding",
         metavar="NAME",
-        help="That of a text log, such as windows-1251 or cp932. Default: Unicode, or else Windows-1252.",
+        help="A text log's encoding, such as windows-1251 or cp932. Default: Unicode, or else Windows-1252.",
     ),
 ]
 PolicyName = Annotated[
@@ -121,6 +121,8 @@ def specification(
     match: float | None,
 ) -> "Problem | Flags":
     """The problem in `file`, or the one that the flags describe."""
+    from cbo_cli.logs.load import Flags
+
     flags = {
         "--target": target is not None,
         "--maximize": maximize,

@@ -25,12 +25,12 @@ from cbo_cli.commands.study_options import (
     parse_context,
     specification,
 )
-from cbo_cli.logs.roles.knobs import Flags
 from cbo_cli.report import check_report_path
 from cbo_cli.terminal.output import AsJson, Seed, emit, warn
 from core.errors import InputError
 
 if TYPE_CHECKING:
+    from cbo_cli.logs.load import Flags
     from core.problem import Problem
 
 
@@ -77,8 +77,6 @@ def suggest(
     _check_log(log, spec, append)
 
     from cbo_cli.campaigns import answers
-    from cbo_cli.campaigns import answers as documents
-    from cbo_cli.campaigns.answers import conclusion_views, show_remarks
     from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
@@ -95,10 +93,10 @@ def suggest(
             context=stated,
             pending_as_candidates=pending_as_candidates,
         )
-        show_remarks(study)
+        answers.show_remarks(study)
         options = study.ask(batch, budget=budget, aim=aim, trials_left=trials_left)
         best = study.best()
-        show_remarks(study)
+        answers.show_remarks(study)
         advice = answers.suggestions_listing(study, options)
         written = []
         if report is not None:
@@ -111,18 +109,20 @@ def suggest(
             settings = [setting for setting in settings if study.row_offering(setting) is None]
             warn(*writer.add_pending(settings, study.context))
             written.append(_appended(log, new, len(settings), len(options) - len(settings)))
-    suggestions = [documents.suggestion_document(study, option) for option in options]
+    suggestions = [answers.suggestion_document(study, option) for option in options]
     emit(
         as_json,
-        {"suggestions": suggestions, **documents.findings_document(study, best)},
+        {"suggestions": suggestions, **answers.findings_document(study, best)},
         answers.headline(study),
         advice,
-        *conclusion_views("Adopt if you stop now", study, best),
+        *answers.conclusion_views("Adopt if you stop now", study, best),
         *written,
     )
 
 
 def _check_log(log: Path, spec: "Problem | Flags", append: bool) -> None:
+    from cbo_cli.logs.load import Flags
+
     if log.exists():
         return
     ranged = not isinstance(spec, Flags) or (spec.knobs and all("=" in str(knob) for knob in spec.knobs))

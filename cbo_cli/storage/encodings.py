@@ -1,4 +1,4 @@
-"""The encoding of a text file: as the user names it, or as charset-normalizer finds it."""
+"""The encoding of a text file: the one that the user names, or else the one that charset-normalizer finds."""
 
 import codecs
 from dataclasses import dataclass
@@ -7,10 +7,9 @@ from charset_normalizer import from_bytes
 
 from core.errors import InputError
 
-# A short table cannot tell one 8-bit code page from another, so only one is a candidate.
+# A short table cannot tell one 8-bit code page from another, so only one is a candidate. The library takes
+# a file for UTF-16 or UTF-32 only if it starts with a byte-order mark.
 _CANDIDATES = ["utf_8", "utf_16", "utf_32", "cp1252"]
-# Candidates only where there are zero bytes, as any even number of bytes is some text in these.
-_UNMARKED = ["utf_16_le", "utf_16_be"]
 # Codecs that write a byte-order mark at each call, and those that do the same work without it.
 _WITHOUT_MARK = {
     "utf-8-sig": ("utf-8",),
@@ -21,7 +20,7 @@ _WITHOUT_MARK = {
 
 @dataclass(frozen=True)
 class Encoding:
-    """A codec, and the byte-order mark that precedes the text."""
+    """A codec and the file's byte-order mark, kept apart so that appended text does not repeat the mark."""
 
     codec: str = "utf-8"
     mark: bytes = b""
@@ -30,46 +29,38 @@ class Encoding:
         return data[len(self.mark) :].decode(self.codec)
 
 
-def detect_encoding(data: bytes, label: str, name: str | None = None, remedy: str = "") -> Encoding:
-    """An encoding that decodes all of `data`: the one of that `name`, else Unicode or Windows-1252.
-
-    `remedy` ends each message, for callers that offer one besides saving the file again.
-    """
-    encoding = _with_mark(data, _detected(data) if name is None else codec_named(name))
-    try:
-        if name is None and encoding.codec == "cp1252" and not data.decode("utf-8", "ignore").isascii():
-            data.decode("utf-8")  # Partly UTF-8, which would be garbled: this raises at the first other byte.
-        text = encoding.decode(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{label}, line {line}: not {name or error.encoding} text. Save it as UTF-8{remedy}."
-        ) from error
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"{label}, line {line}: binary data where text should be. Save it as UTF-8 text{remedy}."
-        )
-    return encoding
-
-
-def _detected(data: bytes) -> str:
-    wide = b"\0" in data
-    # Tables are not prose, so the library's measure of likely text only settles the order of wide bytes.
-    # With no chunk to measure, it takes the first candidate that decodes the whole file.
+def detect_encoding(data: bytes, label: str, remedy: str = "Save it as UTF-8.") -> Encoding:
+    """Return the encoding of the file `label`: Unicode if `data` decodes as such, or else Windows-1252."""
+    # The library scores how much a sample looks like prose, which rejects good tables that have signs such
+    # as ° or µ. With an empty sample, it takes the first candidate that decodes the whole file.
     match = from_bytes(
         data,
-        cp_isolation=_CANDIDATES + _UNMARKED * wide,
+        cp_isolation=_CANDIDATES,
         steps=1,
-        chunk_size=4096 * wide,
+        chunk_size=0,
         threshold=float("inf"),
         preemptive_behaviour=False,
     ).best()
-    return codecs.lookup(match.encoding).name if match else "utf-8"
+    if match is None:
+        raise InputError(f"{label} is not UTF-8, UTF-16 or Windows-1252 text. {remedy}")
+    return _with_mark(data, codec_named(match.encoding))
+
+
+def named_encoding(data: bytes, label: str, name: str) -> Encoding:
+    """Return the encoding that `--encoding` names. An error gives the first line that it cannot decode."""
+    encoding = _with_mark(data, codec_named(name))
+    try:
+        encoding.decode(data)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{label}, line {line}: not {name} text. Give another --encoding, or save it as UTF-8."
+        ) from error
+    return encoding
 
 
 def codec_named(name: str) -> str:
-    """Python's own name for a text encoding."""
+    """Return Python's own name for a text encoding, such as cp1251 for windows-1251."""
     try:
         "text".encode(name)
     except (LookupError, ValueError) as error:
@@ -80,7 +71,7 @@ def codec_named(name: str) -> str:
 
 
 def _with_mark(data: bytes, codec: str) -> Encoding:
-    """Split the mark from the codec, so that text can be added to `data`. A new file gets the codec's own."""
+    """Separate the byte-order mark of `data` from its codec. An empty file gets the codec's usual mark."""
     forms = _WITHOUT_MARK.get(codec, (codec,))
     for form in forms:
         mark = "\ufeff".encode(form, "ignore")

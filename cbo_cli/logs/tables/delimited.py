@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cbo_cli.logs.tables.table import HEAD_ROWS, Record, Table, check_size, count_names
-from cbo_cli.storage.encodings import Encoding, detect_encoding
+from cbo_cli.storage.encodings import Encoding, detect_encoding, named_encoding
 from core.errors import InputError
 
 # In order of preference, where two split the rows equally well.
 _DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=([\t;,|])"?[\t;,| ]*[\r\n]', re.IGNORECASE)
 _SNIFF_CHARACTERS = 2**18
+_ENCODING_REMEDY = "Save it as UTF-8, or name its encoding with --encoding."
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,11 @@ class Dialect:
 
 def sniff(data: bytes, label: str, wanted: Collection[str], codec: str | None = None) -> Dialect:
     """The dialect in which the first rows show the `wanted` names and agree in width."""
-    encoding = detect_encoding(data, label, codec, ", or name its encoding with --encoding")
+    encoding = (
+        detect_encoding(data, label, _ENCODING_REMEDY)
+        if codec is None
+        else named_encoding(data, label, codec)
+    )
     check_size(label, (data.count(b"\n") or data.count(b"\r")) - HEAD_ROWS, 0)
     head = _stream(data, encoding).read(_SNIFF_CHARACTERS)
     lines = list(islice(filter(str.strip, io.StringIO(head, newline="")), HEAD_ROWS))
@@ -44,8 +49,7 @@ def sniff(data: bytes, label: str, wanted: Collection[str], codec: str | None = 
 
 def read_records(data: bytes, dialect: Dialect, label: str) -> Iterator[Record]:
     """Strict about quotes, because one left open would swallow the rows that follow."""
-    padding = re.compile(f'" +(?=[{dialect.delimiter}\r\n]|$)')
-    lines = (padding.sub('"', line) if '" ' in line else line for line in _stream(data, dialect.encoding))
+    lines = _lines(data, dialect, label)
     reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -70,6 +74,15 @@ def extend(
     opening = "" if data == dialect.encoding.mark or data.endswith(ends) else dialect.line_end
     text = opening + "".join(_join(cells, dialect) + dialect.line_end for cells in rows)
     return data + _encode(text, dialect, table.label)
+
+
+def _lines(data: bytes, dialect: Dialect, label: str) -> Iterator[str]:
+    """Yield the file's lines, without the spaces after a closing quote, which a strict reader refuses."""
+    padding = re.compile(f'" +(?=[{dialect.delimiter}\r\n]|$)')
+    for number, line in enumerate(_stream(data, dialect.encoding), 1):
+        if "\0" in line:  # A `Table` separates the cells of a column with this character.
+            raise InputError(f"{label}, line {number}: a cell holds a NUL character. {_ENCODING_REMEDY}")
+        yield padding.sub('"', line) if '" ' in line else line
 
 
 def _stream(data: bytes, encoding: Encoding) -> io.TextIOWrapper:

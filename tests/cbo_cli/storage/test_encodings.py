@@ -1,26 +1,27 @@
 """Text is read in the encoding that it was written in, and rows are added in the same one."""
 
 import itertools
+import random
 
 import pytest
 
 from cbo_cli import Study
 from cbo_cli.logs.append import appending
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.encodings import detect_encoding
 from core.errors import InputError
+from core.problem import Knob, Problem
 from tests.support.cli import cbo, cbo_json
 from tests.support.logs import column, noticed, saved
 
 WIDE = ("utf-16-le", "utf-16-be")
 FORMS = [
-    *((codec, "") for codec in ("cp1252", "utf-8", *WIDE)),
+    *((codec, "") for codec in ("cp1252", "utf-8")),
     *((codec, "\ufeff") for codec in ("utf-8", *WIDE, "utf-32-le", "utf-32-be")),
 ]
 # Lone signs, which look like noise to a detector, and names that look like the start of another format.
-WESTERN = ("x", "T (°C)", "µ", "é", "m²", "±", "‰", "ÄÖÜ", "São", "MZ", "OTTO", "encoding: cp1251")
+WESTERN = ("x", "T (°C)", "µ", "é", "m²", "±", "‰", "ÄÖÜ", "São", "„weiß“", "MZ", "OTTO", "encoding: cp1251")
 OTHER = ("Δt", "℃", "温度", "выход")
 PAGES = {
     "windows-1251": ("раствор", "выход", "вода", "эфир"),
@@ -43,6 +44,43 @@ def test_short_tables_read_back_as_written(codec, mark):
         data = (mark + text).encode(codec)
         encoding = detect_encoding(data, "log")
         assert (encoding.decode(data), encoding.mark) == (text, mark.encode(codec))
+
+
+@pytest.mark.parametrize(("codec", "mark"), FORMS)
+def test_small_random_logs_are_read_and_appended_to_in_their_own_encoding(tmp_path, codec, mark):
+    words = ("„weiß“", "°C", "µ", "é", "5 µg ± é", "Größe", "plain")
+    for seed in range(60):
+        chance = random.Random(seed)
+        knob, *labels = chance.sample(words, chance.randint(2, 4))
+        separator, end = chance.choice(",;\t"), chance.choice(["\n", "\r\n"])
+        rows = [(chance.choice(labels), chance.randrange(1000)) for _ in range(chance.randint(1, 6))]
+        text = mark + "".join(f"{first}{separator}{second}{end}" for first, second in [(knob, "Y"), *rows])
+        path = saved(tmp_path, text.encode(codec))
+        problem = Problem("Y", "maximize", (Knob(knob, choices=words),), designed=True)
+        added = chance.choice(words)
+        with appending(path, problem) as writer:
+            writer.add_measurement({knob: added}, {"Y": 7})
+        assert path.read_bytes() == f"{text}{added}{separator}7{end}".encode(codec)
+        log = load_log(path, problem)
+        read = [words[int(code)] for code in column(log, knob)]
+        assert list(zip(read, column(log, "Y"), strict=True)) == [*rows, (added, 7)]
+
+
+@pytest.mark.parametrize("codec", WIDE)
+def test_utf_16_without_a_mark_is_refused_until_it_is_named(tmp_path, codec):
+    path = saved(tmp_path, "x,Y\n1,2\n3,4\n".encode(codec))
+    result = cbo("suggest", path, "--target", "Y", "--maximize")
+    assert result.code == 2 and "--encoding" in result.stderr
+    assert column(load_log(path, Flags("Y", "maximize"), encoding=codec), "x") == [1, 3]
+
+
+@pytest.mark.parametrize("flags", [(), ("--encoding", "utf-8")])
+def test_bytes_that_cannot_be_decoded_are_bad_input_and_stay_as_they_are(tmp_path, flags):
+    data = b"x,Y\n1,2\n\x81,4\n"
+    path = saved(tmp_path, data)
+    result = cbo("suggest", path, "--target", "Y", "--maximize", "--append", *flags)
+    assert result.code == 2 and "log.csv" in result.stderr and "--encoding" in result.stderr
+    assert path.read_bytes() == data
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "cp1252"])
