@@ -30,7 +30,7 @@ from cbo_cli.logs.values import (
 )
 from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.stored_policies import aim_cautions, load_policy
-from core.advice.cautions import about_predictions, wild_values
+from core.advice.cautions import about_outliers, about_predictions
 from core.advice.reasons import record_of
 from core.analysis.explanation import explain
 from core.analysis.records import Explanation
@@ -246,7 +246,7 @@ class Study:
         """Cross-validate the model, and judge whether it beats the mean and its intervals are wide enough."""
         with _one_thread():
             verdict, belief = judge_model(self.problem, self._campaign.cross_validation), self._belief
-        self._cautions["validate_model"] = (*verdict.warnings, *belief.assumptions, *wild_values(belief))
+        self._cautions["validate_model"] = (*verdict.warnings, *belief.assumptions, *about_outliers(belief))
         return verdict
 
     def parents(self) -> dict[str, float]:

@@ -1,7 +1,7 @@
-"""The constants that affect a campaign's answers, as one frozen record. docs/model.md explains each.
+"""The constants that affect a campaign's answers, as one frozen record.
 
-Vary one with `dataclasses.replace` and pass the record to `Campaign`. Variances are those of a standardised
-variable.
+Vary one with `dataclasses.replace` and pass the record to `Campaign`. The fields may change between versions.
+Variances are those of a standardised variable, and docs/model.md describes the models that they belong to.
 """
 
 from dataclasses import dataclass
@@ -161,14 +161,13 @@ class NetworkPriors:
 
 
 class Effort(NamedTuple):
-    """A search scores `draws` random settings, then refines for `rounds`, of which the last `climbs` also
-    step along the gradient."""
+    """How much work the search over settings does. See `core.acquisition.optimize.search`."""
 
-    rounds: int
-    climbs: int
-    neighbours: int  # of each best point, in each round
-    draws: int = 6
-    kept: int = 6  # for the shortlist, at each optimism
+    rounds: int  # of local search about the best points
+    gradient_rounds: int  # how many of the last rounds also try steps along the gradient
+    neighbours: int  # variations on each best point, in each round
+    draws: int = 6  # random settings that are scored before the first round
+    kept: int = 6  # the best points that enter the shortlist, for each UCB coefficient
 
 
 @dataclass(frozen=True)
@@ -183,68 +182,100 @@ class CarryingPriors:
 
 @dataclass(frozen=True)
 class DecisionPriors:
-    optimisms: Numbers = (0.0, 1.0, 2.5)  # the search maximises mean + optimism * sd for each
-    # The highest of many uncertain estimates tends to be too high, so the recommendation is pessimistic.
+    """How settings are chosen from a fitted model.
+
+    Gains, penalties and effects are in standard deviations of the variable concerned. A UCB coefficient is
+    the k of the upper confidence bound mean + k * sd.
+    """
+
+    ucb_coefficients: Numbers = (0.0, 1.0, 2.5)  # The search maximises the bound for each of these.
+    # The UCB coefficient of the recommendation. It is negative because the highest of many uncertain
+    # estimates tends to be too high.
     adoption_optimism: float = -0.5
-    # In standard deviations of the target, for a knob of average cost: enough to drop knobs that do nothing,
-    # and under a budget to prefer the cheaper of two similar experiments.
+    # The penalty for setting an optional knob of average cost. It is enough to drop knobs that do nothing.
     knob_price: float = 0.008
-    knob_price_under_budget: float = 0.05
-    limit_penalty: float = (
-        4.0  # a policy sees it for breaking a limit, and for each standard deviation beyond
-    )
-    failure_penalty: float = 1.0  # how far below the worst result so far a failed run counts
-    same_experiment: float = 0.06  # settings closer than this share of every range
-    same_run: float = 0.01  # and closer than this to a measured one, they only repeat it
-    batch_spacing: float = 0.2  # what a batch keeps between its settings, while such ones are plausible
-    plausible_optimism: float = 1.0  # their mean + this many sd reaches the best mean
-    wide_doubt: float = 1.0  # a forecast in more doubt, in the target's deviations, is a bold guess
-    idle_effect: float = 0.05  # a knob that moves no output by this many of its deviations is idle
-    spare_knobs: int = 3  # an experiment may set so many idle ones, to test them
-    first_design_rows: int = (
-        5  # a designed campaign fills space until it has this many, or more than its knobs
-    )
-    reference_margin: float = 0.1  # hypervolume starts this share of an objective's range below its worst row
-    pareto_options: int = 12
-    fair_trade: Numbers = (0.02, 1.0)  # no option gains under the first, in deviations, for over the second
-    usual_trials_left: int = 10  # with no end in sight, a campaign is planned as if this many were left
-    causal_effort: Effort = Effort(rounds=3, climbs=1, neighbours=10)
-    network_effort: Effort = Effort(rounds=5, climbs=4, neighbours=25, draws=256, kept=12)
-    adoption_effort: Effort = Effort(rounds=10, climbs=8, neighbours=30)
+    # The same under a budget, where it is enough to prefer the cheaper of two similar experiments.
+    knob_penalty_under_budget: float = 0.05
+    # The penalty that a policy sees for breaking a limit, and again for each standard deviation beyond it.
+    limit_penalty: float = 4.0
+    failure_penalty: float = 1.0  # A failed run counts as this much worse than the worst result so far.
+    same_experiment: float = 0.06  # Settings closer than this share of every range count as one experiment.
+    same_run: float = 0.01  # A suggestion that is this close to a measured setting merely repeats it.
+    # The settings of a batch differ by this share of some knob's range, for as long as such settings are
+    # plausible.
+    batch_spacing: float = 0.2
+    # A setting is plausible if its bound with this UCB coefficient reaches the best mean.
+    plausible_coefficient: float = 1.0
+    # A forecast with a larger posterior standard deviation is a mere guess. It is passed over if 95% of its
+    # draws fall short of its mean + sd, and as the best mean of a batch it is discounted as a recommendation
+    # is.
+    wide_sd: float = 1.0
+    idle_effect: float = 0.05  # A knob is idle if it moves no expected output by this much.
+    spare_knobs: int = 3  # An experiment may set this many idle knobs, in order to test them.
+    # A designed campaign follows a space-filling design until it has this many rows, or more rows than knobs.
+    first_design_rows: int = 5
+    # The reference point of the hypervolume lies this share of an objective's range below its worst row.
+    reference_margin: float = 0.1
+    pareto_options: int = 12  # the most options that are listed from a Pareto front
+    # A front omits an option that gains less than the first number over another option in every objective,
+    # and loses more than the second in some objective.
+    worst_trade_off: Numbers = (0.02, 1.0)
+    usual_trials_left: int = 10  # The policy assumes that this many trials are left, unless it is told.
+    # The search for the next experiment, in a log that is not designed.
+    causal_effort: Effort = Effort(rounds=3, gradient_rounds=1, neighbours=10)
+    # The same in a designed campaign.
+    network_effort: Effort = Effort(rounds=5, gradient_rounds=4, neighbours=25, draws=256, kept=12)
+    # The search for the recommendation. It takes its `draws` from one of the two above.
+    recommendation_effort: Effort = Effort(rounds=10, gradient_rounds=8, neighbours=30)
 
 
 @dataclass(frozen=True)
 class ExplanationPriors:
-    likely_effect: float = 0.8  # the probability of half an expected rise or fall, before it is claimed
-    least_turn: float = 0.1  # the share of an effect that a turn in its curve must have
-    sure_path: float = 0.8  # the probability of a path before it is named
-    rival_path: float = 0.3  # that of a second path, beside which no direction is said of the first
-    least_interaction: float = 0.02  # in standard deviations of the target
-    tolerance_bounds: Numbers = (0.05, 0.5)  # of the default, which is the noise; in the same deviations
+    """When an effect is claimed, and when a campaign is advised to stop."""
+
+    # A rise or fall is claimed if it has this probability of being at least half its expected size. For a
+    # normal posterior that is a 95% probability of its sign.
+    likely_effect: float = 0.8
+    least_turn: float = 0.1  # A turn in a curve must be this share of the effect to make a peak or a dip.
+    sure_path: float = 0.8  # A causal path is named from this probability.
+    # If a second path has this probability, the direction of the total effect is not ascribed to the first.
+    rival_path: float = 0.3
+    least_interaction: float = 0.02  # the smallest that is listed, in standard deviations of the target
+    # The default tolerance is the noise, clipped to these multiples of the target's standard deviation.
+    tolerance_bounds: Numbers = (0.05, 0.5)
+    # Unless the problem is designed, the remaining gain uses a posterior that is wider by this factor.
     # Experiments gather where the model expects the best, so its errors elsewhere go uncorrected.
-    observational_spread: float = 1.3
-    stop_probability: float = 0.8  # that the remaining gain is within the tolerance
-    fewest_rows: int = 12  # with a measured target, before a stop
-    rows_per_knob: int = 3  # the same for each knob
-    experiments_per_knob: int = 2  # of those rows, where the rest are observations
-    enough_experiments: int = 24  # however many knobs there are
-    least_covered: float = 0.33  # the share of each knob's range that the runs must span, before a stop
-    fewest_labels: int = 5  # of a knob, that must have been tried before a stop that leaves some untried
-    blind_noise: float = 0.85  # in standard deviations of the target, beyond which little has been found
-    blind_factor: int = 4  # on those rows, which must then be experiments
+    observational_sd_factor: float = 1.3
+    # A stop needs this probability that the remaining gain is within the tolerance.
+    stop_probability: float = 0.8
+    fewest_rows: int = 12  # A stop needs this many measurements of each objective and limited variable.
+    rows_per_knob: int = 3  # It also needs this many measurements of the target for each knob.
+    # Unless the problem is designed, this many for each knob must be experiments.
+    experiments_per_knob: int = 2
+    enough_experiments: int = 24  # That rule asks for no more than this, however many knobs there are.
+    least_covered: float = 0.33  # A stop needs the runs to span this share of each knob's allowed range.
+    fewest_labels: int = 5  # A stop may leave labels of a knob untried only if this many others were tried.
+    # With more noise than this, in standard deviations of the target, the model has explained little.
+    unexplained_noise: float = 0.85
+    unexplained_factor: int = 4  # A stop then needs this many times as many rows, and only experiments count.
 
 
 @dataclass(frozen=True)
 class ValidationPriors:
-    folds: tuple[int, ...] = (10, 5, 3, 2)
-    fold_rows: tuple[int, ...] = (24, 400, 2000)  # beyond each, the next number of folds applies
-    first_share: float = 0.3  # of the runs in time order, which are only learned from
-    most_forecasts: int = 2000
-    fewest_groups: int = 5
-    fewest_experiments: int = 10  # among observations, for a check of their own
-    confounder_probability: float = 0.8  # from which a measured column counts as a cause of a knob
-    knob_score: float = 2.33  # the t statistic from which the knobs count as adding to a forecast
-    least_coverage: float = 0.85  # intervals are too narrow if their coverage is clearly below this
+    """How a model is cross-validated, and what it must reach to pass."""
+
+    folds: tuple[int, ...] = (10, 5, 3, 2)  # the number of folds, from the shortest logs to the longest
+    # Beyond each of these numbers of rows, the next number of folds applies.
+    fold_rows: tuple[int, ...] = (24, 400, 2000)
+    first_share: float = 0.3  # In time order, this share of the runs is only trained on and never forecast.
+    most_forecasts: int = 2000  # If more rows are held out, only a sample of this size is forecast.
+    fewest_groups: int = 5  # the fewest distinct settings, or failing that rows, that can be cross-validated
+    # From this many experiments among observations, the coverage of their intervals is checked separately.
+    fewest_experiments: int = 10
+    # A measured column counts as a cause of a knob if the edges between them have this probability.
+    confounder_probability: float = 0.8
+    knob_score: float = 2.33  # the t statistic from which the knobs count as improving a forecast
+    least_coverage: float = 0.85  # The 90% intervals are too narrow if their coverage is clearly below this.
 
 
 @dataclass(frozen=True)

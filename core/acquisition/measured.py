@@ -1,4 +1,4 @@
-"""The settings that a campaign has run or is running, as points."""
+"""The settings that a campaign has measured, has pending or has seen fail, as points."""
 
 from typing import NamedTuple
 
@@ -9,26 +9,25 @@ from core.acquisition.objective import standardised_goals
 from core.belief.posterior import Belief
 from core.space.encoding import keys
 
-# MERGED The experiments so far, as points to start a search from.
+_WEIGHTINGS = 16  # random weightings of the objectives, by which experiments are ranked
 
-
-_DIRECTIONS = 16
+_MOST_PLANNED = 384  # of the latest measured or pending points, which new ones keep their distance from
 
 
 def measured_rows(belief: Belief) -> NDArray:
-    """Those that have a target."""
+    """Return the indices of the rows in which the target was measured."""
     return belief.data.usable(belief.outputs[0])
 
 
 def row_points(belief: Belief, rows: NDArray, as_set: bool = True) -> NDArray:
-    """What the rows set the knobs to, or else the values that the knobs had, whether set or not."""
+    """Return the point of each row: what it set, or without `as_set` the values that all its knobs had."""
     cells = np.ix_(rows, belief.knobs.columns)
     numbers = np.where(belief.history.was_set[cells] | (not as_set), belief.history.values[cells], np.nan)
     return belief.space.encoding.positions(numbers)
 
 
 def past_points(belief: Belief, most: int) -> NDArray:
-    """The settings of the `most` best experiments so far.
+    """Return the points of the `most` best experiments so far, the best first.
 
     With several objectives, an experiment is as good as its best rank under any weighting of them.
     """
@@ -37,7 +36,7 @@ def past_points(belief: Belief, most: int) -> NDArray:
         [goal.merit(belief.data.z[rows, belief.names.index(goal.name)]) for goal in goals]
     )
     if len(goals) > 1 and len(rows):
-        weights = np.random.default_rng(0).dirichlet(np.ones(len(goals)), _DIRECTIONS)
+        weights = np.random.default_rng(0).dirichlet(np.ones(len(goals)), _WEIGHTINGS)
         balanced = ((merits - merits.min(0))[:, None] / weights).min(2)
         merits = np.hstack([merits, balanced])
     ranks = np.argsort(-merits, 0, kind="stable").argsort(0).min(1)
@@ -45,32 +44,31 @@ def past_points(belief: Belief, most: int) -> NDArray:
 
 
 def latest_points(belief: Belief, most: int) -> NDArray:
-    """The settings of the last `most` experiments, which is where the searches before this one ended."""
+    """Return the points of the last `most` experiments, which is where the latest searches ended."""
     return row_points(belief, _experiments(belief)[-most:])
 
 
 def _experiments(belief: Belief) -> NDArray:
+    """Return the measured rows that set a knob."""
     rows = measured_rows(belief)
     return rows[belief.data.was_set[rows][:, belief.knobs.columns].any(1)]
 
 
-# MERGED The settings that a campaign has run or is running, as points.
-
-
-_MOST_PLANNED = 384
-
-
 class Tried(NamedTuple):
-    run: NDArray  # the latest measured experiments
-    planned: NDArray  # the latest pending ones
+    """The points that new experiments should avoid, or not repeat."""
+
+    run: NDArray  # the latest measured rows
+    planned: NDArray  # the latest pending experiments
     failed: NDArray
     unavailable: frozenset[bytes]  # the keys of every pending or failed point
-    measured: frozenset[bytes]  # and of every measured one, where the settings are finite
+    measured: frozenset[bytes]  # the keys of every measured point, unless some knob is continuous
 
     def barred(self, points: NDArray) -> NDArray:
+        """Mark the points that are pending or have failed."""
         return _among(points, self.unavailable)
 
     def repeats(self, points: NDArray) -> NDArray:
+        """Mark the points that have been measured. None is marked if some knob is continuous."""
         return _among(points, self.measured)
 
 
@@ -79,7 +77,10 @@ def _among(points: NDArray, known: frozenset[bytes]) -> NDArray:
 
 
 def tried_of(belief: Belief) -> Tried:
-    """A measured row counts both as the experiment that it was and as a setting of all the knobs."""
+    """Collect what has been tried.
+
+    A measured row counts both as what it set, and as the values of all its knobs.
+    """
     space, history, rows = belief.space, belief.history, measured_rows(belief)
     pending, failed = space.encoding.points(history.pending), space.encoding.points(history.failed)
     both = () if space.continuous.any() else (True, False)

@@ -1,4 +1,8 @@
-"""Find promising settings: survey each knob, recombine the best, then climb the gradient."""
+"""Maximise an upper confidence bound, mean + coefficient * sd, over the allowed settings.
+
+The search scores random settings and each knob alone. It then varies and recombines its best points for some
+rounds, and in the last rounds also steps along a finite-difference gradient.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,120 +20,131 @@ from core.space.sampling import keep_best, random_points, random_values
 from core.space.search_space import Space, snap
 from core.space.snapping import allowed_near, least_move
 
-# MERGED Points with what is expected of them.
+DrawsFunction = Utility | Callable[[NDArray], NDArray]  # from points to draws [points, draws] of their gain
+
+_STEP_LENGTHS = 0.3 * 0.35 ** np.arange(4)  # along the gradient, as shares of a knob's range
+_PROBE_LENGTH = 0.004  # of a finite difference, as a share of a knob's range
+_CLEARANCES = np.array([0.002, 0.1])  # kept from a limit, which may be curved, as shares of a step
+
+_SURVEYED = 24  # the most blocks of knobs that are tried alone
+_ADD_BEST, _ADD, _DROP, _REDRAW, _NUDGE = range(5)  # the kinds of move to a neighbour
 
 
-Function = Utility | Callable[[NDArray], NDArray]
+class Scored(NamedTuple):
+    """Points with the posterior mean and standard deviation of their gain.
 
-
-class Found(NamedTuple):
-    """See `Margins` for the last two fields."""
+    `slack` and `slack_sd` are their `Margins` from the limits.
+    """
 
     points: NDArray
     mean: NDArray
-    spread: NDArray
+    sd: NDArray
     slack: NDArray
-    doubt: NDArray
+    slack_sd: NDArray
 
-    def promise(self, optimism: float | NDArray) -> NDArray:
-        """Whatever the limits say."""
-        return self.mean + optimism * self.spread
+    def ucb(self, coefficient: float | NDArray) -> NDArray:
+        """Return the upper confidence bound, with no regard to the limits."""
+        return self.mean + coefficient * self.sd
 
-    def score(self, optimism: float | NDArray) -> NDArray:
-        """Points that break a limit rank below all others, by how near they may be to keeping it."""
+    def score(self, coefficient: float | NDArray) -> NDArray:
+        """Return the upper confidence bound of the points that keep the limits.
+
+        The other points rank below all of those, in the order of how nearly they may keep them.
+        """
         if not self.slack.size:
-            return self.promise(optimism)
-        margins, hope = Margins(self.slack, self.doubt), (self.doubt * (self.slack < 0)).sum(1)
-        nearness = np.maximum(optimism, 0) * hope - margins.breach + 1e-3 * self.mean
-        return np.where(margins.kept, self.promise(optimism), OUTRANKED + nearness)
+            return self.ucb(coefficient)
+        margins, broken_sd = Margins(self.slack, self.slack_sd), (self.slack_sd * (self.slack < 0)).sum(1)
+        nearness = np.maximum(coefficient, 0) * broken_sd - margins.breach + 1e-3 * self.mean
+        return np.where(margins.kept, self.ucb(coefficient), OUTRANKED + nearness)
 
-    def part(self, rows: slice | NDArray) -> "Found":
-        return Found(*(field[rows] for field in self))
+    def part(self, rows: slice | NDArray) -> "Scored":
+        return Scored(*(field[rows] for field in self))
 
-    def plus(self, more: "Found") -> "Found":
-        return Found(*map(np.concatenate, zip(self, more, strict=True)))
+    def plus(self, more: "Scored") -> "Scored":
+        return Scored(*map(np.concatenate, zip(self, more, strict=True)))
 
 
-def judge(utility: Function, points: NDArray) -> Found:
-    """`utility` may be any function from points to draws `[points, draws]`."""
+def evaluate(utility: DrawsFunction, points: NDArray) -> Scored:
+    """Score `points` by a `Utility`, or by any function from points to draws `[points, draws]`."""
     none = np.zeros((len(points), 0))
     draws, margins = (
         utility.appraise(points) if isinstance(utility, Utility) else (utility(points), (none, none))
     )
     mean = draws.sum(1) / draws.shape[1]
     draws = draws - mean[:, None]
-    return Found(points, mean, np.sqrt(np.vecdot(draws, draws) / draws.shape[1]), *margins)
+    return Scored(points, mean, np.sqrt(np.vecdot(draws, draws) / draws.shape[1]), *margins)
 
 
-# MERGED Steps up the gradient, which slide along a limit when they meet one.
+def search(
+    space: Space,
+    utility: DrawsFunction,
+    relevance: NDArray,
+    starts: NDArray,
+    ucb_coefficients: Sequence[float],
+    effort: Effort,
+    generator: np.random.Generator,
+) -> Scored:
+    """Maximise the upper confidence bound for each coefficient, and return every point tried on the way.
 
-
-_STRIDES = 0.3 * 0.35 ** np.arange(4)
-_PROBE = 0.004
-_CLEARANCES = np.array([0.002, 0.1])  # from a limit, which may be curved, as shares of the stride
-
-
-class Probes(NamedTuple):
-    points: NDArray
-    owner: NDArray  # the start that each differs from
-    knob: NDArray
-    nudge: NDArray
-
-
-def probes_of(space: Space, starts: NDArray) -> Probes:
-    """For a gradient by differences. They need not be allowed settings."""
-    owner, knob = np.nonzero(~np.isnan(starts) & space.ordered & ~space.driven)
-    points, nudge = starts[owner], np.where(starts[owner, knob] > 0.5, -_PROBE, _PROBE) * space.widths[knob]
-    points[np.arange(len(owner)), knob] += nudge
-    for link in space.links:
-        implied = link.implied(space.encoding.numbers(points)).clip(*space.axes[link.driven][:2])
-        points[:, link.driven] = space.encoding.positions(implied, link.driven)
-    return Probes(points, owner, knob, nudge)
-
-
-def climb(space: Space, bold: NDArray, probed: Found, best: Found, probes: Probes, judged: Found) -> NDArray:
-    """Steps of several lengths from the `best` points, up the gradient of each knob still where `probed`.
-
-    Those two have a point for each optimism in `bold`, and `judged` has one for each probe.
+    `relevance` `[knobs]` says where to look first, and `starts` are settings worth trying as they are. A
+    space that is small enough to list is scored whole. A call of `utility` costs as much as dozens of points,
+    so each round makes just one.
     """
-    rises = judged.promise(bold[probes.owner, 0]) - probed.promise(bold[:, 0])[probes.owner]
-    changes = np.column_stack([rises, probed.slack[probes.owner] - judged.slack])
-    slopes = np.zeros((len(bold), changes.shape[1], len(space.knobs)))  # of the gain, then of each breach
-    slopes[probes.owner, :, probes.knob] = changes / probes.nudge[:, None]
-    slopes[:, 0] *= best.points == probed.points
-    for members, _ in space.rules.blends:  # A mixture can move only along its total.
-        slopes[..., members] -= slopes[..., members].mean(2, keepdims=True)
-    gradient, start = slopes[:, 0] * space.widths, best.points
-    gradient[(start <= space.ends[0]) & (gradient < 0) | (start >= space.ends[1]) & (gradient > 0)] = 0
-    direction = space.widths * gradient / (np.abs(gradient).max(1, keepdims=True) + 1e-12)
-    steps = (start + _STRIDES[:, None, None] * direction).reshape(-1, start.shape[1])
-    return _within_limits(space, steps, best, slopes[:, 1:]) if best.slack.size else steps
+    if space.listed is not None:
+        return evaluate(utility, space.listed)
+    known: set[bytes] = set()
+
+    def untried(*parts: NDArray) -> NDArray:
+        points = allowed_near(space, np.concatenate(parts))
+        new = {key: at for at, key in enumerate(keys(points)) if key not in known}
+        known.update(new)
+        return points[list(new.values())]
+
+    first = untried(
+        random_points(space, effort.draws, generator), starts, _survey(space, relevance, generator)
+    )
+    if not len(first):
+        raise InputError(f"No allowed experiment fits the budget of {space.budget:g}. Raise it.")
+    found, coefficients = evaluate(utility, first), np.array(ucb_coefficients)[:, None]
+    steps = none = first[:0]
+    for left in reversed(range(effort.rounds)):
+        best = found.part(found.score(coefficients).argmax(1))
+        fresh = untried(steps, _neighbours(space, found, coefficients, effort.neighbours, generator))
+        probes = _gradient_probes(space, best.points) if 0 < left <= effort.gradient_rounds else None
+        if not len(points := np.concatenate([fresh, none if probes is None else probes.points])):
+            continue
+        scored = evaluate(utility, points)
+        found = found.plus(scored.part(slice(len(fresh))))
+        if probes is not None:
+            leaders = found.part(found.score(coefficients).argmax(1))
+            steps = _gradient_steps(
+                space, coefficients, best, leaders, probes, scored.part(slice(len(fresh), None))
+            )
+    return found
 
 
-def _within_limits(space: Space, steps: NDArray, best: Found, slopes: NDArray) -> NDArray:
-    """The steps moved back to where the limits should hold, if they are straight."""
-    owner = np.tile(np.arange(len(best.points)), len(_STRIDES) * len(_CLEARANCES))
-    clearance = np.outer(_CLEARANCES, _STRIDES).repeat(len(best.points))[:, None] * space.widths.min()
-    steps, start = np.tile(steps, (len(_CLEARANCES), 1)), best.points[owner]
-    slopes = slopes[owner] * ~np.isnan(start)[:, None]
-    wanted = clearance * np.linalg.norm(slopes, axis=2) - best.slack[owner]
-    for movable in (space.ordered, space.continuous):  # The second makes up for the rounding to steps.
-        steps = snap(space, steps)
-        for _ in range(3):
-            excess = wanted + np.vecdot(slopes, np.nan_to_num(steps - start)[:, None])
-            steps = least_move(slopes * movable, excess, steps, space.ends)
-    return steps
+def recommendation_search(belief: Belief, utility: DrawsFunction, generator: np.random.Generator) -> Scored:
+    """Search for a setting to recommend: from the best experiments, with more effort, by a lower bound."""
+    priors = belief.data.priors.decision
+    effort = priors.recommendation_effort._replace(draws=belief.surrogate.effort.draws)
+    starts, ucb_coefficients = past_points(belief, 32), [priors.adoption_optimism]
+    return search(belief.space, utility, belief.relevance, starts, ucb_coefficients, effort, generator)
 
 
-# MERGED Where a search looks next, without a gradient. The points still have to be snapped.
+def only_failed(belief: Belief, points: NDArray) -> NDArray:
+    """Mark the points that have failed and have never been measured."""
+    if not belief.history.failed:
+        return np.zeros(len(points), bool)
+    failed = set(keys(belief.space.encoding.points(belief.history.failed)))
+    failed -= set(keys(past_points(belief, len(belief.history))))
+    return np.array([key in failed for key in keys(points)], bool)
 
 
-_SURVEYED = 24
-_ADD_BEST, _ADD, _DROP, _REDRAW, _NUDGE = range(5)
+def _survey(space: Space, relevance: NDArray, generator: np.random.Generator) -> NDArray:
+    """Return points that set one block of knobs alone, across its range, for the most relevant blocks.
 
-
-def survey(space: Space, relevance: NDArray, generator: np.random.Generator) -> NDArray:
-    """Each of the likeliest blocks alone, across its range."""
+    The points are not yet snapped to allowed settings.
+    """
     lines = [np.zeros((0, len(space.knobs)))]
     if not space.optional.all():  # No block can be set alone.
         return lines[0]
@@ -148,20 +163,23 @@ def survey(space: Space, relevance: NDArray, generator: np.random.Generator) -> 
     return np.concatenate(lines)
 
 
-def neighbours(
-    space: Space, found: Found, bold: NDArray, count: int, generator: np.random.Generator
+def _neighbours(
+    space: Space, found: Scored, coefficients: NDArray, count: int, generator: np.random.Generator
 ) -> NDArray:
-    """Variations on each best point: blocks dropped, added at their best values, nudged or redrawn."""
-    score, knobs, blocks = found.score(bold), *space.members.shape
+    """Return `count` variations on the best point for each coefficient, not yet snapped to allowed settings.
+
+    A variation drops a block of knobs, adds one, redraws one, or nudges all the numbers.
+    """
+    score, knobs, blocks = found.score(coefficients), *space.members.shape
     in_use = ~np.isnan(found.points) @ space.members > 0
     alone = np.where(in_use.T & (in_use.sum(1) == 1), score[:, None], -np.inf)
     merit, ideal = alone.max(2), found.points[alone.argmax(2)[:, space.blocks], np.arange(knobs)]
     rank, leader = (-merit).argsort().argsort(), score.argmax(1)
-    owner, move = np.divmod(np.arange(len(bold) * count)[:, None], count)
+    owner, move = np.divmod(np.arange(len(coefficients) * count)[:, None], count)
     owner, move = owner[:, 0], move % 5
     best, used = found.points[leader[owner]], in_use[leader[owner]]
     redrawn = random_values(space, len(owner), generator)
-    ideal = np.where(np.isinf(merit)[:, space.blocks], redrawn[: len(bold)], ideal)
+    ideal = np.where(np.isinf(merit)[:, space.blocks], redrawn[: len(coefficients)], ideal)
 
     # Each neighbour draws a block that it lacks, likelier the better it is alone, and two that it has.
     chances = np.array([~used / (1 + rank[owner]), used, used]) + 1e-9
@@ -186,68 +204,63 @@ def neighbours(
     return keep_best(space, np.concatenate([points, unions]), priority, space.most)
 
 
-# MERGED Find promising settings: survey each knob, recombine the best, then climb the gradient.
+class Probes(NamedTuple):
+    """Points that each differ slightly from a start in one knob, for a finite-difference gradient."""
+
+    points: NDArray
+    owner: NDArray  # the index of the start that each differs from
+    knob: NDArray  # the knob in which it differs
+    nudge: NDArray  # and by how much
 
 
-def search(
-    space: Space,
-    utility: Function,
-    relevance: NDArray,
-    starts: NDArray,
-    optimisms: Sequence[float],
-    effort: Effort,
-    generator: np.random.Generator,
-) -> Found:
-    """Maximise mean + optimism * spread for each optimism, and return every point tried on the way.
-
-    `relevance` `[knobs]` says where to look first, and `starts` are settings worth trying as they are.
-    A call of `utility` costs as much as dozens of points, so each round makes just one.
-    """
-    if space.listed is not None:
-        return judge(utility, space.listed)
-    known: set[bytes] = set()
-
-    def untried(*parts: NDArray) -> NDArray:
-        points = allowed_near(space, np.concatenate(parts))
-        new = {key: at for at, key in enumerate(keys(points)) if key not in known}
-        known.update(new)
-        return points[list(new.values())]
-
-    first = untried(
-        random_points(space, effort.draws, generator), starts, survey(space, relevance, generator)
+def _gradient_probes(space: Space, starts: NDArray) -> Probes:
+    """Nudge each ordered knob that is set in each of `starts`. The probes need not be allowed settings."""
+    owner, knob = np.nonzero(~np.isnan(starts) & space.ordered & ~space.driven)
+    points, nudge = (
+        starts[owner],
+        np.where(starts[owner, knob] > 0.5, -_PROBE_LENGTH, _PROBE_LENGTH) * space.widths[knob],
     )
-    if not len(first):
-        raise InputError(f"No allowed experiment fits the budget of {space.budget:g}. Raise it.")
-    found, bold = judge(utility, first), np.array(optimisms)[:, None]
-    steps = none = first[:0]
-    for left in reversed(range(effort.rounds)):
-        best = found.part(found.score(bold).argmax(1))
-        fresh = untried(steps, neighbours(space, found, bold, effort.neighbours, generator))
-        probes = probes_of(space, best.points) if 0 < left <= effort.climbs else None
-        if not len(points := np.concatenate([fresh, none if probes is None else probes.points])):
-            continue
-        judged = judge(utility, points)
-        found = found.plus(judged.part(slice(len(fresh))))
-        if probes is not None:
-            leaders = found.part(found.score(bold).argmax(1))
-            steps = climb(space, bold, best, leaders, probes, judged.part(slice(len(fresh), None)))
-    return found
+    points[np.arange(len(owner)), knob] += nudge
+    for link in space.links:
+        implied = link.implied(space.encoding.numbers(points)).clip(*space.axes[link.driven][:2])
+        points[:, link.driven] = space.encoding.positions(implied, link.driven)
+    return Probes(points, owner, knob, nudge)
 
 
-# MERGED What recommending one setting and recommending a front have in common.
+def _gradient_steps(
+    space: Space, coefficients: NDArray, probed: Scored, best: Scored, probes: Probes, scored: Scored
+) -> NDArray:
+    """Take steps of several lengths up the gradient from the `best` points, sliding along any limit.
+
+    `probed` and `best` hold a point for each coefficient, and `scored` one for each probe. The gradient was
+    measured at `probed`, so it is used only for the knobs in which `best` has the same value.
+    """
+    rises = scored.ucb(coefficients[probes.owner, 0]) - probed.ucb(coefficients[:, 0])[probes.owner]
+    changes = np.column_stack([rises, probed.slack[probes.owner] - scored.slack])
+    slopes = np.zeros(
+        (len(coefficients), changes.shape[1], len(space.knobs))
+    )  # of the gain, then of each breach
+    slopes[probes.owner, :, probes.knob] = changes / probes.nudge[:, None]
+    slopes[:, 0] *= best.points == probed.points
+    for members, _ in space.rules.blends:  # A mixture can move only along its total.
+        slopes[..., members] -= slopes[..., members].mean(2, keepdims=True)
+    gradient, start = slopes[:, 0] * space.widths, best.points
+    gradient[(start <= space.ends[0]) & (gradient < 0) | (start >= space.ends[1]) & (gradient > 0)] = 0
+    direction = space.widths * gradient / (np.abs(gradient).max(1, keepdims=True) + 1e-12)
+    steps = (start + _STEP_LENGTHS[:, None, None] * direction).reshape(-1, start.shape[1])
+    return _within_limits(space, steps, best, slopes[:, 1:]) if best.slack.size else steps
 
 
-def careful_search(belief: Belief, utility: Function, generator: np.random.Generator) -> Found:
-    priors = belief.data.priors.decision
-    effort = priors.adoption_effort._replace(draws=belief.surrogate.effort.draws)
-    starts, optimisms = past_points(belief, 32), [priors.adoption_optimism]
-    return search(belief.space, utility, belief.relevance, starts, optimisms, effort, generator)
-
-
-def only_failed(belief: Belief, points: NDArray) -> NDArray:
-    """Whether each point has failed, and has never been measured."""
-    if not belief.history.failed:
-        return np.zeros(len(points), bool)
-    failed = set(keys(belief.space.encoding.points(belief.history.failed)))
-    failed -= set(keys(past_points(belief, len(belief.history))))
-    return np.array([key in failed for key in keys(points)], bool)
+def _within_limits(space: Space, steps: NDArray, best: Scored, slopes: NDArray) -> NDArray:
+    """Project the steps back to where the limits should hold, taking those to be linear."""
+    owner = np.tile(np.arange(len(best.points)), len(_STEP_LENGTHS) * len(_CLEARANCES))
+    clearance = np.outer(_CLEARANCES, _STEP_LENGTHS).repeat(len(best.points))[:, None] * space.widths.min()
+    steps, start = np.tile(steps, (len(_CLEARANCES), 1)), best.points[owner]
+    slopes = slopes[owner] * ~np.isnan(start)[:, None]
+    wanted = clearance * np.linalg.norm(slopes, axis=2) - best.slack[owner]
+    for movable in (space.ordered, space.continuous):  # The second makes up for the rounding to steps.
+        steps = snap(space, steps)
+        for _ in range(3):
+            excess = wanted + np.vecdot(slopes, np.nan_to_num(steps - start)[:, None])
+            steps = least_move(slopes * movable, excess, steps, space.ends)
+    return steps

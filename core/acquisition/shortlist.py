@@ -1,4 +1,7 @@
-"""The pool that a policy chooses from: the best of the search, kept varied, and some random settings."""
+"""The pool that a policy chooses from, and the removal of idle knobs from what it chose.
+
+The pool holds the best points of the search, kept varied, and some random settings.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.acquisition.measured import Tried
-from core.acquisition.optimize import Found
+from core.acquisition.optimize import Scored
 from core.acquisition.utility import limits_of
 from core.belief.posterior import Belief
 from core.space.encoding import distinct, keys
@@ -15,23 +18,88 @@ from core.space.layout import ALIKE, cells, near
 from core.space.sampling import random_points
 from core.space.search_space import Space
 
-# MERGED Leave alone the knobs that an experiment would set to no purpose.
+_ROUNDS = 4  # of dropping idle knobs from one point
+
+_RANDOM_POINTS = 12  # in a shortlist, beyond one for each experiment of the batch
 
 
-_ROUNDS = 4
+class Shortlist(NamedTuple):
+    """The candidates for a batch."""
+
+    points: NDArray
+    fresh: NDArray  # true for those that were drawn at random
+    repeats: NDArray  # true for those that were already measured
+
+
+def shortlist(
+    belief: Belief,
+    space: Space,
+    found: Scored,
+    tried: Tried,
+    batch: int,
+    generator: np.random.Generator,
+    also: Sequence[NDArray] = (),
+) -> Shortlist:
+    """Gather random points, the best that the search `found`, and the points in `also` as they are.
+
+    It takes no pending or failed point, and prefers untried ones where the settings are finite.
+    """
+    listed = space.listed
+
+    def top_points(points: NDArray, orders: NDArray, *quotas: tuple[int, NDArray]) -> NDArray:
+        """For each `(count, cells)`, take the top `count` points of each ranking, one from a cell."""
+        kept: list[int] = []
+        stale, free = tried.repeats(points), ~tried.barred(points)
+        ranked = [
+            np.concatenate([order[(free & ~stale)[order]], order[(free & stale)[order]]]) for order in orders
+        ]
+        for count, groups in quotas:
+            places = keys(groups)
+            for order in ranked:
+                earliest: dict[bytes, int] = {}
+                for at in order.tolist():
+                    earliest.setdefault(places[at], at)
+                    if len(earliest) == count:
+                        break
+                kept += earliest.values()
+        return points[list(dict.fromkeys(kept))]
+
+    drawn = (
+        random_points(space, 2 * _RANDOM_POINTS + 16 * batch, generator)
+        if listed is None
+        else generator.permutation(listed)
+    )
+    drawn = top_points(drawn, np.arange(len(drawn))[None], (_RANDOM_POINTS + batch, drawn))
+    best = top_points(
+        found.points,
+        np.argsort(
+            -found.score(np.array([*belief.data.priors.decision.ucb_coefficients, 6])[:, None]), kind="stable"
+        ),
+        (belief.surrogate.effort.kept + 2 * batch, cells(space, found.points)),
+        (6 if space.optional.any() else 1, 1.0 * np.isnan(found.points)),  # The best of each set of knobs.
+        # The settings that keep a limit may lie in too few cells to fill the batch.
+        *[(batch, np.rint(found.points / (10 * ALIKE * space.widths)))] * bool(found.slack.size),
+    )
+    points = distinct(np.concatenate([drawn, best, *also]))
+    fresh = set(keys(drawn))
+    return Shortlist(points, np.array([key in fresh for key in keys(points)], bool), tried.repeats(points))
 
 
 def reach_of(belief: Belief, is_set: NDArray) -> NDArray:
-    """`[knobs]`: about the chance that each affects an output while the knobs marked `is_set` are held."""
+    """Approximate each knob's probability of affecting an output while the knobs marked `is_set` are held.
+
+    A held knob blocks every path that runs through it.
+    """
     onward = belief.surrogate.ancestors.copy()
     onward[belief.knobs.columns[is_set]], onward[list(belief.outputs)] = 0, 1
     return np.minimum((belief.surrogate.edges[belief.knobs.columns] * onward).max(1), belief.relevance)
 
 
 def without_idle_knobs(belief: Belief, space: Space, points: NDArray, tried: Tried) -> NDArray:
-    """A block is idle in a point if no output's expected value changes much when it is left alone.
+    """Return the points with their idle knobs left alone.
 
-    A bold search gathers such blocks, as each adds a little doubt. The few that add most are kept, to be
+    A block of knobs is idle in a point if no output's expected value changes much when it is left alone. A
+    UCB search gathers such blocks, because each adds a little variance. The few that add most are kept, to be
     tested. The points stay distinct, and none becomes a pending, failed or measured one.
     """
     points, every = points.copy(), np.ones(len(space.knobs), bool)
@@ -49,7 +117,7 @@ def without_idle_knobs(belief: Belief, space: Space, points: NDArray, tried: Tri
 
 
 def _leaner(belief: Belief, space: Space, point: NDArray) -> NDArray:
-    """The point without one idle block, without two, and so on, for as long as that is as good."""
+    """Return the point without one idle block, without two, and so on, if that is as good and as safe."""
     priors = belief.data.priors.decision
     blocks = np.unique(space.blocks[~np.isnan(point) & space.optional])
     if len(blocks) <= priors.spare_knobs:
@@ -68,69 +136,3 @@ def _leaner(belief: Belief, space: Space, point: NDArray) -> NDArray:
     safe = limits.margins(fewer).kept >= limits.margins(draws[:, :1]).kept
     safe &= belief.success(leaner) >= belief.success(point[None]) - priors.idle_effect
     return leaner[same & safe & space.allows(leaner)]
-
-
-# MERGED The pool that a policy chooses from: the best of the search, kept varied, and some random settings.
-
-
-_FRESH = 12
-
-
-class Shortlist(NamedTuple):
-    points: NDArray
-    fresh: NDArray  # drawn at random
-    repeats: NDArray  # already measured, where the settings are finite
-
-
-def shortlist(
-    belief: Belief,
-    space: Space,
-    found: Found,
-    tried: Tried,
-    batch: int,
-    generator: np.random.Generator,
-    also: Sequence[NDArray] = (),
-) -> Shortlist:
-    """It holds no pending or failed point, and prefers untried ones where the settings are finite.
-
-    It takes the points in `also` as they are.
-    """
-    listed = space.listed
-
-    def first(points: NDArray, orders: NDArray, *wishes: tuple[int, NDArray]) -> NDArray:
-        """In each order, and for each wish for a count and cells, the earliest points, one from each cell."""
-        kept: list[int] = []
-        stale, free = tried.repeats(points), ~tried.barred(points)
-        ranked = [
-            np.concatenate([order[(free & ~stale)[order]], order[(free & stale)[order]]]) for order in orders
-        ]
-        for count, groups in wishes:
-            places = keys(groups)
-            for order in ranked:
-                earliest: dict[bytes, int] = {}
-                for at in order.tolist():
-                    earliest.setdefault(places[at], at)
-                    if len(earliest) == count:
-                        break
-                kept += earliest.values()
-        return points[list(dict.fromkeys(kept))]
-
-    drawn = (
-        random_points(space, 2 * _FRESH + 16 * batch, generator)
-        if listed is None
-        else generator.permutation(listed)
-    )
-    drawn = first(drawn, np.arange(len(drawn))[None], (_FRESH + batch, drawn))
-    best = first(
-        found.points,
-        np.argsort(
-            -found.score(np.array([*belief.data.priors.decision.optimisms, 6])[:, None]), kind="stable"
-        ),
-        (belief.surrogate.effort.kept + 2 * batch, cells(space, found.points)),
-        (6 if space.optional.any() else 1, 1.0 * np.isnan(found.points)),  # The best of each set of knobs.
-        # The settings that keep a limit may lie in too few cells to fill the batch.
-        *[(batch, np.rint(found.points / (10 * ALIKE * space.widths)))] * bool(found.slack.size),
-    )
-    points = distinct(np.concatenate([drawn, best, *also]))
-    fresh = set(keys(drawn))
-    return Shortlist(points, np.array([key in fresh for key in keys(points)], bool), tried.repeats(points))

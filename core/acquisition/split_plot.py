@@ -1,11 +1,15 @@
-"""Hard-to-change knobs: choose the few values that a batch shares, and hold the space to them."""
+"""Split-plot batches, in which a hard-to-change knob (`per_batch`) takes only a few values.
+
+A *plate* is a whole plot: one value for each such knob. Its *wells* are the runs that share those values. The
+best plates are chosen first, and the space is then restricted to them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from core.acquisition.batch import Prospects, Request, prospects_of
+from core.acquisition.batch import PoolDraws, Request, draw_pool
 from core.acquisition.measured import Tried
 from core.acquisition.utility import Utility
 from core.errors import InputError
@@ -16,21 +20,21 @@ from core.space.sampling import random_points, random_values
 from core.space.search_space import Space, holding
 from core.space.snapping import allowed_near, setting_of
 
-_SPARE_PLATES = 7
-_MOST_TRIED = 48  # beyond those wanted, in looking for plates that can be filled
-_MOST_COUNTED = 24  # of a plate's wells
+_SPARE_PLATES = 7  # that are compared, beyond those that the batch needs
+_MOST_TRIED = 48  # plates, beyond those needed, in looking for ones that can be filled
+_MOST_COUNTED = 24  # wells that count towards a plate's gain
 
 
 class Plate(NamedTuple):
     """One value for each hard-to-change knob."""
 
-    point: NDArray  # that it was taken from
-    values: dict[int, float]
-    space: Space
+    point: NDArray  # the setting that the values were taken from
+    values: dict[int, float]  # by the index of the knob
+    space: Space  # restricted to those values
 
 
 def quotas(space: Space, batch: int) -> dict[int, int]:
-    """By its place, how many values each knob may take, for those that this restricts."""
+    """Map each knob whose `per_batch` restricts this batch, by index, to how many values it may take."""
     return {
         at: knob.per_batch for at, knob in enumerate(space.knobs) if knob.per_batch and knob.per_batch < batch
     }
@@ -39,7 +43,11 @@ def quotas(space: Space, batch: int) -> dict[int, int]:
 def plates_at(
     space: Space, ranked: NDArray, tried: Tried, batch: int, spare: int, generator: np.random.Generator
 ) -> list[Plate]:
-    """Plates at the first points that differ in the shared knobs, if they have enough untried settings."""
+    """Make plates from the first `ranked` points that differ in the shared knobs.
+
+    It looks for `spare` more than the batch needs, and prefers those with enough untried settings to fill
+    them.
+    """
     limits = quotas(space, batch)
     places, wanted, filler = list(limits), max(limits.values()), _filler(space, generator)
     groups = keys(cells(space, ranked)[:, places])
@@ -60,7 +68,7 @@ def plates_at(
 
 
 def _filler(space: Space, generator: np.random.Generator) -> NDArray:
-    """Allowed values for the knobs that a point leaves alone."""
+    """Return allowed values for all the knobs, to stand in for those that a point leaves alone."""
     point = random_values(space, 1, generator)[0]
     for members in space.members.T > 0 if len(space.anchors) else ():
         anchor = space.anchors[np.isnan(space.anchors[:, members]).sum(1).argmin()]
@@ -71,7 +79,7 @@ def _filler(space: Space, generator: np.random.Generator) -> NDArray:
 
 
 def held_to(space: Space, plates: list[Plate], batch: int) -> Space:
-    """Each knob takes its values from the first plates, as far as its quota goes."""
+    """Restrict each shared knob to its values in the first plates, up to its quota."""
     limits = quotas(space, batch)
     values = {at: list(dict.fromkeys(plate.values[at] for plate in plates))[: limits[at]] for at in limits}
     if plates and (held := holding(space, values, np.array([plate.point for plate in plates]))):
@@ -84,28 +92,31 @@ def best_shared(
     space: Space,
     utility: Utility,
     pool: NDArray,
-    prospects: Prospects,
+    prospects: PoolDraws,
     tried: Tried,
     request: Request,
     generator: np.random.Generator,
 ) -> Space:
-    """Compare whole plates, each filled with the pool's most promising settings of the other knobs."""
-    mean, spread, batch = prospects.gains.mean(1), prospects.gains.std(1), request.batch
-    optimisms = np.array(utility.belief.data.priors.decision.optimisms)[:, None]
-    ranked = pool[np.argsort(-(mean + optimisms * spread), kind="stable").T.ravel()]
+    """Restrict the space to the best plates.
+
+    Plates are compared whole, each filled with the pool's most promising settings of the other knobs.
+    """
+    mean, sd, batch = prospects.gains.mean(1), prospects.gains.std(1), request.batch
+    ucb_coefficients = np.array(utility.belief.data.priors.decision.ucb_coefficients)[:, None]
+    ranked = pool[np.argsort(-(mean + ucb_coefficients * sd), kind="stable").T.ravel()]
     others = random_points(space, 4 * _MOST_TRIED, generator)
     points, spacing = np.vstack([ranked, others]), utility.belief.data.priors.decision.batch_spacing
     stuck = _never_varied(space, tried, batch) & (request.aim != AIMS["exploit"])
 
-    def timid(points: NDArray) -> NDArray:
+    def unmoved(points: NDArray) -> NDArray:
         reach = (spacing * space.widths * space.ordered)[stuck] + 1e-9
         return (np.abs(points[:, None, stuck] - tried.run[:1, stuck]) <= reach).any((1, 2))
 
     plates = plates_at(
-        space, points[timid(points).argsort(kind="stable")], tried, batch, _SPARE_PLATES, generator
+        space, points[unmoved(points).argsort(kind="stable")], tried, batch, _SPARE_PLATES, generator
     )
-    bold = [plate for plate in plates if not timid(plate.point[None])[0]]
-    plates = bold if len(bold) >= max(quotas(space, batch).values()) else plates
+    moved = [plate for plate in plates if not unmoved(plate.point[None])[0]]
+    plates = moved if len(moved) >= max(quotas(space, batch).values()) else plates
     # All the plates together cost about as much as a search.
     size, wells = max(10 * utility.belief.surrogate.effort.neighbours // max(len(plates), 1), 8), []
     for plate in plates:
@@ -116,25 +127,26 @@ def best_shared(
         points = distinct(np.vstack([plate.point, points[~tried.barred(points) & ~tried.repeats(points)]]))
         wells.append(points)
     if len(plates) > 1:
-        gains = prospects_of(utility, np.vstack(wells), tried.planned, generator).gains
+        gains = draw_pool(utility, np.vstack(wells), tried.planned, generator).gains
         count = min(-(-batch // max(quotas(space, batch).values())), _MOST_COUNTED)
         by_plate = np.split(gains, np.cumsum([len(part) for part in wells])[:-1])
-        order = _by_worth(by_plate, count, min(request.aim, 1))
+        order = _by_added_gain(by_plate, count, min(request.aim, 1))
         plates = [plates[at] for at in order]
     return held_to(space, plates, batch)
 
 
 def _never_varied(space: Space, tried: Tried, batch: int) -> NDArray:
-    """`[knobs]`: the shared ones with one value in every run. A small step in them would waste a plate."""
+    """Mark the shared knobs that have had one value in every run. A small step in one would waste a plate."""
     runs = np.vstack([tried.run, tried.planned, tried.failed])
     shared = np.isin(np.arange(len(space.knobs)), list(quotas(space, batch)))
     return shared & (runs == runs[:1]).all(0) & bool(len(tried.run))
 
 
-def _by_worth(plates: list[NDArray], count: int, aim: float) -> list[int]:
-    """Order plates, given as draws `[wells, draws]`, by what `count` wells add to the plates before.
+def _by_added_gain(plates: list[NDArray], count: int, aim: float) -> list[int]:
+    """Order plates, given as draws `[wells, draws]`, greedily by what `count` wells add to the plates before.
 
-    That is their best outcome, or as far as the aim is to exploit, their average one.
+    With `aim` 1 that is the expected maximum of their gains, and with `aim` 0, to exploit, their average
+    gain.
     """
     usual, highest = [], []
     for gains in plates:
@@ -146,10 +158,10 @@ def _by_worth(plates: list[NDArray], count: int, aim: float) -> list[int]:
     order: list[int] = []
     left, record = list(range(len(plates))), np.full(len(highest[0]), -np.inf)
     while left:
-        worth = [
+        added = [
             aim * np.maximum(highest[at], record).mean() + (1 - aim) * usual[at] / (1 + len(order))
             for at in left
         ]
-        order.append(left.pop(int(np.argmax(worth))))
+        order.append(left.pop(int(np.argmax(added))))
         record = np.maximum(record, highest[order[-1]])
     return order

@@ -1,4 +1,7 @@
-"""How good a setting is: the objective under the belief, less its risk of failing and its knobs' price."""
+"""The utility of a setting: its gain, less its risk of failing and a penalty for the knobs that it sets.
+
+Limits on measured variables are chance constraints. A setting that keeps them outranks any that does not.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,48 +17,57 @@ from core.belief.posterior import Belief
 from core.space.search_space import Space
 from core.space.snapping import allowed_near
 
-# MERGED Whether settings keep the limits on measured variables, and with how much to spare.
-
-
 _ROUNDING = 1e-3  # standard deviations kept in hand, since a setting is rounded before it is reported
+
+OUTRANKED = -1e6  # below any gain, since gains are in standard deviations
+_FRONT_ROWS = 96  # the most experiments from which the current Pareto front is estimated
 
 
 class Margins(NamedTuple):
-    """`[points, ends]`, with a column for each finite end of a limit, in that variable's deviations."""
+    """How well points keep the limits, as `[points, ends]` with a column for each finite end of a limit.
 
-    slack: NDArray  # 0 or more where the end is kept surely enough
-    doubt: NDArray  # the standard deviation of the variable's expected value
+    The units are standard deviations of the limited variable.
+    """
+
+    slack: NDArray  # the room to spare; 0 or more where the end is kept with the required confidence
+    sd: NDArray  # the posterior standard deviation of the variable's expected value
 
     @property
     def kept(self) -> NDArray:
+        """True for the points that keep every limit."""
         return self.breach == 0
 
     @property
     def breach(self) -> NDArray:
+        """For each point, the sum of the amounts by which it falls short of the limits."""
         return np.maximum(-self.slack, 0).sum(1)
 
 
 class Limits(NamedTuple):
-    """Each finite end of a limit, as `side * output <= end`, to be kept by `sureness` deviations."""
+    """The finite ends of the limits, each as `side * output <= end`.
+
+    An end is kept if the posterior mean lies within it by `z_scores` standard deviations.
+    """
 
     outputs: NDArray
     sides: NDArray
     ends: NDArray
-    sureness: NDArray
+    z_scores: NDArray
 
     def excess(self, draws: NDArray) -> NDArray:
-        """`[ends, points, draws]`"""
+        """Return how far each draw lies beyond each end, as `[ends, points, draws]`."""
         return self.sides[:, None, None] * draws[self.outputs] - self.ends[:, None, None]
 
     def margins(self, draws: NDArray) -> Margins:
         if not len(self.ends):
             return Margins(*np.zeros((2, draws.shape[1], 0)))
         excess = self.excess(draws)
-        mean, doubt = excess.mean(2).T, excess.std(2).T
-        return Margins(-mean - self.sureness * doubt, doubt)
+        mean, sd = excess.mean(2).T, excess.std(2).T
+        return Margins(-mean - self.z_scores * sd, sd)
 
 
 def limits_of(belief: Belief) -> Limits:
+    """Standardise the problem's limits. A limit on a variable that was never measured is not applied."""
     data, problem, rows = belief.data, belief.problem, []
     for limit in problem.limits:
         output = problem.outputs.index(limit.name)
@@ -64,32 +76,26 @@ def limits_of(belief: Belief) -> Limits:
         centre, scale = (float(values[belief.outputs[output]]) for values in (data.centre, data.scale))
         spare = min(_ROUNDING * belief.space.continuous.any(), (limit.high - limit.low) / scale / 4)
         for side, end in ((-1, limit.low), (1, limit.high)):
-            # An end that is out of reach on its harmless side is no limit.
+            # An end that is infinite, or practically so, constrains nothing.
             if (bound := side * (end - centre) / scale - spare) < 1e12:
                 rows.append((output, side, bound, ndtri(limit.confidence)))
-    outputs, sides, ends, sureness = np.array(rows).reshape(-1, 4).T
-    return Limits(outputs.astype(int), sides, ends, sureness)
-
-
-# MERGED How good a setting is: the objective under the belief, less its risk of failing and its
-# MERGED knobs' price.
-
-
-OUTRANKED = -1e6  # below any gain, which is in standard deviations
-_FRONT_ROWS = 96
+    outputs, sides, ends, z_scores = np.array(rows).reshape(-1, 4).T
+    return Limits(outputs.astype(int), sides, ends, z_scores)
 
 
 @dataclass(frozen=True, eq=False)
 class Utility:
+    """A function from points to posterior draws of their utility."""
+
     belief: Belief
     objective: Gain | FrontGain
     limits: Limits
-    prices: NDArray  # [knobs]
+    prices: NDArray  # [knobs] the penalty for setting each
 
     def __call__(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        """Draws `[points, draws]`, in which a setting that keeps the limits outranks any that does not.
+        """Return draws `[points, draws]`, in which a setting that breaks a limit ranks below the rest.
 
-        It takes a generator as `Surrogate.draws` does.
+        The `generator` is passed to `Surrogate.draws`.
         """
         gains, margins = self.appraise(points, generator)
         return np.where(margins.kept[:, None], gains, OUTRANKED - margins.breach[:, None])
@@ -97,35 +103,39 @@ class Utility:
     def appraise(
         self, points: NDArray, generator: np.random.Generator | None = None
     ) -> tuple[NDArray, Margins]:
-        """Draws that take no account of the limits, and how well those are kept."""
+        """Return draws of the utility that ignore the limits, and the margins from those limits."""
         draws = self.belief.surrogate.draws(points, generator)
         return self.net(self.objective(draws), points, self.objective.failure), self.limits.margins(draws)
 
     def net(self, gains: NDArray, points: NDArray, failure: float) -> NDArray:
-        """`[points, draws]` less the price of the knobs, and the risk of getting only `failure`."""
+        """Deduct from `gains` `[points, draws]` the knobs' penalties, and the expected loss from failing.
+
+        `failure` is the gain of a run that fails.
+        """
         if self.belief.history.failed:
             gains = gains - (1 - self.belief.success(points))[:, None] * np.maximum(gains - failure, 0)
         return gains - (~np.isnan(points) @ self.prices)[:, None]
 
 
 def utility_of(belief: Belief, space: Space) -> Utility:
+    """Build the utility for the problem's objectives and limits, under the budget of `space`."""
     priors, limits = belief.data.priors.decision, limits_of(belief)
-    price = priors.knob_price if math.isinf(space.budget) else priors.knob_price_under_budget
+    penalty = priors.knob_price if math.isinf(space.budget) else priors.knob_penalty_under_budget
     objective = _front_gain(belief, limits) if belief.problem.objectives else _gain(belief)
     return Utility(
-        belief, objective, limits, price * space.optional * space.costs / (space.costs.mean() or 1)
+        belief, objective, limits, penalty * space.optional * space.costs / (space.costs.mean() or 1)
     )
 
 
 def measured_range(belief: Belief) -> tuple[NDArray, NDArray]:
-    """The worst and the best merit that each objective has shown."""
+    """Return the worst and the best merit that each objective has shown."""
     z = belief.data.z[measured_rows(belief)][:, belief.outputs].T
     merits = merits_of(belief, z if z.size else np.zeros((len(z), 1)))
     return merits.min(1), merits.max(1)
 
 
 def reference_point(belief: Belief) -> NDArray:
-    """Where hypervolume is measured from."""
+    """Return the point from which hypervolume is measured, a little below the worst of each objective."""
     worst, best = measured_range(belief)
     return worst - belief.data.priors.decision.reference_margin * np.maximum(best - worst, 1)
 
@@ -137,7 +147,7 @@ def _gain(belief: Belief) -> Gain:
 
 
 def _front_gain(belief: Belief, limits: Limits) -> FrontGain:
-    """The front is what is expected of the allowed settings that were run, and of setting nothing."""
+    """Take as the front the expected outputs of the allowed settings that were run, and of none."""
     space, reference = belief.space, reference_point(belief)
     points = allowed_near(space, past_points(belief, _FRONT_ROWS))
     if space.optional.all():

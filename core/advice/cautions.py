@@ -1,4 +1,8 @@
-"""What a person should know before trusting an answer."""
+"""Cautions: what a person should know before trusting an answer.
+
+Some concern the log, and hold for any answer. The rest concern particular options, and each kind is said once
+for all the options that it applies to. Every function yields whole sentences.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,118 +16,37 @@ from core.belief.posterior import Belief
 from core.campaign.advice import Option
 from core.space.search_space import breaches
 
-# MERGED Why the forecasts for some settings may be wrong. Each kind of doubt is said once, for
-# MERGED all it concerns.
+Subject = Callable[[NDArray], str]  # names the options at these indices, as the subject of a sentence
+
+_FEW_ROWS = 10  # Fewer measurements than this say little of a variable.
+_RISKY = 0.6  # A lower chance of success gets a caution.
+USUAL_CEILINGS = (1, 100)  # the largest values of a fraction and of a percentage
+
+_MOST_NAMED = 5  # outliers that each get a caution of their own
+_NOTABLE_DRIFT = 0.3  # the probability of drift from which it is mentioned
+_LIKELY = 0.5  # the probability from which an edge or an effect is taken to exist
 
 
-Subject = Callable[[NDArray], str]  # what to call the options in these places
-
-_FEWEST_RESULTS = 10
-_RISKY = 0.6
-USUAL_CEILINGS = (1, 100)  # of a share and of a percentage
-
-
-def option_doubts(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
-    if not options or not len(measured_rows(belief)):
-        return
-    yield from _implausible(belief, options, subject)
-    success = np.array([option.success for option in options])
-    if len(risky := np.flatnonzero(success < _RISKY)):
+def about_the_log(belief: Belief) -> Iterator[str]:
+    """Yield every caution that holds whichever setting is advised."""
+    yield from too_few_rows(belief)
+    yield from thin_outputs(belief)
+    yield from unseen_context(belief)
+    yield from belief.assumptions
+    yield from about_outliers(belief)
+    yield from belief.surrogate.diagnostics.cautions
+    yield from _unset_causes(belief)
+    if (drift := belief.surrogate.diagnostics.drift) > _NOTABLE_DRIFT:
+        order = belief.problem.order or "the order of the rows"
         yield (
-            f"{subject(risky)} {'have at most' if len(risky) > 1 else 'has only'} a "
-            f"{success[risky].max():.0%} chance of not failing, to judge by the failed runs."
+            f"{belief.problem.target} {'drifts' if drift > 0.9 else 'may drift'} with time ({order}), "
+            f"whatever is "
+            f"set: the probability is {drift:.2f}. Forecasts are for the next run."
         )
-    beyond, combined = novelty_of(belief, belief.space.encoding.points(o.setting for o in options))
-    if len(places := np.flatnonzero(beyond.any(1))):
-        knobs = (
-            _outside(belief, at, [options[place] for place in np.flatnonzero(beyond[:, at]).tolist()])
-            for at in np.flatnonzero(beyond.any(0)).tolist()
-        )
-        yield (
-            f"{subject(places)} {'lie' if len(places) > 1 else 'lies'} outside the data, an extrapolation: "
-            f"{joined(knobs, 3)}."
-        )
-    if len(places := np.flatnonzero(combined.any(1))):
-        first = {**belief.context, **options[places[0]].setting}
-        names = [belief.names[at] for at in np.flatnonzero(combined[places[0]])]
-        values = joined(f"{name} = {_text(first[name])}" for name in names)
-        claim = (
-            "are unprecedented combinations, and so extrapolations: for one,"
-            if len(places) > 1
-            else "is an unprecedented combination, and so an extrapolation:"
-        )
-        yield f"{subject(places)} {claim} no measured row is near {values} at once."
-
-
-def _outside(belief: Belief, column: int, options: Sequence[Option]) -> str:
-    name, rows = belief.names[column], measured_rows(belief)
-    values = sorted({option.setting[name] for option in options})
-    shown = joined(map(_text, values if belief.data.levels[column] else sorted({values[0], values[-1]})), 2)
-    if belief.data.levels[column]:
-        return f"{name} = {shown} (in no measured row)"
-    seen = belief.history.values[rows[belief.data.measured[rows, column]], column]
-    if seen.min() == seen.max():
-        return f"{name} = {shown} (every row has {seen.min():g})"
-    return f"{name} = {shown} (the rows run from {seen.min():g} to {seen.max():g})"
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else f"{value:g}"
-
-
-def _implausible(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
-    """Forecasts that lie far beyond every result."""
-    data, target = belief.data, belief.outputs[0]
-    results = data.centre[target] + data.scale[target] * data.z[data.usable(target), target]
-    if len(results) < _FEWEST_RESULTS:
-        return
-    least, most, means = results.min(), results.max(), np.array([option.target.mean for option in options])
-    offsets = np.abs(means - (least + most) / 2)
-    if most > least and len(far := np.flatnonzero(offsets > 0.75 * (most - least))):
-        yield (
-            f"{subject(far)} {'are forecast to reach' if len(far) > 1 else 'is forecast to give'} "
-            f"{means[far[offsets[far].argmax()]]:.4g}, far outside the results so far, which run from "
-            f"{least:.4g} to {most:.4g}. Confirm it before you rely on it."
-        )
-    for ceiling in USUAL_CEILINGS if data.supports[target].kind == "positive" else ():
-        if ceiling / 2 < round(most, 9) <= ceiling < means.max():
-            yield (
-                f"{belief.problem.target} has never been above {ceiling}, but is forecast to be. If it "
-                f"cannot be, give it [0, {ceiling}] under [bounds]."
-            )
-    if data.supports[target].kind == "positive" and any(o.target.interval[1] < 0.5 * least for o in options):
-        yield (
-            f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, give it "
-            "[-inf, inf] under [bounds]."
-        )
-
-
-# MERGED What a person should know before trusting an answer.
-
-
-_FEW_ROWS = 10
-_MOST_NAMED = 5
-_NOTABLE_DRIFT = 0.3
-_LIKELY = 0.5
-
-
-def about_options(belief: Belief, options: Sequence[Option], noun: str) -> Iterator[str]:
-    """Each kind of doubt about their forecasts once, as in "Suggestions 1 and 3 lie outside the data"."""
-
-    def subject(places: NDArray) -> str:
-        if len(places) == len(options) > 2:
-            return f"All {len(places)} {noun.lower()}s"
-        return f"{noun}{'s' * (len(places) > 1)} {joined(places + 1, 8)}"
-
-    return option_doubts(belief, options, subject)
-
-
-def outside_the_data(belief: Belief, option: Option, subject: str) -> Iterator[str]:
-    """The same for one option, which is called `subject`."""
-    return option_doubts(belief, [option], lambda _: subject)
 
 
 def too_few_rows(belief: Belief) -> Iterator[str]:
+    """Warn if the target was measured in too few rows for the number of knobs."""
     rows = len(belief.data.usable(belief.outputs[0]))
     if rows < max(_FEW_ROWS, 2 * len(belief.knobs.knobs) + 2):
         yield (
@@ -132,22 +55,8 @@ def too_few_rows(belief: Belief) -> Iterator[str]:
         )
 
 
-def unseen_context(belief: Belief) -> Iterator[str]:
-    """Numbers in the context that lie beyond those of the measured rows."""
-    history, rows = belief.history, belief.data.usable(belief.outputs[0])
-    for name, value in sorted(belief.context.items()):
-        column = history.values[rows, history.names.index(name)]
-        seen = column[~np.isnan(column)]
-        if not isinstance(value, str) and len(seen) and not seen.min() <= value <= seen.max():
-            yield (
-                f"The context lies outside the data: {name} = {value:g}, but the measured rows run from "
-                f"{seen.min():g} to {seen.max():g}. Every forecast is an extrapolation, and may miss by "
-                "more than its interval."
-            )
-
-
 def thin_outputs(belief: Belief) -> Iterator[str]:
-    """Limits and objectives that few rows tell of, and a target that has never moved."""
+    """Warn of a target that has never changed, and of other outputs that few rows have measured."""
     data, problem, target = belief.data, belief.problem, belief.outputs[0]
     rows, limited = len(data.usable(target)), {limit.name for limit in problem.limits}
     if data.constant(target):
@@ -167,8 +76,22 @@ def thin_outputs(belief: Belief) -> Iterator[str]:
             )
 
 
-def wild_values(belief: Belief) -> Iterator[str]:
-    """Cells that were left out, or that count only as slightly extreme."""
+def unseen_context(belief: Belief) -> Iterator[str]:
+    """Warn of numbers in the context that lie outside the range of the measured rows."""
+    history, rows = belief.history, belief.data.usable(belief.outputs[0])
+    for name, value in sorted(belief.context.items()):
+        column = history.values[rows, history.names.index(name)]
+        seen = column[~np.isnan(column)]
+        if not isinstance(value, str) and len(seen) and not seen.min() <= value <= seen.max():
+            yield (
+                f"The context lies outside the data: {name} = {value:g}, but the measured rows run from "
+                f"{seen.min():g} to {seen.max():g}. Every forecast is an extrapolation, and may miss by "
+                "more than its interval."
+            )
+
+
+def about_outliers(belief: Belief) -> Iterator[str]:
+    """Name the cells that the model left out, winsorised or discounted as outliers."""
     data, history, outliers = belief.data, belief.history, belief.surrogate.diagnostics.outliers
     cells = sorted({*data.wild, *outliers})
     for row, column in cells[:_MOST_NAMED]:
@@ -188,26 +111,11 @@ def wild_values(belief: Belief) -> Iterator[str]:
         yield f"{len(rest)} more values are discounted as wild, starting with {history.row_word}s {places}."
 
 
-def about_the_log(belief: Belief) -> Iterator[str]:
-    """Everything that holds whichever setting is advised."""
-    yield from too_few_rows(belief)
-    yield from thin_outputs(belief)
-    yield from unseen_context(belief)
-    yield from belief.assumptions
-    yield from wild_values(belief)
-    yield from belief.surrogate.diagnostics.cautions
-    yield from _unset_causes(belief)
-    if (drift := belief.surrogate.diagnostics.drift) > _NOTABLE_DRIFT:
-        order = belief.problem.order or "the order of the rows"
-        yield (
-            f"{belief.problem.target} {'drifts' if drift > 0.9 else 'may drift'} with time ({order}), "
-            f"whatever is "
-            f"set: the probability is {drift:.2f}. Forecasts are for the next run."
-        )
-
-
 def _unset_causes(belief: Belief) -> Iterator[str]:
-    """A measured column that follows the knobs as the target does predicts it, whether a cause or not."""
+    """Warn of likely parents of the target that no run has set.
+
+    A column that responds to the knobs as the target does will predict it, whether or not it is a cause.
+    """
     problem, data, target = belief.problem, belief.data, belief.outputs[0]
     settled = {
         *problem.knob_names,
@@ -229,8 +137,24 @@ def _unset_causes(belief: Belief) -> Iterator[str]:
         )
 
 
+def about_options(belief: Belief, options: Sequence[Option], noun: str) -> Iterator[str]:
+    """Yield the cautions for numbered options, as in "Suggestions 1 and 3 lie outside the data"."""
+
+    def subject(places: NDArray) -> str:
+        if len(places) == len(options) > 2:
+            return f"All {len(places)} {noun.lower()}s"
+        return f"{noun}{'s' * (len(places) > 1)} {joined(places + 1, 8)}"
+
+    return _about_forecasts(belief, options, subject)
+
+
+def about_option(belief: Belief, option: Option, subject: str) -> Iterator[str]:
+    """Yield the same cautions for a single option, which is called `subject`."""
+    return _about_forecasts(belief, [option], lambda _: subject)
+
+
 def unproven(belief: Belief, option: Option) -> Iterator[str]:
-    """Cautions about a recommendation."""
+    """Warn where the data do not establish that a recommendation gains, or that it keeps the limits."""
     problem, data = belief.problem, belief.data
     tried = data.was_set[data.usable(belief.outputs[0])].any(0)
     if untried := [name for name in sorted(option.setting) if not tried[belief.names.index(name)]]:
@@ -262,13 +186,13 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
             )
 
 
-# MERGED Cautions about the forecasts for settings that a person chose, and so may lie anywhere.
-
-
 def about_predictions(
     belief: Belief, options: Sequence[Option], numbers: Sequence[int] | None = None
 ) -> Iterator[str]:
-    """`numbers` are what the options are called; by default they count from 1, and a lone one needs none."""
+    """Yield the cautions for settings that a person chose, which may also break the problem's rules.
+
+    `numbers` are what the options are called. By default they count from 1, and a lone option has none.
+    """
     called = np.arange(1, len(options) + 1) if numbers is None else np.array(numbers)
 
     def subject(places: NDArray) -> str:
@@ -282,7 +206,7 @@ def about_predictions(
         yield f"No row has a measured {belief.problem.target} yet, so there is no forecast."
         return
     yield from _past_limits(belief, options, subject)
-    yield from option_doubts(belief, options, subject)
+    yield from _about_forecasts(belief, options, subject)
     tried = belief.data.was_set[measured_rows(belief)].any(0)
     asked = {name for option in options for name in option.setting}
     if untried := [name for at, name in enumerate(belief.names) if name in asked and not tried[at]]:
@@ -293,7 +217,68 @@ def about_predictions(
     yield from about_the_log(belief)
 
 
+def _about_forecasts(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
+    """Warn of forecasts that are implausible, of runs that may well fail, and of extrapolations."""
+    if not options or not len(measured_rows(belief)):
+        return
+    yield from _implausible(belief, options, subject)
+    success = np.array([option.success for option in options])
+    if len(risky := np.flatnonzero(success < _RISKY)):
+        yield (
+            f"{subject(risky)} {'have at most' if len(risky) > 1 else 'has only'} a "
+            f"{success[risky].max():.0%} chance of not failing, to judge by the failed runs."
+        )
+    beyond, combined = novelty_of(belief, belief.space.encoding.points(o.setting for o in options))
+    if len(places := np.flatnonzero(beyond.any(1))):
+        knobs = (
+            _outside(belief, at, [options[place] for place in np.flatnonzero(beyond[:, at]).tolist()])
+            for at in np.flatnonzero(beyond.any(0)).tolist()
+        )
+        yield (
+            f"{subject(places)} {'lie' if len(places) > 1 else 'lies'} outside the data, an extrapolation: "
+            f"{joined(knobs, 3)}."
+        )
+    if len(places := np.flatnonzero(combined.any(1))):
+        first = {**belief.context, **options[places[0]].setting}
+        names = [belief.names[at] for at in np.flatnonzero(combined[places[0]])]
+        values = joined(f"{name} = {_text(first[name])}" for name in names)
+        claim = (
+            "are unprecedented combinations, and so extrapolations: for one,"
+            if len(places) > 1
+            else "is an unprecedented combination, and so an extrapolation:"
+        )
+        yield f"{subject(places)} {claim} no measured row is near {values} at once."
+
+
+def _implausible(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
+    """Warn of forecasts far beyond every result, or at odds with a bound that the user may have left out."""
+    data, target = belief.data, belief.outputs[0]
+    results = data.centre[target] + data.scale[target] * data.z[data.usable(target), target]
+    if len(results) < _FEW_ROWS:
+        return
+    least, most, means = results.min(), results.max(), np.array([option.target.mean for option in options])
+    offsets = np.abs(means - (least + most) / 2)
+    if most > least and len(far := np.flatnonzero(offsets > 0.75 * (most - least))):
+        yield (
+            f"{subject(far)} {'are forecast to reach' if len(far) > 1 else 'is forecast to give'} "
+            f"{means[far[offsets[far].argmax()]]:.4g}, far outside the results so far, which run from "
+            f"{least:.4g} to {most:.4g}. Confirm it before you rely on it."
+        )
+    for ceiling in USUAL_CEILINGS if data.supports[target].kind == "positive" else ():
+        if ceiling / 2 < round(most, 9) <= ceiling < means.max():
+            yield (
+                f"{belief.problem.target} has never been above {ceiling}, but is forecast to be. If it "
+                f"cannot be, give it [0, {ceiling}] under [bounds]."
+            )
+    if data.supports[target].kind == "positive" and any(o.target.interval[1] < 0.5 * least for o in options):
+        yield (
+            f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, give it "
+            "[-inf, inf] under [bounds]."
+        )
+
+
 def _past_limits(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
+    """Warn of options that are expected to break a limit."""
     for limit in belief.problem.limits:
         means = np.array([option.outcomes[limit.name].mean for option in options])
         for side, end, broken in (
@@ -305,3 +290,20 @@ def _past_limits(belief: Belief, options: Sequence[Option], subject: Subject) ->
                     f"{subject(places)} {'are' if len(places) > 1 else 'is'} expected to put {limit.name} "
                     f"{side} its limit of {end:.12g}."
                 )
+
+
+def _outside(belief: Belief, column: int, options: Sequence[Option]) -> str:
+    """Word one knob's values in `options` beside the values that the measured rows have."""
+    name, rows = belief.names[column], measured_rows(belief)
+    values = sorted({option.setting[name] for option in options})
+    shown = joined(map(_text, values if belief.data.levels[column] else sorted({values[0], values[-1]})), 2)
+    if belief.data.levels[column]:
+        return f"{name} = {shown} (in no measured row)"
+    seen = belief.history.values[rows[belief.data.measured[rows, column]], column]
+    if seen.min() == seen.max():
+        return f"{name} = {shown} (every row has {seen.min():g})"
+    return f"{name} = {shown} (the rows run from {seen.min():g} to {seen.max():g})"
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else f"{value:g}"

@@ -1,4 +1,4 @@
-"""Whether the measured rows hold anything like a setting: each of its values, and their combination."""
+"""Detect extrapolation: a value that no measured row comes near, or a combination of values that none has."""
 
 from typing import NamedTuple
 
@@ -11,28 +11,32 @@ from core.arrays import subsample
 from core.belief.context import standardised
 from core.belief.posterior import Belief
 
-_SCREENED_ROWS = 512
-_CHUNK_CELLS = 2_000_000
-_ROWS_A_COLUMN = 3
+_SCREENED_ROWS = 512  # the most rows that are searched for empty regions
+_CHUNK_CELLS = 2_000_000  # the size of the largest temporary array
+_ROWS_A_COLUMN = 3  # that it takes to look for a linear relation among the columns
 
-# A value that is beyond the rows by this share of their span is a hair outside. Few rows leave wider gaps.
-_HAIR, _WIDEST_HAIR = 0.1, 0.25
-_LEAST_GAP = 0.2  # of a span, between a combination and the nearest row
-_FALSE_ALARMS = 0.002  # for one setting, in a log whose columns were varied independently
-_THIN = 0.3  # of the least variance that independent columns show in any direction
+# A value may lie beyond the rows by a share of their span without counting as outside. The share is 2 / rows,
+# within these bounds, since few rows leave wider gaps.
+_LEAST_MARGIN, _MOST_MARGIN = 0.1, 0.25
+# the distance to the nearest row from which a combination may be new, as a share of the span
+_LEAST_GAP = 0.2
+_FALSE_ALARMS = 0.002  # the false alarm rate for one setting, if the columns were varied independently
+# A direction is a linear relation if it has under this share of the least variance expected by chance.
+_THIN = 0.3
 
 
 class Novelty(NamedTuple):
-    """By column of the history."""
+    """Which values of each point are extrapolations. Both masks are `[points, columns of the history]`."""
 
-    beyond: NDArray  # [points, variables] a value well outside the rows' range, or a label that none has
-    combined: NDArray  # [points, variables] the values that have precedents, but not together
+    beyond: NDArray  # a value well outside the rows' range, or a label that no row has
+    combined: NDArray  # values that each occur in the rows, but not together
 
 
 def novelty_of(belief: Belief, points: NDArray) -> Novelty:
-    """A combination is judged against columns that were varied independently, so a sparse design has none.
+    """Find the extrapolations among `points`. The context counts towards combinations.
 
-    The context counts towards combinations.
+    A combination is new only if independently varied columns would have put a row near it, so a design that
+    is merely sparse raises no alarm.
     """
     data, rows = belief.data, measured_rows(belief)
     sets, z = belief.knobs.standardise(points, len(data.names))
@@ -48,15 +52,17 @@ def novelty_of(belief: Belief, points: NDArray) -> Novelty:
 
 
 def _beyond(seen: NDArray, z: NDArray, labelled: NDArray) -> NDArray:
+    """Mark the values of `z` `[points, columns]` that lie outside those `seen`, or are unseen labels."""
     low, high = np.nanmin(seen, 0), np.nanmax(seen, 0)
-    hair = (2 / (~np.isnan(seen)).sum(0)).clip(_HAIR, _WIDEST_HAIR) * (high - low) + 1e-9
-    outside = (z < low - hair) | (z > high + hair)
+    margin = (2 / (~np.isnan(seen)).sum(0)).clip(_LEAST_MARGIN, _MOST_MARGIN) * (high - low) + 1e-9
+    outside = (z < low - margin) | (z > high + margin)
     for at in np.flatnonzero(labelled):
         outside[:, at] = ~np.isin(np.rint(z[:, at]), seen[:, at]) & ~np.isnan(z[:, at])
     return outside
 
 
 def _combined(seen: NDArray, z: NDArray, labelled: NDArray) -> NDArray:
+    """Mark the values of `z` that lie in an empty region of two columns, or break a linear relation."""
     blamed = np.zeros(z.shape, bool)
     if z.shape[1] < 2:
         return blamed
@@ -79,11 +85,12 @@ def _combined(seen: NDArray, z: NDArray, labelled: NDArray) -> NDArray:
 
 
 def _empty_pairs(seen: NDArray, z: NDArray) -> list[tuple[int, list[int]]]:
-    """The points that have two columns in which no row is near, although chance would have put one there.
+    """List each point that has no row near it in two columns, although chance would have put one there.
 
-    The square about a point that reaches its nearest row is empty. If a of the n rows lie in its strip of
-    one column and b in that of the other, shuffling a column leaves it so with probability
-    C(n - a, b) / C(n, b), as in Fisher's exact test. Unknown cells of `seen` are infinite.
+    The square about a point that reaches its nearest row is empty. If a of the n rows lie in its strip of one
+    column and b in that of the other, shuffling a column leaves it so with probability C(n - a, b) / C(n, b),
+    as in Fisher's exact test. Unknown cells of `seen` are infinite. Each point's index comes with those of
+    its two columns.
     """
     first, second = np.triu_indices(z.shape[1], 1)
     gaps = np.abs(z[:, :, None] - seen.T).clip(max=1).astype(np.float32)
@@ -99,10 +106,10 @@ def _empty_pairs(seen: NDArray, z: NDArray) -> list[tuple[int, list[int]]]:
 
 
 def _off_the_plane(seen: NDArray, z: NDArray) -> NDArray:
-    """`[points, columns]` to blame for leaving a linear relation that the rows keep, such as a fixed total.
+    """Mark the values of `z` that break a linear relation which the rows keep, such as a fixed total.
 
-    That is a principal direction in which they vary far less than independent columns would, by the lower
-    edge of the Marchenko-Pastur law.
+    A relation is a principal direction in which the rows vary far less than independent columns would, going
+    by the lower edge of the Marchenko-Pastur law.
     """
     seen = seen[~np.isnan(seen).any(1)]
     (rows, width), blamed = seen.shape, np.zeros(z.shape, bool)

@@ -1,4 +1,4 @@
-"""What a belief expects of given settings, in the user's units."""
+"""Forecasts for given settings, as options in the user's units."""
 
 from collections.abc import Sequence
 
@@ -15,48 +15,17 @@ from core.campaign.advice import Estimate, Option
 from core.errors import InputError, RunError
 from core.problem import Problem, Setting
 
-_RUN_SHOCKS = normal_quantiles(32)
+_NOISE_QUANTILES = normal_quantiles(32)  # stand in for draws of standard normal noise
 _BLANK = Estimate(np.nan, (np.nan, np.nan))
-
-
-def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
-    mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
-    numbers = centre + scale * np.array([mean, min(low, mean), max(high, mean)])
-    if not np.isfinite(numbers).all():
-        raise RunError("The belief gave a prediction that is not finite. Check the log for wild values.")
-    mean, low, high = numbers.clip(support.low, support.high).tolist()
-    return Estimate(mean, (low, high))
-
-
-def single_run_interval(means: NDArray, sd: float, support: Support) -> tuple[float, float]:
-    """The interval for one measurement, from draws of its expected value. All are in the user's units."""
-    if support.kind == "binary":
-        return float(means.mean() > 0.95), float(means.mean() >= 0.05)
-    low, high = np.quantile(means[:, None] + sd * _RUN_SHOCKS, [0.05, 0.95])
-    if support.kind == "count":
-        low, high = np.round([low, high])
-    else:  # Where the draws are skewed, a little noise can pull an end inwards.
-        least, most = np.quantile(means, [0.05, 0.95], method="weibull")
-        low, high = min(low, least, means.mean()), max(high, most, means.mean())
-    low, high = np.clip([low, high], support.low, support.high).tolist()
-    return low, high
-
-
-def _reported(problem: Problem) -> tuple[str, ...]:
-    """The target is an outcome too if it is one of several objectives, or has a limit."""
-    also = problem.objectives or any(limit.name == problem.target for limit in problem.limits)
-    return problem.outputs if also else problem.outputs[1:]
-
-
-def _unknown(problem: Problem, setting: Setting) -> Option:
-    outcomes = pmap(dict.fromkeys(_reported(problem), _BLANK))
-    return Option(pmap(setting), _BLANK, _BLANK, outcomes, problem.cost(setting), "", success=np.nan)
 
 
 def assess(
     belief: Belief, settings: Sequence[Setting], known: tuple[NDArray, NDArray] | None = None
 ) -> PVector[Option]:
-    """`known` are the surrogate's `draws` and `run_variance` at the settings, if the caller has them."""
+    """Forecast each setting, as an option that has no reason yet.
+
+    `known` holds the surrogate's `draws` and `run_variance` at the settings, if the caller already has them.
+    """
     problem, data, surrogate, target = belief.problem, belief.data, belief.surrogate, belief.outputs[0]
     for setting in settings:
         if unknown := sorted(set(setting) - set(problem.knob_names)):
@@ -91,3 +60,45 @@ def assess(
         )
         options.append(option)
     return pvector(options)
+
+
+def single_run_interval(means: NDArray, sd: float, support: Support) -> tuple[float, float]:
+    """Return the 90% predictive interval for one measurement.
+
+    `means` are draws of its expected value, and `sd` is the noise about that. All are in the user's units.
+    """
+    if support.kind == "binary":
+        return float(means.mean() > 0.95), float(means.mean() >= 0.05)
+    low, high = np.quantile(means[:, None] + sd * _NOISE_QUANTILES, [0.05, 0.95])
+    if support.kind == "count":
+        low, high = np.round([low, high])
+    else:  # Where the draws are skewed, a little noise can pull an end inwards.
+        least, most = np.quantile(means, [0.05, 0.95], method="weibull")
+        low, high = min(low, least, means.mean()), max(high, most, means.mean())
+    low, high = np.clip([low, high], support.low, support.high).tolist()
+    return low, high
+
+
+def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
+    """Summarise standardised draws as a mean and a 90% interval in the user's units, within the support."""
+    mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
+    numbers = centre + scale * np.array([mean, min(low, mean), max(high, mean)])
+    if not np.isfinite(numbers).all():
+        raise RunError("The belief gave a prediction that is not finite. Check the log for wild values.")
+    mean, low, high = numbers.clip(support.low, support.high).tolist()
+    return Estimate(mean, (low, high))
+
+
+def _reported(problem: Problem) -> tuple[str, ...]:
+    """Name the variables in an option's `outcomes`.
+
+    The target is one if it has a limit or fellow objectives.
+    """
+    also = problem.objectives or any(limit.name == problem.target for limit in problem.limits)
+    return problem.outputs if also else problem.outputs[1:]
+
+
+def _unknown(problem: Problem, setting: Setting) -> Option:
+    """Return the option for a setting when nothing has been measured, with NaN for every forecast."""
+    outcomes = pmap(dict.fromkeys(_reported(problem), _BLANK))
+    return Option(pmap(setting), _BLANK, _BLANK, outcomes, problem.cost(setting), "", success=np.nan)

@@ -1,4 +1,7 @@
-"""Why an experiment is suggested: its chance of doing better, how it differs, and what it will settle."""
+"""Why an experiment is suggested: its chance of doing better, how it differs, and what it will test.
+
+The *record* is the best measurement so far. `percent` and `joined` also word the other advice.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,16 +22,37 @@ from core.campaign.advice import Option
 from core.problem import Objective, Setting
 from core.space.layout import squared_distances
 
-# MERGED The best row so far, and the chance that one more run beats it.
+_MOST_NAMED = 4  # items of a list, before the rest are counted
+
+_SETTLED = 0.15  # A probability this near to 0 or 1 counts as settled.
+_SLIM = 0.05  # Below this chance of beating the record, the chance of beating the baseline is given too.
+_SAME = 0.01  # Values that differ by less than this share of a knob's range count as the same.
+_AS_GOOD = 0.02  # A gain this near the best, in standard deviations of the target, is called the best.
+_MOST_IN_A_REASON = 2  # knobs or labels that one reason names
+
+
+def percent(chance: float) -> str:
+    """Word a probability. It comes from a few hundred draws at most, so it is never given as 0% or 100%."""
+    return "under 1%" if chance < 0.005 else "over 99%" if chance >= 0.995 else f"{chance:.0%}"
+
+
+def joined(parts: Iterable[object], most: int = _MOST_NAMED) -> str:
+    """Word a list, as in "a, b and c", or "a, b and 7 more" if it is much longer than `most`."""
+    words = [str(part) for part in parts]
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 class Record(NamedTuple):
-    row: int  # of the belief's history
+    """The best measurement of the target so far."""
+
+    row: int  # an index into the belief's history
     value: float  # of the target, in the user's units
 
 
 def record_of(belief: Belief) -> Record | None:
-    """Of the rows in which no measurement breaks a limit. A value that was left out as wild is no record."""
+    """Find the best row in which no measurement breaks a limit. A target that was left out does not count."""
     problem, rows = belief.problem, measured_rows(belief)
     columns = dict(zip(belief.names, belief.history.values.T, strict=True))
     for limit in problem.limits:
@@ -41,13 +65,13 @@ def record_of(belief: Belief) -> Record | None:
 
 
 def unbeatable(goal: Objective, support: Support, record: float) -> bool:
-    """Whether no value that the target can take is better."""
+    """Say whether no value that the target can take is better than `record`."""
     ideal = {"maximize": np.inf, "minimize": -np.inf}.get(goal.goal, goal.value or 0.0)
     return bool(goal.merit(record) >= goal.merit(np.clip(ideal, support.low, support.high)))
 
 
 def chance_of_beating(goal: Objective, support: Support, record: float, means: NDArray, sd: float) -> float:
-    """That one measurement is better than `record`, or equals it if it is `unbeatable`.
+    """Return the probability that one measurement beats `record`, or equals it if it is `unbeatable`.
 
     `means` are draws of the expected value, and `sd` is the noise about it. All are in the user's units.
     """
@@ -62,44 +86,17 @@ def chance_of_beating(goal: Objective, support: Support, record: float, means: N
     return float((ends[1] - ends[0]).mean())
 
 
-# MERGED Numbers and lists as a sentence gives them.
-
-
-_MOST_NAMED = 4
-
-
-def percent(chance: float) -> str:
-    """A chance comes from a few hundred draws at most, so it is never given as nil or certain."""
-    return "under 1%" if chance < 0.005 else "over 99%" if chance >= 0.995 else f"{chance:.0%}"
-
-
-def joined(parts: Iterable[object], most: int = _MOST_NAMED) -> str:
-    """As in "a, b and c", or "a, b and 7 more"."""
-    words = [str(part) for part in parts]
-    if len(words) > most + 1:
-        words[most:] = [f"{len(words) - most:,} more"]
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
-
-
-# MERGED Why an experiment is suggested: its chance of doing better, how it differs, and what it
-# MERGED will settle.
-
-
-_SETTLED = 0.15  # a probability this near to 0 or 1 is not in doubt
-_SLIM = 0.05
-_SAME = 0.01  # of a range
-_AS_GOOD = 0.02  # in the target's deviations
-_MOST_NAMED_REASONS = 2
-
-
 def explained(
     belief: Belief, settings: Sequence[Setting], decisions: Sequence[Decision], for_causes: bool
 ) -> list[Option]:
-    """The options that a policy chose. Their figures are for each run by itself, as their forecasts are."""
+    """Forecast the settings that a policy chose, and give each its reason and its chance of improvement.
+
+    Like the forecasts, these figures are for each run by itself, and ignore the rest of the batch.
+    """
     data, points, record = belief.data, belief.space.encoding.points(settings), record_of(belief)
     forecasts, variances = belief.surrogate.draws(points), belief.surrogate.run_variance(points)
-    hopes = decisions[0].state.mean[[decision.choice for decision in decisions]]
-    leader = hopes.argmax() if hopes.max() >= decisions[0].state.mean.max() - _AS_GOOD else None
+    expected = decisions[0].state.mean[[decision.choice for decision in decisions]]
+    leader = expected.argmax() if expected.max() >= decisions[0].state.mean.max() - _AS_GOOD else None
     options = []
     for at, option in enumerate(assess(belief, settings, (forecasts, variances))):
         draws = {
@@ -110,14 +107,14 @@ def explained(
         means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * variances[at] ** 0.5)
         if belief.problem.objectives:
             gains = decisions[0].prospects.utility.objective(forecasts[:, [at]])
-            chance, feat = option.success * float((gains > 0).mean()), "extending the Pareto front"
+            chance, event = option.success * float((gains > 0).mean()), "extending the Pareto front"
         else:
-            chance, feat = _against(belief, record, means, sd)
+            chance, event = _against(belief, record, means, sd)
             chance *= option.success
-        feats = [(chance, feat)] * bool(feat)
+        events = [(chance, event)] * bool(event)
         if not chance >= _SLIM and not belief.problem.objectives:  # A lucky row can be out of all reach.
-            feats.append(_gaining(belief, forecasts[0, at]))
-        odds = _odds([*feats, *_limits_kept(belief, draws)])
+            events.append(_gaining(belief, forecasts[0, at]))
+        odds = _odds([*events, *_limits_kept(belief, draws)])
         aim = "is expected to do best" if at == leader and not belief.problem.objectives else None
         narrowing = 1 - sd / (np.hypot(sd, means.std()) or 1)
         news = (
@@ -131,7 +128,7 @@ def explained(
 
 
 def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> list[Option]:
-    """The options of a first design, each with what no run before it has tried."""
+    """Forecast the settings of a first design. Each one's reason says what no earlier run has tried."""
     space, points = belief.space, belief.space.encoding.points(settings)
     runs, options = np.vstack([tried.run, tried.planned, tried.failed, points]), []
     for at, option in enumerate(assess(belief, settings), len(runs) - len(points)):
@@ -142,11 +139,11 @@ def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> li
             if knob.categorical and knob.name in option.setting and value not in column
         ]
         if labels:
-            news = f"it is the first with {joined(labels, _MOST_NAMED_REASONS)}"
+            news = f"it is the first with {joined(labels, _MOST_IN_A_REASON)}"
         elif len(earlier):
             nearest = earlier[squared_distances(space, point[None], earlier).argmin()]
             gaps = _gaps(belief, point, nearest)
-            knob = int((gaps * np.where(space.ordered, 1, _SETTLED)).argmax())  # A number says more.
+            knob = int((gaps * np.where(space.ordered, 1, _SETTLED)).argmax())  # A numeric knob is preferred.
             measurable = space.ordered[knob] and not np.isnan(point[knob] - nearest[knob])
             by = f" by {percent(gaps[knob])} of its range" * bool(measurable)
             news = f"it differs from the nearest so far in {space.knobs[knob].name}{by}"
@@ -155,18 +152,18 @@ def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> li
 
 
 def _against(belief: Belief, record: Record | None, means: NDArray, sd: float) -> tuple[float, str]:
-    """The chance that a run which succeeds does better than the best row, and that feat in words."""
+    """Return the probability that a run which does not fail beats the record, and that event in words."""
     goal, support = belief.problem.goals[0], belief.data.supports[belief.outputs[0]]
     if record is None or (record.value == goal.value and not support.discrete):
         return np.nan, ""
     verb = "equalling" if unbeatable(goal, support, record.value) else "beating"
-    feat = verb if goal.value is None or verb == "equalling" else f"coming nearer to {goal.value:g} than"
+    event = verb if goal.value is None or verb == "equalling" else f"coming nearer to {goal.value:g} than"
     chance = chance_of_beating(goal, support, record.value, means, sd)
-    return chance, f"{feat} the best so far ({record.value:.6g})"
+    return chance, f"{event} the best so far ({record.value:.6g})"
 
 
 def _gaining(belief: Belief, forecast: NDArray) -> tuple[float, str]:
-    """The chance that the expected value is better than the baseline, and that in words."""
+    """Return the probability that the expected target beats the baseline, and that event in words."""
     goal, designed = standardised_goals(belief)[0], belief.problem.designed
     limits = belief.data.limits(belief.outputs[0])
     own, usual = (goal.merit(confine(draws, *limits)) for draws in (forecast, belief.surrogate.baseline))
@@ -175,26 +172,33 @@ def _gaining(belief: Belief, forecast: NDArray) -> tuple[float, str]:
 
 
 def _limits_kept(belief: Belief, draws: dict[str, NDArray]) -> Iterator[tuple[float, str]]:
+    """Yield the probability that each limit is kept, and that event in words."""
     for limit in belief.problem.limits:
         if not belief.unmeasured(belief.names.index(limit.name)):
             kept = (draws[limit.name] >= limit.low) & (draws[limit.name] <= limit.high)
             yield float(kept.mean()), f"keeping the limit on {limit.name}"
 
 
-def _odds(feats: Sequence[tuple[float, str]]) -> str:
-    parts = [f"{percent(chance)}{' chance' * (not at)} of {feat}" for at, (chance, feat) in enumerate(feats)]
+def _odds(events: Sequence[tuple[float, str]]) -> str:
+    """Word events and their probabilities as one sentence, which is empty if there are none."""
+    parts = [
+        f"{percent(chance)}{' chance' * (not at)} of {event}" for at, (chance, event) in enumerate(events)
+    ]
     text = ", ".join(parts)
     return text and f"{text[0].upper()}{text[1:]}."
 
 
 def _gaps(belief: Belief, point: NDArray, other: NDArray) -> NDArray:
-    """`[knobs]` as shares of the ranges. Another label is a whole range away, as is leaving a knob alone."""
+    """Return the distances in each knob, as shares of its range.
+
+    Another label is a whole range away, and so is leaving a knob alone.
+    """
     gaps = np.minimum(np.abs(point - other) / belief.space.widths, 1)
     return np.where(np.isnan(gaps), np.isnan(point) != np.isnan(other), gaps)
 
 
 def _difference(belief: Belief, points: NDArray, at: int, record: Record | None) -> str:
-    """What most sets a point apart from the nearest before it in the batch, or else from the best row."""
+    """Word how point `at` differs most from the nearest earlier one, or else from the best row."""
     space, point, weights = belief.space, points[at], reach_of(belief, ~np.isnan(points[at])) + _SAME
     if at:
         nearest = int(((_gaps(belief, point, points[:at]) * weights) ** 2).sum(1).argmin())
@@ -219,7 +223,10 @@ def _difference(belief: Belief, points: NDArray, at: int, record: Record | None)
 
 
 def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator[str]:
-    """Where every knob is always set, no one run tests a knob more than another does."""
+    """Yield sentences on which uncertain causes of the target this experiment tests.
+
+    A knob that every run sets is named only `for_causes`, since no one run tests it more than another does.
+    """
     names, target = belief.names, belief.outputs[0]
     parents, is_set = belief.edges[:, target], ~np.isnan(point)
     chosen = belief.knobs.columns[is_set & (belief.space.optional | for_causes)].tolist()
@@ -228,8 +235,8 @@ def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator
     tested = sorted({*chosen, *moved} - {target, *alike}, key=lambda at: (abs(parents[at] - 0.5), at))
     doubtful = [at for at in tested if _SETTLED < parents[at] < 1 - _SETTLED]
     if named := doubtful or tested[:1] * for_causes:
-        listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_NAMED_REASONS)
+        listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_IN_A_REASON)
         yield f"It tests whether {names[target]} depends directly on {listed}."
     spare = belief.knobs.columns[is_set & belief.space.optional & (reach_of(belief, is_set) < _SETTLED)]
     if idle := [names[at] for at in spare if at not in named]:
-        yield f"Setting {joined(idle, _MOST_NAMED_REASONS)} probably changes nothing, and checks that."
+        yield f"Setting {joined(idle, _MOST_IN_A_REASON)} probably changes nothing, and checks that."

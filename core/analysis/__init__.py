@@ -1,1 +1,1 @@
-"""Questions about a fitted model: cross-validation, effects, and whether to stop."""
+"""Questions about a fitted model: how well it forecasts, what each knob does, and whether to stop."""

@@ -1,4 +1,9 @@
-"""Each knob's total effect: the range of an expected output along the knob, averaged over backgrounds."""
+"""Total effects of the knobs, and interactions between pairs of them.
+
+A knob's total effect is the range of an expected output as that knob moves through its levels, averaged over
+*backgrounds*: settings of the other knobs. An interaction is the largest f(a, b) - f(a', b) - f(a, b') +
+f(a', b'), where f is averaged over backgrounds.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,15 +15,237 @@ from core.analysis.records import Effect, Interaction, Shape
 from core.belief.posterior import Belief
 from core.priors import ExplanationPriors
 from core.problem import Value
-from core.space import rules as mixtures
+from core.space.rules import project
 from core.space.sampling import random_points, random_values
 from core.space.search_space import Space
 
-# MERGED Settings that differ in one knob, or in two, with the others held at each of several backgrounds.
+_NEGLIGIBLE = 1e-3  # An effect below this many standard deviations of the output counts as 0.
+
+_PAIRED_KNOBS = 7  # the most knobs whose pairs are examined
+_PAIR_LEVELS = 5  # of a number, in an interaction
+_PAIR_LABELS = 8  # of a categorical knob, in an interaction
+_PAIR_BACKGROUNDS = 6
+_MOST_INTERACTIONS = 5
+
+_POINTS = 2000  # at which the effects of all the knobs together are evaluated
+_POINTS_A_KNOB = 216  # The time for joint draws grows with the cube of this.
+_EFFECT_LEVELS = (9, 33)  # the fewest and the most levels of a number
+_EFFECT_BACKGROUNDS = (3, 24)  # the fewest and the most
+_EFFECT_LABELS = 48
+
+
+def total_effects(belief: Belief, generator: np.random.Generator) -> list[list[Effect]]:
+    """Return the effect of each knob on each output, as `[outputs][knobs]`, without paths or summaries."""
+    space = belief.space
+    budget = min(_POINTS // len(space.knobs), _POINTS_A_KNOB)
+    held = backgrounds(space, int(np.clip(budget // _EFFECT_LEVELS[0], *_EFFECT_BACKGROUNDS)), generator)
+    by_knob = []
+    for knob in range(len(space.knobs)):
+        points = _held_at(space, held, (knob,))
+        most = int(np.clip(budget // len(points), *_EFFECT_LEVELS))
+        levels = _informative_levels(belief, points, knob, most, _EFFECT_LABELS)
+        points = points[: max(2 * _POINTS_A_KNOB // len(levels), _EFFECT_BACKGROUNDS[0])]
+        draws = _outputs_at(belief, moved(space, points, knob, levels), generator)
+        curves = draws.reshape(len(draws), len(points), len(levels), -1)
+        by_knob.append(
+            [
+                _effect(belief, knob, points, levels, *pair)
+                for pair in zip(curves, belief.outputs, strict=True)
+            ]
+        )
+    return [list(row) for row in zip(*by_knob, strict=True)]
+
+
+def _effect(
+    belief: Belief, knob: int, points: NDArray, levels: NDArray, curves: NDArray, output: int
+) -> Effect:
+    """Summarise one knob's `curves` `[backgrounds, levels, draws]` by their size, shape and extremes."""
+    means, each = curves.mean(2), np.arange(len(curves))
+    priors, scale, smooth = belief.data.priors.explanation, belief.data.scale[output], belief.space.fine[knob]
+    rises = curves[each, means.argmax(1)] - curves[each, means.argmin(1)]
+    error = _sampling_error(belief.space, points, rises.mean(1))
+    # A peak between two levels adds to the range. A parabola estimates how much, with an error of that order.
+    between = sum(_vertex(levels, row)[1] for row in (*means, *-means)) / len(means) if smooth else 0.0
+    largest = np.ptp(curves, axis=1).mean(0)
+    size, interval = _size_and_interval(
+        rises.mean(0) + between, largest + between, np.hypot(error, between / 2), scale
+    )
+    if size <= _NEGLIGIBLE * scale or not (interval[0] or _likely(rises.mean(0), priors)):
+        return Effect(size, interval)
+    curve = curves.mean(0)
+    shape = _shape(curve, size, belief.space.ordered[knob], priors)
+    if not _above(
+        curve, int(curve.mean(1).argmax()), int(curve.mean(1).argmin()), priors.least_turn * size, priors
+    ):
+        return Effect(size, interval, shape)
+    places = [
+        _vertex(levels, side * curve.mean(1))[0] if smooth else levels[(side * curve.mean(1)).argmax()]
+        for side in (1, -1)
+    ]
+    highest, lowest = (_value(belief, knob, place) for place in places)
+    return Effect(size, interval, shape, highest, lowest)
+
+
+def _vertex(levels: NDArray, values: NDArray) -> tuple[float, float]:
+    """Fit a parabola about the highest value, and return where it peaks and how far above that value."""
+    top = int(values.argmax())
+    if not 0 < top < len(values) - 1:
+        return levels[top], 0.0
+    (left, right), (down, up) = (
+        levels[[top - 1, top + 1]] - levels[top],
+        values[[top - 1, top + 1]] - values[top],
+    )
+    bend = (up / right - down / left) / (right - left)
+    slope = up / right - bend * right
+    return levels[top] - slope / (2 * bend), -(slope**2) / (4 * bend)
+
+
+def _shape(curve: NDArray, size: float, ordered: bool, priors: ExplanationPriors) -> Shape:
+    """Classify the average curve `[levels, draws]`.
+
+    If its range is well below the effect's `size`, the backgrounds disagree, and the shape is "depends".
+    """
+    means, turn = curve.mean(1), priors.least_turn
+    top, bottom = int(means.argmax()), int(means.argmin())
+
+    def above(high: int, low: int, share: float) -> bool:
+        return _above(curve, high, low, share * size, priors)
+
+    if np.ptp(means) < (1 - 2 * turn) * size:
+        return "depends"
+    if not above(top, bottom, 0):
+        return "varies"
+    if not ordered:
+        return "labels"
+    climb, fall = (float(np.diff(side * means).clip(0).sum()) for side in (1, -1))
+    if min(climb, fall) < turn * size:
+        return "rises" if above(-1, 0, 0) else "falls" if above(0, -1, 0) else "uneven"
+    if above(top, 0, turn) and above(top, -1, turn) and climb - (means[top] - means[0]) < turn * size:
+        return "peaks"
+    if above(0, bottom, turn) and above(-1, bottom, turn) and fall - (means[0] - means[bottom]) < turn * size:
+        return "dips"
+    return "uneven"
+
+
+def _above(curve: NDArray, high: int, low: int, least: float, priors: ExplanationPriors) -> bool:
+    """Say whether the curve is likely higher at level `high` than at `low`, by `least` or more on average."""
+    differences = curve[high] - curve[low]
+    return differences.mean() >= least and _likely(differences, priors)
+
+
+def _likely(differences: NDArray, priors: ExplanationPriors) -> bool:
+    """Say whether the mean difference is positive, and most draws are at least half as large.
+
+    For a normal posterior that is about a 95% chance of the sign. It also admits a sharp estimate beside a
+    small chance of no effect at all, which is what observation without experiment gives.
+    """
+    return differences.mean() > 0 and (differences > differences.mean() / 2).mean() >= priors.likely_effect
+
+
+def _value(belief: Belief, knob: int, position: float) -> Value:
+    """Convert a position to the knob's value, rounded to a precision that the grid of levels supports."""
+    space = belief.space
+    numbers = np.full(len(space.knobs), np.nan)
+    numbers[knob] = space.axes[knob].nearest(space.encoding.numbers(np.array([position]), knob))[0]
+    axis = space.axes[knob]
+    if np.isinf(axis.size) and not space.tabled[knob]:
+        width = numbers[knob] if space.encoding.logged[knob] else axis.high - axis.low
+        numbers[knob] = np.clip(
+            round(numbers[knob], 2 - int(np.ceil(np.log10(width / 2)))), axis.low, axis.high
+        )
+    return space.encoding.written(numbers)[space.knobs[knob].name]
+
+
+def strongest_interactions(
+    belief: Belief, effects: Sequence[Effect], generator: np.random.Generator
+) -> list[Interaction]:
+    """Return the interactions on the target among the knobs that may matter most, from the strongest down."""
+    space, scale = belief.space, belief.data.scale[belief.outputs[0]]
+    # Where the others are left alone, a knob that acts only with a partner has no effect by itself.
+    priority = np.array([effect.size for effect in effects]) + scale * belief.relevance / 4
+    knobs = sorted(np.argsort(-priority)[:_PAIRED_KNOBS].tolist())
+    held = backgrounds(space, _PAIR_BACKGROUNDS, generator)
+    levels = {
+        at: _informative_levels(belief, _held_at(space, held, (at,)), at, _PAIR_LEVELS, _PAIR_LABELS)
+        for at in knobs
+    }
+
+    def surface(pair: tuple[int, int], count: int, joint: np.random.Generator | None) -> NDArray:
+        points = _held_at(space, held[:count], pair)
+        for knob in pair:
+            points = moved(space, points, knob, levels[knob])
+        draws = _outputs_at(belief, points, joint)[0]
+        return draws.reshape(-1, len(levels[pair[0]]), len(levels[pair[1]]), draws.shape[1]).mean(0)
+
+    pairs = [(a, b) for a, b in combinations(knobs, 2) if not _companions(space, a)[b]]
+    if len(pairs) > _MOST_INTERACTIONS:
+        pairs.sort(key=lambda pair: -_largest(surface(pair, 2, None).mean(2)))
+    found = [
+        _interaction(belief, pair, surface(pair, _PAIR_BACKGROUNDS, generator))
+        for pair in pairs[:_MOST_INTERACTIONS]
+    ]
+    least = belief.data.priors.explanation.least_interaction * scale
+    return sorted((each for each in found if each.size >= least), key=lambda each: -each.size)
+
+
+def _interaction(belief: Belief, pair: tuple[int, int], surface: NDArray) -> Interaction:
+    """Measure the interaction in a `surface` `[levels, levels, draws]`."""
+    changes = (surface[:, None] - surface).reshape(-1, *surface.shape[1:])
+    change = changes[np.ptp(changes.mean(2), axis=1).argmax()]
+    chosen = change[change.mean(1).argmax()] - change[change.mean(1).argmin()]
+    first, second = sorted((belief.space.knobs[at].name for at in pair), key=belief.problem.knob_names.index)
+    return Interaction(
+        (first, second),
+        *_size_and_interval(chosen, _largest(surface), 0.0, belief.data.scale[belief.outputs[0]]),
+    )
+
+
+def _largest(surface: NDArray) -> NDArray:
+    """Return the largest difference of differences over the first two axes of `[levels, levels, ...]`."""
+    return np.ptp(surface[:, None] - surface, axis=2).max((0, 1))
+
+
+def _size_and_interval(
+    chosen: NDArray, largest: NDArray, error: float, scale: float
+) -> tuple[float, tuple[float, float]]:
+    """Estimate a largest difference and its 90% interval, without the bias of maximising within each draw.
+
+    Noise alone gives every draw a range, so the average range overstates a small effect. The size is
+    therefore the largest difference between posterior means. The draws of that `chosen` difference bound the
+    truth from below, and the `largest` difference in each draw bounds it from above.
+
+    `error` is a further standard error of both, and `scale` is the output's standard deviation.
+    """
+    size = max(float(chosen.mean()), 0.0)
+    below = size - min(float(np.quantile(chosen, 0.05, method="weibull")), size)
+    above = max(float(np.quantile(largest, 0.95, method="weibull")), size) - size
+    low, high = size - np.hypot(below, 1.645 * error), size + np.hypot(above, 1.645 * error)
+    return size, (float(low) if low > _NEGLIGIBLE * scale else 0.0, float(high))
+
+
+def _sampling_error(space: Space, points: NDArray, values: NDArray) -> float:
+    """Return the standard error of the mean of `values` over the backgrounds `points`.
+
+    A Latin hypercube averages a linear trend exactly, so only the residuals from one count.
+    """
+    trends = points[:, _stratified(space) & space.ordered & ~np.isnan(points).any(0)]
+    errors = []
+    for design in (np.ones((len(points), 1)), np.column_stack([np.ones(len(points)), trends])):
+        if (freedom := len(points) - design.shape[1]) >= design.shape[1]:
+            residuals = values - design @ np.linalg.lstsq(design, values)[0]
+            errors.append(float(residuals @ residuals / freedom / len(points)) ** 0.5)
+    return min(errors, default=0.0)
+
+
+def _outputs_at(belief: Belief, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
+    """Draw `[outputs, points, draws]` within each output's support, in its units but uncentred."""
+    draws, data = belief.surrogate.draws(points, generator), belief.data
+    pairs = zip(draws, belief.outputs, strict=True)
+    return np.array([data.scale[at] * row.astype(float).clip(*data.limits(at)) for row, at in pairs])
 
 
 def levels_of(space: Space, knob: int, most: int) -> NDArray:
-    """The positions of a knob's allowed labels, or of up to `most` of its numbers from end to end."""
+    """Return the positions of a knob's allowed labels, or of up to `most` of its numbers from end to end."""
     axis, encoding = space.axes[knob], space.encoding
     if space.table is not None and space.tabled[knob]:
         listed = np.unique(space.table.positions[:, space.table.members == knob])
@@ -42,11 +269,24 @@ def levels_of(space: Space, knob: int, most: int) -> NDArray:
     return np.unique(encoding.positions(axis.nearest(encoding.numbers(even, knob)), knob))
 
 
+def _informative_levels(belief: Belief, points: NDArray, knob: int, most: int, most_labels: int) -> NDArray:
+    """Return `levels_of` a knob.
+
+    Of too many labels, keep those with the most extreme forecasts at `points[0]`.
+    """
+    levels = levels_of(belief.space, knob, most)
+    if belief.space.ordered[knob] or len(levels) <= most_labels:
+        return levels
+    ranked = _outputs_at(belief, moved(belief.space, points[:1], knob, levels)).mean(2).argsort(1)
+    half = most_labels // 2
+    return levels[np.union1d(ranked[0, np.r_[:half, -half:0]], ranked[:, [0, -1]])]
+
+
 def backgrounds(space: Space, count: int, generator: np.random.Generator) -> NDArray:
-    """`count` settings of all the knobs. The `stratified` ones form a centred Latin hypercube."""
+    """Return `count` settings of all the knobs. The unconstrained knobs form a centred Latin hypercube."""
     drawn = (random_values if space.optional.all() else random_points)(space, count, generator)
     points = drawn[np.arange(count) % len(drawn)]
-    for at in np.flatnonzero(stratified(space)).tolist():
+    for at in np.flatnonzero(_stratified(space)).tolist():
         axis, shares = space.axes[at], (generator.permutation(count) + 0.5) / count
         if space.fine[at]:
             low, high = space.ends[:, at]
@@ -57,30 +297,16 @@ def backgrounds(space: Space, count: int, generator: np.random.Generator) -> NDA
     return points
 
 
-def stratified(space: Space) -> NDArray:
-    """`[knobs]`: true for those that no mixture, constraint, exclusion, tie or table governs."""
+def _stratified(space: Space) -> NDArray:
+    """Mark the knobs that no mixture, constraint, exclusion, tie or table of candidates governs."""
     free = ~space.tabled
     for members in (*space.together, *(members for members, _ in space.rules.exclusions)):
         free[members] = False
     return free
 
 
-def sampling_error(space: Space, points: NDArray, values: NDArray) -> float:
-    """The standard error of the mean of `values` over the backgrounds `points`.
-
-    A Latin hypercube averages a straight trend exactly, so only the residuals count.
-    """
-    trends = points[:, stratified(space) & space.ordered & ~np.isnan(points).any(0)]
-    errors = []
-    for design in (np.ones((len(points), 1)), np.column_stack([np.ones(len(points)), trends])):
-        if (freedom := len(points) - design.shape[1]) >= design.shape[1]:
-            residuals = values - design @ np.linalg.lstsq(design, values)[0]
-            errors.append(float(residuals @ residuals / freedom / len(points)) ** 0.5)
-    return min(errors, default=0.0)
-
-
-def companions(space: Space, knob: int) -> NDArray:
-    """`[knobs]`: true for the knob and those that move with it, as copies or parts of a mixture."""
+def _companions(space: Space, knob: int) -> NDArray:
+    """Mark the knob and those that must move with it, as its copies or as parts of its mixture."""
     moving = np.arange(len(space.knobs)) == knob
     ties = [space.encoding.places([tie.leader, tie.follower]) for tie in space.encoding.problem.ties]
     for members in (*ties, *ties, *(blend.members for blend in space.rules.blends)):
@@ -88,19 +314,25 @@ def companions(space: Space, knob: int) -> NDArray:
     return moving
 
 
-def held_at(space: Space, points: NDArray, knobs: tuple[int, ...]) -> NDArray:
-    """The distinct backgrounds for these knobs. Others are left alone if they may be, to block no path."""
-    moving = np.any([companions(space, knob) for knob in knobs], 0)
+def _held_at(space: Space, points: NDArray, knobs: tuple[int, ...]) -> NDArray:
+    """Return the backgrounds for these knobs.
+
+    Optional other knobs are left alone, so as to block no causal path.
+    """
+    moving = np.any([_companions(space, knob) for knob in knobs], 0)
     kept = moving | ~space.optional
     alone = not kept[np.setdiff1d(np.arange(len(kept)), knobs)].any()
     return np.where(kept, points[:1] if alone else points, np.nan)
 
 
 def moved(space: Space, points: NDArray, knob: int, levels: NDArray) -> NDArray:
-    """`[points * levels, knobs]`. Copies follow, and a mixture's other parts keep their proportions."""
+    """Set the knob to each level in each point, giving `[points * levels, knobs]`.
+
+    Its copies follow it, and the other parts of its mixture keep their proportions.
+    """
     encoding, grid = space.encoding, points.repeat(len(levels), 0)
     grid[:, knob] = np.tile(levels, len(points))
-    if companions(space, knob).sum() == 1:
+    if _companions(space, knob).sum() == 1:
         return grid
     numbers, ties = encoding.numbers(grid), encoding.problem.ties
     place = {each.name: at for at, each in enumerate(space.knobs)}
@@ -116,230 +348,13 @@ def moved(space: Space, points: NDArray, knob: int, levels: NDArray) -> NDArray:
 
 
 def _rebalanced(space: Space, members: NDArray, total: float, values: NDArray, fixed: NDArray) -> NDArray:
-    """Cox's direction, measured from the parts' lower bounds and kept below their upper ones."""
+    """Rescale a mixture's parts that are not `fixed`, so that it keeps its total.
+
+    This is Cox's direction, measured from the parts' lower bounds and kept below their upper ones.
+    """
     parts = [space.axes[at] for at in members]
     low = np.array([part.low for part in parts])
     shares = (np.nan_to_num(values - low).clip(0) + 1e-9 * abs(total or 1)) * ~fixed
     rest = total - values[:, fixed] - low[~fixed].sum()
     scaled = np.where(fixed, values, low + rest * shares / shares.sum(1, keepdims=True))
-    return mixtures.project(parts, total, scaled, fixed)
-
-
-def outputs_at(belief: Belief, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-    """`[outputs, points, draws]` within each output's support, in its units but from an arbitrary origin."""
-    draws, data = belief.surrogate.draws(points, generator), belief.data
-    pairs = zip(draws, belief.outputs, strict=True)
-    return np.array([data.scale[at] * row.astype(float).clip(*data.limits(at)) for row, at in pairs])
-
-
-def telling_levels(belief: Belief, points: NDArray, knob: int, most: int, most_labels: int) -> NDArray:
-    """`levels_of` a knob. Of too many labels, those with the highest and lowest forecasts at `points[0]`."""
-    levels = levels_of(belief.space, knob, most)
-    if belief.space.ordered[knob] or len(levels) <= most_labels:
-        return levels
-    ranked = outputs_at(belief, moved(belief.space, points[:1], knob, levels)).mean(2).argsort(1)
-    half = most_labels // 2
-    return levels[np.union1d(ranked[0, np.r_[:half, -half:0]], ranked[:, [0, -1]])]
-
-
-# MERGED The size of a largest difference, from draws, without the bias of taking it in each draw.
-# MERGED
-# MERGED Noise alone gives every draw a range, so their average overstates a small effect. The
-# MERGED size is therefore the
-# MERGED largest difference between the posterior means. The draws of that one difference bound
-# MERGED the true range from
-# MERGED below, and the draws' own ranges bound it from above.
-
-
-ROUNDING = 1e-3  # standard deviations of the output
-
-
-def sized(chosen: NDArray, largest: NDArray, error: float, scale: float) -> tuple[float, tuple[float, float]]:
-    """The size and its interval, from `[draws]` of the `chosen` difference and of the `largest` in each.
-
-    `error` is a further standard error of both, and `scale` the output's standard deviation.
-    """
-    size = max(float(chosen.mean()), 0.0)
-    below = size - min(float(np.quantile(chosen, 0.05, method="weibull")), size)
-    above = max(float(np.quantile(largest, 0.95, method="weibull")), size) - size
-    low, high = size - np.hypot(below, 1.645 * error), size + np.hypot(above, 1.645 * error)
-    return size, (float(low) if low > ROUNDING * scale else 0.0, float(high))
-
-
-# MERGED Interactions: the largest f(a, b) - f(a', b) - f(a, b') + f(a', b'), with f averaged over
-# MERGED backgrounds.
-
-
-_KNOBS = 7
-_LEVELS = 5
-_LABELS = 8
-_BACKGROUNDS = 6
-_MOST = 5
-
-
-def strongest_interactions(
-    belief: Belief, effects: Sequence[Effect], generator: np.random.Generator
-) -> list[Interaction]:
-    """On the target, among the knobs that may matter most, from the strongest down."""
-    space, scale = belief.space, belief.data.scale[belief.outputs[0]]
-    # Where the others are left alone, a knob that acts only with a partner has no effect by itself.
-    promise = np.array([effect.size for effect in effects]) + scale * belief.relevance / 4
-    knobs = sorted(np.argsort(-promise)[:_KNOBS].tolist())
-    held = backgrounds(space, _BACKGROUNDS, generator)
-    levels = {at: telling_levels(belief, held_at(space, held, (at,)), at, _LEVELS, _LABELS) for at in knobs}
-
-    def surface(pair: tuple[int, int], count: int, joint: np.random.Generator | None) -> NDArray:
-        points = held_at(space, held[:count], pair)
-        for knob in pair:
-            points = moved(space, points, knob, levels[knob])
-        draws = outputs_at(belief, points, joint)[0]
-        return draws.reshape(-1, len(levels[pair[0]]), len(levels[pair[1]]), draws.shape[1]).mean(0)
-
-    pairs = [(a, b) for a, b in combinations(knobs, 2) if not companions(space, a)[b]]
-    if len(pairs) > _MOST:
-        pairs.sort(key=lambda pair: -_largest(surface(pair, 2, None).mean(2)))
-    found = [_interaction(belief, pair, surface(pair, _BACKGROUNDS, generator)) for pair in pairs[:_MOST]]
-    least = belief.data.priors.explanation.least_interaction * scale
-    return sorted((each for each in found if each.size >= least), key=lambda each: -each.size)
-
-
-def _largest(surface: NDArray) -> NDArray:
-    """Of `[levels, levels, ...]`."""
-    return np.ptp(surface[:, None] - surface, axis=2).max((0, 1))
-
-
-def _interaction(belief: Belief, pair: tuple[int, int], surface: NDArray) -> Interaction:
-    changes = (surface[:, None] - surface).reshape(-1, *surface.shape[1:])
-    change = changes[np.ptp(changes.mean(2), axis=1).argmax()]
-    chosen = change[change.mean(1).argmax()] - change[change.mean(1).argmin()]
-    first, second = sorted((belief.space.knobs[at].name for at in pair), key=belief.problem.knob_names.index)
-    return Interaction(
-        (first, second), *sized(chosen, _largest(surface), 0.0, belief.data.scale[belief.outputs[0]])
-    )
-
-
-# MERGED Each knob's total effect: the range of an expected output along the knob, averaged over
-# MERGED backgrounds.
-
-
-_POINTS = 2000  # for all the knobs together
-_POINTS_A_KNOB = 216  # Correlated draws cost the cube of this.
-_LEVELS_EFFECTS = (9, 33)  # the fewest and most along a number
-_BACKGROUNDS_EFFECTS = (3, 24)
-_MOST_LABELS = 48
-
-
-def total_effects(belief: Belief, generator: np.random.Generator) -> list[list[Effect]]:
-    """`[outputs][knobs]`, without paths or summaries."""
-    space = belief.space
-    budget = min(_POINTS // len(space.knobs), _POINTS_A_KNOB)
-    held = backgrounds(space, int(np.clip(budget // _LEVELS_EFFECTS[0], *_BACKGROUNDS_EFFECTS)), generator)
-    by_knob = []
-    for knob in range(len(space.knobs)):
-        points = held_at(space, held, (knob,))
-        most = int(np.clip(budget // len(points), *_LEVELS_EFFECTS))
-        levels = telling_levels(belief, points, knob, most, _MOST_LABELS)
-        points = points[: max(2 * _POINTS_A_KNOB // len(levels), _BACKGROUNDS_EFFECTS[0])]
-        draws = outputs_at(belief, moved(space, points, knob, levels), generator)
-        curves = draws.reshape(len(draws), len(points), len(levels), -1)
-        by_knob.append(
-            [
-                _effect(belief, knob, points, levels, *pair)
-                for pair in zip(curves, belief.outputs, strict=True)
-            ]
-        )
-    return [list(row) for row in zip(*by_knob, strict=True)]
-
-
-def _effect(
-    belief: Belief, knob: int, points: NDArray, levels: NDArray, curves: NDArray, output: int
-) -> Effect:
-    """`curves` is `[points, levels, draws]`."""
-    means, each = curves.mean(2), np.arange(len(curves))
-    priors, scale, smooth = belief.data.priors.explanation, belief.data.scale[output], belief.space.fine[knob]
-    rises = curves[each, means.argmax(1)] - curves[each, means.argmin(1)]
-    error = sampling_error(belief.space, points, rises.mean(1))
-    # A peak between two levels adds to the range. A parabola says how much, and may be out by as much.
-    between = sum(_vertex(levels, row)[1] for row in (*means, *-means)) / len(means) if smooth else 0.0
-    largest = np.ptp(curves, axis=1).mean(0)
-    size, interval = sized(rises.mean(0) + between, largest + between, np.hypot(error, between / 2), scale)
-    if size <= ROUNDING * scale or not (interval[0] or _likely(rises.mean(0), priors)):
-        return Effect(size, interval)
-    curve = curves.mean(0)
-    shape = _shape(curve, size, belief.space.ordered[knob], priors)
-    if not _above(
-        curve, int(curve.mean(1).argmax()), int(curve.mean(1).argmin()), priors.least_turn * size, priors
-    ):
-        return Effect(size, interval, shape)
-    places = [
-        _vertex(levels, side * curve.mean(1))[0] if smooth else levels[(side * curve.mean(1)).argmax()]
-        for side in (1, -1)
-    ]
-    highest, lowest = (_value(belief, knob, place) for place in places)
-    return Effect(size, interval, shape, highest, lowest)
-
-
-def _vertex(levels: NDArray, values: NDArray) -> tuple[float, float]:
-    """Where a parabola through the highest value and its neighbours peaks, and how far above that value."""
-    top = int(values.argmax())
-    if not 0 < top < len(values) - 1:
-        return levels[top], 0.0
-    (left, right), (down, up) = (
-        levels[[top - 1, top + 1]] - levels[top],
-        values[[top - 1, top + 1]] - values[top],
-    )
-    bend = (up / right - down / left) / (right - left)
-    slope = up / right - bend * right
-    return levels[top] - slope / (2 * bend), -(slope**2) / (4 * bend)
-
-
-def _likely(differences: NDArray, priors: ExplanationPriors) -> bool:
-    """Whether most draws have half the mean or more.
-
-    For a normal posterior that is about a 95% chance of the sign. It also admits a sharp estimate beside a
-    small chance of no effect at all, which is what observation without experiment gives.
-    """
-    return differences.mean() > 0 and (differences > differences.mean() / 2).mean() >= priors.likely_effect
-
-
-def _above(curve: NDArray, high: int, low: int, least: float, priors: ExplanationPriors) -> bool:
-    differences = curve[high] - curve[low]
-    return differences.mean() >= least and _likely(differences, priors)
-
-
-def _shape(curve: NDArray, size: float, ordered: bool, priors: ExplanationPriors) -> Shape:
-    """Of the average curve `[levels, draws]`. It must hold most of the effect, or backgrounds disagree."""
-    means, turn = curve.mean(1), priors.least_turn
-    top, bottom = int(means.argmax()), int(means.argmin())
-
-    def above(high: int, low: int, share: float) -> bool:
-        return _above(curve, high, low, share * size, priors)
-
-    if np.ptp(means) < (1 - 2 * turn) * size:
-        return "depends"
-    if not above(top, bottom, 0):
-        return "varies"
-    if not ordered:
-        return "labels"
-    climb, fall = (float(np.diff(side * means).clip(0).sum()) for side in (1, -1))
-    if min(climb, fall) < turn * size:
-        return "rises" if above(-1, 0, 0) else "falls" if above(0, -1, 0) else "uneven"
-    if above(top, 0, turn) and above(top, -1, turn) and climb - (means[top] - means[0]) < turn * size:
-        return "peaks"
-    if above(0, bottom, turn) and above(-1, bottom, turn) and fall - (means[0] - means[bottom]) < turn * size:
-        return "dips"
-    return "uneven"
-
-
-def _value(belief: Belief, knob: int, position: float) -> Value:
-    """To a precision that the grid can bear."""
-    space = belief.space
-    numbers = np.full(len(space.knobs), np.nan)
-    numbers[knob] = space.axes[knob].nearest(space.encoding.numbers(np.array([position]), knob))[0]
-    axis = space.axes[knob]
-    if np.isinf(axis.size) and not space.tabled[knob]:
-        width = numbers[knob] if space.encoding.logged[knob] else axis.high - axis.low
-        numbers[knob] = np.clip(
-            round(numbers[knob], 2 - int(np.ceil(np.log10(width / 2)))), axis.low, axis.high
-        )
-    return space.encoding.written(numbers)[space.knobs[knob].name]
+    return project(parts, total, scaled, fixed)

@@ -1,4 +1,4 @@
-"""From a campaign to its `Explanation`."""
+"""Explain a campaign: each knob's effect, with its causal paths, a summary and any cautions."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,13 +29,155 @@ from core.campaign.advice import Answer, Estimate, Option
 from core.campaign.state import Campaign
 from core.problem import Value
 
-# MERGED An effect in a sentence, which claims only the shape and the paths that are sure.
+# An effect is an extrapolation if the rows span less than this share of the knob's range.
+_LEAST_COVERED = 0.5
+_LEVELS = 5  # along a knob, at which the chance of failure is checked
+
+_MOST_SHOWN = 3  # paths from one knob
+_MOST_FOLLOWED = 2000  # partial paths of one length
+
+_UNKNOWN = (math.nan, math.nan)
+
+
+def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
+    """`tolerance` is the least gain worth more experiments, in the target's units. By default, the noise."""
+    check_tolerance(tolerance)
+    belief, adoption = campaign.belief, campaign.recommend()
+    if not len(measured_rows(belief)):
+        return _blank(belief, adoption, tolerance)
+    generator, best = np.random.default_rng([campaign.seed % 2**64, 5]), adoption.options[0]
+    sizes = total_effects(belief, generator)
+    effects = {
+        name: _described(belief, output, row)
+        for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
+    }
+    on_target = effects.pop(belief.problem.target)
+    outlook = outlook_of(belief, best, gains_left(campaign, best), tolerance)
+    return Explanation(
+        effects=on_target,
+        outcomes=pmap(effects),
+        interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
+        outlook=outlook,
+        warnings=pvector(
+            [*adoption.warnings, *about_effects(belief, on_target, best), *_about_the_gain(belief, outlook)]
+        ),
+    )
+
+
+def gains_left(campaign: Campaign, best: Option) -> NDArray:
+    """Draws of what the best allowed setting gains over `best`, or the true front over the expected one."""
+    options = campaign.pareto().options if campaign.problem.objectives else [best]
+    adopted = campaign.belief.space.encoding.points([option.setting for option in options])
+    return remaining_gains(campaign.belief, adopted, np.random.default_rng([campaign.seed % 2**64, 6]))
+
+
+def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
+    """Add the paths and the summary to each knob's effect on one output."""
+    name, priors, described = belief.names[output], belief.data.priors.explanation, {}
+    if not len(belief.data.usable(output)):
+        return _unmeasured(belief, name)
+    traced, sole_path = {}, {}
+    for column, effect in zip(belief.knobs.columns.tolist(), effects, strict=True):
+        knob = belief.names[column]
+        possible = pathways(belief.edges, belief.names, column, output, priors.rival_path)
+        traced[knob] = replace(
+            effect, paths=() if effect.shape == "unclear" else _nameable_paths(belief, possible, name)
+        )
+        sole_path[knob] = len(possible) == 1
+    # "Directly" says something only beside an effect that is not direct.
+    mediated = any(path.through for effect in traced.values() for path in effect.paths)
+    slight, little_tried = _slight(belief, output), {gap.knob for gap in gaps(belief)}
+    for knob, effect in traced.items():
+        worded = effect if mediated else replace(effect, paths=())
+        summary = summary_of(knob, name, worded, sole_path[knob], 0.0 if knob in little_tried else slight)
+        described[knob] = replace(effect, summary=summary)
+    return pmap(described)
+
+
+def _slight(belief: Belief, output: int) -> float:
+    """Return the largest effect that may be called little. It is 0 if there are too few rows to say so."""
+    if len(belief.data.usable(output)) < rows_needed(belief) or belief.data.constant(output):
+        return 0.0
+    if output == belief.outputs[0]:
+        return default_tolerance(belief)
+    return belief.data.priors.explanation.tolerance_bounds[0] * belief.data.scale[output]
+
+
+def _unmeasured(belief: Belief, output: str) -> PMap[str, Effect]:
+    unknown = Effect(math.nan, _UNKNOWN, summary=f"No row has a measured {output} yet.")
+    return pmap(dict.fromkeys(belief.problem.knob_names, unknown))
+
+
+def _blank(belief: Belief, adoption: Answer, tolerance: float | None) -> Explanation:
+    """Return the explanation of a log in which the target has not been measured."""
+    target, *others = belief.problem.outputs
+    reason = f"It is too early to tell: no row has a measured {target} yet."
+    outlook = Outlook(
+        adoption.options[0],
+        Estimate(math.nan, _UNKNOWN),
+        math.nan,
+        tolerance or math.nan,
+        math.nan,
+        False,
+        reason,
+    )
+    outcomes = pmap({name: _unmeasured(belief, target) for name in others})
+    return Explanation(_unmeasured(belief, target), outcomes, pvector(), outlook, pvector())
+
+
+def pathways(edges: NDArray, names: Sequence[str], cause: int, effect: int, least: float) -> list[Pathway]:
+    """Return the most probable directed paths from `cause` to `effect` that have probability `least` or more.
+
+    `edges` holds the probabilities `[cause, effect]`. A path's probability is the Bonferroni bound, 1 less
+    the sum of its edges' chances of being absent, which holds however the edges depend on each other.
+    """
+    found = [
+        Pathway(tuple(names[at] for at in chain[1:-1]), chance)
+        for chain, chance in _chains(edges, cause, effect, least)
+    ]
+    return sorted(found, key=lambda path: (-round(path.probability, 2), len(path.through)))[:_MOST_SHOWN]
+
+
+def _chains(edges: NDArray, cause: int, effect: int, least: float) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Yield the paths and their probabilities, the shortest first.
+
+    In a dense graph only the likeliest are followed.
+    """
+    open_ends: list[tuple[tuple[int, ...], float]] = [((cause,), 1.0)]
+    while open_ends:
+        longer = [
+            ((*chain, at), chance + float(edges[chain[-1], at]) - 1)
+            for chain, chance in open_ends
+            for at in np.flatnonzero(edges[chain[-1]] >= least + 1 - chance).tolist()
+            if at not in chain
+        ]
+        yield from (each for each in longer if each[0][-1] == effect)
+        open_ends = sorted((each for each in longer if each[0][-1] != effect), key=lambda each: -each[1])
+        del open_ends[_MOST_FOLLOWED:]
+
+
+def _nameable_paths(belief: Belief, paths: Sequence[Pathway], output: str) -> tuple[Pathway, ...]:
+    """Keep the paths that are sure enough to be named.
+
+    Among designed runs, a column that none has set may predict the output without causing it, so a path
+    through one is marked as apparent. A path through an unset objective or limited variable is dropped.
+    """
+    problem, sure = belief.problem, belief.data.priors.explanation.sure_path
+    tested = {belief.names[at] for at in np.flatnonzero(belief.data.was_set.any(0))}
+    kept = []
+    for path in paths:
+        links = pairwise((*path.through, output))
+        untested = {link[0] for link in links if link[0] not in tested and link not in problem.required}
+        if path.probability >= sure and untested.isdisjoint(problem.outputs):
+            kept.append(replace(path, apparent=bool(untested) and problem.designed))
+    return tuple(kept)
 
 
 def summary_of(knob: str, output: str, effect: Effect, sole_path: bool, slight: float) -> str:
-    """A direction belongs to the total effect, so it is said of a path only if that is the `sole_path`.
+    """Word an effect, claiming only the shape and the paths that are sure.
 
-    An effect that is surely below `slight` is called so.
+    A direction belongs to the total effect, so it is ascribed to a path only if that is the `sole_path`. An
+    effect whose interval lies below `slight` is called little.
     """
     if effect.shape == "unclear":
         if effect.interval[1] < slight:
@@ -49,7 +191,7 @@ def summary_of(knob: str, output: str, effect: Effect, sole_path: bool, slight: 
         return f"{claim}."
     if sole_path and effect.shape in ("rises", "falls"):
         return f"{claim}{',' * paths[0].apparent} {_route(paths[0])}."
-    return f"{claim}. It acts {_joined([_route(path) for path in paths])}."
+    return f"{claim}. It acts {_joined_routes([_route(path) for path in paths])}."
 
 
 def _predicate(knob: str, output: str, effect: Effect) -> str:
@@ -75,7 +217,7 @@ def _route(path: Pathway) -> str:
     return f"{'apparently ' * path.apparent}through {', then '.join(path.through)}"
 
 
-def _joined(routes: Sequence[str]) -> str:
+def _joined_routes(routes: Sequence[str]) -> str:
     return ("; and " if any("," in route for route in routes) else " and ").join(routes)
 
 
@@ -83,15 +225,11 @@ def _shown(value: Value | None) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-# MERGED What a person should know before trusting an effect or a remaining gain.
-
-
-_LEAST_COVERED = 0.5  # of a knob's range
-_LEVELS = 5
-
-
 def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -> Iterator[str]:
-    """The recommendation has a caution of its own for the untried knobs that `best` sets."""
+    """Warn of effects that rest on observation alone, on extrapolation, or on settings where runs fail.
+
+    The recommendation has a caution of its own for the untried knobs that `best` sets.
+    """
     space, rows = belief.space, measured_rows(belief)
     tried = belief.data.was_set[rows].any(0)[belief.knobs.columns]
     names = np.array([knob.name for knob in space.knobs])
@@ -116,7 +254,7 @@ def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -
 
 
 def _fails_along(belief: Belief, best: Option, knob: int) -> bool:
-    """Whether moving only this knob from the `best` setting can make a likely success a likely failure."""
+    """Say whether moving only this knob from `best` can turn a likely success into a likely failure."""
     if not belief.history.failed or best.success < 0.5:
         return False
     space = belief.space
@@ -124,157 +262,16 @@ def _fails_along(belief: Belief, best: Option, knob: int) -> bool:
     return bool(belief.success(line).min() < 0.5)
 
 
-def about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
-    """A share or a percentage whose ceiling was not stated seems to have room that it lacks."""
+def _about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
+    """Warn if the target looks like a fraction or a percentage, and could gain past its ceiling."""
     problem, target = belief.problem, belief.outputs[0]
     results = belief.history.values[measured_rows(belief), target]
     if outlook.stop or problem.goal != "maximize" or np.isfinite(belief.data.supports[target].high):
         return
-    hope = outlook.best.target.mean + outlook.remaining_gain.interval[1]
+    highest = outlook.best.target.mean + outlook.remaining_gain.interval[1]
     for ceiling in USUAL_CEILINGS:
-        if results.min() >= 0 and ceiling / 2 < results.max() <= ceiling < hope:
+        if results.min() >= 0 and ceiling / 2 < results.max() <= ceiling < highest:
             yield (
                 f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "
                 f"[0, {ceiling}] under [bounds], and the advice to stop will come sooner."
             )
-
-
-# MERGED The chains of direct causes by which a knob reaches an output.
-
-
-_MOST_SHOWN = 3
-_MOST_FOLLOWED = 2000
-
-
-def pathways(edges: NDArray, names: Sequence[str], cause: int, effect: int, least: float) -> list[Pathway]:
-    """The surest of those whose probability is `least` or more, given `[cause, effect]` probabilities.
-
-    A chain is missing no more often than its links are, taken together, however those depend on each other.
-    """
-    found = [
-        Pathway(tuple(names[at] for at in chain[1:-1]), chance)
-        for chain, chance in _chains(edges, cause, effect, least)
-    ]
-    return sorted(found, key=lambda path: (-round(path.probability, 2), len(path.through)))[:_MOST_SHOWN]
-
-
-def vetted(belief: Belief, paths: Sequence[Pathway], output: str) -> tuple[Pathway, ...]:
-    """Those that may be named.
-
-    Among designed runs, a column that none has set may predict the output without causing it. A path through
-    one is only apparent, and one through another objective or a limited variable is not even that.
-    """
-    problem, sure = belief.problem, belief.data.priors.explanation.sure_path
-    tested = {belief.names[at] for at in np.flatnonzero(belief.data.was_set.any(0))}
-    kept = []
-    for path in paths:
-        links = pairwise((*path.through, output))
-        untested = {link[0] for link in links if link[0] not in tested and link not in problem.required}
-        if path.probability >= sure and untested.isdisjoint(problem.outputs):
-            kept.append(replace(path, apparent=bool(untested) and problem.designed))
-    return tuple(kept)
-
-
-def _chains(edges: NDArray, cause: int, effect: int, least: float) -> Iterator[tuple[tuple[int, ...], float]]:
-    """The shortest first. A dense graph has too many to follow them all."""
-    open_ends: list[tuple[tuple[int, ...], float]] = [((cause,), 1.0)]
-    while open_ends:
-        longer = [
-            ((*chain, at), chance + float(edges[chain[-1], at]) - 1)
-            for chain, chance in open_ends
-            for at in np.flatnonzero(edges[chain[-1]] >= least + 1 - chance).tolist()
-            if at not in chain
-        ]
-        yield from (each for each in longer if each[0][-1] == effect)
-        open_ends = sorted((each for each in longer if each[0][-1] != effect), key=lambda each: -each[1])
-        del open_ends[_MOST_FOLLOWED:]
-
-
-# MERGED From a campaign to its `Explanation`.
-
-
-_UNKNOWN = (math.nan, math.nan)
-
-
-def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
-    """`tolerance` is the least gain worth more experiments, in the target's units. By default, the noise."""
-    check_tolerance(tolerance)
-    belief, adoption = campaign.belief, campaign.recommend()
-    if not len(measured_rows(belief)):
-        return _blank(belief, adoption, tolerance)
-    generator, best = np.random.default_rng([campaign.seed % 2**64, 5]), adoption.options[0]
-    sizes = total_effects(belief, generator)
-    effects = {
-        name: _described(belief, output, row)
-        for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
-    }
-    on_target = effects.pop(belief.problem.target)
-    outlook = outlook_of(belief, best, gains_left(campaign, best), tolerance)
-    return Explanation(
-        effects=on_target,
-        outcomes=pmap(effects),
-        interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
-        outlook=outlook,
-        warnings=pvector(
-            [*adoption.warnings, *about_effects(belief, on_target, best), *about_the_gain(belief, outlook)]
-        ),
-    )
-
-
-def gains_left(campaign: Campaign, best: Option) -> NDArray:
-    """Draws of what the best allowed setting gains over `best`, or the true front over the expected one."""
-    options = campaign.pareto().options if campaign.problem.objectives else [best]
-    adopted = campaign.belief.space.encoding.points([option.setting for option in options])
-    return remaining_gains(campaign.belief, adopted, np.random.default_rng([campaign.seed % 2**64, 6]))
-
-
-def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
-    name, priors, described = belief.names[output], belief.data.priors.explanation, {}
-    if not len(belief.data.usable(output)):
-        return _unmeasured(belief, name)
-    traced, sole_path = {}, {}
-    for column, effect in zip(belief.knobs.columns.tolist(), effects, strict=True):
-        knob = belief.names[column]
-        possible = pathways(belief.edges, belief.names, column, output, priors.rival_path)
-        traced[knob] = replace(
-            effect, paths=() if effect.shape == "unclear" else vetted(belief, possible, name)
-        )
-        sole_path[knob] = len(possible) == 1
-    # "Directly" says something only beside an effect that is not direct.
-    mediated = any(path.through for effect in traced.values() for path in effect.paths)
-    slight, little_tried = _slight(belief, output), {gap.knob for gap in gaps(belief)}
-    for knob, effect in traced.items():
-        worded = effect if mediated else replace(effect, paths=())
-        summary = summary_of(knob, name, worded, sole_path[knob], 0.0 if knob in little_tried else slight)
-        described[knob] = replace(effect, summary=summary)
-    return pmap(described)
-
-
-def _slight(belief: Belief, output: int) -> float:
-    """The largest effect that may be called little. On too few rows, none may."""
-    if len(belief.data.usable(output)) < rows_needed(belief) or belief.data.constant(output):
-        return 0.0
-    if output == belief.outputs[0]:
-        return default_tolerance(belief)
-    return belief.data.priors.explanation.tolerance_bounds[0] * belief.data.scale[output]
-
-
-def _unmeasured(belief: Belief, output: str) -> PMap[str, Effect]:
-    unknown = Effect(math.nan, _UNKNOWN, summary=f"No row has a measured {output} yet.")
-    return pmap(dict.fromkeys(belief.problem.knob_names, unknown))
-
-
-def _blank(belief: Belief, adoption: Answer, tolerance: float | None) -> Explanation:
-    target, *others = belief.problem.outputs
-    reason = f"It is too early to tell: no row has a measured {target} yet."
-    outlook = Outlook(
-        adoption.options[0],
-        Estimate(math.nan, _UNKNOWN),
-        math.nan,
-        tolerance or math.nan,
-        math.nan,
-        False,
-        reason,
-    )
-    outcomes = pmap({name: _unmeasured(belief, target) for name in others})
-    return Explanation(_unmeasured(belief, target), outcomes, pvector(), outlook, pvector())

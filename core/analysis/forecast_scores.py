@@ -1,4 +1,7 @@
-"""From the forecasts of one variable's held-out rows to its scores."""
+"""Score held-out forecasts: R², the coverage of their intervals, and whether the knobs add anything.
+
+The scores' intervals do not count replicates as independent evidence. All numbers are in the user's units.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -11,95 +14,20 @@ from scipy.special import betaincinv, ndtri
 
 from core.belief.posterior import Belief
 
+_TAIL = 0.025  # on each side of a 95% interval
+
+_UNKNOWN = (math.nan, math.nan)
+
 
 class Forecasts(NamedTuple):
-    """`[outputs, rows]`, in the user's units."""
+    """Held-out forecasts with their 90% predictive intervals, each `[outputs, rows]`."""
 
     mean: NDArray
     low: NDArray
     high: NDArray
     sd: NDArray  # of one run about its expected value
-    own: NDArray  # the mean before it followed the level of the runs before
-    knobless: NDArray  # that again, had every row had one and the same setting
-
-
-# MERGED Statistics of held-out forecasts, with intervals that do not count replicates as
-# MERGED independent evidence.
-
-
-_TAIL = 0.025
-_UNKNOWN = (math.nan, (math.nan, math.nan))
-
-
-def effective_count(values: NDArray, groups: NDArray) -> float:
-    """How many independent rows would tell as much of the mean of `values`: Kish's design effect."""
-    _, index = np.unique(groups, return_inverse=True)
-    deviations = values - values.mean()
-    if not (spread := deviations @ deviations):
-        return float(index.max() + 1)
-    totals = np.bincount(index, deviations)
-    return max(len(values) / max(totals @ totals / spread, 1), len(totals))
-
-
-def r_squared(measured: NDArray, predicted: NDArray, groups: NDArray) -> tuple[float, tuple[float, float]]:
-    """1 - (squared errors) / (squared deviations from the mean), and its interval.
-
-    The interval is Fisher's for a correlation, atanh(R) +- z / sqrt(n - 3), where cosh(atanh(R))^2 is the
-    ratio of the two sums. A forecast that is worse than the mean is treated as the mirror image.
-    """
-    if len(measured) < 2 or not np.ptp(measured):
-        return _UNKNOWN
-    size = np.abs(measured - measured.mean()).max()
-    ratio = float(np.mean(((measured - predicted) / size) ** 2) / (measured / size).var())
-    log_ratio = math.log(min(max(ratio, 1e-30), 1e30))
-    fisher = -math.copysign(math.acosh(math.exp(abs(log_ratio) / 2)), log_ratio)
-    half = ndtri(1 - _TAIL) / math.sqrt(max(effective_count(measured / size, groups) - 3, 0.25))
-    low, high = (1 - math.cosh(z) ** math.copysign(2, -z) for z in (fisher - half, fisher + half))
-    return 1 - ratio, (low, high)
-
-
-def coverage(inside: NDArray, groups: NDArray) -> tuple[float, tuple[float, float]]:
-    """The share, and Clopper and Pearson's interval on the effective count."""
-    if not len(inside):
-        return _UNKNOWN
-    share, count = float(inside.mean()), effective_count(1.0 * inside, groups)
-    hits, misses = share * count, (1 - share) * count
-    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0.0
-    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1.0
-    return share, (float(low), float(high))
-
-
-def pooled_sd(values: NDArray, groups: NDArray) -> float:
-    """The standard deviation within groups; NaN without replicates."""
-    names, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    if len(values) == len(names):
-        return math.nan
-    deviations = values - (np.bincount(index, values) / sizes)[index]
-    return math.hypot(*deviations.tolist()) / math.sqrt(len(values) - len(names))
-
-
-def added_score(measured: NDArray, forecast: NDArray, controls: NDArray, groups: NDArray) -> float:
-    """The t statistic of `forecast` in a regression of `measured` on it and `controls` `[rows, count]`.
-
-    That is a test of forecast encompassing (Fair and Shiller 1990). It is 0 if the rows cannot tell.
-    """
-    both = np.column_stack([measured, forecast])
-    both = (both - both.mean(0)) / (both[:, 0].std() or 1)
-    spreads = controls.std(0)
-    varied = (controls - controls.mean(0))[:, spreads > 0] / spreads[spreads > 0]
-    weights, _, rank, _ = np.linalg.lstsq(varied, both, rcond=1e-6)
-    y, x = (both - varied @ weights).T
-    if min(y.std(), x.std()) < 1e-6:
-        return 0.0
-    freedom = effective_count(y, groups) * (1 - rank / len(y)) - 2
-    correlation = float(np.clip(np.corrcoef(x, y)[0, 1], -1 + 1e-12, 1 - 1e-12))
-    return correlation * math.sqrt(max(freedom, 0) / (1 - correlation**2))
-
-
-# MERGED What cross-validation found. All numbers are in the user's units.
-
-
-_UNKNOWN_RECORDS = (math.nan, math.nan)
+    own: NDArray  # the mean before any correction for drift
+    knobless: NDArray  # the same, had every row had one typical setting of the knobs
 
 
 @dataclass(frozen=True)
@@ -107,7 +35,7 @@ class HeldOutRow:
     """A measurement beside its forecast by a model that had not seen it.
 
     `interval` is the 90% interval for one run. A `discounted` row is one that the model of the whole log
-    takes for a slip; it counts in no score.
+    takes for an outlier, and it counts in no score.
     """
 
     row: int  # its number in the file
@@ -132,14 +60,14 @@ class Scores:
 
     rows: PVector[HeldOutRow] = field(default_factory=pvector)  # in the order of the file
     r2: float = math.nan
-    r2_interval: tuple[float, float] = _UNKNOWN_RECORDS
+    r2_interval: tuple[float, float] = _UNKNOWN
     coverage: float = math.nan  # the share of the rows inside their intervals
-    coverage_interval: tuple[float, float] = _UNKNOWN_RECORDS
+    coverage_interval: tuple[float, float] = _UNKNOWN
     experiment_coverage: float = math.nan  # the same among the rows that set something
-    experiment_coverage_interval: tuple[float, float] = _UNKNOWN_RECORDS
+    experiment_coverage_interval: tuple[float, float] = _UNKNOWN
     rmse: float = math.nan
     noise: float = math.nan  # the standard deviation of one run, according to the model
-    replicate_noise: float = math.nan  # the same between replicates, which owes nothing to the model
+    replicate_noise: float = math.nan  # the same estimated from replicates, without the model
     knob_score: float = math.nan  # the t statistic for what the knobs add to all else that the forecasts knew
 
     def worst(self, count: int = 5) -> list[HeldOutRow]:
@@ -149,26 +77,27 @@ class Scores:
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """`scores` has every forecast variable: the target, the other objectives and those with limits."""
+    """What cross-validation found. `scores` covers the objectives and the variables that have limits."""
 
     scores: PMap[str, Scores]
     folds: int  # 0 if there were too few rows
     in_time_order: bool = False
     replicates_together: bool = True
-    confounders: tuple[str, ...] = ()  # clear causes of both a knob and an output; given to those forecasts
-    possible_confounders: tuple[str, ...] = ()  # columns that may as well be intermediates; not given
-
-
-# MERGED From the forecasts of one variable's held-out rows to its scores.
+    confounders: tuple[str, ...] = ()  # clear causes of both a knob and an output; forecasts were given them
+    possible_confounders: tuple[str, ...] = ()  # these may as well be intermediates, and were not given
 
 
 def score(
     whole: Belief, column: int, rows: NDArray, forecasts: Forecasts, groups: NDArray, confounders: NDArray
 ) -> Scores:
-    """`rows` are in the order of their runs, if that matters, and `groups` covers all rows of the history."""
+    """Score the forecasts of one `column` in the held-out `rows`, leaving out its outliers.
+
+    `whole` is the belief on all the rows. `rows` are in time order if the noise is serial, and `groups`
+    numbers the replicates among all the rows of the history.
+    """
     history, data = whole.history, whole.data
-    slips = [row for row, at in (*data.wild, *whole.surrogate.diagnostics.outliers) if at == column]
-    counted = data.measured[rows, column] & ~np.isin(rows, slips)
+    outliers = [row for row, at in (*data.wild, *whole.surrogate.diagnostics.outliers) if at == column]
+    counted = data.measured[rows, column] & ~np.isin(rows, outliers)
     if not counted.any():
         return Scores()
     numbers = np.column_stack([history.values[rows, column], *forecasts[:3]]).tolist()
@@ -193,12 +122,8 @@ def score(
     )
 
 
-def _root_mean_square(values: NDArray) -> float:
-    return math.hypot(*values.tolist()) / math.sqrt(len(values))
-
-
 def _replicate_noise(whole: Belief, rows: NDArray, measured: NDArray, groups: NDArray) -> float:
-    """Runs of one setting differ by more than noise if their contexts do, or if the process drifts."""
+    """Estimate the noise from runs with the same setting and context. It is NaN if the process drifts."""
     if whole.surrogate.diagnostics.serial:
         return math.nan
     contexts = whole.data.z[rows][:, np.isin(whole.names, whole.problem.context)]
@@ -208,12 +133,82 @@ def _replicate_noise(whole: Belief, rows: NDArray, measured: NDArray, groups: ND
 def _knob_score(
     whole: Belief, rows: NDArray, measured: NDArray, kept: Forecasts, groups: NDArray, confounders: NDArray
 ) -> float:
+    """Return the t statistic for what the knobs add to the forecasts, beyond context and confounders."""
     observed = ~whole.history.was_set[rows].any(1, keepdims=True)
     drivers = whole.data.z[rows][:, confounders & (whole.data.levels == 0)] * observed
     table = np.column_stack([measured, kept.own, kept.knobless, drivers])
     if whole.surrogate.diagnostics.serial:
-        # Two series that wander go together by chance, but not once their last values are allowed for.
+        # Two drifting series correlate spuriously, so control for their previous values.
         steps = np.diff(groups, prepend=-1).astype(bool).cumsum()
         before = np.searchsorted(steps, steps) - 1
         table, groups = np.c_[table, table[before, :3]][before >= 0], groups[before >= 0]
     return added_score(table[:, 0], table[:, 1], table[:, 2:], groups) if len(table) else 0.0
+
+
+def _root_mean_square(values: NDArray) -> float:
+    return math.hypot(*values.tolist()) / math.sqrt(len(values))
+
+
+def effective_count(values: NDArray, groups: NDArray) -> float:
+    """Return the effective sample size for the mean of clustered `values`, by Kish's design effect."""
+    _, index = np.unique(groups, return_inverse=True)
+    deviations = values - values.mean()
+    if not (spread := deviations @ deviations):
+        return float(index.max() + 1)
+    totals = np.bincount(index, deviations)
+    return max(len(values) / max(totals @ totals / spread, 1), len(totals))
+
+
+def r_squared(measured: NDArray, predicted: NDArray, groups: NDArray) -> tuple[float, tuple[float, float]]:
+    """Return R², which is 1 - (squared errors) / (squared deviations from the mean), and its interval.
+
+    The interval is Fisher's for a correlation, atanh(R) +- z / sqrt(n - 3), where cosh(atanh(R))^2 is the
+    ratio of the two sums. A forecast that is worse than the mean is treated as the mirror image.
+    """
+    if len(measured) < 2 or not np.ptp(measured):
+        return math.nan, _UNKNOWN
+    size = np.abs(measured - measured.mean()).max()
+    ratio = float(np.mean(((measured - predicted) / size) ** 2) / (measured / size).var())
+    log_ratio = math.log(min(max(ratio, 1e-30), 1e30))
+    fisher = -math.copysign(math.acosh(math.exp(abs(log_ratio) / 2)), log_ratio)
+    half = ndtri(1 - _TAIL) / math.sqrt(max(effective_count(measured / size, groups) - 3, 0.25))
+    low, high = (1 - math.cosh(z) ** math.copysign(2, -z) for z in (fisher - half, fisher + half))
+    return 1 - ratio, (low, high)
+
+
+def coverage(inside: NDArray, groups: NDArray) -> tuple[float, tuple[float, float]]:
+    """Return the share of rows that are `inside`, and its Clopper-Pearson interval on the effective count."""
+    if not len(inside):
+        return math.nan, _UNKNOWN
+    share, count = float(inside.mean()), effective_count(1.0 * inside, groups)
+    hits, misses = share * count, (1 - share) * count
+    low = betaincinv(hits, misses + 1, _TAIL) if hits else 0.0
+    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1.0
+    return share, (float(low), float(high))
+
+
+def pooled_sd(values: NDArray, groups: NDArray) -> float:
+    """Return the pooled standard deviation within groups, or NaN if there are no replicates."""
+    names, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if len(values) == len(names):
+        return math.nan
+    deviations = values - (np.bincount(index, values) / sizes)[index]
+    return math.hypot(*deviations.tolist()) / math.sqrt(len(values) - len(names))
+
+
+def added_score(measured: NDArray, forecast: NDArray, controls: NDArray, groups: NDArray) -> float:
+    """Return the t statistic of `forecast` when `measured` is regressed on it and the `controls`.
+
+    That is a test of forecast encompassing (Fair and Shiller 1990). It is 0 if the rows cannot tell.
+    """
+    both = np.column_stack([measured, forecast])
+    both = (both - both.mean(0)) / (both[:, 0].std() or 1)
+    spreads = controls.std(0)
+    varied = (controls - controls.mean(0))[:, spreads > 0] / spreads[spreads > 0]
+    weights, _, rank, _ = np.linalg.lstsq(varied, both, rcond=1e-6)
+    y, x = (both - varied @ weights).T
+    if min(y.std(), x.std()) < 1e-6:
+        return 0.0
+    freedom = effective_count(y, groups) * (1 - rank / len(y)) - 2
+    correlation = float(np.clip(np.corrcoef(x, y)[0, 1], -1 + 1e-12, 1 - 1e-12))
+    return correlation * math.sqrt(max(freedom, 0) / (1 - correlation**2))

@@ -1,4 +1,4 @@
-"""What an explanation holds. All numbers are in the user's units; intervals are 90%."""
+"""The records of an explanation. All numbers are in the user's units; intervals are 90%."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -16,17 +16,18 @@ class Pathway:
     """A chain of direct causes from a knob to an output. `through` is empty for a direct effect."""
 
     through: tuple[str, ...]
-    probability: float  # at least, that every link of it is there
+    probability: float  # a lower bound on the probability that all its edges exist
     apparent: bool = False  # whether a column on it may merely follow the same knobs as the output
 
 
 @dataclass(frozen=True)
 class Effect:
-    """How far a knob moves an expected output over its range. It is NaN until that has been measured.
+    """How far a knob moves an expected output over its range. It is NaN until that output has been measured.
 
-    The `shape` is "unclear" unless an effect is likely, and "varies" if no direction is. It is "uneven" if
-    only the extremes are, and "depends" if the curve differs with the other knobs. `highest` and `lowest` are
-    the knob's values at the extremes of the average curve, or None unless those likely differ.
+    The `shape` is "unclear" if no effect is likely, and "varies" if an effect is likely but no direction is.
+    It is "uneven" if only the extremes are clear, and "depends" if the curve differs with the other knobs.
+    `highest` and `lowest` are the knob's values at the extremes of the average curve, or None unless those
+    likely differ.
     """
 
     size: float
@@ -53,7 +54,7 @@ class Interaction:
 
 @dataclass(frozen=True)
 class Outlook:
-    """What further experiments could add to the `best` setting, and whether that is worth going on for.
+    """What further experiments could add to the `best` setting, and whether to go on.
 
     `chance` is the probability that the `remaining_gain` is within the `tolerance`. `noise` is the standard
     deviation of one run.
@@ -70,7 +71,11 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`effects` are on the target, and `outcomes` holds those on other objectives and limited variables."""
+    """What the knobs do, and whether to stop.
+
+    `effects` are on the target, by knob. `outcomes` holds the same for each other objective and limited
+    variable.
+    """
 
     effects: PMap[str, Effect]
     outcomes: PMap[str, PMap[str, Effect]]

@@ -1,4 +1,8 @@
-"""Whether to stop: when the remaining gain is probably within the tolerance, and the log can show that."""
+"""Whether to stop: when the remaining gain is probably within the tolerance, and the log can show that.
+
+The remaining gain is the posterior of the simple regret: in each draw, how far the best allowed setting beats
+the recommended one.
+"""
 
 import math
 from collections.abc import Iterator
@@ -20,16 +24,129 @@ from core.errors import InputError
 from core.space.encoding import distinct, keys
 from core.space.sampling import random_points
 
-# MERGED What passes for noise among separate settings may be real: each can have a quirk of its own.
-# MERGED
-# MERGED A smooth model cannot tell the two apart, and would stop while an untried setting is
-# MERGED better by its quirk.
+_RIVALS = 256  # settings that the recommendation is compared with
+_RANDOM = 256  # random settings from which the search for them also starts
+_DRAWS = 512  # of the remaining gain
+
+_ALLOWED_POINTS = 256  # from which the allowed range of each knob is estimated
 
 
-def quirks(belief: Belief, points: NDArray, draws: int, generator: np.random.Generator) -> NDArray:
-    """`[points, draws]` to add to the standardised target. They are 0 for a setting that has been run.
+def check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise InputError(f"The tolerance (--tolerance) must be a finite gain above 0, not {tolerance}.")
 
-    Their standard deviation is a uniform share of the noise, less what replicates show to be pure error.
+
+def default_tolerance(belief: Belief) -> float:
+    """Return the noise, clipped to be neither a large nor a vanishing share of the target's spread."""
+    priors, scale = belief.data.priors.explanation, belief.data.scale[belief.outputs[0]]
+    return float(np.clip(_run_noise(belief), *(scale * np.array(priors.tolerance_bounds))))
+
+
+def _run_noise(belief: Belief) -> float:
+    """Return the standard deviation of one run, in the target's units."""
+    return float(belief.surrogate.noise * belief.data.scale[belief.outputs[0]])
+
+
+def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | None) -> Outlook:
+    """Advise whether to stop, given draws of the remaining gain.
+
+    The gain's interval is one-sided and starts at 0, since `best` may well be the optimum.
+    """
+    mean, high = float(gains.mean()), float(np.quantile(gains, 0.9))
+    limit = default_tolerance(belief) if tolerance is None else tolerance
+    chance, needed = float((gains <= limit).mean()), belief.data.priors.explanation.stop_probability
+    obstacle = next(_obstacles(belief, best), None)
+    stop = obstacle is None and chance >= needed and mean <= limit
+    odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{math.floor(100 * chance)}%"
+    reason = (
+        f"Further experiments could bring about {_amount(mean)} more, and the chance that they would bring "
+        f"at most {_amount(limit)} is {odds}."
+    )
+    if belief.history.failed:
+        reason += " That gain includes failing less often: a failure counts as worse than any result so far."
+    if obstacle is not None:
+        reason = f"It is too early to tell: {obstacle}."
+    remaining = Estimate(mean, (0.0, max(high, mean)))
+    return Outlook(best, remaining, chance, limit, _run_noise(belief), stop, reason)
+
+
+def _amount(gain: float) -> str:
+    return f"{gain:.0f}" if 999.5 <= gain < 1e15 else f"{gain:.3g}"
+
+
+def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Generator) -> NDArray:
+    """Draw the remaining gain, in the target's units.
+
+    `adopted` is the recommended point, or the Pareto front.
+    """
+    points = _rivals_of(belief, adopted, generator)
+    repeats = max(_DRAWS // len(belief.surrogate.baseline), 1)
+    draws = np.concatenate([belief.surrogate.draws(points, generator) for _ in range(repeats)], 2)
+    if not belief.problem.designed:
+        means = draws.mean(2, keepdims=True)
+        draws = means + belief.data.priors.explanation.observational_sd_factor * (draws - means)
+    draws[0] += lack_of_fit(belief, points, draws.shape[2], generator)
+    merits, limits, success = merits_of(belief, draws), limits_of(belief), belief.success(points)
+    known = np.arange(len(adopted))
+    if len(merits) > 1:  # The listed options are only a sample of the front that is already expected.
+        kept = np.flatnonzero(limits.margins(draws).kept & (success >= success[known].min()))
+        known = np.union1d(known, kept[non_dominated(merits[:, kept].mean(2).T)])
+    allowed = np.asarray((limits.excess(draws) <= 0).all(0))
+    # A rival counts in a share of the draws: its chance of success, relative to that of the adopted points.
+    safe = success[:, None] >= success[known].min() * generator.random(draws.shape[2])
+    gains = excess_over(merits, known, allowed & safe)
+    if belief.history.failed:  # A rival may also gain by failing less often.
+        failure = measured_range(belief)[0][:, None, None] - belief.data.priors.decision.failure_penalty
+        merits -= (1 - success)[:, None] * np.maximum(merits - failure, 0)
+        gains = np.maximum(gains, excess_over(merits, known, allowed))
+    return belief.data.scale[belief.outputs[0]] * gains
+
+
+def _rivals_of(belief: Belief, adopted: NDArray, generator: np.random.Generator) -> NDArray:
+    """Return the `adopted` points, followed by the allowed settings that are likeliest to beat them."""
+    space, priors, utility = belief.space, belief.data.priors, utility_of(belief, belief.space)
+    starts = np.vstack([adopted, past_points(belief, 16), random_points(space, _RANDOM, generator)])
+    coefficients = np.array(priors.decision.ucb_coefficients)
+    found = search(
+        space,
+        utility,
+        belief.relevance,
+        starts,
+        priors.decision.ucb_coefficients,
+        belief.surrogate.effort,
+        generator,
+    )
+    found = found.part(~only_failed(belief, found.points))
+    # A setting that may break a limit is a rival too, since further runs could show that it does not.
+    relaxed = found._replace(slack=found.slack + (1 + coefficients.max()) * found.slack_sd)
+    ranks = np.vstack([each.score(coefficients[:, None]) for each in (found, relaxed)])
+    ranks = np.argsort(-ranks, 1).argsort(1).min(0)
+    # The top points cluster about the search's peaks, so most rivals are drawn from further down.
+    places = np.where(ranks < _RIVALS // 8, -1.0, np.sqrt(ranks) * generator.random(len(ranks)))
+    order = np.argsort(places if space.listed is None else ranks)[:_RIVALS]
+    rivals, taken = distinct(found.points[order]), set(keys(adopted))
+    return np.vstack([adopted, rivals[np.array([key not in taken for key in keys(rivals)], bool)]])
+
+
+def excess_over(merits: NDArray, known: NDArray, allowed: NDArray) -> NDArray:
+    """Return, by draw, what the `known` points must gain in each objective to match all `allowed` ones.
+
+    That is the additive epsilon indicator, and with one objective the simple regret. `merits` is
+    `[objectives, points, draws]`, and `allowed` is `[points, draws]`.
+    """
+    ahead = np.full(allowed.shape, np.inf)
+    for point in known.tolist():
+        ahead = np.minimum(ahead, (merits - merits[:, point, None]).max(0))
+    return np.where(allowed, ahead, 0).max(0, initial=0)
+
+
+def lack_of_fit(belief: Belief, points: NDArray, draws: int, generator: np.random.Generator) -> NDArray:
+    """Draw each untried setting's own departure from the model's standardised target, `[points, draws]`.
+
+    Among discrete settings, what passes for noise may be a real effect of each setting. A smooth model cannot
+    tell the two apart, and would stop while an untried setting is better by that effect. Its standard
+    deviation is a uniform share of the noise that is left after the pure error of the replicates. It is 0 for
+    a setting that has been run.
     """
     space, data, target, rows = belief.space, belief.data, belief.outputs[0], measured_rows(belief)
     if space.optional.any() or (space.fine & ~space.tabled).any() or data.supports[target].discrete:
@@ -45,107 +162,84 @@ def quirks(belief: Belief, points: NDArray, draws: int, generator: np.random.Gen
     return untried[:, None] * sd * generator.standard_normal((len(points), draws))
 
 
-# MERGED The remaining gain: in each posterior draw, how far the best allowed setting beats the
-# MERGED one to adopt.
+def _obstacles(belief: Belief, best: Option) -> Iterator[str]:
+    """Yield the reasons why this log cannot show that the campaign is over, whatever the posterior says."""
+    problem, data, rows = belief.problem, belief.data, measured_rows(belief)
+    priors, columns = data.priors.explanation, belief.knobs.columns
+    least = rows_needed(belief)
+    if len(rows) < least:
+        yield _too_few(problem.target, len(rows), least)
+    if data.constant(belief.outputs[0]):
+        yield f"{problem.target} has never changed, so try settings unlike those so far"
+    # A peak that few runs have touched, or a curve that they cannot follow, looks like pure noise.
+    # Observations are no help, since they stay among the values that the knobs take by themselves.
+    experiments = data.was_set[rows][:, columns].any(1).sum()
+    if (
+        belief.surrogate.noise > priors.unexplained_noise
+        and 0 < experiments < priors.unexplained_factor * least
+    ):
+        yield (
+            f"the model explains little of the spread of {problem.target}, and it takes "
+            f"{priors.unexplained_factor * least} experiments to put the rest down to noise"
+        )
+    for name, column in zip(problem.outputs[1:], belief.outputs[1:], strict=True):
+        if (count := len(data.usable(column))) < priors.fewest_rows:
+            yield _too_few(name, count, priors.fewest_rows)
+    for limit in problem.limits:
+        if not limit.low <= best.outcomes[limit.name].mean <= limit.high:
+            yield f"no setting is yet expected to keep {limit.name} within its limit"
+    if unvaried := [belief.names[at] for at in _never_varied(belief)]:
+        yield f"no measured row has varied {', '.join(unvaried)}"
+    yield from (gap.reason for gap in gaps(belief))
+    for name, label in sorted(belief.context.items()):
+        seen = belief.history.values[rows, belief.names.index(name)]
+        if isinstance(label, str) and belief.history.encode(name, label) not in seen:
+            yield f"no measured row has {name} = {label}"
+    tried = data.was_set[rows].any(0)
+    if not tried[columns].any():
+        yield "no experiment has set a knob, and observation alone cannot rule out a hidden cause"
+    if untried := [name for name in sorted(best.setting) if not tried[belief.names.index(name)]]:
+        yield f"no experiment has set {', '.join(untried)}, so confirm the best setting first"
+    needed = min(priors.experiments_per_knob * len(columns), priors.enough_experiments)
+    if not problem.designed and experiments < needed:
+        yield f"it takes {needed} experiments to check the observations, and the log has {experiments}"
 
 
-_RIVALS = 256
-_RANDOM = 256
-_DRAWS = 512
+def rows_needed(belief: Belief) -> int:
+    """Return the number of measured rows that it takes to rule out a gain or an effect."""
+    priors = belief.data.priors.explanation
+    return max(priors.fewest_rows, priors.rows_per_knob * len(belief.knobs.columns))
 
 
-def rivals_of(belief: Belief, adopted: NDArray, generator: np.random.Generator) -> NDArray:
-    """The `adopted` points, and then the allowed settings that are likeliest to beat them."""
-    space, priors, utility = belief.space, belief.data.priors, utility_of(belief, belief.space)
-    starts = np.vstack([adopted, past_points(belief, 16), random_points(space, _RANDOM, generator)])
-    optimisms = np.array(priors.decision.optimisms)
-    found = search(
-        space,
-        utility,
-        belief.relevance,
-        starts,
-        priors.decision.optimisms,
-        belief.surrogate.effort,
-        generator,
-    )
-    found = found.part(~only_failed(belief, found.points))
-    # A setting that may break a limit is a rival too, since further runs could show that it does not.
-    hopeful = found._replace(slack=found.slack + (1 + optimisms.max()) * found.doubt)
-    ranks = np.vstack([each.score(optimisms[:, None]) for each in (found, hopeful)])
-    ranks = np.argsort(-ranks, 1).argsort(1).min(0)
-    # The best few hundred huddle round the search's leaders, so most are drawn from further down.
-    places = np.where(ranks < _RIVALS // 8, -1.0, np.sqrt(ranks) * generator.random(len(ranks)))
-    order = np.argsort(places if space.listed is None else ranks)[:_RIVALS]
-    rivals, taken = distinct(found.points[order]), set(keys(adopted))
-    return np.vstack([adopted, rivals[np.array([key not in taken for key in keys(rivals)], bool)]])
+def _too_few(name: str, count: int, least: int) -> str:
+    return f"{name} was measured in {count} row{'s' * (count != 1)}, and it takes {least}"
 
 
-def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Generator) -> NDArray:
-    """`[draws]` in the target's units. `adopted` is the recommended point, or those of the Pareto front."""
-    points = rivals_of(belief, adopted, generator)
-    repeats = max(_DRAWS // len(belief.surrogate.baseline), 1)
-    draws = np.concatenate([belief.surrogate.draws(points, generator) for _ in range(repeats)], 2)
-    if not belief.problem.designed:
-        means = draws.mean(2, keepdims=True)
-        draws = means + belief.data.priors.explanation.observational_spread * (draws - means)
-    draws[0] += quirks(belief, points, draws.shape[2], generator)
-    merits, limits, success = merits_of(belief, draws), limits_of(belief), belief.success(points)
-    known = np.arange(len(adopted))
-    if len(merits) > 1:  # The listed options are only a sample of the front that is already expected.
-        kept = np.flatnonzero(limits.margins(draws).kept & (success >= success[known].min()))
-        known = np.union1d(known, kept[non_dominated(merits[:, kept].mean(2).T)])
-    allowed = np.asarray((limits.excess(draws) <= 0).all(0))
-    # A rival may be as safe as what is adopted: in as many draws as its chance of success makes likely.
-    safe = success[:, None] >= success[known].min() * generator.random(draws.shape[2])
-    gains = excess_over(merits, known, allowed & safe)
-    if belief.history.failed:  # Or it may be no better, but safer.
-        failure = measured_range(belief)[0][:, None, None] - belief.data.priors.decision.failure_penalty
-        merits -= (1 - success)[:, None] * np.maximum(merits - failure, 0)
-        gains = np.maximum(gains, excess_over(merits, known, allowed))
-    return belief.data.scale[belief.outputs[0]] * gains
-
-
-def excess_over(merits: NDArray, known: NDArray, allowed: NDArray) -> NDArray:
-    """`[draws]`: what the `known` points must gain in every objective to match each `allowed` point.
-
-    That is the additive epsilon indicator, and with one objective the simple regret. `merits` is
-    `[objectives, points, draws]`, and `allowed` `[points, draws]`.
-    """
-    ahead = np.full(allowed.shape, np.inf)
-    for point in known.tolist():
-        ahead = np.minimum(ahead, (merits - merits[:, point, None]).max(0))
-    return np.where(allowed, ahead, 0).max(0, initial=0)
-
-
-# MERGED How much of what each knob may be the log has seen.
-# MERGED
-# MERGED A model that finds a knob idle where it was tried takes it to be idle everywhere, which
-# MERGED the rows cannot show.
-
-
-_ALLOWED_POINTS = 256
+def _never_varied(belief: Belief) -> list[int]:
+    """Return the columns of the knobs that can vary, but have at most one value in the measured rows."""
+    data, rows = belief.data, measured_rows(belief)
+    return [
+        column
+        for column, axis in zip(belief.knobs.columns.tolist(), belief.space.axes, strict=True)
+        if axis.low < axis.high and len(np.unique(data.z[rows[data.measured[rows, column]], column])) < 2
+    ]
 
 
 class Gap(NamedTuple):
+    """A knob that has been tried too little, and the words that say so."""
+
     knob: str
     reason: str
 
 
-def covered_shares(belief: Belief, seen: NDArray) -> NDArray:
-    """`[knobs]`: the share of each allowed range that the `seen` points span. It is 1 for labels."""
-    allowed = _allowed(belief)
-    low, high = np.fmin.reduce(allowed), np.fmax.reduce(allowed)
-    spanned = np.minimum(np.fmax.reduce(seen), high) - np.maximum(np.fmin.reduce(seen), low)
-    ranged = belief.space.ordered & (high > low)
-    return np.divide(np.nan_to_num(spanned).clip(0), high - low, out=np.ones(len(low)), where=ranged)
-
-
-def measured_points(belief: Belief) -> NDArray:
-    return row_points(belief, measured_rows(belief), as_set=False)
-
-
 def gaps(belief: Belief) -> Iterator[Gap]:
-    """The knobs that are too little tried to be ruled out. A failed run counts as a try."""
+    """Yield the knobs that have been tried over too little of their range or labels.
+
+    A failed run counts as a try.
+
+    A model that finds a knob idle where it was tried takes it to be idle everywhere, which the rows cannot
+    show.
+    """
     space, priors = belief.space, belief.data.priors.explanation
     seen = np.vstack([measured_points(belief), space.encoding.points(list(belief.history.failed))])
     shares, allowed = covered_shares(belief, seen), _allowed(belief)
@@ -164,109 +258,20 @@ def gaps(belief: Belief) -> Iterator[Gap]:
                 yield Gap(knob.name, f"no run has tried {knob.name} = {joined(labels)}")
 
 
+def covered_shares(belief: Belief, seen: NDArray) -> NDArray:
+    """Return the share of each knob's allowed range that the `seen` points span. It is 1 for labels."""
+    allowed = _allowed(belief)
+    low, high = np.fmin.reduce(allowed), np.fmax.reduce(allowed)
+    spanned = np.minimum(np.fmax.reduce(seen), high) - np.maximum(np.fmin.reduce(seen), low)
+    ranged = belief.space.ordered & (high > low)
+    return np.divide(np.nan_to_num(spanned).clip(0), high - low, out=np.ones(len(low)), where=ranged)
+
+
+def measured_points(belief: Belief) -> NDArray:
+    """Return the values that the knobs had in the measured rows, whether they were set or not."""
+    return row_points(belief, measured_rows(belief), as_set=False)
+
+
 def _allowed(belief: Belief) -> NDArray:
+    """Return a fixed sample of settings that spans what the problem allows."""
     return backgrounds(belief.space, _ALLOWED_POINTS, np.random.default_rng(0))
-
-
-# MERGED Whether to stop: when the remaining gain is probably within the tolerance, and the log
-# MERGED can show that.
-
-
-def check_tolerance(tolerance: float | None) -> None:
-    if tolerance is not None and not 0 < tolerance < math.inf:
-        raise InputError(f"The tolerance (--tolerance) must be a finite gain above 0, not {tolerance}.")
-
-
-def run_noise(belief: Belief) -> float:
-    """The standard deviation of one run, in the target's units."""
-    return float(belief.surrogate.noise * belief.data.scale[belief.outputs[0]])
-
-
-def default_tolerance(belief: Belief) -> float:
-    """The noise, but neither a large share of the target's spread nor a vanishing one."""
-    priors, scale = belief.data.priors.explanation, belief.data.scale[belief.outputs[0]]
-    return float(np.clip(run_noise(belief), *(scale * np.array(priors.tolerance_bounds))))
-
-
-def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | None) -> Outlook:
-    """From draws of the remaining gain. Its interval starts at 0, since `best` may well be the optimum."""
-    mean, high = float(gains.mean()), float(np.quantile(gains, 0.9))
-    limit = default_tolerance(belief) if tolerance is None else tolerance
-    chance, needed = float((gains <= limit).mean()), belief.data.priors.explanation.stop_probability
-    obstacle = next(obstacles(belief, best), None)
-    stop = obstacle is None and chance >= needed and mean <= limit
-    odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{math.floor(100 * chance)}%"
-    reason = (
-        f"Further experiments could bring about {_amount(mean)} more, and the chance that they would bring "
-        f"at most {_amount(limit)} is {odds}."
-    )
-    if belief.history.failed:
-        reason += " That gain includes failing less often: a failure counts as worse than any result so far."
-    if obstacle is not None:
-        reason = f"It is too early to tell: {obstacle}."
-    remaining = Estimate(mean, (0.0, max(high, mean)))
-    return Outlook(best, remaining, chance, limit, run_noise(belief), stop, reason)
-
-
-def _amount(gain: float) -> str:
-    return f"{gain:.0f}" if 999.5 <= gain < 1e15 else f"{gain:.3g}"
-
-
-def obstacles(belief: Belief, best: Option) -> Iterator[str]:
-    """Why this log cannot show that a campaign is over, whatever the posterior says."""
-    problem, data, rows = belief.problem, belief.data, measured_rows(belief)
-    priors, columns = data.priors.explanation, belief.knobs.columns
-    least = rows_needed(belief)
-    if len(rows) < least:
-        yield _too_few(problem.target, len(rows), least)
-    if data.constant(belief.outputs[0]):
-        yield f"{problem.target} has never changed, so try settings unlike those so far"
-    # A peak that few runs have touched, or a curve that they cannot follow, looks like pure noise.
-    # Observations are no help, since they stay among the values that the knobs take by themselves.
-    experiments = data.was_set[rows][:, columns].any(1).sum()
-    if belief.surrogate.noise > priors.blind_noise and 0 < experiments < priors.blind_factor * least:
-        yield (
-            f"the model explains little of the spread of {problem.target}, and it takes "
-            f"{priors.blind_factor * least} experiments to put the rest down to noise"
-        )
-    for name, column in zip(problem.outputs[1:], belief.outputs[1:], strict=True):
-        if (count := len(data.usable(column))) < priors.fewest_rows:
-            yield _too_few(name, count, priors.fewest_rows)
-    for limit in problem.limits:
-        if not limit.low <= best.outcomes[limit.name].mean <= limit.high:
-            yield f"no setting is yet expected to keep {limit.name} within its limit"
-    if unvaried := [belief.names[at] for at in never_varied(belief)]:
-        yield f"no measured row has varied {', '.join(unvaried)}"
-    yield from (gap.reason for gap in gaps(belief))
-    for name, label in sorted(belief.context.items()):
-        seen = belief.history.values[rows, belief.names.index(name)]
-        if isinstance(label, str) and belief.history.encode(name, label) not in seen:
-            yield f"no measured row has {name} = {label}"
-    tried = data.was_set[rows].any(0)
-    if not tried[columns].any():
-        yield "no experiment has set a knob, and observation alone cannot rule out a hidden cause"
-    if untried := [name for name in sorted(best.setting) if not tried[belief.names.index(name)]]:
-        yield f"no experiment has set {', '.join(untried)}, so confirm the best setting first"
-    needed = min(priors.experiments_per_knob * len(columns), priors.enough_experiments)
-    if not problem.designed and experiments < needed:
-        yield f"it takes {needed} experiments to check the observations, and the log has {experiments}"
-
-
-def rows_needed(belief: Belief) -> int:
-    """Before anything may be ruled out."""
-    priors = belief.data.priors.explanation
-    return max(priors.fewest_rows, priors.rows_per_knob * len(belief.knobs.columns))
-
-
-def _too_few(name: str, count: int, least: int) -> str:
-    return f"{name} was measured in {count} row{'s' * (count != 1)}, and it takes {least}"
-
-
-def never_varied(belief: Belief) -> list[int]:
-    """The columns of knobs that have a choice of values, but one at most in the measured rows."""
-    data, rows = belief.data, measured_rows(belief)
-    return [
-        column
-        for column, axis in zip(belief.knobs.columns.tolist(), belief.space.axes, strict=True)
-        if axis.low < axis.high and len(np.unique(data.z[rows[data.measured[rows, column]], column])) < 2
-    ]

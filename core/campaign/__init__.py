@@ -1,1 +1,1 @@
-"""A real campaign: believe a history, ask for experiments, recommend a setting."""
+"""A campaign on a real log: fit a model to the history, ask for experiments, and recommend a setting."""

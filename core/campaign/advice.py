@@ -1,4 +1,7 @@
-"""What a campaign answers with. All numbers are in the user's units and sign; intervals are 90%."""
+"""The records that a campaign answers with.
+
+All numbers are in the user's units and sign; intervals are 90%.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from core.problem import Value
 
 @dataclass(frozen=True)
 class Estimate:
-    """An expected value and its interval."""
+    """The posterior mean of an expected value, and its credible interval."""
 
     mean: float
     interval: tuple[float, float]

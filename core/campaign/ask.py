@@ -1,4 +1,4 @@
-"""What to try next: a first design, and after it the policy's choice from what a search finds."""
+"""What to try next: a space-filling design at first, then the policy's choice from what a search finds."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pvector
 
-from core.acquisition.batch import Decision, Prospects, Request, choose, prospects_of, spaced_points
+from core.acquisition.batch import Decision, PoolDraws, Request, choose, draw_pool, spaced_points
 from core.acquisition.measured import Tried, latest_points, measured_rows, past_points, tried_of
 from core.acquisition.optimize import search
 from core.acquisition.shortlist import Shortlist, shortlist, without_idle_knobs
@@ -37,7 +37,7 @@ def ask(
     aim: Aim = "balanced",
     trials_left: int | None = None,
 ) -> Answer:
-    """Distinct experiments that cost at most `budget` together.
+    """Suggest `batch` distinct experiments that cost at most `budget` together.
 
     Each is chosen as if the pending ones, and those before it in the batch, had come out as expected.
     """
@@ -53,7 +53,7 @@ def deliberate(
     aim: Aim,
     trials_left: int | None,
 ) -> tuple[Answer, list[Decision]]:
-    """The answer of `ask`, and how the policy came to it. A first design takes no decisions."""
+    """Return the answer of `ask`, and the policy's decisions behind it. A first design has no decisions."""
     _check_request(batch, aim, trials_left)
     generator, tried = np.random.default_rng([seed % 2**64, 1]), tried_of(belief)
     space = belief.space.within(math.inf if budget is None else budget)
@@ -62,9 +62,9 @@ def deliberate(
         space, points = first_design(space, tried, batch, belief.data.priors.decision, generator)
     else:
         request = Request(policy, batch, AIMS[aim], trials_left)
-        space, decisions = decide(belief, space, tried, request, generator)
+        space, decisions = _decide(belief, space, tried, request, generator)
         points = np.array([decision.point for decision in decisions])
-        if policy is not RULES["random"]:  # That baseline owes nothing to the belief.
+        if policy is not RULES["random"]:  # The random baseline must not benefit from the model.
             points = without_idle_knobs(belief, space, points, tried)
     _check_enough(space, len(points), batch)
     settings = [setting_of(space, point) for point in points]
@@ -80,27 +80,30 @@ def deliberate(
     return Answer(pvector(options), pvector(warnings)), decisions
 
 
-def decide(
+def _decide(
     belief: Belief, space: Space, tried: Tried, request: Request, generator: np.random.Generator
 ) -> tuple[Space, list[Decision]]:
-    """The space, held to the values that the batch shares, and the policy's choices in it."""
-    utility, batch = utility_of(belief, space), request.batch
-    optimisms, effort = belief.data.priors.decision.optimisms, belief.surrogate.effort
+    """Search, make a shortlist and let the policy choose from it.
 
-    def survey(space: Space, starts: NDArray, size: int) -> tuple[Shortlist, Prospects]:
-        found = search(space, utility, belief.relevance, starts, optimisms, effort, generator)
+    Returns the space, restricted to any values that the batch must share, and the decisions.
+    """
+    utility, batch = utility_of(belief, space), request.batch
+    ucb_coefficients, effort = belief.data.priors.decision.ucb_coefficients, belief.surrogate.effort
+
+    def candidates(space: Space, starts: NDArray, size: int) -> tuple[Shortlist, PoolDraws]:
+        found = search(space, utility, belief.relevance, starts, ucb_coefficients, effort, generator)
         spaced = size > 1 and space.table is None
         apart = [spaced_points(space, utility, found, tried, size, generator)] if spaced else []
         pool = shortlist(belief, space, found, tried, size, generator, apart)
         _check_enough(space, len(pool.points), size)
-        return pool, prospects_of(utility, pool.points, tried.planned, generator)
+        return pool, draw_pool(utility, pool.points, tried.planned, generator)
 
     starts = np.concatenate([past_points(belief, 4), latest_points(belief, 4)])
     if quotas(space, batch):
-        pool, prospects = survey(space, starts, 1)
+        pool, prospects = candidates(space, starts, 1)
         space = best_shared(space, utility, pool.points, prospects, tried, request, generator)
         starts = np.concatenate([starts, pool.points])
-    return space, choose(belief, space, *survey(space, starts, batch), tried, request, generator)
+    return space, choose(belief, space, *candidates(space, starts, batch), tried, request, generator)
 
 
 def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:
@@ -120,7 +123,7 @@ def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:
 
 
 def _check_enough(space: Space, count: int, batch: int) -> None:
-    """A shortage that the budget explains is no error, unless nothing at all is left."""
+    """Raise if there are too few points for the batch, unless the budget explains that and some are left."""
     if count < batch and (batch * space.costs.sum() <= space.budget or not count):
         shared = [space.knobs[at].name for at in quotas(space, batch)]
         raise InputError(

@@ -1,4 +1,4 @@
-"""Experiments that fill the space, for a campaign that knows too little to follow a belief."""
+"""A space-filling design, for a designed campaign that has too few rows to follow a model."""
 
 from collections.abc import Collection
 
@@ -14,19 +14,23 @@ from core.space.sampling import Strata, random_points
 from core.space.search_space import Space
 from core.space.snapping import allowed_near
 
-_SAMPLE = 1024
-_FINALISTS = 48
-_LABEL_WEIGHT = 100  # against a number's stratum
-_CENTRING = 10
+_SAMPLE = 1024  # random settings that the design is chosen from
+_FINALISTS = 48  # the best-balanced of them, whose distances are then compared
+_LABEL_WEIGHT = 100  # the penalty for reusing a label, where reusing a number's stratum has 1
+_CENTRING = 10  # the weight on a shared knob's distance from the middle of its stratum
 
 
 def fills_space(belief: Belief) -> bool:
-    """Until there is one more row than knobs that every row sets, or a few rows."""
+    """Say whether the campaign is still in its first design.
+
+    That lasts until there are more measured rows than knobs that must be set, or `first_design_rows` of them.
+    """
     enough = min(len(belief.problem.always_set) + 1, belief.data.priors.decision.first_design_rows)
     return len(measured_rows(belief)) < enough
 
 
 def no_forecast(belief: Belief) -> str:
+    """Return the warning for a log in which the target has not been measured."""
     return (
         f"No row has a measured {belief.problem.target} yet, so there is no forecast and no best setting. "
         "The suggestions are a first design that spreads over the knobs."
@@ -36,7 +40,7 @@ def no_forecast(belief: Belief) -> str:
 def first_design(
     space: Space, tried: Tried, batch: int, priors: DecisionPriors, generator: np.random.Generator
 ) -> tuple[Space, NDArray]:
-    """The space, held to the values that the batch shares, and up to `batch` points of it."""
+    """Return the space, restricted to any values that the batch shares, and up to `batch` points of it."""
     if limits := quotas(space, batch):
         leaders = _spread(space, tried, max(limits.values()), priors, generator, limits)
         others = random_points(space, _SAMPLE // 4, generator)
@@ -54,10 +58,10 @@ def _spread(
     generator: np.random.Generator,
     shared: Collection[int] = (),
 ) -> NDArray:
-    """Each point takes the least used labels, then the least used strata, as far as it can from the others.
+    """Choose `count` points greedily, by the least used labels, the least used strata, and then distance.
 
-    That makes a Latin hypercube with a large least distance, as nearly as the rules allow. The `shared`
-    knobs will have no other values in the batch, so they take the middles of their strata.
+    That approximates a maximin Latin hypercube, as nearly as the rules allow. The `shared` knobs will have no
+    other values in the batch, so they take the middles of their strata.
     """
     sample = random_points(space, _SAMPLE + 4 * count, generator) if space.listed is None else space.listed
     if not len(sample):
@@ -92,7 +96,7 @@ def _spread(
 
 
 def _affordable(space: Space, points: NDArray, free: NDArray, picks: NDArray, count: int) -> NDArray:
-    """The `free` points that the budget covers, and if possible those that leave enough for the rest."""
+    """Narrow `free` to points within the budget, and if possible to those that leave enough for the rest."""
     costs, left = space.cost(points), space.budget * (1 + 1e-9) - space.cost(picks).sum()
     thrifty = free & (
         costs <= min(max(left - space.cheapest * (count - len(picks) - 1), space.cheapest), left)
@@ -101,7 +105,10 @@ def _affordable(space: Space, points: NDArray, free: NDArray, picks: NDArray, co
 
 
 def _crowding(space: Space, points: NDArray, taken: NDArray) -> NDArray:
-    """The logarithm of Morris and Mitchell's criterion. A design starts near the middle."""
+    """Return the log of each point's term in Morris and Mitchell's maximin criterion; lower is better.
+
+    With no point `taken` yet, it is the squared distance from the middle, so that a design starts there.
+    """
     if not len(taken):
         return np.nansum(((points - space.ends.mean(0)) * space.ordered) ** 2, 1)
     return np.log(((squared_distances(space, points, taken) + 1e-12) ** -2.0).sum(1))

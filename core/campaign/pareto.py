@@ -1,4 +1,4 @@
-"""The trade-offs between several objectives: settings of which none is better than another in all of them."""
+"""The Pareto front of several objectives, found by a small evolutionary search on the model's forecasts."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from pyrsistent import pvector
 
 from core.acquisition.measured import measured_rows, past_points
 from core.acquisition.objective import Gain, merits_of, most_useful, non_dominated, standardised_goals
-from core.acquisition.optimize import careful_search, only_failed
+from core.acquisition.optimize import only_failed, recommendation_search
 from core.acquisition.utility import Utility, measured_range, reference_point, utility_of
 from core.advice.forecast import assess
 from core.belief.posterior import Belief
@@ -20,23 +20,25 @@ from core.space.sampling import keep_best, random_points, random_values
 from core.space.snapping import allowed_near, setting_of
 
 _GENERATIONS = 14
-_PAST = 64
+_PAST = 64  # the best experiments so far, which join the first generation
 
 
 class _Front(NamedTuple):
+    """Points with the lower confidence bounds of their merits."""
+
     points: NDArray
     merits: NDArray  # [points, objectives]
-    breach: NDArray  # [points] of the limits
+    breach: NDArray  # [points] how far each falls short of the limits
 
     def plus(self, more: "_Front") -> "_Front":
-        """The undominated points of both, among those that come nearest to keeping the limits."""
+        """Return the undominated points of both, among those that come nearest to keeping the limits."""
         both = _Front(*map(np.concatenate, zip(self, more, strict=True)))
         rows = np.flatnonzero(both.breach == both.breach.min())
         return _Front(*(field[rows[non_dominated(both.merits[rows])]] for field in both))
 
 
 def pareto(belief: Belief, seed: int) -> Answer:
-    """Options that keep the limits and span the front, from the best target to the worst."""
+    """Return options that keep the limits and span the front, from the best target to the worst."""
     if not len(measured_rows(belief)):
         return Answer(pvector(), pvector([no_forecast(belief)]))
     problem, priors = belief.problem, belief.data.priors.decision
@@ -44,7 +46,7 @@ def pareto(belief: Belief, seed: int) -> Answer:
     reference = np.minimum(reference_point(belief), front.merits.min(0) - priors.reference_margin)
     chosen, _ = most_useful(front.merits, reference, front.merits.argmax(0), priors.pareto_options)
     options = assess(belief, [setting_of(belief.space, point) for point in front.points[chosen]])
-    # The search was pessimistic, so the means that are reported may order the options in another way.
+    # The search used lower confidence bounds, so by the reported means one option may dominate another.
     means = [
         [option.target.mean, *(option.outcomes[x.name].mean for x in problem.objectives)]
         for option in options
@@ -55,7 +57,7 @@ def pareto(belief: Belief, seed: int) -> Answer:
     known = ~np.isnan(merits).any(0)  # An objective that was never measured has no forecast.
     kept = non_dominated(np.where(known, merits, 0))
     scales = belief.data.scale[list(belief.outputs[: len(problem.goals)])]
-    kept = kept[~_bad_bargains(np.where(known, merits, 0)[kept] / scales, priors.fair_trade)]
+    kept = kept[~_poor_trade_offs(np.where(known, merits, 0)[kept] / scales, priors.worst_trade_off)]
     warnings = [
         f"No row has a measured {goal.name}, so nothing is known of that objective."
         for goal, column in zip(problem.goals, belief.outputs, strict=False)
@@ -68,13 +70,14 @@ def pareto(belief: Belief, seed: int) -> Answer:
     )
 
 
-def _bad_bargains(merits: NDArray, trade: tuple[float, ...]) -> NDArray:
-    """Which of `[options, objectives]` gain next to nothing over another, and give up a great deal for it."""
+def _poor_trade_offs(merits: NDArray, trade: tuple[float, ...]) -> NDArray:
+    """Mark the rows of `[options, objectives]` that gain next to nothing over another, and lose much."""
     (trifle, sacrifice), leads = trade, merits[:, None] - merits
     return ((leads.max(2) < trifle) & (leads.min(2) < -sacrifice)).any(1)
 
 
 def _explained(belief: Belief, option: Option, leads: NDArray) -> Option:
+    """Give the option its reason. `leads` marks the objectives in which it is the best."""
     names = [goal.name for goal, lead in zip(belief.problem.goals, leads, strict=True) if lead]
     reason = (
         f"It has the best expected {' and '.join(names)}."
@@ -90,27 +93,28 @@ def _evolve(belief: Belief, generator: np.random.Generator) -> _Front:
     points = space.listed
     if points is None:
         alone = Gain(standardised_goals(belief)[0], belief.surrogate.baseline, _failures(belief)[0])
-        found = careful_search(belief, replace(utility, objective=alone), generator)
+        found = recommendation_search(belief, replace(utility, objective=alone), generator)
         best = found.points[np.argsort(-found.score(belief.data.priors.decision.adoption_optimism))[:4]]
         past = allowed_near(space, past_points(belief, _PAST))
         points = np.vstack([best, past, random_points(space, belief.surrogate.effort.draws, generator)])
     if space.optional.all():
         points = np.vstack([np.full(len(space.knobs), np.nan), points])
-    front = _appraise(utility, points)
+    front = _scored(utility, points)
     front = front.plus(_Front(*(field[:0] for field in front)))
     for generation in range(_GENERATIONS if space.listed is None else 0):
         if len(children := _children(belief, front, 0.25 * 0.8**generation, generator)):
-            front = front.plus(_appraise(utility, children))
+            front = front.plus(_scored(utility, children))
     return front
 
 
 def _failures(belief: Belief) -> NDArray:
+    """Return the merit that a failed run counts as, in each objective."""
     return measured_range(belief)[0] - belief.data.priors.decision.failure_penalty
 
 
-def _appraise(utility: Utility, points: NDArray) -> _Front:
+def _scored(utility: Utility, points: NDArray) -> _Front:
     belief = utility.belief
-    draws, optimism = belief.surrogate.draws(points), belief.data.priors.decision.adoption_optimism
+    draws, coefficient = belief.surrogate.draws(points), belief.data.priors.decision.adoption_optimism
     net = np.array(
         [
             utility.net(row, points, least)
@@ -118,11 +122,14 @@ def _appraise(utility: Utility, points: NDArray) -> _Front:
         ]
     )
     breach = utility.limits.margins(draws).breach + 1e15 * only_failed(belief, points)
-    return _Front(points, (net.mean(2) + optimism * net.std(2)).T, breach)
+    return _Front(points, (net.mean(2) + coefficient * net.std(2)).T, breach)
 
 
 def _children(belief: Belief, front: _Front, reach: float, generator: np.random.Generator) -> NDArray:
-    """Crossed, nudged and partly redrawn. The ends of the front have more than their share."""
+    """Breed new points from the front, by crossover, Gaussian steps of size `reach`, and redrawn blocks.
+
+    The best point in each objective is a parent more often than the others.
+    """
     space, count = belief.space, 2 * belief.surrogate.effort.neighbours + 12
     size = (count, len(space.knobs))
     ends = front.merits.argmax(0).repeat(1 + len(front.points) // 6)

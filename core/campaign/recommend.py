@@ -6,7 +6,7 @@ import numpy as np
 from pyrsistent import pvector
 
 from core.acquisition.measured import measured_rows
-from core.acquisition.optimize import careful_search, judge, only_failed
+from core.acquisition.optimize import evaluate, only_failed, recommendation_search
 from core.acquisition.utility import OUTRANKED, utility_of
 from core.advice import cautions
 from core.advice.forecast import assess
@@ -19,7 +19,7 @@ from core.space.snapping import setting_of
 
 
 def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:
-    """The setting with the best expected target that keeps the limits. It may be to set nothing.
+    """Return the setting with the best expected target that keeps the limits. It may be to set nothing.
 
     With several objectives it is the first option of the Pareto `front`, which is found unless it is given.
     """
@@ -30,7 +30,7 @@ def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:
     option = front.options[0] if front else _best(belief, generator)
     warnings = [
         *cautions.about_the_log(belief),
-        *cautions.outside_the_data(belief, option, "The best setting"),
+        *cautions.about_option(belief, option, "The best setting"),
         *cautions.unproven(belief, option),
         *(front.warnings if front else ()),
     ]
@@ -38,8 +38,9 @@ def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:
 
 
 def _best(belief: Belief, generator: np.random.Generator) -> Option:
+    """Maximise a lower confidence bound on the utility, and compare the result with setting nothing."""
     space, utility = belief.space, utility_of(belief, belief.space)
-    found = careful_search(belief, utility, generator)
+    found = recommendation_search(belief, utility, generator)
     scores = found.score(belief.data.priors.decision.adoption_optimism)
     scores += 1e9 * OUTRANKED * only_failed(belief, found.points)
     best, nothing = found.points[scores.argmax()], np.full(len(space.knobs), np.nan)
@@ -47,13 +48,17 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
     reason = f"It has the best expected {belief.problem.target}, allowing for {caveat}."
     if (value := belief.problem.value) is not None:
         reason = f"It is expected to come nearest to {value:g}, allowing for {caveat}."
-    if space.optional.all() and judge(utility, nothing[None]).score(0)[0] >= scores.max():
+    if space.optional.all() and evaluate(utility, nothing[None]).score(0)[0] >= scores.max():
         best, reason = nothing, "No setting is expected to do better than leaving things alone."
     return replace(assess(belief, [setting_of(space, best)])[0], reason=reason)
 
 
 def _placeholder(belief: Belief, generator: np.random.Generator) -> Option:
-    """Nothing, or where every knob must be set, an allowed setting near the middle that has not failed."""
+    """Return a stand-in for the recommendation before anything has been measured.
+
+    It sets nothing or, where every knob must be set, is an allowed setting near the middle that has not
+    failed.
+    """
     space, point = belief.space, np.full(len(belief.space.knobs), np.nan)
     if not space.optional.all():
         points = random_points(space, 256, generator)

@@ -1,4 +1,4 @@
-"""One campaign as a value: ask, tell and recommend. `Study` and the benchmarks both run this."""
+"""One campaign as an immutable value: ask, tell and recommend. `Study` and the benchmarks both run this."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,14 +23,18 @@ from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
 from core.space.search_space import Space, build_space
 
-# Beyond this many cells a belief's time goes on the rows, so a quick one would only double it.
+# In a log with more cells, reading the rows takes most of a fit's time, so a second, quick fit saves none.
 _QUICK_CELLS = 50_000
-_QUICK_BATCH = 3  # where every knob is set, and a quick belief has twice the draws
+# the largest batch for a quick fit where every knob is set, since it has twice the draws there
+_QUICK_BATCH = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Campaign:
-    """Every answer is a function of these fields alone, so a resumed campaign repeats exactly."""
+    """A problem, its history and a policy.
+
+    Every answer is a function of these fields alone, so a resumed campaign repeats exactly.
+    """
 
     problem: Problem
     history: History
@@ -41,15 +45,17 @@ class Campaign:
 
     @cached_property
     def space(self) -> Space:
+        """The settings that the problem allows."""
         return build_space(self.problem, self.history)
 
     @cached_property
     def belief(self) -> Belief:
+        """The posterior given the history, fitted on first use."""
         return believe(self.problem, self.history, self.seed, priors=self.priors, context=self.context)
 
     @cached_property
     def _quick_belief(self) -> Belief:
-        """With fewer posterior samples, where drawing them is what takes the time, and those carried over."""
+        """A cheaper fit for choosing a few experiments, with fewer posterior samples or reused ones."""
         if self.history.values.size > _QUICK_CELLS:
             return self.belief
         return believe(
@@ -64,6 +70,7 @@ class Campaign:
 
     @cached_property
     def cross_validation(self) -> CrossValidation:
+        """How well the model forecasts rows that it was not fitted to."""
         return cross_validate(self.problem, self.belief, self.seed)
 
     @cached_property
@@ -78,14 +85,14 @@ class Campaign:
         aim: Aim = "balanced",
         trials_left: int | None = None,
     ) -> Answer:
-        """The next `batch` experiments, costing at most `budget` together."""
+        """Suggest the next `batch` experiments, costing at most `budget` together."""
         return self.deliberate(batch, budget, aim, trials_left)[0]
 
     def deliberate(
         self, batch: int, budget: float | None, aim: Aim, trials_left: int | None
     ) -> tuple[Answer, list[Decision]]:
-        """The answer of `ask`, with the decisions behind it, from which training learns."""
-        # Each new row brings fresh candidates.
+        """Return the answer of `ask` with the decisions behind it, from which training learns."""
+        # The seed depends on the number of rows, so that each new row brings fresh random candidates.
         seed = int(np.random.default_rng((self.seed, len(self.history))).integers(2**31))
         # Keeping several experiments apart takes more draws than choosing one.
         few = _QUICK_BATCH if self.problem.always_set else 1
@@ -93,16 +100,17 @@ class Campaign:
         return deliberate(belief, self.policy, seed, batch, budget, aim, trials_left)
 
     def tell(self, setting: Setting, outcome: Mapping[str, Value]) -> "Campaign":
-        """The campaign with one more row."""
+        """Return the campaign with one more row."""
         return replace(self, history=tell(self.history, setting, outcome))
 
     def recommend(self) -> Answer:
-        """What to adopt if the campaign stopped now."""
+        """Return the setting to adopt if the campaign stopped now."""
         return recommend(self.belief, self.seed, self._front if self.problem.objectives else None)
 
     def pareto(self) -> Answer:
-        """The trade-offs between the objectives, of which none is better than another in all of them."""
+        """Return options on the Pareto front. With one objective that is just the recommendation."""
         return self._front if self.problem.objectives else self.recommend()
 
     def predict(self, settings: Sequence[Setting]) -> PVector[Option]:
+        """Forecast each of the settings."""
         return assess(self.belief, settings)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 
 from core.arrays import normal_quantiles
-from core.belief.posterior import believe
+from core.belief import posterior
 from core.belief.surrogate import Diagnostics
 from core.history import empty_history, tell
 from core.priors import PRIORS
@@ -17,9 +18,15 @@ from core.space.snapping import setting_of
 DRAWS = 512
 
 
+def believe_with(fit, problem, history, seed=0):
+    """Return the belief whose surrogate is `fit(inputs, generator)`, in place of a fitted model."""
+    with mock.patch.multiple(posterior, fit_network=fit, fit_causal_model=fit):
+        return posterior.believe(problem, history, seed)
+
+
 @dataclass(frozen=True)
 class Known:
-    """`outputs(x)` gives each output from the knobs. Each point is in doubt by `sd`, independently."""
+    """A surrogate that knows `outputs(knobs)`, with an independent posterior sd of `sd` at each point."""
 
     inputs: object
     encoding: object
@@ -54,9 +61,10 @@ def _evaluated(encoding, outputs, points):
 
 
 def known_belief(problem, outputs, sd=0.0, rows=24, failed=(), within=None):
-    """A label reaches `outputs` as its index, and a knob that is left alone as NaN.
+    """Return a belief that knows the function `outputs`, with random rows that were measured without noise.
 
-    The rows are drawn from the problem `within`, if it is given.
+    A label reaches `outputs` as its index, and a knob that is left alone as NaN. The rows are drawn from the
+    problem `within`, if it is given.
     """
     history = empty_history(problem, sorted({*problem.knob_names, *problem.outputs}))
     space = build_space(within or problem, history)
@@ -65,5 +73,5 @@ def known_belief(problem, outputs, sd=0.0, rows=24, failed=(), within=None):
     for setting, row in zip(settings, values.T.tolist(), strict=True):
         history = tell(history, setting, dict(zip(problem.outputs, row, strict=True)))
     history = replace(history, failed=history.failed.extend(failed))
-    belief = believe(problem, history, 0, fit=lambda inputs, _: Known(inputs, None, outputs, sd))
+    belief = believe_with(lambda inputs, _: Known(inputs, None, outputs, sd), problem, history)
     return replace(belief, surrogate=replace(belief.surrogate, encoding=belief.space.encoding))

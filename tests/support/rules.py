@@ -14,6 +14,7 @@ from core.belief.surrogate import Diagnostics
 from core.priors import Effort
 from core.problem import Candidates, Knob, Limit, Mixture, Objective, Problem, Tie
 from tests.support.beliefs import history_of
+from tests.support.known_beliefs import believe_with
 
 LABELS = ("water", "ethanol", "acetone")
 FUNCTIONS = {"exp": math.exp, "sqrt": math.sqrt, "log": math.log, "sin": math.sin, "max": max, "abs": abs}
@@ -145,9 +146,9 @@ def random_problem(seed):
     return replace(problem, goal="match", value=1.0) if sometimes(0.2) else problem, rows if tabled else []
 
 
-def exact_fit(truth, doubt=1e-4):
-    """A stand-in for a model, which knows `truth(*knobs) -> outputs` to within `doubt`."""
-    shocks = doubt * ndtri((np.arange(32) + 0.5) / 32)
+def exact_fit(truth, sd=1e-4):
+    """A stand-in for a model, which knows `truth(*knobs) -> outputs` to within `sd`."""
+    shocks = sd * ndtri((np.arange(32) + 0.5) / 32)
 
     def fit(inputs, generator):
         data, outputs, size = inputs.data, list(inputs.outputs), len(inputs.data.names)
@@ -182,5 +183,7 @@ def random_belief(problem, rows, seed, real=False, **options):
     levels = {knob.name: LABELS for knob in problem.knobs if knob.categorical}
     was_set = dict.fromkeys(problem.knob_names, problem.designed)
     slopes = generator.normal(size=(len(problem.outputs), len(problem.knobs)))
-    fit = None if real else exact_fit(lambda *knobs: slopes @ np.arcsinh(knobs) / 4, 0.2)
-    return believe(problem, history_of(columns, was_set=was_set, levels=levels, **options), seed, fit=fit)
+    history = history_of(columns, was_set=was_set, levels=levels, **options)
+    if real:
+        return believe(problem, history, seed)
+    return believe_with(exact_fit(lambda *knobs: slopes @ np.arcsinh(knobs) / 4, 0.2), problem, history, seed)

@@ -8,18 +8,23 @@ from pyrsistent import pmap
 from scipy import stats
 
 from core.advice.forecast import assess
+from core.analysis.effects import total_effects
+from core.analysis.explanation import about_effects
 from core.analysis.stopping import (
     check_tolerance,
+    covered_shares,
     default_tolerance,
     excess_over,
+    gaps,
+    lack_of_fit,
+    measured_points,
     outlook_of,
-    quirks,
     remaining_gains,
 )
 from core.belief.posterior import believe
 from core.errors import InputError
 from core.history import History
-from core.problem import Bound, Knob, Limit, Objective, Problem
+from core.problem import Bound, Candidates, Knob, Limit, Objective, Problem
 from tests.support.known_beliefs import known_belief
 
 A, B = Knob("a", 0, 1), Knob("b", 0, 1)
@@ -52,7 +57,7 @@ def test_a_sure_belief_leaves_the_distance_to_the_best_that_is_allowed(changes, 
     assert gains_over(belief, MIDDLE) == pytest.approx(gain, rel=0.03)
 
 
-def test_between_two_doubtful_labels_the_mean_gain_is_the_expected_improvement():
+def test_between_two_uncertain_labels_the_mean_gain_is_the_expected_improvement():
     problem = replace(PLAIN, knobs=(Knob("a", choices=("old", "new")),))
     gains = gains_over(known_belief(problem, lambda x: -x.a, sd=1.0), {"a": "old"})
     z = -1 / 2**0.5
@@ -72,15 +77,15 @@ def test_a_front_that_is_known_leaves_nothing_though_few_of_its_points_are_liste
     assert gains_over(belief, {"a": 1, "b": 0}).max() == pytest.approx(0, abs=1e-9)
 
 
-def test_only_an_untried_setting_has_a_quirk_and_replicates_can_rule_it_out():
+def test_only_an_untried_setting_has_lack_of_fit_and_replicates_can_rule_it_out():
     problem = replace(PLAIN, knobs=(Knob("a", choices=tuple("pqrstuvwxyz")),))
     belief = known_belief(problem, lambda x: x.a, rows=8)
     points = belief.space.listed
     tried = np.isin(points[:, 0], belief.history.values[:, 0])
-    spread = quirks(belief, points, 4000, np.random.default_rng(0)).std(1)
+    spread = lack_of_fit(belief, points, 4000, np.random.default_rng(0)).std(1)
     assert spread == pytest.approx(~tried * belief.surrogate.noise / 3**0.5, rel=0.1)
     noisy = known_belief(problem, lambda x: np.random.default_rng(0).normal(size=len(x.a)), rows=16)
-    assert not quirks(noisy, points, 100, np.random.default_rng(0)).any()
+    assert not lack_of_fit(noisy, points, 100, np.random.default_rng(0)).any()
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +145,50 @@ def test_observations_need_two_experiments_a_knob_before_a_stop(experiments, sto
     belief = believe(replace(PLAIN, designed=False), History(("a", "b", "y"), values, was_set), 0)
     found = outlook(belief)
     assert (found.stop, "it takes 4 experiments" in found.reason) == (stop, not stop)
+
+
+TRIED = Problem("y", "maximize", (A, B), designed=True)
+
+
+def widened(tried, allowed, failed=()):
+    """A belief about the problem `allowed`, whose rows all lie within the problem `tried`."""
+    return known_belief(allowed, lambda x: x.b, rows=60, failed=map(pmap, failed), within=tried)
+
+
+@pytest.mark.parametrize(
+    ("changes", "share"),
+    [
+        ({"knobs": (Knob("a", 0, 10), B)}, 0.1),
+        ({"knobs": (Knob("a", 0.8, 2), B)}, 1 / 6),
+        ({"knobs": (Knob("a", 5, 6), B)}, 0),
+        ({"knobs": (Knob("a", 0, 10), B), "constraints": ("a + b <= 2",)}, 0.5),
+        ({"knobs": (Knob("a", 0, 10), B), "candidates": Candidates.of([{"a": 0}, {"a": 1}])}, 1),
+    ],
+)
+def test_the_rows_are_measured_against_the_range_that_is_allowed(changes, share):
+    belief = widened(TRIED, replace(TRIED, **changes))
+    assert covered_shares(belief, measured_points(belief)) == pytest.approx([share, 1], rel=0.15, abs=0.02)
+    assert [gap.knob for gap in gaps(belief)] == ["a"] * (share < 1 / 3)
+
+
+def test_a_failed_run_counts_as_a_try_and_an_effect_is_said_to_cross_the_failures():
+    failed = [{"a": a, "b": b} for a in (2, 4, 6, 8, 10) for b in (0, 0.5, 1)]
+    belief = widened(TRIED, replace(TRIED, knobs=(Knob("a", 0, 10), B)), failed)
+    assert list(gaps(belief)) == []
+    effects = dict(zip("ab", total_effects(belief, np.random.default_rng(0))[0], strict=True))
+    cautions = " ".join(about_effects(belief, effects, assess(belief, [{"a": 0.5, "b": 1}])[0]))
+    assert "likely to fail over part of the range of a." in cautions
+
+
+@pytest.mark.parametrize(
+    ("tried", "changes", "reasons"),
+    [
+        ("pq", {}, ["no run has tried a = z"]),
+        ("pq", {"exclude": (pmap({"a": "z"}),)}, []),
+        ("pqrst", {}, []),
+    ],
+)
+def test_an_untried_label_is_a_gap_unless_many_others_were_tried(tried, changes, reasons):
+    allowed = replace(TRIED, knobs=(Knob("a", choices=(*tried, "z")), B), **changes)
+    belief = widened(replace(allowed, exclude=(pmap({"a": "z"}),)), allowed)
+    assert [gap.reason for gap in gaps(belief)] == reasons

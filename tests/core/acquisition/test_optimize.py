@@ -19,19 +19,19 @@ def space_of(problem):
     return build_space(problem, empty_history(problem, sorted(("Y", *problem.knob_names))))
 
 
-def best_found(space, utility, seed, optimism=0.0):
+def best_found(space, utility, seed, coefficient=0.0):
     size = len(space.knobs)
     found = search(
         space,
         utility,
         np.ones(size),
         np.zeros((0, size)),
-        [optimism],
+        [coefficient],
         Effort(10, 8, 30, draws=6 if space.optional.all() else 512),
         np.random.default_rng(seed),
     )
     assert space.allows(found.points).all()
-    return found.points[found.score(optimism).argmax()]
+    return found.points[found.score(coefficient).argmax()]
 
 
 def certain(function):
@@ -59,8 +59,8 @@ def test_it_does_as_well_as_a_fine_grid(options):
 
 
 @pytest.mark.parametrize("designed", [False, True])
-@pytest.mark.parametrize("optimism", [0, 2])
-def test_it_does_as_well_as_a_grid_on_a_real_belief(designed, optimism):
+@pytest.mark.parametrize("coefficient", [0, 2])
+def test_it_does_as_well_as_a_grid_on_a_real_belief(designed, coefficient):
     a, b, y = normals(0, 3, 80)
     columns = {"A": a, "B": b, "Y": np.sin(1.5 * a) - (b - 0.5) ** 2 / 2 + 0.2 * y}
     belief = belief_of(
@@ -68,8 +68,8 @@ def test_it_does_as_well_as_a_grid_on_a_real_belief(designed, optimism):
     )
     space = belief.space
     utility = utility_of(belief, space)
-    draws = utility(np.vstack([best_found(space, utility, 0, optimism), grid(space, 31)]))
-    scores = draws.mean(1) + optimism * draws.std(1)
+    draws = utility(np.vstack([best_found(space, utility, 0, coefficient), grid(space, 31)]))
+    scores = draws.mean(1) + coefficient * draws.std(1)
     assert scores[0] > scores.max() - 0.05
 
 

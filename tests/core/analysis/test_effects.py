@@ -66,7 +66,7 @@ def test_an_effect_that_another_knob_can_reverse_still_has_its_average_direction
     assert (effect.shape, effect.highest, effect.lowest) == ("depends", 1, 0)
 
 
-def test_doubt_widens_an_idle_knobs_interval_but_does_not_give_it_an_effect():
+def test_uncertainty_widens_an_idle_knobs_interval_but_does_not_give_it_an_effect():
     # The range of 9 independent normal draws averages 2.97, which is what the mean of the ranges would give.
     idle = effects_of(designed(A, B), lambda x: 20 * x.a, sd=1.0)["b"]
     assert (idle.size, idle.interval[0], idle.shape) == (pytest.approx(0, abs=1e-9), 0, "unclear")
@@ -147,5 +147,5 @@ def test_a_product_changes_one_effect_by_its_weight_times_both_ranges():
     ]
 
 
-def test_a_sum_has_no_interaction_however_much_it_is_in_doubt():
+def test_a_sum_has_no_interaction_however_uncertain_it_is():
     assert interactions_of(designed(A, B, C), lambda x: np.exp(x.a) - x.b**2, sd=1.0) == []

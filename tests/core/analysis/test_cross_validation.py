@@ -6,7 +6,7 @@ import pytest
 from pyrsistent import pmap
 from scipy import stats
 
-from core.analysis import forecast_scores as estimators
+from core.analysis import forecast_scores
 from core.analysis.cross_validation import (
     Fold,
     cross_validate,
@@ -151,28 +151,28 @@ def test_a_level_follows_a_walk_but_neither_noise_nor_its_own_replicates():
 def test_r_squared_has_fishers_interval_for_the_correlation():
     x, noise = np.random.default_rng(0).normal(size=(2, 40))
     y, line = x + noise, stats.linregress(x, x + noise)
-    r2, interval = estimators.r_squared(y, line.intercept + line.slope * x, np.arange(40))
+    r2, interval = forecast_scores.r_squared(y, line.intercept + line.slope * x, np.arange(40))
     assert r2 == pytest.approx(line.rvalue**2)
     assert interval == pytest.approx(np.square(stats.pearsonr(x, y).confidence_interval()))
-    r2, (low, high) = estimators.r_squared(y, -y, np.arange(40))
+    r2, (low, high) = forecast_scores.r_squared(y, -y, np.arange(40))
     assert low < r2 < high < 0
-    assert math.isnan(estimators.r_squared(np.ones(9), x[:9], np.arange(9))[0])
+    assert math.isnan(forecast_scores.r_squared(np.ones(9), x[:9], np.arange(9))[0])
 
 
 def test_exact_replicates_add_no_evidence():
     y, error = np.random.default_rng(0).normal(size=(2, 20))
     groups, inside = np.arange(20), np.arange(20) < 15
-    once = estimators.r_squared(y, y + error, groups)[1], estimators.coverage(inside, groups)[1]
+    once = forecast_scores.r_squared(y, y + error, groups)[1], forecast_scores.coverage(inside, groups)[1]
     y, error, groups, inside = (each.repeat(5) for each in (y, error, groups, inside))
-    assert estimators.r_squared(y, y + error, groups)[1] == pytest.approx(once[0])
-    assert estimators.coverage(inside, groups)[1] == pytest.approx(once[1])
+    assert forecast_scores.r_squared(y, y + error, groups)[1] == pytest.approx(once[0])
+    assert forecast_scores.coverage(inside, groups)[1] == pytest.approx(once[1])
     assert once[1] == pytest.approx(tuple(stats.binomtest(15, 20).proportion_ci()))
 
 
 def test_the_pooled_deviation_of_pairs_is_their_differences_over_root_two():
     pairs = np.random.default_rng(0).normal(size=(12, 2))
     expected = np.sqrt(np.mean(np.diff(pairs) ** 2) / 2)
-    assert estimators.pooled_sd(pairs.ravel(), np.arange(24) // 2) == pytest.approx(expected)
+    assert forecast_scores.pooled_sd(pairs.ravel(), np.arange(24) // 2) == pytest.approx(expected)
 
 
 def test_the_added_score_is_the_t_statistic_of_least_squares():
@@ -181,8 +181,8 @@ def test_the_added_score_is_the_t_statistic_of_least_squares():
     design = np.column_stack([x, z, np.ones(200)])
     weights, (misfit,), *_ = np.linalg.lstsq(design, y)
     expected = weights[0] / np.sqrt(misfit / 197 * np.linalg.inv(design.T @ design)[0, 0])
-    assert estimators.added_score(y, x, z[:, None], np.arange(200)) == pytest.approx(expected)
-    assert estimators.added_score(y, 3 * z, z[:, None], np.arange(200)) == 0
+    assert forecast_scores.added_score(y, x, z[:, None], np.arange(200)) == pytest.approx(expected)
+    assert forecast_scores.added_score(y, 3 * z, z[:, None], np.arange(200)) == 0
 
 
 def test_a_row_that_a_log_scale_cannot_hold_is_still_forecast():
@@ -191,3 +191,6 @@ def test_a_row_that_a_log_scale_cannot_hold_is_still_forecast():
     history = history_of({"a": a, "y": np.log(a + 1e-3)}, True)
     few = replace(PRIORS, validation=replace(PRIORS.validation, folds=(3, 3, 3, 3)))
     assert len(cross_validate(problem, believe(problem, history, 0, QUICK, few), 0).scores["y"].rows) == 16
+
+
+"""Cross-validation: no held-out result reaches its own forecast, and the scores match closed forms."""

@@ -9,7 +9,6 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from core.advice.forecast import assess
-from core.belief.posterior import believe
 from core.campaign.ask import ask
 from core.campaign.pareto import pareto
 from core.campaign.recommend import recommend
@@ -19,6 +18,7 @@ from core.history import empty_history
 from core.policy.policies import RULES
 from core.problem import Candidates, Knob, Limit, Objective, Problem
 from tests.support.beliefs import history_of
+from tests.support.known_beliefs import believe_with
 from tests.support.rules import broken, exact_fit
 
 GREEDY = RULES["greedy"]
@@ -36,7 +36,7 @@ def knowing(problem, truth, tried=None, **options):
     columns |= dict(zip(problem.outputs, truth(*np.array(tried)), strict=True))
 
     history = history_of(columns, was_set=dict.fromkeys(problem.knob_names, problem.designed), **options)
-    return believe(problem, history, 0, fit=exact_fit(truth))
+    return believe_with(exact_fit(truth), problem, history)
 
 
 def adopted(belief):

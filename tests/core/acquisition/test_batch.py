@@ -49,7 +49,7 @@ def test_even_a_greedy_batch_is_spread_out(batch):
 @pytest.mark.parametrize(
     ("shocks", "tried"), [(lambda z: -np.exp(1.5 * z), False), (lambda z: 8 * z - 3, True)]
 )
-def test_optimism_follows_a_wide_doubt_unless_it_is_all_downside(shocks, tried):
+def test_ucb_follows_a_wide_posterior_unless_it_is_all_downside(shocks, tried):
     class Wild(Known):
         edges = np.triu(np.ones((3, 3)), 1)
 

@@ -38,7 +38,7 @@ def test_a_yes_can_only_be_equalled():
     assert chance_of_beating(least, binary, 0, means, 0.5) == pytest.approx(0.7)
 
 
-def test_the_record_is_no_slip_and_breaks_no_limit():
+def test_the_record_is_no_outlier_and_breaks_no_limit():
     x, noise, z = normals(2, 3, 40)
     y = x + 0.1 * noise
     first, second = np.argsort(-y)[:2]

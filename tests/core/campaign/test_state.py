@@ -13,6 +13,7 @@ from core.campaign.state import Campaign
 from core.policy.policies import RULES
 from core.priors import PRIORS
 from tests.support.beliefs import history_of, maximise_y, normals
+from tests.support.known_beliefs import believe_with
 from validation.regret.campaign import Causal
 
 
@@ -28,7 +29,7 @@ def test_any_surrogate_can_be_searched():
         return np.nan_to_num(9 - 50 * (points - 0.75) ** 2) * np.ones((1, 1, len(usual.baseline)))
 
     parabola = SimpleNamespace(**vars(usual), draws=draws, run_variance=usual.run_variance)
-    belief = believe(maximise_y("X"), history_of(line()), 0, fit=lambda inputs, generator: parabola)
+    belief = believe_with(lambda inputs, generator: parabola, maximise_y("X"), history_of(line()))
     assert recommend(belief, 0).options[0].setting["X"] == pytest.approx(1.5, abs=0.05)
 
 

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from core.belief.gp.response_surface import fit_response_surface
 
 from core.advice.cautions import about_options
 from core.advice.extrapolation import novelty_of
@@ -19,7 +18,7 @@ def designed(levels=None, **columns):
     y = np.random.default_rng(0).normal(size=len(next(iter(columns.values()))))
     history = history_of({**columns, "y": y}, dict.fromkeys(columns, True), levels)
     problem = Problem("y", "maximize", knobs, designed=True)
-    return believe(problem, history, 0, QUICK, fit=fit_response_surface)
+    return believe(problem, history, 0, QUICK)
 
 
 def said(belief, *settings):
@@ -50,7 +49,7 @@ def test_a_forecast_past_what_looks_like_a_percentage_gets_a_caution():
     a = np.linspace(0, 1, 30)
     history = history_of({"a": a, "y": 20 + 79 * a + np.sin(40 * a) / 2}, {"a": True})
     problem = Problem("y", "maximize", (Knob("a", 0, 2),), designed=True)
-    belief = believe(problem, history, 0, QUICK, fit=fit_response_surface)
+    belief = believe(problem, history, 0, QUICK)
     assert said(belief, {"a": 0.9}) == []
     assert "give it [0, 100] under [bounds]" in " ".join(said(belief, {"a": 1.09}))
 
