@@ -1,4 +1,4 @@
-"""The context that advice is for: what is known before the next run, and cannot be set."""
+"""The context of the next run: variables, such as a lot, that are known beforehand but cannot be set."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from core.problem import Problem, Setting, Value
 
 
 def current_context(problem: Problem, history: History, stated: Setting) -> dict[str, Value]:
-    """`stated`, completed with each other variable's latest value, if it has one."""
+    """Return the `stated` context, with each unstated variable at its latest value, if it has one."""
     if unknown := sorted(set(stated) - set(problem.context)):
         known = f"the context is {', '.join(problem.context)}" if problem.context else "there is none"
         raise InputError(f"{unknown[0]!r} is not listed under `context` in the problem; {known}.")
@@ -25,7 +25,7 @@ def current_context(problem: Problem, history: History, stated: Setting) -> dict
 
 
 def with_labels(history: History, context: Setting) -> History:
-    """The history with room for a label that no row has yet, such as a new lot."""
+    """Add to the history's levels any label of the context that no row has yet, such as a new lot."""
     for name, value in context.items():
         labels = history.levels.get(name, ())
         unrecorded = name in history.names and np.isnan(history.values[:, history.names.index(name)]).all()
@@ -35,7 +35,7 @@ def with_labels(history: History, context: Setting) -> History:
 
 
 def standardised(context: Setting, history: History, data: Data) -> NDArray:
-    """`[variables]`, and NaN for those that are not in the context."""
+    """Return the context as a standardised row `[variables]`, with NaN for every other variable."""
     z = np.full(len(data.names), np.nan)
     for name, value in context.items():
         at = data.names.index(name)
@@ -46,6 +46,6 @@ def standardised(context: Setting, history: History, data: Data) -> NDArray:
 
 
 def failed_contexts(history: History, data: Data) -> NDArray:
-    """`[failed runs, variables]` standardised, and NaN for whatever is not known of a run's context."""
+    """Return the standardised contexts of the failed runs `[runs, variables]`, with NaN where unknown."""
     contexts = [history.failed_contexts.get(at, {}) for at in range(len(history.failed))]
     return np.array([standardised(context, history, data) for context in contexts])

@@ -1,4 +1,4 @@
-"""The chance that a run fails: a probit mechanism on the settings and contexts of the experiments."""
+"""The probability that a run succeeds: Gaussian-process probit regression on its setting and context."""
 
 from dataclasses import dataclass, replace
 
@@ -20,19 +20,26 @@ _SAMPLES = 16
 
 @dataclass(frozen=True, eq=False)
 class FailureModel:
+    """A classifier of runs into successes and failures."""
+
     regressors: list[Regressor]
-    unset: NDArray  # [knobs] what stands for a knob that is left alone
-    context: NDArray  # the values in the next run of the regressors that follow the knobs
+    unset: NDArray  # [knobs] the value that the regression uses for a knob that is not set
+    context: NDArray  # the next run's values of the context regressors, which come after the knobs
     node: Node
     proven: frozenset[bytes] = frozenset()  # the `keys` of the settings that have worked and never failed
-    background: float = 0.0  # the highest chance among those
+    background: float = 0.0  # the highest modelled probability of success among the settings that worked
 
     def success(self, points: NDArray) -> NDArray:
-        """A setting that has worked lies on the right side of any boundary, so only bad luck can fail it."""
+        """Return each point's probability of success.
+
+        A setting that has worked and never failed is on the good side of any boundary and can fail only by
+        bad luck, so it gets at least the `background` probability.
+        """
         proven = np.array([key in self.proven for key in keys(points)], bool)
         return np.maximum(self.modelled(points), proven * self.background)
 
     def modelled(self, points: NDArray) -> NDArray:
+        """Return the probit model's own probability of success, averaged over its posterior."""
         values, chances = list(np.where(np.isnan(points), self.unset, points).T), []
         values += [np.full(len(points), value) for value in self.context]
         for rows in chunks(np.arange(len(points)), self.node.projection[:, 0].size):
@@ -44,9 +51,10 @@ class FailureModel:
 def fit_failures(
     inputs: Inputs, failed: NDArray, contexts: NDArray, generator: np.random.Generator
 ) -> FailureModel:
-    """`failed` are points, and `contexts` `[failed, variables]` what is known of theirs.
+    """Fit the classifier to the completed experiments and the `failed` points.
 
-    A number that was left alone counts as its mean, and a label as one more label.
+    `contexts` `[failed, variables]` holds what is known of the failed runs' contexts. A numeric knob that was
+    not set counts as its mean, and a categorical one as an extra label.
     """
     data, knobs, priors = inputs.data, inputs.knobs, inputs.data.priors.network
     rows = data.usable(inputs.outputs[0])
@@ -96,9 +104,9 @@ def fit_failures(
 def _varied_contexts(
     inputs: Inputs, worked: NDArray, failed: NDArray, generator: np.random.Generator
 ) -> dict[int, NDArray]:
-    """The context columns that could explain a failure, in the rows that `worked` and then the failed runs.
+    """Return each context column that varies, over the rows that `worked` and then the failed runs.
 
-    A gap takes the value of a random run, so that a blank cannot itself pass for the reason.
+    A gap takes the value of a random run, so that being blank cannot itself seem to explain a failure.
     """
     varied = {}
     for at in np.flatnonzero(np.isfinite(inputs.context) & np.isfinite(failed).any(0)).tolist():

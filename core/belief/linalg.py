@@ -1,4 +1,4 @@
-"""Cholesky factors of the belief's covariances and precisions."""
+"""Cholesky factorisations that raise a `RunError` when a matrix is not positive definite."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ _SINGULAR = "The belief could not be built: a covariance is singular. Check the 
 
 
 def cholesky(matrix: NDArray) -> NDArray:
-    """The lower factor of a symmetric matrix."""
+    """Return the lower Cholesky factor of a symmetric matrix."""
     factor, failed = lapack.dpotrf(matrix.T, lower=True)
     if failed or not np.isfinite(factor[-1, -1]):
         raise RunError(_SINGULAR)
@@ -18,15 +18,15 @@ def cholesky(matrix: NDArray) -> NDArray:
 
 
 def inverse_root(matrix: NDArray) -> NDArray:
-    """The inverse of the lower Cholesky factor."""
+    """Return the inverse of the lower Cholesky factor."""
     return lapack.dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0] if len(matrix) else matrix
 
 
 def gaussian_terms(covariances: NDArray, responses: NDArray) -> tuple[NDArray, NDArray]:
-    """log det K `[matrices, 1]` and y' K^-1 y `[matrices, responses]`, worked out in the precision of K.
+    """Return log det K `[matrices, 1]` and y' K^-1 y `[matrices, responses]` for each covariance K.
 
-    `responses` is `[matrices, responses, rows]`. Each matrix is bordered by its own, so that one
-    factorisation gives both terms.
+    `responses` is `[matrices, responses, rows]`. Each matrix is bordered by its responses, so that one
+    factorisation, in the floating-point type of K, gives both terms.
     """
     matrices, count, rows = responses.shape
     bordered = np.empty((matrices, rows + count, rows + count), covariances.dtype)

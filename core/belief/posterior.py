@@ -1,4 +1,4 @@
-"""The belief of a real campaign: its rows, its search space and the surrogate that suits it."""
+"""The entry point of the package: `believe` turns a problem and a history into a posterior, the `Belief`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,13 +21,17 @@ from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
 from core.space.search_space import Space, build_space
 
-# Choosing the next experiment is done often and forgives noise. What to adopt gets more care.
+# Choosing the next experiment is frequent and tolerates Monte Carlo error. A recommendation gets more draws.
 QUICK, CAREFUL = Detail(graphs=16, particles=4), Detail(graphs=64, particles=8)
 
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """`problem` and `history` are as the model read them: with scales chosen and redundancy removed."""
+    """The posterior of a real campaign, with the data and the search space that it refers to.
+
+    `problem` and `history` are as the model read them, with log scales chosen and redundant rows and columns
+    removed.
+    """
 
     problem: Problem
     history: History
@@ -36,17 +40,17 @@ class Belief:
     knobs: Knobs
     outputs: tuple[int, ...]  # the columns of `Problem.outputs`
     surrogate: Surrogate
-    context: PMap[str, Value]  # that the forecasts are for
+    context: PMap[str, Value]  # the context that the forecasts are for
     failures: FailureModel | None  # None while no run has failed
-    copies: tuple[tuple[str, ...], ...]  # columns that are one quantity, for which the first stands
-    assumptions: tuple[str, ...]  # what was noticed in the rows and acted on, in sentences for a person
+    copies: tuple[tuple[str, ...], ...]  # groups of columns that record one quantity; the first is modelled
+    assumptions: tuple[str, ...]  # sentences that tell the user what was inferred from the rows and acted on
 
     def success(self, points: NDArray) -> NDArray:
-        """`[points]`: the chance that a run does not fail."""
+        """Return the probability `[points]` that a run at each point does not fail."""
         return self.failures.success(points) if self.failures else np.ones(len(points))
 
     def unmeasured(self, column: int) -> bool:
-        """Whether it is no knob and no row has a value of it, so that even its units are unknown."""
+        """Say whether a column is not a knob and has no values, so that even its scale is unknown."""
         return column not in self.knobs.columns and not self.data.measured[:, column].any()
 
     @property
@@ -55,7 +59,7 @@ class Belief:
 
     @cached_property
     def edges(self) -> NDArray:
-        """`[cause, effect]` probabilities. No row can tell copies apart, so they share theirs."""
+        """Edge probabilities `[cause, effect]`. Copies cannot be told apart, so they share theirs equally."""
         edges = self.surrogate.edges.copy()
         for group in self.copies:
             members, others = (np.flatnonzero(np.isin(self.names, group) == side) for side in (True, False))
@@ -65,11 +69,11 @@ class Belief:
 
     @property
     def relevance(self) -> NDArray:
-        """`[knobs]`: the probability of affecting an output."""
+        """Each knob's probability of being an ancestor of an output."""
         return self.surrogate.ancestors[self.knobs.columns]
 
     def parents(self) -> dict[str, float]:
-        """Each other variable's probability of being a direct cause of the target."""
+        """Return each other variable's probability of being a direct cause of the target."""
         target = self.outputs[0]
         return {name: float(self.edges[at, target]) for at, name in enumerate(self.names) if at != target}
 
@@ -84,9 +88,11 @@ def believe(
     context: Setting | None = None,
     carrying_seed: int | None = None,
 ) -> Belief:
-    """Learn from all the rows. Raises rather than return a belief that could not be built.
+    """Fit the posterior to all the rows, or raise if that cannot be done.
 
-    A `carrying_seed`, the same from row to row, lets the surrogate build on what earlier rows taught.
+    A designed campaign gets a network of Gaussian processes and any other a structural causal model, unless
+    `fit` supplies another surrogate. With a `carrying_seed` that stays the same as rows are added, the causal
+    model may update its earlier samples and not draw new ones.
     """
     generator = np.random.default_rng([seed % 2**64, 3])
     context = current_context(problem, history, context or {})
@@ -111,8 +117,7 @@ def believe(
     )
     logged = [
         f"{knob.name} is modelled and searched on a log scale, which suits its range and values. To prevent "
-        f"that, "
-        'give it `scale = "linear"`.'
+        'that, give it `scale = "linear"`.'
         for knob in problem.knobs
         if knob.scale != settled.problem.knob(knob.name).scale
     ]
@@ -130,8 +135,3 @@ def believe(
         settled.copies,
         assumptions,
     )
-
-
-def forecast(belief: Belief, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-    """See `Surrogate.draws`."""
-    return belief.surrogate.draws(points, generator)

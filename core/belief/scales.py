@@ -1,4 +1,4 @@
-"""Choosing a log scale for the knobs whose range and data call for one."""
+"""Deciding which knobs to model on a log scale, from their ranges and the data."""
 
 import math
 from dataclasses import replace
@@ -14,11 +14,11 @@ from core.priors import DataPriors
 from core.problem import Knob, Problem
 
 _FEWEST_ROWS, _MOST_ROWS = 8, 120
-_LEAST_DECADES = 1.3
+_LEAST_DECADES = 1.3  # a knob that spans fewer powers of ten stays linear
 
 
 def choose_scales(problem: Problem, history: History, priors: DataPriors) -> Problem:
-    """The problem with `scale = "log"` on each knob without a scale for which that is the likelier."""
+    """Give `scale = "log"` to each knob that has no stated scale and for which a log scale is likelier."""
     summed = {name for mixture in problem.mixtures for name in mixture.knobs}
     summed |= {name for tie in problem.ties for name in (tie.leader, tie.follower)}
     chosen = [
@@ -40,7 +40,11 @@ def _decades(low: float, high: float) -> float:
 
 
 def _log_odds(problem: Problem, history: History, knob: Knob, priors: DataPriors) -> float:
-    """From the decades that it spans, how its values were spread over them, and how the target follows it."""
+    """Return the log odds of a log scale against a linear one.
+
+    They combine how many decades the knob spans, how its values are spread over them, and on which scale it
+    better predicts the target.
+    """
     column, target = (history.values[:, history.names.index(name)] for name in (knob.name, problem.target))
     planned = [float(run[knob.name]) for run in (*history.pending, *history.failed) if knob.name in run]
     if (column <= 0).any() or min(planned, default=1) <= 0:
@@ -61,7 +65,10 @@ def _log_odds(problem: Problem, history: History, knob: Knob, priors: DataPriors
 
 
 def _evidence(problem: Problem, history: History, knob: Knob, rows: NDArray, scaled: NDArray) -> float:
-    """For an additive model of the target's ranks, half of whose signal is this knob's."""
+    """Return the log Bayes factor of an additive model of the target's ranks, with the knob as `scaled`.
+
+    The prior gives this knob half of the signal, and shares the rest among the other knobs.
+    """
     regressors, values = [numeric(scaled)], [scaled]
     for name in problem.knob_names:
         column = (

@@ -1,4 +1,4 @@
-"""The values that a measured variable can take: as stated under `bounds`, or as its column shows."""
+"""The support of a measured variable: as stated under `bounds`, or as inferred from its values."""
 
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,11 @@ _LARGEST_COUNT = 30
 
 
 class Support(NamedTuple):
-    """In the user's units. A `positive` variable has merely never been negative, so its floor is assumed."""
+    """The kind and range of a variable's values, in the user's units.
+
+    A `positive` variable has no stated bounds. It has merely never been negative, so its floor of 0 is
+    assumed.
+    """
 
     kind: Literal["real", "bounded", "positive", "count", "binary"] = "real"
     low: float = -np.inf
@@ -20,12 +24,12 @@ class Support(NamedTuple):
 
     @property
     def discrete(self) -> bool:
-        """Its rare values are ordinary, so none is an outlier."""
+        """Whether it is a count or a binary variable, whose rare values are not treated as outliers."""
         return self.kind in ("count", "binary")
 
 
 def support_of(values: NDArray, stated: Bound | None) -> Support:
-    """`values` are the measured ones."""
+    """Infer a variable's support from its measured `values` and any bounds that the user `stated`."""
     low, high = (stated.low, stated.high) if stated else (0.0, np.inf)
     enough = len(values) >= _FEWEST_ROWS
     if enough and low == 0 and np.isin(values, (0, 1)).all() and (not stated or high == 1):
@@ -42,11 +46,12 @@ def support_of(values: NDArray, stated: Bound | None) -> Support:
 
 
 def confine(draws: NDArray, low: float, high: float) -> NDArray:
-    """Bend the draws of one expected value into `low`..`high`, keeping their order.
+    """Map the posterior draws of one expected value into [`low`, `high`], keeping their order.
 
-    Nothing moves unless some draw passes a bound. Let d be a quarter of their deviation on its side of the
-    median, which a long tail on the other side does not widen. A draw at a distance x < d inside the bound
-    then moves to d^2 / (2 d - x), which joins smoothly and never reaches it.
+    Nothing moves unless some draw passes a bound. Let d be a quarter of the draws' standard deviation, taken
+    on that bound's side of the median so that a long tail on the other side does not widen it. A draw at a
+    distance x < d inside the bound then moves to d^2 / (2 d - x), which joins smoothly and never reaches the
+    bound.
     """
     for bound, side in ((low, 1), (high, -1)):
         if (inside := side * (draws - bound)).min() >= 0:

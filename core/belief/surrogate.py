@@ -1,4 +1,4 @@
-"""What a campaign needs of a model, and what a model is built from."""
+"""The interface between a campaign and its model: what a surrogate is fitted to, and what it must answer."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -12,31 +12,32 @@ from core.priors import Effort
 from core.problem import Knob, Problem
 from core.space.encoding import Encoding
 
-# MERGED The knobs as a belief sees them: between the search space's positions and standardised values.
-
 
 class Knobs(NamedTuple):
-    """In the order of the `Encoding`, whose points these methods take and give."""
+    """Converts between points of the search space and the standardised rows of `Data`.
+
+    A point has a position for each knob, in the order of the `Encoding`, and NaN for a knob that is not set.
+    """
 
     knobs: tuple[Knob, ...]
-    columns: NDArray
-    labelled: NDArray
-    low: NDArray  # position 0, standardised
+    columns: NDArray  # each knob's column in `Data`
+    labelled: NDArray  # true for a categorical knob
+    low: NDArray  # the standardised value at position 0 of each knob's range
     span: NDArray  # the length of the range, standardised
 
     def standardise(self, points: NDArray, variables: int) -> tuple[NDArray, NDArray]:
-        """What is set, and to which standardised values, both `[count, variables]`."""
+        """Return what each point sets, and the standardised values, both `[count, variables]`."""
         sets, z = np.zeros((len(points), variables), bool), np.zeros((len(points), variables))
         sets[:, self.columns] = is_set = ~np.isnan(points)
         z[:, self.columns] = np.where(is_set, self.low + points * self.span, 0)
         return sets, z
 
     def locate(self, z: NDArray) -> NDArray:
-        """The positions of the knobs in standardised rows."""
+        """Return the position of every knob in each standardised row."""
         return (z[:, self.columns] - self.low) / self.span
 
     def as_set(self, data: Data, rows: NDArray) -> NDArray:
-        """The points that `rows` were run at."""
+        """Return the points at which `rows` were run, with NaN for the knobs that were not set."""
         return np.where(data.was_set[rows][:, self.columns], self.locate(data.z[rows]), np.nan)
 
 
@@ -47,17 +48,16 @@ def knobs_of(encoding: Encoding, data: Data) -> Knobs:
     return Knobs(encoding.knobs, columns, encoding.labelled, low, span)
 
 
-# MERGED What a campaign needs of a model, and what a model is built from.
-
-
 class Detail(NamedTuple):
-    """How many graphs are drawn, and how many particles stand for the noise in each posterior sample."""
+    """The Monte Carlo effort: how many graphs are drawn, and how many noise particles each sample has."""
 
     graphs: int
     particles: int
 
 
 class Inputs(NamedTuple):
+    """Everything that a surrogate is fitted to."""
+
     data: Data
     knobs: Knobs
     knowledge: Knowledge
@@ -69,13 +69,13 @@ class Inputs(NamedTuple):
 
 
 class Diagnostics(NamedTuple):
-    """What a fit found in the rows that a person should hear of."""
+    """What a fit found in the rows that the user should be told."""
 
-    outliers: tuple[tuple[int, int], ...] = ()  # the rows and columns of cells that it discounted
+    outliers: tuple[tuple[int, int], ...] = ()  # (row, column) of each value that the fit discounted
     drift: float = 0.0  # the probability that the target changes with time, whatever is set
     cautions: tuple[str, ...] = ()
-    serial: bool = False  # whether forecasts lean on the latest runs, as under drift or autocorrelation
-    reversible: tuple[int, ...] = ()  # the columns that `cautions` name as a cause or else an effect
+    serial: bool = False  # whether forecasts depend on the latest runs, as under drift or autocorrelation
+    reversible: tuple[int, ...] = ()  # columns that, as `cautions` says, may be either a cause or an effect
 
 
 class Surrogate(Protocol):
@@ -83,11 +83,11 @@ class Surrogate(Protocol):
 
     @property
     def edges(self) -> NDArray:
-        """`[cause, effect]` probabilities."""
+        """The probability of each edge, `[cause, effect]`."""
 
     @property
     def ancestors(self) -> NDArray:
-        """`[variables]`: the probability of being an ancestor of an output."""
+        """Each variable's probability of being an ancestor of an output."""
 
     @property
     def noise(self) -> float:
@@ -95,30 +95,31 @@ class Surrogate(Protocol):
 
     @property
     def baseline(self) -> NDArray:
-        """`[draws]` of the target that a gain is measured from."""
+        """Posterior draws of the value of the target from which a gain is measured."""
 
     @property
     def effort(self) -> Effort:
-        """How hard a search for the next experiment can afford to work, given the cost of `draws`."""
+        """How thorough a search for the next experiment can be, given the cost of calling `draws`."""
 
     @property
     def diagnostics(self) -> Diagnostics: ...
 
     def run_variance(self, points: NDArray) -> NDArray:
-        """`[points]`: the variance of one measurement of the target about its expected value."""
+        """Return the variance `[points]` of one measurement of the target about its expected value."""
 
     def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        """Posterior draws `[outputs, points, draws]` of each output's expected value.
+        """Return posterior draws `[outputs, points, draws]` of each output's expected value.
 
-        Without a generator each point's draws are a smooth function of that point alone, which suits a
-        search. With one they are also correlated between the points as they should be.
+        Without a generator, each point's draws are a smooth deterministic function of that point alone, which
+        suits an optimiser. With one, they are joint draws with the right correlation between points.
         """
 
     def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
-        """`draws`, and every output's `run_variance` `[outputs, points]`, each point in a context of its own.
+        """Return `draws` and every output's run variance `[outputs, points]`, with a context for each point.
 
         `given` `[points, variables]` takes the place of `Inputs.context`, and is NaN where nothing is given.
         """
 
 
+# A function that fits a surrogate. `believe` accepts one in place of the built-in models.
 Fit = Callable[[Inputs, np.random.Generator], Surrogate]

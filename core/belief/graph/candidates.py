@@ -1,4 +1,8 @@
-"""Which variables each one may take as parents in a real campaign, and the features that score them."""
+"""Screening: choosing each variable's candidate parents, since there may be too many to try every subset.
+
+Forward selection ranks the variables. Three further checks promote candidates that it would miss: pairs that
+act only through their product, categorical variables with many levels, and the context.
+"""
 
 from collections.abc import Mapping
 
@@ -14,14 +18,78 @@ from core.belief.graph.regression import INTERCEPT
 from core.belief.graph.serial import Suspect, in_time
 from core.priors import CandidateCounts, GraphPriors
 
-# MERGED Choose each variable's candidate parents when there are too many to try every subset.
+_BATCH = 16  # children screened at once
+_LABEL_SIGNIFICANCE = 0.01
+
+
+def sizes_of(knowledge: Knowledge, priors: GraphPriors) -> dict[CandidateCounts, list[int]]:
+    """Group the variables by how many candidate parents they get. The target gets the most."""
+    count, required = len(knowledge.allowed), knowledge.required.sum(0).tolist()
+    wide = priors.target_candidates
+    narrow = priors.small_graph_candidates if count <= 12 else priors.large_graph_candidates
+    groups: dict[CandidateCounts, list[int]] = {}
+    for child in range(count):
+        straight, curved, interacting = wide if child == knowledge.target else narrow
+        most = (max(straight, required[child]), curved, interacting)
+        groups.setdefault(CandidateCounts(*(min(size, count - 1) for size in most)), []).append(child)
+    return groups
+
+
+def choose_candidates(
+    data: Data,
+    knowledge: Knowledge,
+    groups: dict[CandidateCounts, list[int]],
+    suspects: Mapping[int, Suspect] | None = None,
+) -> NDArray:
+    """Return each variable's candidate parents `[variables, k]`, likeliest first.
+
+    `k` is the largest number that any of the `groups` takes. `suspects` are screened after their serial noise
+    is whitened.
+    """
+    each, most = np.arange(len(data.names)), max(sizes.straight for sizes in groups)
+    # A group that takes every variable needs only its curved candidates ranked.
+    ranked = max(sizes.straight if sizes.straight < len(each) - 1 else sizes.curved for sizes in groups)
+    rows, weight = data.thin(np.arange(len(data.z)), data.priors.graph.screening_rows)
+    width = 2 if len(each) > 30 else _width_of(data) if data.levels.any() else 4
+    table = features(data, rows, width)
+    design, usable = table * np.sqrt(weight), (data.measured[rows] & ~data.was_set[rows]).T
+    whole = design @ design.T
+    bonus = np.where(knowledge.required, -IMPOSSIBLE, np.where(knowledge.allowed, 0, IMPOSSIBLE)).T
+    factors = bounded(table[1::width]).astype(np.float32)
+    priority = np.zeros(bonus.shape)
+    for start in range(0, len(each), _BATCH):
+        children = each[start : start + _BATCH]
+        gaps = ~usable[children].all(0)
+        left_out = design[:, gaps] * ~usable[children][:, None, gaps]
+        grams = whole - left_out @ design[:, gaps].T
+        for at, child in enumerate(children.tolist()):
+            if suspects and child in suspects and usable[child].any():
+                own = usable[child]
+                grams[at] = (
+                    _whitened_gram(data, child, rows[own], width, suspects[child]) * weight[own].mean()
+                )
+        chosen = screen(grams, children, bonus[children], width, ranked)
+        priority[children[:, None], chosen] = ranked - np.arange(ranked)
+        for child, pair in _interacting_pairs(factors, usable[children], children, knowledge):
+            room = next(sizes.interacting for sizes, members in groups.items() if child in members)
+            priority[child, pair] = np.maximum(priority[child, pair], ranked - room + 2.5)
+    for label in np.flatnonzero(data.levels).tolist():
+        follows = _depends_on_label(data.z[rows].T, usable, data.z[rows, label]) & knowledge.allowed[label]
+        priority[follows, label] = np.maximum(priority[follows, label], ranked - 1.5)
+    # A context may only change what the knobs do, so the likeliest one is always tried in their products.
+    if context := [at for at in knowledge.context if knowledge.allowed[at, knowledge.target]]:
+        own = priority[knowledge.target]
+        own[context[own[context].argmax()]] = max(own[context].max(), ranked - 2.5)
+    priority[knowledge.required.T] += 2 * ranked
+    priority[each, each] = -1
+    return np.argsort(-priority, 1, kind="stable")[:, :most]
 
 
 def screen(grams: Array, children: Array, bonus: Array, width: int, count: int) -> Array:
-    """Forward selection: `[children, count]` variables, in the order in which they explain each child.
+    """Rank `count` candidate parents for each child by forward selection, and return `[children, count]`.
 
-    `grams[c]` is the Gram matrix, over the rows that child `c` may use, of the intercept and `width`
-    features for every variable. `bonus[c, v]` is added to a variable's merit: it rules parents in or out.
+    `grams[c]` is the Gram matrix, over the rows that child `c` may use, of the intercept and `width` features
+    for every variable. `bonus[c, v]` is added to a variable's merit, to force it in or keep it out.
     """
     xp = namespace(grams)
     batch, variables = bonus.shape
@@ -59,33 +127,11 @@ def screen(grams: Array, children: Array, bonus: Array, width: int, count: int) 
     return repeat(xp, count, choose, carry)[0]
 
 
-# MERGED Which variables each one may take as parents in a real campaign, and the features that score them.
-
-
-_BATCH = 16
-_LABEL_SIGNIFICANCE = 0.01
-
-
-def sizes_of(knowledge: Knowledge, priors: GraphPriors) -> dict[CandidateCounts, list[int]]:
-    """The variables that get each size. The target's parents matter most, so it gets the largest."""
-    count, required = len(knowledge.allowed), knowledge.required.sum(0).tolist()
-    wide = priors.target_candidates
-    narrow = priors.small_graph_candidates if count <= 12 else priors.large_graph_candidates
-    groups: dict[CandidateCounts, list[int]] = {}
-    for child in range(count):
-        straight, curved, interacting = wide if child == knowledge.target else narrow
-        most = (max(straight, required[child]), curved, interacting)
-        groups.setdefault(CandidateCounts(*(min(size, count - 1) for size in most)), []).append(child)
-    return groups
-
-
-def width_of(data: Data) -> int:
-    """How many features a variable gets in the screening of a log with labels."""
-    return max(regression.MAX_TERMS, min(int(data.levels.max()), data.priors.graph.label_features))
-
-
 def features(data: Data, rows: NDArray, width: int) -> NDArray:
-    """The intercept's row, then `width` for each variable. Labels mark their levels, sharing rows if many."""
+    """Return the design matrix `[1 + variables * width, rows]`: the intercept, then each variable's features.
+
+    A categorical variable gets indicators, which its levels share if there are more than `width`.
+    """
     z = data.z[rows].T
     table = np.zeros((1 + len(z) * width, len(rows)))
     table[0], blocks = regression.INTERCEPT, table[1:].reshape(len(z), width, len(rows))
@@ -97,58 +143,20 @@ def features(data: Data, rows: NDArray, width: int) -> NDArray:
 
 
 def bounded(z: NDArray) -> NDArray:
-    """A factor of a product."""
+    """Squash standardised values smoothly into (-4, 4), so that extremes do not dominate a product of two."""
     return z / np.sqrt(1 + z * z / 16)
 
 
-def choose_candidates(
-    data: Data,
-    knowledge: Knowledge,
-    groups: dict[CandidateCounts, list[int]],
-    suspects: Mapping[int, Suspect] | None = None,
-) -> NDArray:
-    """`[variables, k]`, likeliest first, for the largest `k` of the groups."""
-    each, most = np.arange(len(data.names)), max(sizes.straight for sizes in groups)
-    # A group that takes every variable needs only its curved candidates ranked.
-    ranked = max(sizes.straight if sizes.straight < len(each) - 1 else sizes.curved for sizes in groups)
-    rows, weight = data.thin(np.arange(len(data.z)), data.priors.graph.screening_rows)
-    width = 2 if len(each) > 30 else width_of(data) if data.levels.any() else 4
-    table = features(data, rows, width)
-    design, usable = table * np.sqrt(weight), (data.measured[rows] & ~data.was_set[rows]).T
-    whole = design @ design.T
-    bonus = np.where(knowledge.required, -IMPOSSIBLE, np.where(knowledge.allowed, 0, IMPOSSIBLE)).T
-    factors = bounded(table[1::width]).astype(np.float32)
-    priority = np.zeros(bonus.shape)
-    for start in range(0, len(each), _BATCH):
-        children = each[start : start + _BATCH]
-        gaps = ~usable[children].all(0)
-        left_out = design[:, gaps] * ~usable[children][:, None, gaps]
-        grams = whole - left_out @ design[:, gaps].T
-        for at, child in enumerate(children.tolist()):
-            if suspects and child in suspects and usable[child].any():
-                own = usable[child]
-                grams[at] = (
-                    _whitened_gram(data, child, rows[own], width, suspects[child]) * weight[own].mean()
-                )
-        chosen = screen(grams, children, bonus[children], width, ranked)
-        priority[children[:, None], chosen] = ranked - np.arange(ranked)
-        for child, pair in _hidden_pairs(factors, usable[children], children, knowledge):
-            room = next(sizes.interacting for sizes, members in groups.items() if child in members)
-            priority[child, pair] = np.maximum(priority[child, pair], ranked - room + 2.5)
-    for label in np.flatnonzero(data.levels).tolist():
-        follows = _follow_label(data.z[rows].T, usable, data.z[rows, label]) & knowledge.allowed[label]
-        priority[follows, label] = np.maximum(priority[follows, label], ranked - 1.5)
-    # A context may only change what the knobs do, so the likeliest one is always tried in their products.
-    if context := [at for at in knowledge.context if knowledge.allowed[at, knowledge.target]]:
-        own = priority[knowledge.target]
-        own[context[own[context].argmax()]] = max(own[context].max(), ranked - 2.5)
-    priority[knowledge.required.T] += 2 * ranked
-    priority[each, each] = -1
-    return np.argsort(-priority, 1, kind="stable")[:, :most]
+def _width_of(data: Data) -> int:
+    """Return how many features each variable gets when a log with categorical variables is screened."""
+    return max(regression.MAX_TERMS, min(int(data.levels.max()), data.priors.graph.label_features))
 
 
 def _whitened_gram(data: Data, child: int, rows: NDArray, width: int, suspect: Suspect) -> NDArray:
-    """The Gram matrix of the whitened and centred features, in units of the whitened child."""
+    """Return the Gram matrix of the centred features, whitened for the child's serial noise.
+
+    They are scaled so that the whitened child has unit variance.
+    """
     whitened = suspect.unexplained.whiten(features(data, in_time(data, rows), width))
     whitened /= max(whitened[1 + child * width].std(), 1e-6)
     whitened[:, 0] = 0
@@ -156,8 +164,11 @@ def _whitened_gram(data: Data, child: int, rows: NDArray, width: int, suspect: S
     return whitened @ whitened.T
 
 
-def _follow_label(z: NDArray, usable: NDArray, label: NDArray) -> NDArray:
-    """`[variables]`: whether an analysis of variance finds the label. Screening merges many of its levels."""
+def _depends_on_label(z: NDArray, usable: NDArray, label: NDArray) -> NDArray:
+    """Say which variables depend on a categorical one, by a one-way analysis of variance.
+
+    Forward selection merges many of its levels, and so can miss the dependence.
+    """
     marks = 1.0 * (label[:, None] == np.unique(label))
     counts, sums, squares = usable @ marks, (z * usable) @ marks, np.vecdot(z * usable, z)
     rows, levels = counts.sum(1), (counts > 0).sum(1)
@@ -168,10 +179,13 @@ def _follow_label(z: NDArray, usable: NDArray, label: NDArray) -> NDArray:
     return (rows > levels) & (fdtrc(*freedom, ratio) < _LABEL_SIGNIFICANCE)
 
 
-def _hidden_pairs(
+def _interacting_pairs(
     factors: NDArray, usable: NDArray, children: NDArray, knowledge: Knowledge
 ) -> list[tuple[int, list[int]]]:
-    """Each child that follows the product of two variables, with those two. Neither need act alone."""
+    """Find each child that correlates with the product of two variables, and return it with that pair.
+
+    Neither of the two need have an effect alone.
+    """
     counts, size = usable.sum(1, dtype=np.float32), len(factors)
     means = (usable @ factors.T) / np.maximum(counts, 1)[:, None]
     centred = (factors - means[..., None]) * usable[:, None]

@@ -1,11 +1,14 @@
-"""The posterior over directed acyclic graphs, given a score for every family of every variable.
+"""The posterior over directed acyclic graphs, given a score for every family (parent set) of every variable.
 
-Scoring each variable alone would take its effects for its causes. Summing over causal orders (Friedman
-and Koller 2003) makes the families compete. The prior is uniform over orders, so a graph's prior weight is
-its families' weights times the number of orders that it fits.
+Scoring each variable alone would take its effects for its causes. Summing over causal orders (Friedman and
+Koller 2003) makes the families compete. The prior is uniform over orders, so a graph's prior weight is its
+families' weights times the number of orders that it fits.
 
-A family, or the set of candidates that precede a variable, is a binary code over that variable's row of
-`candidates`.
+There are three ways to do the sum. `exact_orders` has the fixed shapes that JAX needs. `sum_orders` gives the
+same answer on NumPy with far less arithmetic. `sampled_orders` is for graphs too large for either.
+
+A family, or the set of candidates that precede a variable, is stored as a binary code over that variable's
+row of `candidates`.
 """
 
 from functools import cache
@@ -16,34 +19,27 @@ from numpy.typing import NDArray
 
 from core.arrays import IMPOSSIBLE, Array, log_sum_exp, namespace, pick, repeat, subset_bits
 
-# MERGED The posterior over directed acyclic graphs, given a score for every family of every variable.
-# MERGED
-# MERGED Scoring each variable alone would take its effects for its causes. Summing over causal
-# MERGED orders (Friedman
-# MERGED and Koller 2003) makes the families compete. The prior is uniform over orders, so a
-# MERGED graph's prior weight is
-# MERGED its families' weights times the number of orders that it fits.
-# MERGED
-# MERGED A family, or the set of candidates that precede a variable, is a binary code over that
-# MERGED variable's row of
-# MERGED `candidates`.
+_NEGLIGIBLE = 1e-13  # a set of predecessors with less probability is skipped
 
 
 class Families(NamedTuple):
+    """The score of every possible parent set of every variable."""
+
     candidates: Array  # [variables, k] the variables that may be parents
     scores: Array  # [variables, 2**k] log of prior times evidence
     totals: Array  # [variables, 2**k] log of the summed scores of all subsets
 
 
 class Orders(NamedTuple):
-    """The posterior over what precedes each variable, and some whole orders drawn from it."""
+    """The posterior over each variable's predecessors, and some whole orders drawn from it."""
 
-    before: Array  # [variables, cases] codes
-    weights: Array  # [variables, cases] summing to 1 over the cases
-    drawn: Array  # [draws, variables] codes
+    before: Array  # [variables, cases] the code of a possible set of predecessors
+    weights: Array  # [variables, cases] the probability of that set
+    drawn: Array  # [draws, variables] the code of the predecessors in each drawn order
 
 
 def tabulate(candidates: Array, scores: Array) -> Families:
+    """Build `Families` from log scores, by summing over the subsets of every set (a zeta transform)."""
     xp = namespace(scores)
     scores = scores - scores.max(-1, keepdims=True)
     totals = scores
@@ -54,6 +50,7 @@ def tabulate(candidates: Array, scores: Array) -> Families:
 
 
 def _encode(members: Array) -> Array:
+    """Pack booleans along the last axis into binary codes."""
     return (members * (1 << np.arange(members.shape[-1], dtype=np.int32))).sum(-1)
 
 
@@ -92,7 +89,7 @@ def exact_orders(families: Families, uniforms: Array) -> Orders:
 
 
 def sampled_orders(families: Families, ranks: Array, uniforms: Array, heat: Array) -> Orders:
-    """Gibbs sampling: lift one variable out of the order and put it back where the scores say.
+    """Sample orders by Gibbs sampling: remove one variable, and draw the position at which it goes back.
 
     `ranks` `[chains, variables]` are the starting positions and `uniforms` is `[sweeps, variables, chains]`.
     The temperature falls from `heat` to 1 over the first two thirds of the sweeps.
@@ -124,7 +121,7 @@ def sampled_orders(families: Families, ranks: Array, uniforms: Array, heat: Arra
 
 
 def _sums_before(values: Array, ranks: Array) -> Array:
-    """`[chains, places]`: the sum of the `values` whose `ranks` come before each place."""
+    """Return, for each chain and position, the sum of the `values` whose `ranks` come before it."""
     xp = namespace(values)
     if xp is not np:  # Compiled, sorting takes several times as long as comparing every pair.
         return xp.where(ranks[:, None] < xp.arange(ranks.shape[1])[:, None], values[:, None], 0).sum(-1)
@@ -133,7 +130,10 @@ def _sums_before(values: Array, ranks: Array) -> Array:
 
 
 def edge_probabilities(families: Families, orders: Orders) -> Array:
-    """`[cause, effect]`. Given the order they are exact, so a sampler's noise is in the orders alone."""
+    """Return the probability of each edge, `[cause, effect]`.
+
+    It is exact given an order, so the only Monte Carlo error is in the sampled orders.
+    """
     xp = namespace(families.scores)
     size, count = families.candidates.shape
     each = xp.arange(size)
@@ -143,13 +143,8 @@ def edge_probabilities(families: Families, orders: Orders) -> Array:
     return xp.clip(((families.candidates == each[:, None, None]) * chances).sum(-1), 0, 1)
 
 
-def _allowed(scores: Array, before: Array) -> Array:
-    xp = namespace(scores)
-    return xp.where(xp.arange(scores.shape[-1]) & ~before[..., None] == 0, scores, 4 * IMPOSSIBLE)
-
-
 def family_probabilities(families: Families, orders: Orders, variable: Array) -> Array:
-    """The posterior `[2**k]` over the parent sets of one variable."""
+    """Return the posterior `[2**k]` over the parent sets of one variable."""
     before = orders.before[variable]
     given = _allowed(families.scores[variable], before) - families.totals[variable][before][:, None]
     return (orders.weights[variable][:, None] * namespace(given).exp(given)).sum(0)
@@ -160,14 +155,20 @@ def draw_families(scores: Array, before: Array, uniforms: Array) -> Array:
     return pick(_allowed(scores, before), uniforms)
 
 
+def _allowed(scores: Array, before: Array) -> Array:
+    """Rule out the families that are not subsets of the predecessors `before`."""
+    xp = namespace(scores)
+    return xp.where(xp.arange(scores.shape[-1]) & ~before[..., None] == 0, scores, 4 * IMPOSSIBLE)
+
+
 def adjacency(candidates: Array, codes: Array) -> Array:
-    """`[draws, cause, effect]` booleans for the families `codes` `[draws, variables]`."""
+    """Turn the family `codes` `[draws, variables]` into adjacency matrices `[draws, cause, effect]`."""
     xp = namespace(codes)
     return _encode(candidates[None] == xp.arange(len(candidates))[:, None, None]) & codes[:, None] > 0
 
 
 def ancestors(graphs: Array, marked: Array) -> Array:
-    """`[draws, variables]`: whether a variable is `marked` or has a directed path to one that is."""
+    """Say, as `[draws, variables]`, whether each variable is `marked` or has a path to one that is."""
     xp = namespace(graphs)
     start = xp.broadcast_to(marked, graphs.shape[:2])
     if xp is np:  # Uncompiled, it can stop at the longest path.
@@ -178,52 +179,34 @@ def ancestors(graphs: Array, marked: Array) -> Array:
     return repeat(xp, graphs.shape[1] - 1, lambda _, found: found | (graphs & found[:, None]).any(-1), start)
 
 
-# MERGED The exact sum over causal orders for a real campaign, one size of subset at a time.
-# MERGED
-# MERGED An order is a path through the subsets of the variables, from none to all.
-# MERGED `graphs.exact_orders` does the same
-# MERGED sum in the fixed shapes that a compiler needs, at many times the arithmetic.
-
-
-_NEGLIGIBLE = 1e-13
-
-
-class _Level(NamedTuple):
-    """The ways into each subset of one size, `[size, subsets]`: by placing one of its members last."""
-
-    last: NDArray  # that member
-    before: NDArray  # the place of the rest in the level below
-    cells: NDArray  # the member and the rest, as an index into a flattened [variables, all subsets]
-
-
 class Lattice(NamedTuple):
-    """For each level, `[size, subsets]`: the chance of each way in, and its cell in `Families.totals`."""
+    """The exact posterior over orders, each seen as a path through the subsets from empty to full.
+
+    For each size of subset, `chances` `[members, subsets]` is the probability that a member came last given
+    the subset, and `cells` is that step's flat index into `Families.totals`.
+    """
 
     chances: list[NDArray]
     cells: list[NDArray]
 
 
-@cache
-def _levels(size: int) -> tuple[tuple[_Level, ...], NDArray]:
-    inside, place, levels = subset_bits(size), np.zeros(2**size, int), []
-    for count in range(1, size + 1):
-        subsets = np.flatnonzero(inside.sum(1) == count)
-        place[subsets] = np.arange(len(subsets))
-        last = np.nonzero(inside[subsets])[1].reshape(-1, count).T.copy()
-        rest = subsets ^ (1 << last)
-        levels.append(_Level(last, place[rest], last * 2**size + rest))
-    return tuple(levels), inside.T.astype(np.float32)
+class _Level(NamedTuple):
+    """The subsets of one size. Each is reached from a smaller one by placing one of its members last.
 
+    The arrays are `[members, subsets]`.
+    """
 
-def _bits(candidates: NDArray, counts: NDArray) -> NDArray:
-    """`[effect, cause]`: the cause's bit in the effect's codes, or 0."""
-    bits, places = np.zeros((len(candidates),) * 2, int), np.arange(candidates.shape[1])
-    bits[np.arange(len(candidates))[:, None], candidates] = (places < counts[:, None]) << places
-    return bits
+    last: NDArray  # that member
+    before: NDArray  # the index of the remaining subset in the level below
+    cells: NDArray  # the member and the remaining subset, as a flat index into [variables, all subsets]
 
 
 def sum_orders(families: Families, counts: NDArray) -> tuple[Lattice, NDArray]:
-    """Also the edge probabilities `[cause, effect]`. Each variable uses its first `counts` candidates."""
+    """Sum exactly over all orders, and return their posterior and the edge probabilities `[cause, effect]`.
+
+    A forward pass goes through the subsets by size, and a backward pass gives the probability of each step.
+    Each variable uses only its first `counts` candidates.
+    """
     (size, codes), totals = families.totals.shape, families.totals.ravel()
     (levels, inside), bits = _levels(size), _bits(families.candidates, counts)
     cell_of = (bits.astype(np.float32) @ inside).astype(int)
@@ -255,10 +238,30 @@ def sum_orders(families: Families, counts: NDArray) -> tuple[Lattice, NDArray]:
 
 
 def draw_orders(lattice: Lattice, codes: int, uniforms: NDArray) -> NDArray:
-    """`[draws, variables]`: the code of the candidates that precede each variable."""
+    """Draw orders from the lattice, and return the code `[draws, variables]` of each one's predecessors."""
     draws, size = uniforms.shape
     place, cells = np.zeros(draws, int), np.empty((size, draws), int)
     for at, level in reversed(list(enumerate(_levels(size)[0]))):
         way = (lattice.chances[at][:-1].take(place, 1).cumsum(0) <= uniforms[:, at]).sum(0)
         cells[at], place = lattice.cells[at][way, place], level.before[way, place]
     return np.sort(cells.T) % codes
+
+
+@cache
+def _levels(size: int) -> tuple[tuple[_Level, ...], NDArray]:
+    """Return the levels of the subset lattice, and the membership `[variables, subsets]` of all subsets."""
+    inside, place, levels = subset_bits(size), np.zeros(2**size, int), []
+    for count in range(1, size + 1):
+        subsets = np.flatnonzero(inside.sum(1) == count)
+        place[subsets] = np.arange(len(subsets))
+        last = np.nonzero(inside[subsets])[1].reshape(-1, count).T.copy()
+        rest = subsets ^ (1 << last)
+        levels.append(_Level(last, place[rest], last * 2**size + rest))
+    return tuple(levels), inside.T.astype(np.float32)
+
+
+def _bits(candidates: NDArray, counts: NDArray) -> NDArray:
+    """Return `[effect, cause]`: the cause's bit in the effect's codes, or 0 if it is not a candidate."""
+    bits, places = np.zeros((len(candidates),) * 2, int), np.arange(candidates.shape[1])
+    bits[np.arange(len(candidates))[:, None], candidates] = (places < counts[:, None]) << places
+    return bits

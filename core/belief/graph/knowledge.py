@@ -1,4 +1,4 @@
-"""What is known of the graph before any row is read."""
+"""Prior knowledge of the graph: the edges that the problem allows and those that it requires."""
 
 from typing import NamedTuple
 
@@ -10,10 +10,12 @@ from core.belief.graph.graphs import ancestors
 from core.errors import InputError
 from core.problem import Problem
 
-MOST_REQUIRED = 14
+_MOST_REQUIRED = 14  # parents of one variable; the table of its families doubles with each
 
 
 class Knowledge(NamedTuple):
+    """The constraints on the graph, and the columns of the target, the knobs and the context."""
+
     allowed: NDArray  # [cause, effect]
     required: NDArray  # [cause, effect]
     target: int
@@ -22,14 +24,15 @@ class Knowledge(NamedTuple):
     timed: bool = False  # whether the user has said what orders the runs
 
     def may_affect(self, variable: int) -> NDArray:
-        """`[variables]`: whether some allowed path leads to `variable`."""
+        """Say for each variable whether a path of allowed edges leads from it to `variable`."""
         return ancestors(self.allowed[None], np.arange(len(self.allowed)) == variable)[0]
 
 
 def knowledge_of(problem: Problem, data: Data) -> Knowledge:
-    """Labels, context, the parts of a mixture and the knobs of a design are not caused, so have no parents.
+    """Collect the edges that the user stated and those that the roles of the variables imply.
 
-    A result causes only other results.
+    Categorical variables, the context, the parts of a mixture and knobs that are always set have no parents.
+    A variable listed under `results` can cause only other results.
     """
     index = data.names.index
     allowed = ~np.eye(len(data.names), dtype=bool)
@@ -48,8 +51,8 @@ def knowledge_of(problem: Problem, data: Data) -> Knowledge:
                 f"{effect!r} holds labels, whose causes are not modelled; drop the required edge."
             )
         allowed[index(cause), index(effect)] = required[index(cause), index(effect)] = True
-    if required.sum(0).max() > MOST_REQUIRED:
+    if required.sum(0).max() > _MOST_REQUIRED:
         name = data.names[required.sum(0).argmax()]
-        raise InputError(f"{name!r} has more than {MOST_REQUIRED} required parents; require fewer.")
+        raise InputError(f"{name!r} has more than {_MOST_REQUIRED} required parents; require fewer.")
     knobs, context = (tuple(map(index, names)) for names in (problem.knob_names, problem.context))
     return Knowledge(allowed, required, index(problem.target), knobs, context, problem.order is not None)

@@ -1,11 +1,13 @@
-"""Noise that carries over from one run to the next: drift, random walks and autocorrelation.
+"""Serial noise, which carries over from one run to the next: drift, random walks and autocorrelation.
 
-Such noise is nearly independent between the cosines of a discrete cosine transform, with variances
+Such noise is nearly independent between the coefficients of a discrete cosine transform, with variances
 
     S(w) = 1 + peak / (1 + (2 length sin(w / 2))^2)^order,
 
 and exactly so for a random walk plus white noise. Dividing by their roots is generalised least squares under
 the likelihood of Whittle (1953), with cosines in place of the Fourier basis. Runs count as evenly spaced.
+
+`find_suspects` screens for the variables whose noise may be serial, and the family scores then decide.
 """
 
 from functools import lru_cache
@@ -22,65 +24,62 @@ from core.arrays import log_sum_exp
 from core.belief.data import Data
 from core.belief.graph.knowledge import Knowledge
 
-# MERGED Noise that carries over from one run to the next: drift, random walks and autocorrelation.
-# MERGED
-# MERGED Such noise is nearly independent between the cosines of a discrete cosine transform, with variances
-# MERGED
-# MERGED     S(w) = 1 + peak / (1 + (2 length sin(w / 2))^2)^order,
-# MERGED
-# MERGED and exactly so for a random walk plus white noise. Dividing by their roots is generalised
-# MERGED least squares under
-# MERGED the likelihood of Whittle (1953), with cosines in place of the Fourier basis. Runs count
-# MERGED as evenly spaced.
-
-
+# The grid of spectra: these peaks, and so many lengths from one run to the whole log.
 _PEAKS = (3.0, 10.0, 30.0, 100.0, 1e3, 1e4, 1e6, 1e9)
 _LENGTHS = 5
+_FEW_VARIABLES = 10  # with more, the threshold of suspicion is corrected for multiple testing
+_MOST_TERMS = 16  # the highest degree of the polynomial that removes the effect of sorting
+_IMMATERIAL = 0.01  # a variable with less of its variance left after that removal is not tested
+_SURE = 0.999
+_SELDOM = 0.22  # a swept column goes one way in at most this share of its steps; a random one in half
+_ALIKE = 0.3  # the least lag-one autocorrelation of a sorted or swept column
+_ROWS_PER_BLOCK = 3  # with fewer rows for each swept setting, time cannot be told from the settings
 
 
 class Spectrum(NamedTuple):
-    """White noise, plus an autoregression of `order` that remembers `length` runs."""
+    """The spectrum of white noise plus an autoregression of `order` with a memory of `length` runs."""
 
     peak: float
     length: float
     order: int
 
     def density(self, rows: int) -> NDArray:
+        """Return the variance of each cosine coefficient, relative to the white noise."""
         steps = 2 * np.sin(np.pi * np.arange(rows) / (2 * rows))
         return 1 + self.peak / (1 + (self.length * steps) ** 2) ** self.order
 
     def gains(self, rows: int) -> NDArray:
-        """What whitens each cosine. Their product is 1, so a likelihood needs no Jacobian."""
+        """Return the factors that whiten the coefficients. Their product is 1, so there is no Jacobian."""
         logs = np.log(self.density(rows))
         return np.exp((logs.mean() - logs) / 2)
 
     def whiten(self, table: NDArray) -> NDArray:
-        """`table` is `[..., rows]`, in the order of time."""
+        """Return the whitened cosine coefficients of `table` `[..., rows]`, whose rows are in time order."""
         return cosines(table) * self.gains(table.shape[-1])
 
 
+class Suspect(NamedTuple):
+    """A variable whose noise may be serial. The scores of its families decide."""
+
+    alone: Spectrum  # fitted to the variable itself
+    unexplained: Spectrum  # fitted to its residuals from a regression on the other variables
+    log_odds: float  # the prior against white noise, less a penalty for picking the best spectrum of the grid
+
+
 def cosines(table: NDArray) -> NDArray:
+    """Apply the orthonormal discrete cosine transform along the last axis."""
     return dct(table, norm="ortho")
 
 
 def in_time(data: Data, rows: NDArray) -> NDArray:
+    """Sort the rows by time, if that is known."""
     return rows if data.time is None else rows[np.argsort(data.time[rows], kind="stable")]
 
 
-@lru_cache(4)
-def _grid(rows: int) -> tuple[list[Spectrum], NDArray]:
-    """The spectra, and their precisions `[spectra, rows - 1]` for all but the constant cosine."""
-    lengths = np.geomspace(1, rows, _LENGTHS)
-    spectra = [Spectrum(*values) for values in product(_PEAKS, lengths.tolist(), (1, 2))]
-    each = Spectrum(*np.array(spectra).T[..., None])
-    logs = np.log(each.density(rows)[:, 1:])
-    return spectra, np.exp(logs.mean(1, keepdims=True) - logs).astype(np.float32)
-
-
 def fit_spectra(series: NDArray) -> tuple[list[Spectrum], NDArray, NDArray]:
-    """The likeliest spectrum for each of `series` `[count, rows]`.
+    """Return the maximum-likelihood spectrum on the grid for each of `series` `[count, rows]`.
 
-    Also the log Bayes factors over white noise, for that spectrum and for the whole grid.
+    The other results are log Bayes factors against white noise: that spectrum's, and the whole grid's.
     """
     rows = series.shape[1]
     spectra, precisions = _grid(rows)
@@ -91,34 +90,22 @@ def fit_spectra(series: NDArray) -> tuple[list[Spectrum], NDArray, NDArray]:
     return best, factors.max(1), log_sum_exp(factors, 1) - np.log(len(spectra))
 
 
-# MERGED A first look for variables whose noise may be serial, which the family scores then judge.
-# MERGED
-# MERGED Rows that were sorted, or laid out as a sweep, follow one another too. So unless the
-# MERGED order is declared,
-# MERGED whatever goes with a column that the rows are arranged by does not count.
-
-
-_FEW_VARIABLES = 10
-_MOST_TERMS = 16
-_IMMATERIAL = 0.01  # the share of a variance that a polynomial may miss of a function with corners
-_SURE = 0.999
-_SELDOM = 0.22  # of the steps; a column in random order takes about half of them each way
-_ALIKE = 0.3  # the least correlation of neighbours in an arranged column
-_ROWS_PER_BLOCK = 3  # with fewer, the arranged settings leave nothing for time to explain
-
-
-class Suspect(NamedTuple):
-    """A variable whose noise may be serial. The scores of its families decide."""
-
-    alone: Spectrum  # of the variable itself
-    unexplained: Spectrum  # of what the other variables leave of it
-    log_odds: float  # prior, against white noise, of a spectrum that was picked from the grid
+@lru_cache(4)
+def _grid(rows: int) -> tuple[list[Spectrum], NDArray]:
+    """Return the grid of spectra, and their precisions `[spectra, rows - 1]` for all but the constant."""
+    lengths = np.geomspace(1, rows, _LENGTHS)
+    spectra = [Spectrum(*values) for values in product(_PEAKS, lengths.tolist(), (1, 2))]
+    each = Spectrum(*np.array(spectra).T[..., None])
+    logs = np.log(each.density(rows)[:, 1:])
+    return spectra, np.exp(logs.mean(1, keepdims=True) - logs).astype(np.float32)
 
 
 def find_suspects(data: Data, knowledge: Knowledge) -> dict[int, Suspect]:
-    """The variables that look serial, by themselves or given the rest.
+    """Find the variables that look serial, either by themselves or given the other variables.
 
-    Experiments are left out if observations can tell: a search repeats its settings, and so its errors.
+    Experiments are left out if there are enough observations, since an optimiser repeats its settings and
+    hence the model's errors. Rows that were sorted, or laid out as a sweep, also resemble their neighbours.
+    So unless the order is declared, whatever depends on a sorted or swept column is removed first.
     """
     priors, rows = data.priors.graph, np.flatnonzero(~data.was_set.any(1))
     if len(rows) < max(priors.serial_rows, knowledge.timed * len(data.z) / 2):
@@ -137,7 +124,7 @@ def find_suspects(data: Data, knowledge: Knowledge) -> dict[int, Suspect]:
         return _first_look(np.stack([series, _unexplained(series, numeric)], 1), usable, among, prior)
 
     def needs(probability: float) -> float:
-        """The log Bayes factor that gives this posterior probability."""
+        """Return the log Bayes factor that gives this posterior probability."""
         return (logit(probability) - logit(priors.serial_probability)) / data.weight[rows].mean()
 
     blocked, ranked = _arranged(z, knowledge, numeric) & (not knowledge.timed)
@@ -159,7 +146,10 @@ def find_suspects(data: Data, knowledge: Knowledge) -> dict[int, Suspect]:
 def _first_look(
     both: NDArray, usable: NDArray, among: NDArray, prior: float
 ) -> dict[int, tuple[float, Suspect]]:
-    """`both` `[variables, 2, rows]` holds each alone and unexplained. Gives the larger log Bayes factor."""
+    """Return a `Suspect` for each variable in `among`, with the larger of its two log Bayes factors.
+
+    `both` `[variables, 2, rows]` holds each variable and its residuals.
+    """
     complete, looks = usable.all(1), {}
     for group in (np.flatnonzero(among & complete), *np.flatnonzero(among & ~complete)[:, None]):
         if len(group):
@@ -176,7 +166,11 @@ def _first_look(
 
 
 def _arranged(z: NDArray, knowledge: Knowledge, numeric: NDArray) -> NDArray:
-    """`[2, variables]`: knobs, context and labels that seldom step one way; other numbers that never do."""
+    """Find the columns that the rows seem to be arranged by, and return two masks `[2, variables]`.
+
+    The first marks knobs, context and labels that are swept: they seldom step in one of the two directions.
+    The second marks other numeric columns that are sorted.
+    """
     steps, chosen = np.diff(z), ~numeric
     chosen[[*knowledge.knobs, *knowledge.context]] = True
     fewer = np.minimum((steps > 0).mean(1), (steps < 0).mean(1))
@@ -186,12 +180,12 @@ def _arranged(z: NDArray, knowledge: Knowledge, numeric: NDArray) -> NDArray:
 
 
 def _blocks(columns: NDArray) -> NDArray:
-    """`[rows]`: a number for each distinct combination of values."""
+    """Number the distinct combinations of values, and return each row's number."""
     return np.unique(columns, axis=1, return_inverse=True)[1].ravel()
 
 
 def _apart_from(z: NDArray, blocked: NDArray, ranked: NDArray) -> NDArray:
-    """`z` less any function of the `blocked` variables, and any smooth one of a `ranked` one."""
+    """Remove from `z` any function of the `blocked` variables, and any smooth function of a `ranked` one."""
     series = z
     if ranked.any():
         position = np.linspace(-1, 1, z.shape[1])
@@ -209,7 +203,7 @@ def _apart_from(z: NDArray, blocked: NDArray, ranked: NDArray) -> NDArray:
 
 
 def _unexplained(z: NDArray, numeric: NDArray) -> NDArray:
-    """Each number's residuals from a ridge regression on all the others, in some unit."""
+    """Return each numeric variable's residuals from a ridge regression on the others, up to a scale."""
     centred = z - z.mean(1, keepdims=True)
     numbers = centred[numeric]
     ridge = 0.1 + len(numbers) ** 2 / z.shape[1]

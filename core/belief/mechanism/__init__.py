@@ -1,1 +1,1 @@
-"""The posterior over how one variable follows from its parents."""
+"""The posterior over a mechanism: the regression of one variable on its parents."""

@@ -1,4 +1,4 @@
-"""Functions of one variable, as tables on a grid that is fine where the data are and coarse far out."""
+"""Basis functions of one variable, tabulated on a grid that is fine near the data and coarse far out."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -9,32 +9,34 @@ from numpy.typing import NDArray
 
 from core.arrays import subsample
 from core.belief.data import Data
-from core.belief.mechanism.link import Link, bounded_link, crowds, log_link
+from core.belief.mechanism.link import LinkFunction, bounded_link, log_link, near_bound
 from core.priors import MechanismPriors
 
-GRID = 96
+_GRID = 96  # points
 # The parts of a curve, each with its own prior variance.
 LINE, TREND, SMOOTH, WAVY, WIGGLY, BEYOND = range(6)
-FIRST_SINE = 4
-_FACTORS = 3
+_FIRST_SINE = 4
+_FACTORS = 3  # functions of a numeric variable that can enter a product
 _HIGHEST_FREQUENCY = 4.2
 _KNEE = 3.0
 # The sines vanish this share of their domain beyond each end of the grid.
 _MARGIN = 0.1
 _HARMONICS = np.pi * np.arange(1, 29)
-_SINES = np.sin(_HARMONICS[:, None] * np.linspace(_MARGIN, 1 - _MARGIN, GRID))
-_STEPS = np.linspace(0, 1, GRID)
+_SINES = np.sin(_HARMONICS[:, None] * np.linspace(_MARGIN, 1 - _MARGIN, _GRID))
+_STEPS = np.linspace(0, 1, _GRID)
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    values: NDArray  # [points] standardised; empty for a label
+    """One variable's basis functions as a parent, and its link function as a child."""
+
+    values: NDArray  # [points] the standardised grid; empty for a categorical variable
     curves: NDArray  # [features, points] of a variable's own effect, with observational mean 0
     parts: NDArray  # [parts, features] how much of each part's variance goes to each feature
     factors: NDArray  # [features, points] to be multiplied with another variable's
-    observational: NDArray  # sorted values when nothing is set
-    usual: tuple[float, float]  # the range of all but the extremes of those
-    link: Link
+    observational: NDArray  # the variable's sorted values in the rows where nothing is set
+    usual: tuple[float, float]  # the 2% and 98% quantiles of those values
+    link: LinkFunction
 
     @property
     def labelled(self) -> bool:
@@ -43,18 +45,22 @@ class Basis:
 
 @dataclass(frozen=True, eq=False)
 class Bases:
-    """A number's position on its grid is offset + gain * asinh((z - middle) / bend), a label's its index."""
+    """The bases of several variables, with the maps from their values to their grids.
+
+    A numeric value z lies at offset + gain * asinh((z - middle) / bend) on its grid, and a label at its
+    index.
+    """
 
     each: Mapping[int, Basis]
     warps: NDArray  # [4, variables]: middle, bend, offset and gain, which is 0 for a label
-    points: int  # in every table
+    points: int  # the length of every table
 
     def __getitem__(self, variable: int) -> Basis:
         return self.each[variable]
 
 
 def positions(warps: NDArray, z: NDArray) -> NDArray:
-    """`warps` is `[4, ...]`, and broadcasts against `z`."""
+    """Return the fractional grid positions of the values `z`, against which `warps` `[4, ...]` broadcasts."""
     middle, bend, offset, gain = warps
     scaled = z - middle
     scaled /= bend
@@ -66,12 +72,15 @@ def positions(warps: NDArray, z: NDArray) -> NDArray:
     np.copysign(np.log(position, position), scaled, position)
     position *= gain
     position += offset
-    position.clip(0, GRID - 1, position)
+    position.clip(0, _GRID - 1, position)
     return position if gain.all() else np.where(gain > 0, position, z)
 
 
 def interpolate(tables: NDArray, position: NDArray, source: NDArray) -> NDArray:
-    """`[features, rows]`: each of `tables` `[features, points]` at the `position` of its `source`."""
+    """Interpolate each of `tables` `[features, points]` linearly, and return `[features, rows]`.
+
+    Table f is read at the positions `position[source[f]]`.
+    """
     below = np.minimum(position.astype(int), tables.shape[1] - 2)
     index = below[source]
     index += np.arange(0, tables.size, tables.shape[1])[:, None]
@@ -89,15 +98,16 @@ def bases_of(
     reach: Mapping[int, tuple[float, ...]],
     bounded: Collection[int] = (),
 ) -> Bases:
-    """`reach` holds standardised values that must lie on a grid besides the data, such as a knob's bounds.
+    """Build the bases of `variables`.
 
-    The `bounded` variables get a link that keeps them within their support, if they come near its ends.
+    `reach` holds standardised values that a grid must cover besides the data, such as a knob's bounds. The
+    `bounded` variables get a link that keeps them within their support, if their values come near its ends.
     """
     observational = {}
     for variable in variables:
         values = np.sort(data.z[:, variable][subsample(data.observational[variable], 5000)])
         observational[variable] = values if len(values) else np.zeros(1)
-    points = max(GRID, *(data.levels[variable] for variable in observational))
+    points = max(_GRID, *(data.levels[variable] for variable in observational))
     each = {
         at: _label(data.levels[at], values, points) for at, values in observational.items() if data.levels[at]
     }
@@ -116,27 +126,35 @@ def bases_of(
     return Bases(each, warps, points)
 
 
-def _link(data: Data, at: int, observational: NDArray, extremes: tuple[float, float], bounded: bool) -> Link:
+def _link(
+    data: Data, at: int, observational: NDArray, extremes: tuple[float, float], bounded: bool
+) -> LinkFunction:
+    """Choose the identity, a log link or a bounded link for a variable."""
     support, ends = data.supports[at], data.limits(at)
     link = log_link(observational, min(extremes[0], observational[0]), extremes[1])
     log_will_do = link.spread and not support.discrete and np.isinf(support.high)
-    if bounded and not log_will_do and crowds(observational, support, ends):
+    if bounded and not log_will_do and near_bound(observational, support, ends):
         return bounded_link(observational, ends)
     return link
 
 
 def _label(levels: int, observational: NDArray, points: int) -> Basis:
+    """Build the basis of a categorical variable: a centred indicator for each level."""
     marks = np.eye(levels, points)
     marks -= marks[:, observational.astype(int)].mean(1, keepdims=True)
     parts = np.zeros((BEYOND + 1, levels))
     parts[[LINE, TREND]] = 1
-    return Basis(np.zeros(0), marks, parts, marks, observational, (0, levels - 1), Link())
+    return Basis(np.zeros(0), marks, parts, marks, observational, (0, levels - 1), LinkFunction())
 
 
 def _numbers(
-    observational: list[NDArray], ends: NDArray, links: list[Link], points: int, priors: MechanismPriors
+    observational: list[NDArray],
+    ends: NDArray,
+    links: list[LinkFunction],
+    points: int,
+    priors: MechanismPriors,
 ) -> tuple[NDArray, list[Basis]]:
-    """The warps and bases of numbers, whose grids cover `ends` `[2, variables]`."""
+    """Build the warps and bases of numeric variables, whose grids must cover `ends` `[2, variables]`."""
     counts, pooled = np.array([len(values) for values in observational]), np.concatenate(observational)
     shares = np.array([[0.02], [0.25], [0.5], [0.75], [0.98]])
     low, lower, middle, upper, high = pooled[counts.cumsum() - counts + (shares * counts).astype(int)]
@@ -144,7 +162,7 @@ def _numbers(
     # The grid is even in warped = knee * asinh((z - middle) / bend).
     bend = _KNEE * np.where(upper > lower, (upper - lower) / 1.35, 1).clip(0.05, 1)
     first, last = _KNEE * np.arcsinh((ends - middle) / bend) + [[-1.5], [1.5]]
-    gain = (GRID - 1) * _KNEE / (last - first)
+    gain = (_GRID - 1) * _KNEE / (last - first)
     warps = np.array([middle, bend, -first * gain / _KNEE, gain])
     warped = first[:, None] + (last - first)[:, None] * _STEPS
     z = middle[:, None] + bend[:, None] * np.sinh(warped / _KNEE)
@@ -153,7 +171,7 @@ def _numbers(
     tables = _tables(z, warped, (low, high), sines.max(), points, priors)
     tables -= tables @ _grid_mass(warps, pooled, counts, points)[..., None]
     bases = []
-    for at, count in enumerate((FIRST_SINE + sines).tolist()):
+    for at, count in enumerate((_FIRST_SINE + sines).tolist()):
         factors, curves = tables[at, :_FACTORS], tables[at, _FACTORS : _FACTORS + count]
         usual = low[at], high[at]
         bases.append(Basis(z[at], curves, parts[at, :, :count], factors, observational[at], usual, links[at]))
@@ -161,18 +179,18 @@ def _numbers(
 
 
 def _variance_shares(width: NDArray, priors: MechanismPriors) -> tuple[NDArray, NDArray]:
-    """`Basis.parts` `[variables, parts, features]`, and how many sines a domain of each `width` needs.
+    """Return `Basis.parts` `[variables, parts, features]`, and the number of sines for each domain `width`.
 
-    A squared-exponential kernel of length l is a sum of sines whose variances are its spectral density,
-    S(w) = sqrt(2 pi) l exp(-(l w)^2 / 2), times 2 / width (Solin and Särkkä 2020).
+    A squared-exponential kernel of length l is a sum of sines whose variances are its spectral density, S(w)
+    = sqrt(2 pi) l exp(-(l w)^2 / 2), times 2 / width (Solin and Särkkä 2020).
     """
     sines = np.minimum(width * _HIGHEST_FREQUENCY / np.pi, len(_HARMONICS)).astype(int)
     frequencies = (_HARMONICS[: sines.max()] / width[:, None])[:, None]
     lengths = np.array(priors.length_scales)[:, None]
     density = math.sqrt(2 * math.pi) * lengths * np.exp((lengths * frequencies) ** 2 / -2)
-    parts = np.zeros((len(width), BEYOND + 1, FIRST_SINE + sines.max()))
-    parts[:, LINE, 0] = parts[:, TREND, 1] = parts[:, BEYOND, 2:FIRST_SINE] = 1
-    parts[:, SMOOTH:BEYOND, FIRST_SINE:] = density * 2 / width[:, None, None]
+    parts = np.zeros((len(width), BEYOND + 1, _FIRST_SINE + sines.max()))
+    parts[:, LINE, 0] = parts[:, TREND, 1] = parts[:, BEYOND, 2:_FIRST_SINE] = 1
+    parts[:, SMOOTH:BEYOND, _FIRST_SINE:] = density * 2 / width[:, None, None]
     return parts, sines
 
 
@@ -184,22 +202,22 @@ def _tables(
     points: int,
     priors: MechanismPriors,
 ) -> NDArray:
-    """`[variables, features, points]`: the factors of products, then the curves.
+    """Tabulate `[variables, features, points]`: first the factors of products, then the curves.
 
-    A line goes on for ever, but a trend levels off past the data. There the slope may change, so the
-    variance grows with the distance from them.
+    The line extrapolates linearly, while the trend levels off beyond the data. Two hinge functions let the
+    slope change there, so that the variance grows with the distance from the data.
     """
     before, after = np.maximum(usual[0][:, None] - z, 0), np.maximum(z - usual[1][:, None], 0)
     trend, hump = z + (1 - priors.trend_persistence) * (before - after), np.exp(warped**2 / -3)
     factors, lines = ((z + trend) / 2, 3 * hump, 2 * warped * hump), (z, trend, before, after)
-    tables = np.zeros((len(z), _FACTORS + FIRST_SINE + sines, points))
-    tables[:, : _FACTORS + FIRST_SINE, :GRID] = np.array([*factors, *lines]).swapaxes(0, 1)
-    tables[:, _FACTORS + FIRST_SINE :, :GRID] = _SINES[:sines]
+    tables = np.zeros((len(z), _FACTORS + _FIRST_SINE + sines, points))
+    tables[:, : _FACTORS + _FIRST_SINE, :_GRID] = np.array([*factors, *lines]).swapaxes(0, 1)
+    tables[:, _FACTORS + _FIRST_SINE :, :_GRID] = _SINES[:sines]
     return tables
 
 
 def _grid_mass(warps: NDArray, pooled: NDArray, counts: NDArray, points: int) -> NDArray:
-    """`[variables, points]`: each variable's observational distribution, binned linearly on its grid."""
+    """Bin each variable's observational distribution linearly on its grid, as `[variables, points]`."""
     owner = np.arange(len(counts)).repeat(counts)
     position = positions(warps[:, owner], pooled)
     below = position.astype(int)

@@ -1,12 +1,13 @@
-"""The features of a variable's mechanisms in all the drawn graphs, and their prior variances.
+"""The design matrix of one variable's mechanism, shared by all the drawn graphs, and its prior variances.
 
     child = c + sum_i f_i(x_i) + sum_i [x_i is set] (a_i + b_i x_i) + sum_{i<j} g_ij(x_i) h_ij(x_j) + noise
 
-A term is a curve of one parent, times perhaps a fixed factor of a second. Its curve is a weighted sum of
-tables, each of which is a column of the design matrix. A graph uses only the columns of its own parents.
+A term is a curve of one parent, perhaps times a fixed function of a second. The curve is a weighted sum of
+tabulated basis functions, each of which gives a column of the design matrix. A graph uses only the columns of
+its own parents.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
@@ -18,45 +19,36 @@ from core.belief.graph.scores import GENTLE, INTERACTING, STRAIGHT
 from core.belief.mechanism.basis import Bases, Basis, interpolate, positions
 from core.priors import MechanismPriors
 
-_STRAIGHT_FEATURES = 10
+_STRAIGHT_FEATURES = 10  # basis functions kept for a parent that is linear in every drawn graph
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Parents are given by their place in `parents`. Column 0 is the constant, and belongs to no term."""
+    """The columns of a design matrix. Column 0 is the constant, and a parent is an index into `parents`."""
 
-    parents: NDArray  # variables
-    tables: NDArray  # [columns, points]
-    terms: NDArray  # [columns] -1 for the constant
+    parents: NDArray  # the variables that are a parent in some graph
+    tables: NDArray  # [columns, points] the basis functions
+    terms: NDArray  # [columns] the term that each belongs to; -1 for the constant
     shifts: NDArray  # [columns] true for those that act only while their parent is set
-    sources: NDArray  # [terms] parents. The first terms are their plain curves, in order
-    partners: NDArray  # [products] parents, for the remaining terms
-    factors: NDArray  # [products, points] the partners' tables
-    used: NDArray  # [draws, columns]
+    sources: NDArray  # [terms] the parent that each is a curve of. The main effects come first, in order
+    partners: NDArray  # [products] the second parent of each remaining term
+    factors: NDArray  # [products, points] the fixed function of that second parent
+    used: NDArray  # [draws, columns] whether a graph uses the column
     parts: NDArray  # [groups, columns], see `ridge.tune`
-    prior: NDArray  # [groups]
+    prior: NDArray  # [groups] the prior variance of each group of columns
 
     @property
     def shifted(self) -> NDArray:
-        """`[parents]`: those whose curve may shift, or vanish, when they are set."""
+        """A mask of the parents whose curve may shift, or vanish, when they are set."""
         shifted = np.zeros(len(self.parents), bool)
         shifted[self.terms[self.shifts]] = True
         return shifted
 
     def touched(self, parent: int) -> NDArray:
-        """Marks the columns that vanish when a confounded parent is set."""
+        """Return a mask of the columns that vanish when `parent` is set, if its effect is confounded."""
         terms = np.append(self.sources == parent, False)
         terms[len(self.parents) : -1] |= self.partners == parent
         return terms[self.terms] & ~self.shifts
-
-    def extended(self, parent: int, tables: NDArray) -> "Layout":
-        """With more columns for a parent's curve. The caller keeps their variances, and who uses them."""
-        return replace(
-            self,
-            tables=np.concatenate([self.tables, tables]),
-            terms=np.concatenate([self.terms, np.full(len(tables), parent)]),
-            shifts=np.concatenate([self.shifts, np.zeros(len(tables), bool)]),
-        )
 
 
 class _Block(NamedTuple):
@@ -81,7 +73,10 @@ class _Product(NamedTuple):
 def layout_of(
     bases: Bases, chosen: NDArray, forms: NDArray, settable: NDArray, thorough: bool, priors: MechanismPriors
 ) -> Layout:
-    """`chosen` is `[draws, variables]`. Unless `thorough`, only interacting families get products."""
+    """Lay out the columns for the parent sets `chosen` `[draws, variables]` and their `forms`.
+
+    Interacting families get products of pairs. If `thorough`, so do all the curved ones.
+    """
     parents = np.flatnonzero(chosen.any(0))
     has, own = chosen.T[parents], [bases[parent] for parent in parents.tolist()]
     ones, variance = np.ones((1, bases.points)), np.array([priors.intercept_variance])
@@ -94,7 +89,10 @@ def layout_of(
 def _curve_blocks(
     bases: list[Basis], has: NDArray, forms: NDArray, settable: NDArray, priors: MechanismPriors
 ) -> list[_Block]:
-    """Each parent's curve, and its shift and tilt when set. `has` is `[parents, draws]`."""
+    """Build each parent's main effect, and the change in its level and slope when it is set.
+
+    `has` `[parents, draws]` says which graphs have each parent.
+    """
     variances = has @ np.array(priors.curve_variances)[forms] / has.sum(1)[:, None]
     curved, blocks = has @ (forms > STRAIGHT), []
     for at, basis in enumerate(bases):
@@ -111,9 +109,10 @@ def _curve_blocks(
 def _product_blocks(
     bases: list[Basis], has: NDArray, forms: NDArray, least_form: int, priors: MechanismPriors
 ) -> tuple[list[_Block], list[_Product]]:
-    """A plain product for each pair of parents in a family of `least_form` or beyond.
+    """Build a linear product for each pair of parents in a family whose form is at least `least_form`.
 
-    An interacting family of up to four also gets curved products, while there is room.
+    An interacting family of up to four parents also gets curved products, up to `most_products` columns in
+    all.
     """
     blocks, room = [], priors.most_products
     products: list[_Product] = []
@@ -139,7 +138,7 @@ def _product_blocks(
 
 
 def _stack(parents: NDArray, blocks: list[_Block], products: list[_Product]) -> Layout:
-    """The blocks side by side. The first is the constant."""
+    """Join the blocks into one layout. The first block is the constant."""
     tables = np.concatenate([block.tables for block in blocks])
     prior = np.concatenate([block.prior for block in blocks])
     terms, shifts = np.empty(len(tables), int), np.empty(len(tables), bool)
@@ -157,7 +156,7 @@ def _stack(parents: NDArray, blocks: list[_Block], products: list[_Product]) -> 
 
 
 def design_matrix(data: Data, bases: Bases, layout: Layout, rows: NDArray) -> NDArray:
-    """`[columns, rows]`."""
+    """Evaluate the layout's columns on `rows`, and return `[columns, rows]`."""
     if not len(layout.parents):
         return np.ones((1, len(rows)))
     cells = layout.parents[:, None], rows

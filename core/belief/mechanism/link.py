@@ -1,4 +1,4 @@
-"""The scale on which a variable's causes add up: the link function of a generalised additive model."""
+"""Link functions, as in a generalised additive model: the scale on which a variable's causes add up."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,13 @@ from scipy.special import expit
 from core.arrays import skewness
 from core.belief.support import Support
 
-_LOG_ROWS = 50
+_LOG_ROWS = 50  # the fewest rows on which a log link is chosen
 _STEEPEST = 3.0  # log odds for each unit of the predictor
-_LEAST_VARIANCE = 0.02
+_LEAST_VARIANCE = 0.02  # a floor on the variance function, which is 0 at a bound
 
 
-class Link(NamedTuple):
-    """From the predictor v to standardised values, through u = centre + spread * v.
+class LinkFunction(NamedTuple):
+    """A map between the additive predictor v and standardised values, through u = centre + spread * v.
 
     - Without a `spread` it is the identity.
     - Without a `knee` a value is floor + exp(u), and the noise adds to v. That suits a variable that piles up
@@ -33,41 +33,45 @@ class Link(NamedTuple):
     width: float = np.inf
 
     def __call__(self, z: NDArray) -> NDArray:
-        """The predictor, for a link without a knee."""
+        """Map standardised values to the predictor's scale. This is only for a link without a knee."""
         return (np.log(z - self.floor) - self.centre) / self.spread if self.spread else z
 
     @property
     def ends(self) -> tuple[float, float]:
+        """The lowest and the highest value that the link can give."""
         if not self.knee:
             return self.floor if self.spread else -np.inf, np.inf
         other = self.floor + self.knee * self.width
         return min(self.floor, other), max(self.floor, other)
 
     def value(self, predictor: NDArray) -> NDArray:
-        """The inverse of the call. Effects that were never seen together do not go on multiplying."""
+        """Invert the log link. Growth slows past the largest value seen, so that effects do not explode."""
         u = self.centre + self.spread * predictor
         return self.floor + np.exp(np.minimum(u, self.ceiling)) * (
             1 + np.log1p(np.maximum(u - self.ceiling, 0))
         )
 
     def mean(self, predictor: NDArray) -> NDArray:
-        """The expected value, for a link with a knee."""
+        """Return the expected value, for a link with a knee."""
         u = self.centre + self.spread * predictor
         return self.floor + self.knee * (np.logaddexp(0, u) - np.logaddexp(0, u - self.width))
 
     def slope(self, predictor: NDArray) -> NDArray:
-        """The derivative of `mean`."""
+        """Return the derivative of `mean` with respect to the predictor."""
         u = self.centre + self.spread * predictor
         return self.knee * self.spread * np.maximum(expit(u) - expit(u - self.width), 1e-9)
 
     def variance(self, mean: NDArray) -> NDArray:
-        """Binomial between two bounds and Poisson above one, as a share of its value for a predictor of 0."""
+        """Return the variance function, scaled to 1 at a predictor of 0.
+
+        It is binomial between two bounds, and Poisson beside one.
+        """
         own, usual = ((value - self.floor) / self.knee for value in (mean, self.mean(np.zeros(()))))
         return np.maximum(own * (1 - own / self.width) / (usual * (1 - usual / self.width)), _LEAST_VARIANCE)
 
 
-def log_link(observational: NDArray, least: float, most: float) -> Link:
-    """A logarithm, if it turns the sorted values from strongly skewed to fairly symmetric."""
+def log_link(observational: NDArray, least: float, most: float) -> LinkFunction:
+    """Return a log link if it makes strongly skewed, sorted values fairly symmetric, else the identity."""
     middle = observational[len(observational) // 2]
     piled = (
         observational[len(observational) // 10] - least
@@ -80,16 +84,19 @@ def log_link(observational: NDArray, least: float, most: float) -> Link:
         or not piled
         or skewness(observational) < 2
     ):
-        return Link()
+        return LinkFunction()
     floor = least - 0.03 * (middle - least)
     logs = np.log(observational - floor)
     if abs(skewness(logs)) > 1:
-        return Link()
-    return Link(floor, logs.mean(), logs.std(), np.log(most - floor))
+        return LinkFunction()
+    return LinkFunction(floor, logs.mean(), logs.std(), np.log(most - floor))
 
 
-def crowds(observational: NDArray, support: Support, ends: tuple[float, float]) -> bool:
-    """Whether the sorted values feel a bound. An assumed floor must also show itself in their skew."""
+def near_bound(observational: NDArray, support: Support, ends: tuple[float, float]) -> bool:
+    """Say whether the sorted values lie close enough to a bound to need a bounded link.
+
+    A floor that is only assumed counts only if the values are also skewed away from it.
+    """
     if len(observational) < 8:
         return False
     low, middle, high = observational[np.array([1, 5, 9]) * len(observational) // 10]
@@ -99,14 +106,14 @@ def crowds(observational: NDArray, support: Support, ends: tuple[float, float]) 
     return bool(support.discrete or min(above[0], ends[1] - high) <= (high - low) / 3)
 
 
-def bounded_link(observational: NDArray, ends: tuple[float, float]) -> Link:
-    """A predictor of 0 gives the mean of the values, with a slope of about 1."""
+def bounded_link(observational: NDArray, ends: tuple[float, float]) -> LinkFunction:
+    """Return a link within `ends` under which a predictor of 0 gives the mean, with a slope of about 1."""
     (low, high), rows = ends, len(observational)
     if np.isfinite(high - low):
         share = np.clip((observational.mean() - low) / (high - low), 0.5 / rows, 1 - 0.5 / rows)
         centre = np.log(np.expm1(share) / -np.expm1(share - 1))
-        link = Link(low, centre, 1.0, knee=high - low, width=1.0)
+        link = LinkFunction(low, centre, 1.0, knee=high - low, width=1.0)
         return link._replace(spread=min(1 / float(link.slope(np.zeros(()))), _STEEPEST))
     floor, side = (low, 1) if np.isfinite(low) else (high, -1)
     knee = max(side * (observational.mean() - floor), 0.5 / rows)
-    return Link(floor, np.log(np.e - 1), 1 / (knee * (1 - 1 / np.e)), knee=side * knee)
+    return LinkFunction(floor, np.log(np.e - 1), 1 / (knee * (1 - 1 / np.e)), knee=side * knee)

@@ -1,6 +1,6 @@
-"""Tuning a mechanism's prior variances under each model of its noise: Student-t, bounded or serial.
+"""Empirical Bayes tuning of a mechanism's prior variances and noise, which is Student-t, bounded or serial.
 
-Each leaves a weighted least squares problem, which all the drawn graphs then share.
+Each noise model reduces the fit to one weighted least squares problem, which all the drawn graphs then share.
 """
 
 from typing import NamedTuple
@@ -13,13 +13,8 @@ from core.belief.graph.serial import Spectrum, fit_spectra, in_time
 from core.belief.mechanism import ridge
 from core.belief.mechanism.basis import Bases
 from core.belief.mechanism.design import Layout, design_matrix
-from core.belief.mechanism.link import Link
+from core.belief.mechanism.link import LinkFunction
 from core.priors import MechanismPriors
-
-# MERGED Tuning a mechanism's prior variances under each model of its noise: Student-t, bounded or serial.
-# MERGED
-# MERGED Each leaves a weighted least squares problem, which all the drawn graphs then share.
-
 
 _SCORING_ROUNDS = 12
 _LONGEST_STEP = 3.0  # in the argument of the link
@@ -27,101 +22,15 @@ _MOST_OUTLIERS = 5
 _OUTLIER_ROWS = 20
 
 
-class Regression(NamedTuple):
-    """The features that most graphs use, with their prior: see `ridge.tune`."""
-
-    design: NDArray  # [features, rows]
-    values: NDArray  # [rows] standardised
-    weight: NDArray  # [rows]
-    parts: NDArray
-    prior: NDArray
-
-
-class Linearised(NamedTuple):
-    response: NDArray  # [rows] on the scale of the link
-    precision: NDArray  # [rows] of its noise
-    residuals: NDArray  # [rows] with the same variance throughout
-
-
-def linearise(link: Link, values: NDArray, predictor: NDArray, tuning: ridge.Tuning) -> Linearised:
-    """The working response and weights of iteratively reweighted least squares."""
-    if not link.knee:
-        residuals = (response := link(values)) - predictor
-        robust = ridge.robust_weights(residuals, tuning.noise, tuning.freedom)
-        return Linearised(response, robust / tuning.noise, residuals)
-    mean, slope = link.mean(predictor), link.slope(predictor)
-    variance = link.variance(mean)
-    response = predictor + (values - mean) / slope
-    return Linearised(response, slope**2 / (variance * tuning.noise), (values - mean) / np.sqrt(variance))
-
-
-def tune_student(problem: Regression, link: Link, rounds: int, priors: MechanismPriors) -> ridge.Tuning:
-    design, values, weight, parts, prior = problem
-    return ridge.tune(design, link(values), weight, parts, prior, rounds, priors)
-
-
-def tune_bounded(problem: Regression, link: Link, is_binary: bool, priors: MechanismPriors) -> ridge.Tuning:
-    """Fisher scoring of the quasi-likelihood (Wedderburn 1974), and so a Laplace approximation.
-
-    The dispersion is Pearson's estimate, except that the mean of a binary variable fixes its variance.
-    """
-    design, values, weight, parts, prior = problem
-    (low, high), usual = link.ends, float(link.mean(np.zeros(())))
-    noise = (usual - low) * (high - usual) if is_binary else 0.5
-    tuning = ridge.Tuning(prior, noise, np.inf, np.zeros(len(design)))
-    for _ in range(_SCORING_ROUNDS):
-        response, precision, residuals = linearise(link, values, tuning.mean @ design, tuning)
-        mean, scales, determined = ridge.update(
-            design, response, weight * precision, parts, tuning.scales, prior, priors
-        )
-        step = mean - tuning.mean
-        step /= max(link.spread * np.abs(step @ design).max(initial=0) / _LONGEST_STEP, 1)
-        if not is_binary:
-            noise = (weight @ residuals**2 + priors.noise_variance) / (max(weight.sum() - determined, 0) + 1)
-        tuning = ridge.Tuning(scales, noise, np.inf, tuning.mean + step)
-    return tuning
-
-
-def tune_serial(
-    problem: Regression, link: Link, spectrum: Spectrum, rounds: int, priors: MechanismPriors
-) -> tuple[ridge.Tuning, Spectrum]:
-    """Feasible generalised least squares: the spectrum is fitted again to the residuals of a first fit."""
-    design, values, weight, parts, prior = problem
-    response, weight = link(values), np.full(len(weight), weight.mean())
-
-    def tune(spectrum: Spectrum) -> ridge.Tuning:
-        whitened = spectrum.whiten(design), spectrum.whiten(response)
-        return ridge.tune(*whitened, weight, parts, prior, rounds, priors)
-
-    (spectrum,), _, _ = fit_spectra((response - tune(spectrum).mean @ design)[None])
-    return tune(spectrum), spectrum
-
-
-def isolated(residuals: NDArray, priors: MechanismPriors) -> NDArray:
-    """The places of the few residuals that are far out, and cut off from the rest as a heavy tail is not."""
-    if len(residuals) < _OUTLIER_ROWS:
-        return np.zeros(0, int)
-    sizes = np.abs(residuals - np.sort(residuals)[len(residuals) // 2])
-    order = np.argsort(-sizes)
-    largest = sizes[order[: min(_MOST_OUTLIERS, len(sizes) // 10) + 1]]
-    # Residuals of a few hundredths of the variable's spread may be all the error of its curves.
-    sd = max(sizes[order[len(order) // 2]] / 0.6745, 0.03)
-    (gaps,) = np.nonzero(
-        largest[:-1] > np.maximum(priors.outlier_distance * sd, priors.outlier_gap * largest[1:])
-    )
-    return order[: gaps[-1] + 1 if len(gaps) else 0]
-
-
-# MERGED A mechanism's rows and features, with the prior variances and the noise that the evidence favours.
-
-
 class Tuned(NamedTuple):
+    """A mechanism's rows and features, with the prior variances and the noise that maximise the evidence."""
+
     layout: Layout
     rows: NDArray
     weight: NDArray  # [rows]
     design: NDArray  # [columns, rows]
-    response: NDArray  # [rows] see `Linearised`
-    precision: NDArray  # [rows] times their weight
+    response: NDArray  # [rows] see `_Linearised`
+    precision: NDArray  # [rows] of the noise, times the row's weight
     residuals: NDArray  # [rows]
     usual: NDArray  # the columns that most graphs use, which `tuning` is for
     tuning: ridge.Tuning
@@ -131,20 +40,41 @@ class Tuned(NamedTuple):
     tested: NDArray  # [parents] whether experiments could expose a hidden cause behind its effect
 
 
+class _TuningProblem(NamedTuple):
+    """The regression that is tuned: the features that most graphs use, and their prior (see `ridge.tune`)."""
+
+    design: NDArray  # [features, rows]
+    values: NDArray  # [rows] standardised
+    weight: NDArray  # [rows]
+    parts: NDArray
+    prior: NDArray
+
+
+class _Linearised(NamedTuple):
+    """One step of iteratively reweighted least squares."""
+
+    response: NDArray  # [rows] on the scale of the link
+    precision: NDArray  # [rows] of its noise
+    residuals: NDArray  # [rows] Pearson residuals, whose variance is constant
+
+
 def tune_mechanism(
     data: Data, bases: Bases, child: int, layout: Layout, thorough: bool, spectrum: Spectrum | None
 ) -> Tuned:
+    """Build the design matrix of `child`, and tune it under the noise model that suits the variable."""
     priors, link, rounds = data.priors.mechanism, bases[child].link, 4 if thorough else 2
     rows, weight = _latest(data, child) if spectrum else data.thin(data.usable(child), priors.tuning_rows)
     design, values = design_matrix(data, bases, layout, rows), data.z[:, child][rows]
     usual = (layout.used.sum(0) > priors.usual_share * len(layout.used)).nonzero()[0]
-    problem = Regression(design[usual], values, weight, layout.parts[:, usual], layout.prior)
+    problem = _TuningProblem(design[usual], values, weight, layout.parts[:, usual], layout.prior)
     if spectrum:
-        tuning, spectrum = tune_serial(problem, link, spectrum, rounds, priors)
+        tuning, spectrum = _tune_serial(problem, link, spectrum, rounds, priors)
     elif link.knee:
-        tuning = tune_bounded(problem, link, data.supports[child].kind == "binary", priors)
+        tuning = _tune_bounded(problem, link, data.supports[child].kind == "binary", priors)
     else:
-        tuning = tune_student(problem, link, rounds, priors)
+        tuning = ridge.tune(
+            problem.design, link(values), weight, problem.parts, problem.prior, rounds, priors
+        )
     response, precision, residuals = linearise(link, values, tuning.mean @ problem.design, tuning)
 
     was_set = data.was_set.T[layout.parents[:, None], rows]
@@ -175,7 +105,73 @@ def tune_mechanism(
 
 
 def _latest(data: Data, child: int) -> tuple[NDArray, NDArray]:
-    """An unbroken stretch of runs in the order of time, and their weights."""
+    """Return the most recent runs in time order, and their weights. Serial noise forbids subsampling."""
     most = data.priors.data.effective_rows
     rows = in_time(data, data.usable(child))[-2 * most :]
     return rows, np.full(len(rows), min(1, most / len(rows)))
+
+
+def linearise(link: LinkFunction, values: NDArray, predictor: NDArray, tuning: ridge.Tuning) -> _Linearised:
+    """Return the working response and weights of iteratively reweighted least squares at `predictor`."""
+    if not link.knee:
+        residuals = (response := link(values)) - predictor
+        robust = ridge.robust_weights(residuals, tuning.noise, tuning.freedom)
+        return _Linearised(response, robust / tuning.noise, residuals)
+    mean, slope = link.mean(predictor), link.slope(predictor)
+    variance = link.variance(mean)
+    response = predictor + (values - mean) / slope
+    return _Linearised(response, slope**2 / (variance * tuning.noise), (values - mean) / np.sqrt(variance))
+
+
+def _tune_bounded(
+    problem: _TuningProblem, link: LinkFunction, is_binary: bool, priors: MechanismPriors
+) -> ridge.Tuning:
+    """Fit by Fisher scoring of the quasi-likelihood (Wedderburn 1974), which gives a Laplace approximation.
+
+    The dispersion is Pearson's estimate, except that the mean of a binary variable fixes its variance.
+    """
+    design, values, weight, parts, prior = problem
+    (low, high), usual = link.ends, float(link.mean(np.zeros(())))
+    noise = (usual - low) * (high - usual) if is_binary else 0.5
+    tuning = ridge.Tuning(prior, noise, np.inf, np.zeros(len(design)))
+    for _ in range(_SCORING_ROUNDS):
+        response, precision, residuals = linearise(link, values, tuning.mean @ design, tuning)
+        mean, scales, determined = ridge.update(
+            design, response, weight * precision, parts, tuning.scales, prior, priors
+        )
+        step = mean - tuning.mean
+        step /= max(link.spread * np.abs(step @ design).max(initial=0) / _LONGEST_STEP, 1)
+        if not is_binary:
+            noise = (weight @ residuals**2 + priors.noise_variance) / (max(weight.sum() - determined, 0) + 1)
+        tuning = ridge.Tuning(scales, noise, np.inf, tuning.mean + step)
+    return tuning
+
+
+def _tune_serial(
+    problem: _TuningProblem, link: LinkFunction, spectrum: Spectrum, rounds: int, priors: MechanismPriors
+) -> tuple[ridge.Tuning, Spectrum]:
+    """Fit by feasible generalised least squares: estimate the spectrum again from a first fit's residuals."""
+    design, values, weight, parts, prior = problem
+    response, weight = link(values), np.full(len(weight), weight.mean())
+
+    def tune(spectrum: Spectrum) -> ridge.Tuning:
+        whitened = spectrum.whiten(design), spectrum.whiten(response)
+        return ridge.tune(*whitened, weight, parts, prior, rounds, priors)
+
+    (spectrum,), _, _ = fit_spectra((response - tune(spectrum).mean @ design)[None])
+    return tune(spectrum), spectrum
+
+
+def outlying(residuals: NDArray, priors: MechanismPriors) -> NDArray:
+    """Return the indices of outliers: a few residuals that are large and, unlike a heavy tail, set apart."""
+    if len(residuals) < _OUTLIER_ROWS:
+        return np.zeros(0, int)
+    sizes = np.abs(residuals - np.sort(residuals)[len(residuals) // 2])
+    order = np.argsort(-sizes)
+    largest = sizes[order[: min(_MOST_OUTLIERS, len(sizes) // 10) + 1]]
+    # Residuals of a few hundredths of the variable's spread may be all the error of its curves.
+    sd = max(sizes[order[len(order) // 2]] / 0.6745, 0.03)
+    (gaps,) = np.nonzero(
+        largest[:-1] > np.maximum(priors.outlier_distance * sd, priors.outlier_gap * largest[1:])
+    )
+    return order[: gaps[-1] + 1 if len(gaps) else 0]

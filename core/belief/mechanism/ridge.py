@@ -15,11 +15,11 @@ from core.belief.linalg import cholesky, inverse_root
 from core.priors import PRIORS, MechanismPriors
 
 
-class Fit(NamedTuple):
-    """A regression on the features that have a prior spread, whitened by it."""
+class Solution(NamedTuple):
+    """A Gaussian posterior over the weights, each in units of its prior standard deviation."""
 
-    features: NDArray
-    spreads: NDArray
+    features: NDArray  # the indices of those that take part
+    spreads: NDArray  # their prior standard deviations
     factor: NDArray  # the Cholesky factor of their posterior precision, bordered by the response
 
     @property
@@ -29,11 +29,14 @@ class Fit(NamedTuple):
 
     @property
     def log_evidence(self) -> float:
-        """Up to terms that depend on the noise alone."""
+        """The log marginal likelihood, up to terms that depend on the noise alone."""
         return -np.log(self.factor.diagonal()[:-1]).sum() - self.misfit / 2
 
     def weights(self, shocks: NDArray) -> NDArray:
-        """`[features, 1 + draws]`: the posterior mean, then a deviation for each standard normal column."""
+        """Return `[features, 1 + draws]`: the posterior mean, then a deviation for each column of `shocks`.
+
+        `shocks` are standard normal.
+        """
         sides = np.zeros((len(self.factor), 1 + shocks.shape[1]), order="F")
         sides[-1, 0], sides[:-1, 1:] = -self.factor[-1, -1], shocks
         solved = lapack.dtrtrs(self.factor, sides, lower=True, trans=True, overwrite_b=True)[0]
@@ -41,6 +44,8 @@ class Fit(NamedTuple):
 
 
 class Tuning(NamedTuple):
+    """The tuned hyperparameters of a regression, and the posterior mean of its weights under them."""
+
     scales: NDArray  # [groups] of the prior variances
     noise: float  # variance
     freedom: float  # of the Student-t noise
@@ -48,29 +53,30 @@ class Tuning(NamedTuple):
 
 
 def _add_prior(gram: NDArray) -> NDArray:
+    """Add the identity, and a little jitter, to `gram` in place."""
     diagonal = gram.ravel()[:: len(gram) + 1]
     diagonal += 1 + 1e-12 * diagonal
     return gram
 
 
 def weighted(design: NDArray, response: NDArray, precision: NDArray) -> NDArray:
-    """The design and then the response, in units of the noise. Its Gram matrix is what `solve` takes."""
+    """Stack the design and the response in units of the noise. `solve` takes the Gram matrix of this."""
     return np.concatenate([design, response[None]]) * np.sqrt(precision)
 
 
-def solve(gram: NDArray, spreads: NDArray) -> Fit:
-    """`spreads` are the prior standard deviations of the weights, and 0 leaves a feature out."""
+def solve(gram: NDArray, spreads: NDArray) -> Solution:
+    """Return the posterior of weights with the prior standard deviations `spreads`. A 0 drops a feature."""
     bordered = np.concatenate([spreads, (1,)])
     kept = bordered.nonzero()[0]
     bordered = bordered[kept]
     table = gram.take(kept, 0).take(kept, 1)
     table *= bordered
     table *= bordered[:, None]
-    return Fit(kept[:-1], bordered[:-1], cholesky(_add_prior(table)))
+    return Solution(kept[:-1], bordered[:-1], cholesky(_add_prior(table)))
 
 
 def robust_weights(residuals: NDArray, noise: float, freedom: float) -> NDArray:
-    """Each row's weight under Student-t noise: (v + 1) / (v + r^2 / s^2) (Lange et al. 1989)."""
+    """Return each row's weight under Student-t noise, (v + 1) / (v + r^2 / s^2) (Lange et al. 1989)."""
     return (freedom + 1) / (freedom + residuals**2 / noise)
 
 
@@ -83,7 +89,7 @@ def update(
     prior: NDArray,
     priors: MechanismPriors,
 ) -> tuple[NDArray, NDArray, float]:
-    """One round of `tune`: the weights' mean, the next scales, and the effective number of parameters."""
+    """Do one round of `tune`, and return the mean weights, the new scales and the effective parameters."""
     variances, roots, inertia = scales @ parts, np.sqrt(precision), priors.variance_inertia
     spreads = np.sqrt(variances)
     scaled = design * roots
@@ -105,10 +111,10 @@ def tune(
     rounds: int,
     priors: MechanismPriors = PRIORS.mechanism,
 ) -> Tuning:
-    """Fixed-point evidence maximisation (MacKay 1992), pulled towards `prior`.
+    """Maximise the evidence by fixed-point iteration (MacKay 1992), with scales shrunk towards `prior`.
 
-    A feature's variance is `scales @ parts`, with one scale for each row of `parts` `[groups, features]`.
-    The tails of the noise are matched to the kurtosis of the residuals.
+    A feature's variance is `scales @ parts`, with one scale for each row of `parts` `[groups, features]`. The
+    degrees of freedom of the noise are matched to the kurtosis of the residuals.
     """
     scales, noise, freedom, robust, rows = prior, 0.3, 100.0, weight, weight.sum()
     for _ in range(rounds):

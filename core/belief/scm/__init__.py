@@ -1,1 +1,1 @@
-"""The causal model: structural causal models drawn from the posterior, and simulated."""
+"""The surrogate for logs with observations: structural causal models drawn from the posterior."""

@@ -1,8 +1,8 @@
-"""From drawn mechanisms to posterior samples that can be simulated together.
+"""Compiling drawn mechanisms into `Samples`, the layered lookup tables that `samples.simulate` runs.
 
 1. Number the nodes, one for each variable in each sample, by their depth in the graph.
-2. Give each node its particles of noise (`particles`).
-3. Sum each term's weighted features into one table over its parent's grid: a lookup.
+2. Represent each node's noise by a few particles: the means of equal strata of its residuals.
+3. Sum each term's weighted features into one table over its parent's grid, called a lookup.
 4. Group the lookups into layers by depth, and centre each on the particles that reach it when nothing is
    set. That is a control variate: the particles then give each term's observational mean exactly, which
    leaves little Monte Carlo error in the effects.
@@ -21,104 +21,22 @@ from scipy.special import ndtri
 
 from core.belief.mechanism.basis import Bases
 from core.belief.mechanism.fitting import Mechanism
-from core.belief.mechanism.link import Link
+from core.belief.mechanism.link import LinkFunction
 from core.belief.scm.samples import Layer, Samples, add_up, look_up, places_for
-
-# MERGED A few particles that stand for each variable's noise: the means of equal strata of its residuals.
-
-
-class NodeNoise(NamedTuple):
-    base: NDArray  # [nodes, particles] the constant plus the noise
-    links: NDArray  # [fields, nodes] of a `Link`
-    variance: NDArray  # [nodes] of the noise
-
-
-def antithetic(count: int, generator: np.random.Generator) -> NDArray:
-    """Standard normal draws, each followed by its negative."""
-    return (generator.standard_normal((count // 2, 1)) * (1, -1)).ravel()
-
-
-@cache
-def _variance_correction(particles: int) -> float:
-    """The means of equal strata vary less than the whole; this factor restores a Gaussian's variance."""
-    density = np.exp(-(ndtri(np.linspace(0, 1, particles + 1)) ** 2) / 2) / np.sqrt(2 * np.pi)
-    return 1 / (particles * np.diff(density)).std()
-
-
-def _strata(values: NDArray, particles: int) -> NDArray:
-    """Particles with mean 0 that stand for the sorted `values`."""
-    means = values.repeat(particles).reshape(particles, -1).sum(1) / len(values)
-    return _variance_correction(particles) * (means - means.sum() / particles)
-
-
-def _marginals(bases: Bases, counts: NDArray, particles: int) -> tuple[NDArray, NDArray]:
-    """Each variable's observational particles `[variables, particles]`, and their mean's standard error."""
-    marginals, errors = np.zeros((len(counts), particles)), np.zeros(len(counts))
-    for variable, basis in bases.each.items():
-        values = basis.observational
-        if basis.labelled:
-            marginals[variable] = values[(2 * np.arange(particles) + 1) * len(values) // (2 * particles)]
-            continue
-        strata = _strata(values, particles)
-        marginals[variable] = strata + values.sum() / len(values)
-        variance = strata @ strata / particles if counts[variable] > 2 else 1
-        errors[variable] = (variance / max(counts[variable], 1)) ** 0.5
-    return marginals, errors
-
-
-def node_noise(
-    mechanisms: Mapping[int, tuple[NDArray, Mechanism]],
-    node_of: NDArray,
-    variables: NDArray,
-    bases: Bases,
-    counts: NDArray,
-    particles: int,
-    generator: np.random.Generator,
-) -> NodeNoise:
-    """A node with a mechanism gets its residuals; any other, its variable's marginal distribution.
-
-    The particles are shuffled within each node, which makes them a Latin hypercube across the nodes.
-    """
-    marginals, errors = _marginals(bases, counts, particles)
-    base = marginals[variables] + (errors[variables] * antithetic(len(variables), generator))[:, None]
-    links, variance = np.zeros((len(Link._fields), len(base)), np.float32), np.zeros(len(base))
-    for child, (samples, mechanism) in mechanisms.items():
-        nodes, basis, residuals = node_of[samples, child], bases[child], mechanism.residuals
-        scale = mechanism.noise_scale[:, None]
-        noise = scale * _strata(residuals, particles)
-        variance[nodes] = residuals @ residuals / len(residuals) * mechanism.noise_scale**2
-        links[:, nodes] = np.array(basis.link)[:, None]
-        if basis.link.knee:  # Its node holds the expected value.
-            noise[:] = 0
-        elif spread := basis.link.spread:
-            # On a log scale it is the mean of the exponential that the particles must match.
-            wanted, found = (np.exp(spread * x).mean(1, keepdims=True) for x in (scale * residuals, noise))
-            noise += np.log(wanted / found) / spread
-            variance[nodes] = basis.observational.var()
-        base[nodes] = mechanism.weights[:, :1] + noise
-    return NodeNoise(generator.permuted(base.astype(np.float32), axis=1), links, variance)
-
-
-# MERGED From drawn mechanisms to posterior samples that can be simulated together.
-# MERGED
-# MERGED 1. Number the nodes, one for each variable in each sample, by their depth in the graph.
-# MERGED 2. Give each node its particles of noise (`particles`).
-# MERGED 3. Sum each term's weighted features into one table over its parent's grid: a lookup.
-# MERGED 4. Group the lookups into layers by depth, and centre each on the particles that reach it
-# MERGED when nothing is
-# MERGED    set. That is a control variate: the particles then give each term's observational mean
-# MERGED exactly, which
-# MERGED    leaves little Monte Carlo error in the effects.
-# MERGED 5. Move each variable that drifts to where it will be at the next run.
-
 
 _CURVE, _PRODUCT, _FACTOR = _KINDS = range(3)
 
 
+class _NodeNoise(NamedTuple):
+    base: NDArray  # [nodes, particles] the constant plus the noise
+    links: NDArray  # [fields, nodes] the fields of each node's `LinkFunction`
+    variance: NDArray  # [nodes] of the noise
+
+
 class _Lookups(NamedTuple):
-    owners: NDArray  # nodes
-    sources: NDArray  # nodes
-    kinds: NDArray
+    owners: NDArray  # the node that each lookup adds to
+    sources: NDArray  # the node whose value it reads
+    kinds: NDArray  # one of `_KINDS`
     means: NDArray  # the observational mean of a product, for that kind
     tables: NDArray  # [lookups, 2, points], for a source left alone and for one that is set
 
@@ -132,13 +50,15 @@ def assemble(
     particles: int,
     generator: np.random.Generator,
 ) -> Samples:
-    """`mechanisms` gives a variable's draws with the samples that they are for. In the others no knob can
-    move it, and it is drawn from its observational values, which `counts` rows show.
+    """Compile the mechanisms into samples that can be simulated together.
 
-    `depths` is `[samples, variables]`, and -1 for a variable that cannot matter.
+    `mechanisms` maps a variable to the indices of the samples in which it has a mechanism, and its draws. In
+    the other samples no knob can move it, and it follows its observational distribution, which was estimated
+    from `counts` rows. `depths` is `[samples, variables]`, and -1 for a variable that cannot affect an
+    output.
     """
     node_of, variables, node_depths = _number_nodes(depths)
-    noise = node_noise(mechanisms, node_of, variables, bases, counts, particles, generator)
+    noise = _node_noise(mechanisms, node_of, variables, bases, counts, particles, generator)
     parts = [
         part for at, (where, drawn) in mechanisms.items() for part in _lookups(drawn, node_of[where], at)
     ]
@@ -164,7 +84,7 @@ def assemble(
 
 
 def _number_nodes(depths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """The node of each `[sample, variable]`, and each node's variable and depth.
+    """Return the node of each `[sample, variable]`, and each node's variable and depth.
 
     The sort is stable, so the two samples of an antithetic pair stay side by side.
     """
@@ -176,8 +96,74 @@ def _number_nodes(depths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     return node_of, variables, depths[samples, variables]
 
 
+def _node_noise(
+    mechanisms: Mapping[int, tuple[NDArray, Mechanism]],
+    node_of: NDArray,
+    variables: NDArray,
+    bases: Bases,
+    counts: NDArray,
+    particles: int,
+    generator: np.random.Generator,
+) -> _NodeNoise:
+    """Build each node's particles: from its mechanism's residuals, or else from its marginal distribution.
+
+    The particles are shuffled within each node, which makes them a Latin hypercube across the nodes.
+    """
+    marginals, errors = _marginals(bases, counts, particles)
+    base = marginals[variables] + (errors[variables] * _antithetic(len(variables), generator))[:, None]
+    links, variance = np.zeros((len(LinkFunction._fields), len(base)), np.float32), np.zeros(len(base))
+    for child, (samples, mechanism) in mechanisms.items():
+        nodes, basis, residuals = node_of[samples, child], bases[child], mechanism.residuals
+        scale = mechanism.noise_scale[:, None]
+        noise = scale * _strata(residuals, particles)
+        variance[nodes] = residuals @ residuals / len(residuals) * mechanism.noise_scale**2
+        links[:, nodes] = np.array(basis.link)[:, None]
+        if basis.link.knee:  # Its node holds the expected value.
+            noise[:] = 0
+        elif spread := basis.link.spread:
+            # On a log scale it is the mean of the exponential that the particles must match.
+            wanted, found = (np.exp(spread * x).mean(1, keepdims=True) for x in (scale * residuals, noise))
+            noise += np.log(wanted / found) / spread
+            variance[nodes] = basis.observational.var()
+        base[nodes] = mechanism.weights[:, :1] + noise
+    return _NodeNoise(generator.permuted(base.astype(np.float32), axis=1), links, variance)
+
+
+def _marginals(bases: Bases, counts: NDArray, particles: int) -> tuple[NDArray, NDArray]:
+    """Return each variable's observational particles `[variables, particles]`, and its mean's error."""
+    marginals, errors = np.zeros((len(counts), particles)), np.zeros(len(counts))
+    for variable, basis in bases.each.items():
+        values = basis.observational
+        if basis.labelled:
+            marginals[variable] = values[(2 * np.arange(particles) + 1) * len(values) // (2 * particles)]
+            continue
+        strata = _strata(values, particles)
+        marginals[variable] = strata + values.sum() / len(values)
+        variance = strata @ strata / particles if counts[variable] > 2 else 1
+        errors[variable] = (variance / max(counts[variable], 1)) ** 0.5
+    return marginals, errors
+
+
+def _strata(values: NDArray, particles: int) -> NDArray:
+    """Summarise the sorted `values` by the centred means of `particles` equal strata."""
+    means = values.repeat(particles).reshape(particles, -1).sum(1) / len(values)
+    return _variance_correction(particles) * (means - means.sum() / particles)
+
+
+@cache
+def _variance_correction(particles: int) -> float:
+    """Return the factor that restores a Gaussian's variance to the means of its equal strata."""
+    density = np.exp(-(ndtri(np.linspace(0, 1, particles + 1)) ** 2) / 2) / np.sqrt(2 * np.pi)
+    return 1 / (particles * np.diff(density)).std()
+
+
+def _antithetic(count: int, generator: np.random.Generator) -> NDArray:
+    """Return `count` standard normal draws, in which each is followed by its negative."""
+    return (generator.standard_normal((count // 2, 1)) * (1, -1)).ravel()
+
+
 def _lookups(mechanism: Mechanism, nodes: NDArray, child: int) -> list[_Lookups]:
-    """One for each term that a draw uses, and then one for each product's fixed factor.
+    """Build a lookup for each term that a draw uses, and then one for each product's fixed factor.
 
     `nodes` is `[draws, variables]`.
     """
@@ -219,7 +205,7 @@ def _layers(
     tables, size = _with_slopes(values), 2 * samples.points
     starts = size * np.arange(len(order))[:, None, None]
     # Finitely many observations leave each mean a standard error of sd / sqrt(rows).
-    errors = antithetic(len(order), generator) / np.sqrt(np.maximum(counts[samples.variables[sources]], 1))
+    errors = _antithetic(len(order), generator) / np.sqrt(np.maximum(counts[samples.variables[sources]], 1))
 
     levels = np.arange(depths[-1] + 2)
     slot_starts = slots[order].searchsorted(np.arange(len(_KINDS) * len(levels))).tolist()
@@ -246,7 +232,7 @@ def _layers(
 
 
 def _with_slopes(values: NDArray) -> NDArray:
-    """The flattened tables as complex numbers: each value, and the step to the next."""
+    """Flatten the tables into complex numbers that hold each value and the step to the next."""
     flat, tables = values.ravel(), np.empty(values.size, np.complex64)
     tables.real, tables.imag[-1:] = flat, 0
     np.subtract(flat[1:], flat[:-1], tables.imag[:-1])
@@ -269,7 +255,7 @@ def _centre(layer: Layer, found: NDArray, errors: NDArray, points: int) -> None:
 
 
 def _summing(owners: NDArray, nodes: int) -> csr_array:
-    """The matrix `[nodes, terms]` that adds up each node's terms."""
+    """Return the sparse matrix `[nodes, terms]` that adds up each node's terms."""
     order = owners.argsort(kind="stable").astype(np.int32)
     bounds = owners[order].searchsorted(np.arange(nodes + 1)).astype(np.int32)
     return csr_array((np.ones(len(order), np.float32), order, bounds), (nodes, len(order)))

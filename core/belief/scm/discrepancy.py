@@ -1,15 +1,16 @@
-"""What the causal model gets wrong, learned directly from the experiments.
-
-A Gaussian process on the gap between each result and its prediction. While the two agree it stays small.
-Where they do not it takes over, and the belief behaves like plain Bayesian optimisation.
+"""The model discrepancy: a Gaussian process on the gap between each experiment's result and its prediction.
 
     result = prediction(x) + d(x) + noise,  d ~ GP(0, k)  (Kennedy and O'Hagan 2001)
+
+While the causal model agrees with the experiments, d stays small. Where it does not, d takes over, and the
+belief behaves like plain Bayesian optimisation. The predictive equations are those of Rasmussen and Williams
+(2006).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,104 +19,10 @@ from core.arrays import chunks, normal_quantiles, softmax, subsample
 from core.belief.linalg import cholesky, inverse_root
 from core.priors import PRIORS, DiscrepancyPriors
 
-# MERGED Gaussian process regression on the settings of the knobs, for any kernel and any number of rows.
-# MERGED
-# MERGED The predictive mean and covariance are those of Rasmussen and Williams (2006).
-
-
 _EXACT_ROWS = 2000
 _ANCHORS = 400
-
-
-Cross = Callable[[NDArray], tuple[NDArray, NDArray]]
-
-
-class Kernel(Protocol):
-    """Points are `[count, knobs]`: a position from 0 to 1 or the index of a label, and NaN where not set."""
-
-    def against(self, anchors: NDArray) -> Cross:
-        """A function from points to their covariances with `anchors`, and their variances."""
-
-
-def covariance(kernel: Kernel, points: NDArray) -> NDArray:
-    return kernel.against(points)(points)[0]
-
-
-@dataclass(frozen=True, eq=False)
-class Process:
-    """mean = k @ weights and covariance = prior - k @ explained @ k.T, where `cross` gives k."""
-
-    kernel: Kernel
-    cross: Cross
-    weights: NDArray  # [anchors, responses]
-    explained: NDArray  # [anchors, anchors]
-
-    def marginal(self, points: NDArray) -> tuple[NDArray, NDArray]:
-        """Means `[points, responses]` and variances `[points]`."""
-        cross, prior = self.cross(points)
-        return cross @ self.weights, np.maximum(prior - np.vecdot(cross @ self.explained, cross), 0)
-
-    def joint(self, points: NDArray) -> tuple[NDArray, NDArray]:
-        """Means `[points, responses]` and their covariance."""
-        cross, _ = self.cross(points)
-        return cross @ self.weights, covariance(self.kernel, points) - cross @ self.explained @ cross.T
-
-
-def condition(kernel: Kernel, points: NDArray, responses: NDArray, noise: NDArray) -> Process:
-    """Exact up to 2,000 rows. Beyond, all rows are projected on a sample (Seeger et al. 2003)."""
-    if len(points) <= _EXACT_ROWS:
-        cross = kernel.against(points)
-        root = inverse_root(cross(points)[0] + np.diag(noise))
-        return Process(kernel, cross, root.T @ (root @ responses), root.T @ root)
-    each = np.arange(len(points))
-    # The most extreme rows join the sample, since the optimum is likeliest to be near them.
-    ranked = responses[:, 0].argsort()
-    chosen = np.r_[subsample(each, _ANCHORS), ranked[: _ANCHORS // 8], ranked[-_ANCHORS // 8 :]]
-    anchors = np.unique(points[chosen], axis=0)
-    cross = kernel.against(anchors)
-    whiten = inverse_root(cross(anchors)[0] * (1 + 1e-6 * np.eye(len(anchors))))
-    precision, moment = np.eye(len(anchors)), 0.0
-    for rows in chunks(each, len(anchors)):
-        features = whiten @ cross(points[rows])[0].T / np.sqrt(noise[rows])
-        precision = precision + features @ features.T
-        moment = moment + features @ (responses[rows] / np.sqrt(noise[rows, None]))
-    root = inverse_root(precision) @ whiten
-    weights = root.T @ (inverse_root(precision) @ moment)
-    return Process(kernel, cross, weights, whiten.T @ whiten - root.T @ root)
-
-
-@cache
-def _quantile_shocks(count: int) -> NDArray:
-    return np.random.default_rng(0).permutation(normal_quantiles(count))
-
-
-def draw(process: Process, points: NDArray, count: int, generator: np.random.Generator | None) -> NDArray:
-    """`[points, count]`, with the exact marginal means and variances. See `Surrogate.draws`.
-
-    Neighbouring draws share a shock, which is thus uncorrelated with an antithetic pair's difference.
-    """
-    pairs = count // 2
-    if generator is None:
-        (mean, variance), shocks = process.marginal(points), _quantile_shocks(pairs)
-    else:
-        mean, joint = process.joint(points)
-        variance = np.maximum(joint.diagonal(), 0)
-        root = cholesky(joint + np.diag(1e-6 * variance + 1e-9))
-        shocks = root @ generator.standard_normal((len(points), pairs))
-        shocks -= shocks.mean(1, keepdims=True)
-        shocks /= np.sqrt(np.vecdot(shocks, shocks) / pairs)[:, None]
-    return mean + np.sqrt(variance)[:, None] * shocks.repeat(2, -1)
-
-
-# MERGED What the causal model gets wrong, learned directly from the experiments.
-# MERGED
-# MERGED A Gaussian process on the gap between each result and its prediction. While the two agree
-# MERGED it stays small.
-# MERGED Where they do not it takes over, and the belief behaves like plain Bayesian optimisation.
-# MERGED
-# MERGED     result = prediction(x) + d(x) + noise,  d ~ GP(0, k)  (Kennedy and O'Hagan 2001)
-
-
+# A function from points to their covariances with some fixed anchors, and their own variances.
+_Cross = Callable[[NDArray], tuple[NDArray, NDArray]]
 _PATH_LENGTH = 4
 _MOST_CELLS = 50_000
 
@@ -145,10 +52,11 @@ class KnobSummary(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DiscrepancyKernel:
-    """Zero when nothing is set, and larger the further a setting lies from the knob's observational mean.
+    """A covariance that is 0 when nothing is set, and grows with a setting's distance from the observations.
 
     It is the mean of two squared-exponential parts: a sum over the knobs, and one on all of them together.
     To these each knob adds an offset for either side beyond its observations, too stiff to follow noise.
+    Points are `[count, knobs]`: a position from 0 to 1 or the index of a label, and NaN where not set.
     """
 
     summary: KnobSummary
@@ -179,7 +87,7 @@ class DiscrepancyKernel:
         sides = np.concatenate([far * (shift < 0), far * (shift > 0)], -1)
         return shift, reach, weight * (shift + known.labelled) / (2 * self.priors.length_scale), sides
 
-    def against(self, anchors: NDArray) -> Cross:
+    def against(self, anchors: NDArray) -> _Cross:
         theirs = self._embed(anchors)
         their_shift, their_reach, their_place, their_sides = theirs
         furthest, norms = their_reach.max(-1)[..., None, :], np.vecdot(their_place, their_place)[..., None, :]
@@ -197,6 +105,29 @@ class DiscrepancyKernel:
             return total + sides @ their_sides.mT, np.vecdot(reach, reach) + most**2 + np.vecdot(sides, sides)
 
         return cross
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A Gaussian process posterior.
+
+    With k from `cross`, its mean is k @ weights and its covariance is the prior's less k @ explained @ k.T.
+    """
+
+    kernel: DiscrepancyKernel
+    cross: _Cross
+    weights: NDArray  # [anchors, responses]
+    explained: NDArray  # [anchors, anchors]
+
+    def marginal(self, points: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the posterior means `[points, responses]` and variances `[points]`."""
+        cross, prior = self.cross(points)
+        return cross @ self.weights, np.maximum(prior - np.vecdot(cross @ self.explained, cross), 0)
+
+    def joint(self, points: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the posterior means `[points, responses]` and the covariance between the points."""
+        cross, _ = self.cross(points)
+        return cross @ self.weights, covariance(self.kernel, points) - cross @ self.explained @ cross.T
 
 
 def fit_discrepancy(
@@ -227,3 +158,53 @@ def fit_discrepancy(
     floor, size = np.exp(posterior.sum((1, 2)) @ np.log(floors)), posterior.sum((0, 1)) @ sizes
     kernel = DiscrepancyKernel(summary, floor + ignorance, size, priors.far_size, priors)
     return condition(kernel, points, gaps, noise * (posterior.sum((0, 2)) @ factors))
+
+
+def covariance(kernel: DiscrepancyKernel, points: NDArray) -> NDArray:
+    return kernel.against(points)(points)[0]
+
+
+def condition(kernel: DiscrepancyKernel, points: NDArray, responses: NDArray, noise: NDArray) -> Process:
+    """Condition on the rows: exactly up to 2,000, and beyond on inducing points (Seeger et al. 2003)."""
+    if len(points) <= _EXACT_ROWS:
+        cross = kernel.against(points)
+        root = inverse_root(cross(points)[0] + np.diag(noise))
+        return Process(kernel, cross, root.T @ (root @ responses), root.T @ root)
+    each = np.arange(len(points))
+    # The most extreme rows join the sample, since the optimum is likeliest to be near them.
+    ranked = responses[:, 0].argsort()
+    chosen = np.r_[subsample(each, _ANCHORS), ranked[: _ANCHORS // 8], ranked[-_ANCHORS // 8 :]]
+    anchors = np.unique(points[chosen], axis=0)
+    cross = kernel.against(anchors)
+    whiten = inverse_root(cross(anchors)[0] * (1 + 1e-6 * np.eye(len(anchors))))
+    precision, moment = np.eye(len(anchors)), 0.0
+    for rows in chunks(each, len(anchors)):
+        features = whiten @ cross(points[rows])[0].T / np.sqrt(noise[rows])
+        precision = precision + features @ features.T
+        moment = moment + features @ (responses[rows] / np.sqrt(noise[rows, None]))
+    root = inverse_root(precision) @ whiten
+    weights = root.T @ (inverse_root(precision) @ moment)
+    return Process(kernel, cross, weights, whiten.T @ whiten - root.T @ root)
+
+
+def draw(process: Process, points: NDArray, count: int, generator: np.random.Generator | None) -> NDArray:
+    """Draw `[points, count]` values that have the exact marginal means and variances. See `Surrogate.draws`.
+
+    Neighbouring draws share a shock, which is thus uncorrelated with an antithetic pair's difference.
+    """
+    pairs = count // 2
+    if generator is None:
+        (mean, variance), shocks = process.marginal(points), _quantile_shocks(pairs)
+    else:
+        mean, joint = process.joint(points)
+        variance = np.maximum(joint.diagonal(), 0)
+        root = cholesky(joint + np.diag(1e-6 * variance + 1e-9))
+        shocks = root @ generator.standard_normal((len(points), pairs))
+        shocks -= shocks.mean(1, keepdims=True)
+        shocks /= np.sqrt(np.vecdot(shocks, shocks) / pairs)[:, None]
+    return mean + np.sqrt(variance)[:, None] * shocks.repeat(2, -1)
+
+
+@cache
+def _quantile_shocks(count: int) -> NDArray:
+    return np.random.default_rng(0).permutation(normal_quantiles(count))

@@ -1,4 +1,12 @@
-"""The causal model as a surrogate: posterior samples of whole models, plus what they get wrong."""
+"""The structural causal model as a `Surrogate`.
+
+Graphs are drawn from their posterior, and mechanisms for each graph, but only those that can affect an
+output. A Gaussian process then models the discrepancy between these samples and the experiments.
+
+To save time, samples may be carried over a few uninformative experiments. They are learned at checkpoints,
+which the number of rows alone decides, and an ensemble Kalman filter adds the experiments since. The last
+checkpoints' samples are cached, but any process would learn the same ones from the same rows.
+"""
 
 import pickle
 from collections.abc import Mapping, Sequence
@@ -17,17 +25,64 @@ from core.belief.graph.graphs import ancestors
 from core.belief.graph.structure import Structure, draw_graphs, learn_structure
 from core.belief.mechanism.basis import bases_of
 from core.belief.mechanism.fitting import Mechanism, fit_mechanism
-from core.belief.scm import discrepancy as process
 from core.belief.scm.assembly import assemble
-from core.belief.scm.discrepancy import KnobSummary, fit_discrepancy
+from core.belief.scm.discrepancy import KnobSummary, Process, draw, fit_discrepancy
 from core.belief.scm.samples import Samples, expected, run_variance, simulate
 from core.belief.surrogate import Detail, Diagnostics, Inputs, Knobs
 from core.priors import Effort
 
-# MERGED From drawn graphs to whole causal models, fitting only the mechanisms that can matter.
+_DRIFT_RUNS = 3  # Noise that is forgotten sooner is autocorrelated, but no drift.
 
 
-class Drawn(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class CausalModel:
+    """A `Surrogate` for the next run in the current context. Its baseline is the target with nothing set."""
+
+    knobs: Knobs
+    context: NDArray  # see `Inputs`
+    samples: Samples
+    discrepancies: tuple[Process, ...]  # for each output
+    edges: NDArray
+    ancestors: NDArray
+    noise: float
+    baseline: NDArray
+    effort: Effort
+    diagnostics: Diagnostics
+
+    def _particles(self, points: NDArray) -> NDArray:
+        """Simulate the points in the current context, which has no causes and so can simply be set."""
+        (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(self.context)
+        sets[:, held], z[:, held] = True, self.context[held]
+        return simulate(self.samples, sets, z)
+
+    def run_variance(self, points: NDArray) -> NDArray:
+        return run_variance(self.samples, self._particles(points))[0]
+
+    def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
+        return self._corrected(expected(self.samples, self._particles(points)), points, generator)
+
+    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+        (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(given)
+        particles = simulate(self.samples, sets | held, np.where(held, given, z))
+        draws = self._corrected(expected(self.samples, particles), points, None)
+        return draws, run_variance(self.samples, particles)
+
+    def _corrected(self, draws: NDArray, points: NDArray, generator: np.random.Generator | None) -> NDArray:
+        for output, discrepancy, link in zip(draws, self.discrepancies, self.samples.links, strict=True):
+            correction = draw(discrepancy, points, output.shape[1], generator)
+            for end, side in zip(link.ends, (1, -1), strict=True):
+                if np.isfinite(end):  # Towards a bound it acts as a factor, and so never passes it.
+                    room, inwards = np.maximum(side * (output - end), 1e-9), side * correction
+                    correction = side * (
+                        np.maximum(inwards, 0) + room * np.expm1(np.minimum(inwards, 0) / room)
+                    )
+            output += correction
+        return draws
+
+
+class _Drawn(NamedTuple):
+    """Posterior samples of whole causal models, with summaries of their graphs."""
+
     samples: Samples
     edges: NDArray  # [cause, effect] probabilities, less what experiments showed to be confounding
     ancestors: NDArray  # [variables] probability of being an ancestor of an output
@@ -35,7 +90,63 @@ class Drawn(NamedTuple):
     outliers: tuple[tuple[int, int], ...] = ()  # rows and columns
 
 
-def draw_samples(
+class _Fitted(NamedTuple):
+    drawn: _Drawn
+    diagnostics: Diagnostics
+
+
+def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
+    """Fit the surrogate of a campaign that is not designed."""
+    drawn, diagnostics = carried(inputs) or _learn(inputs, generator)
+    inputs = inputs._replace(data=_without(inputs.data, diagnostics.outliers))
+    data, outputs = inputs.data, inputs.outputs
+    discrepancies, unset = zip(
+        *(_discrepancy_of(inputs, drawn, at) for at in range(len(outputs))), strict=True
+    )
+    return CausalModel(
+        knobs=inputs.knobs,
+        context=inputs.context,
+        samples=drawn.samples,
+        discrepancies=discrepancies,
+        edges=drawn.edges,
+        ancestors=drawn.ancestors,
+        noise=np.sqrt(drawn.samples.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2),
+        baseline=unset[0],
+        effort=data.priors.decision.causal_effort,
+        diagnostics=diagnostics,
+    )
+
+
+def _learn(inputs: Inputs, generator: np.random.Generator) -> _Fitted:
+    """Learn the graph and draw the samples, and do it again without the outliers if any are found."""
+    structure, drawn = _draw_models(inputs, generator)
+    if outliers := drawn.outliers:  # The graph's scores are not robust to outliers, so refit without them.
+        structure, drawn = _draw_models(inputs._replace(data=_without(inputs.data, outliers)), generator)
+    serial = structure.serial.get(inputs.outputs[0])
+    drift = serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0
+    return _Fitted(drawn, Diagnostics(outliers, drift, structure.cautions, serial=drawn.drift is not None))
+
+
+def _without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
+    """Mark the cells as unmeasured, and fill them with their column's median."""
+    if not cells:
+        return data
+    z, measured = data.z.copy(order="F"), data.measured.copy()
+    for row, column in cells:
+        z[row, column], measured[row, column] = np.median(data.z[:, column]), False
+    return replace(data, z=z, measured=measured)
+
+
+def _draw_models(inputs: Inputs, generator: np.random.Generator) -> tuple[Structure, _Drawn]:
+    data, knobs = inputs.data, inputs.knobs
+    structure = learn_structure(data, inputs.knowledge, generator)
+    ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
+    reach = {at: (low, low + span) for at, low, span in ranges}
+    context = {at: value for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
+    return structure, _draw_samples(data, structure, reach, inputs.outputs, inputs.detail, generator, context)
+
+
+def _draw_samples(
     data: Data,
     structure: Structure,
     reach: Mapping[int, tuple[float, ...]],
@@ -43,8 +154,11 @@ def draw_samples(
     detail: Detail,
     generator: np.random.Generator,
     context: Mapping[int, float] = pmap(),
-) -> Drawn:
-    """Two samples for each graph. `reach` has each knob's bounds, and `context` each value, standardised."""
+) -> _Drawn:
+    """Draw graphs, and two samples of the mechanisms for each.
+
+    `reach` holds each knob's bounds and `context` each context variable's value, all standardised.
+    """
     drawn, forms = draw_graphs(structure, detail.graphs, generator)
     spectra = {at: serial.spectrum for at, serial in structure.serial.items() if serial.probability > 0.5}
     knobs, held, drifting, wanted = np.zeros((4, len(data.names)), bool)
@@ -73,7 +187,7 @@ def draw_samples(
     counts = np.array([data.weight[rows].sum() for rows in data.observational])
     depths = _depths(links, needed).repeat(2, 0)
     fitted = {child: mechanism for child, (_, mechanism) in mechanisms.items()}
-    return Drawn(
+    return _Drawn(
         samples=assemble(mechanisms, depths, bases, counts, outputs, detail.particles, generator),
         edges=structure.edges * _unconfounded(data, fitted),
         ancestors=ancestors(drawn, wanted).mean(0),
@@ -83,7 +197,7 @@ def draw_samples(
 
 
 def _depths(links: NDArray, needed: NDArray) -> NDArray:
-    """A node lies as late as it can, so that all samples share few layers, and the outputs the last."""
+    """Assign each node to the latest layer that it can take, so that the outputs all lie in the last."""
     heights = np.zeros(needed.shape, np.int16)
     while ((higher := (links * (heights[:, None] + 1)).max(2)) != heights).any():
         heights = higher
@@ -91,11 +205,9 @@ def _depths(links: NDArray, needed: NDArray) -> NDArray:
 
 
 def _unconfounded(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray:
-    """`[cause, effect]`: the probability that experiments leave to a real effect."""
-    real, prior = (
-        np.ones((len(data.names),) * 2),
-        logit(data.priors.mechanism.reported_confounded_probability),
-    )
+    """Return the probability `[cause, effect]` that an edge is a real effect, given the experiments."""
+    real = np.ones((len(data.names),) * 2)
+    prior = logit(data.priors.mechanism.reported_confounded_probability)
     for child, mechanism in mechanisms.items():
         evidence = mechanism.confounding
         real[mechanism.layout.parents, child] -= (evidence != 0) * expit(prior + evidence)
@@ -103,6 +215,7 @@ def _unconfounded(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray:
 
 
 def _past_drift(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray | None:
+    """Return how far each variable had drifted in each row from its level at the next run, if any drifts."""
     drifts = {child: mechanism.drift for child, mechanism in mechanisms.items() if mechanism.drift}
     if not drifts:
         return None
@@ -112,66 +225,52 @@ def _past_drift(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray | No
     return past
 
 
-# MERGED From the rows to posterior samples of whole causal models: the graph, and then its mechanisms.
+def _discrepancy_of(inputs: Inputs, drawn: _Drawn, at: int) -> tuple[Process, NDArray]:
+    """Fit the errors of output number `at` in the experiments that set knobs and nothing else.
+
+    Each is predicted in its own context and at its own time. Also gives the draws when nothing is set.
+    """
+    data, knobs, output = inputs.data, inputs.knobs, inputs.outputs[at]
+    priors = data.priors.discrepancy
+    usable = data.usable(output)
+    size = data.was_set.sum(1)[usable]
+    rows = usable[(size > 0) & (size == data.was_set[:, knobs.columns].sum(1)[usable])]
+    rows = subsample(rows, priors.most_experiments)
+    samples, held, nothing = drawn.samples, ~np.isnan(inputs.context), np.zeros(len(data.names), bool)
+    sets = np.vstack([data.was_set[rows], nothing]) | held
+    z = np.vstack([data.z[rows], np.where(held, inputs.context, 0)])
+    drift = None if drawn.drift is None else np.vstack([drawn.drift[rows], nothing])
+    particles = simulate(samples, sets, z, drift)
+    predicted, variance = expected(samples, particles)[at], run_variance(samples, particles)[at, :-1]
+    gaps = data.z[rows, output, None] - predicted[:-1]
+    summary = KnobSummary(
+        edges=drawn.edges,
+        output=output,
+        columns=knobs.columns,
+        possible=inputs.knowledge.may_affect(output)[knobs.columns],
+        labelled=knobs.labelled,
+        centre=-knobs.low / knobs.span,
+        span=knobs.span,
+        sd=np.array([_root_mean_square(data.z[:, knob][data.observational[knob]]) for knob in knobs.columns]),
+    )
+    fitted = fit_discrepancy(summary, knobs.as_set(data, rows), gaps, variance + 1e-3, len(usable), priors)
+    return fitted, predicted[-1]
 
 
-_DRIFT_RUNS = 3  # Noise that is forgotten sooner is autocorrelated, but no drift.
-
-
-class Learned(NamedTuple):
-    drawn: Drawn
-    diagnostics: Diagnostics
-
-
-def learn(inputs: Inputs, generator: np.random.Generator) -> Learned:
-    structure, drawn = _draw(inputs, generator)
-    if outliers := drawn.outliers:  # The mechanisms discount them, but the scores of the graph cannot.
-        structure, drawn = _draw(inputs._replace(data=without(inputs.data, outliers)), generator)
-    serial = structure.serial.get(inputs.outputs[0])
-    drift = serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0
-    return Learned(drawn, Diagnostics(outliers, drift, structure.cautions, serial=drawn.drift is not None))
-
-
-def without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
-    """The cells count as not measured, and hold their column's median."""
-    if not cells:
-        return data
-    z, measured = data.z.copy(order="F"), data.measured.copy()
-    for row, column in cells:
-        z[row, column], measured[row, column] = np.median(data.z[:, column]), False
-    return replace(data, z=z, measured=measured)
-
-
-def _draw(inputs: Inputs, generator: np.random.Generator) -> tuple[Structure, Drawn]:
-    data, knobs = inputs.data, inputs.knobs
-    structure = learn_structure(data, inputs.knowledge, generator)
-    ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
-    reach = {at: (low, low + span) for at, low, span in ranges}
-    context = {at: value for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
-    return structure, draw_samples(data, structure, reach, inputs.outputs, inputs.detail, generator, context)
-
-
-# MERGED Carrying posterior samples over a few experiments that tell little, instead of learning them again.
-# MERGED
-# MERGED The samples are learned at checkpoints, which the number of rows alone decides. An
-# MERGED ensemble Kalman filter
-# MERGED adds the experiments since. That is close to the posterior while those results are vague
-# MERGED beside what is known
-# MERGED and come as no surprise; otherwise nothing is carried. The last checkpoints' samples are
-# MERGED remembered, but any
-# MERGED process would learn the same ones from the same rows.
+def _root_mean_square(values: NDArray) -> float:
+    return (values @ values / max(len(values), 1)) ** 0.5
 
 
 @dataclass(frozen=True)
 class _Checkpoint:
-    """Two are equal if `learn` would read the same of them."""
+    """Two are equal if `_learn` would read the same of them."""
 
     content: bytes
     seed: tuple[int, int]
     inputs: Inputs = field(compare=False)
 
 
-def carried(inputs: Inputs) -> Learned | None:
+def carried(inputs: Inputs) -> _Fitted | None:
     """The latest checkpoint's samples with the rows since, or None if they must be learned afresh."""
     data, priors = inputs.data, inputs.data.priors.carrying
     if inputs.carrying_seed is None or (rows := _latest_checkpoint(inputs)) is None:
@@ -221,7 +320,7 @@ def _latest_checkpoint(inputs: Inputs) -> int | None:
 
 
 def _head(data: Data, rows: int) -> Data:
-    """The first rows, which hold all the observations. Only the order of their times matters to `learn`."""
+    """The first rows, which hold all the observations. Only the order of their times matters to `_learn`."""
     return replace(
         data,
         z=data.z[:rows].copy(order="F"),
@@ -234,119 +333,11 @@ def _head(data: Data, rows: int) -> Data:
 
 
 @lru_cache(4)
-def _learned_at(checkpoint: _Checkpoint) -> Learned:
+def _learned_at(checkpoint: _Checkpoint) -> _Fitted:
     """Every search begins with the same survey and the same past experiments, so their particles are kept."""
-    learned = learn(checkpoint.inputs, np.random.default_rng([*checkpoint.seed, 4]))
+    learned = _learn(checkpoint.inputs, np.random.default_rng([*checkpoint.seed, 4]))
     return _with(learned, replace(learned.drawn.samples, simulated={}))
 
 
-def _with(learned: Learned, samples: Samples) -> Learned:
+def _with(learned: _Fitted, samples: Samples) -> _Fitted:
     return learned._replace(drawn=learned.drawn._replace(samples=samples))
-
-
-# MERGED The causal model as a surrogate: posterior samples of whole models, plus what they get wrong.
-
-
-@dataclass(frozen=True, eq=False)
-class CausalModel:
-    """A `Surrogate` for the next run in the current context. Its baseline is the target with nothing set."""
-
-    knobs: Knobs
-    context: NDArray  # see `Inputs`
-    samples: Samples
-    discrepancies: tuple[process.Process, ...]  # for each output
-    edges: NDArray
-    ancestors: NDArray
-    noise: float
-    baseline: NDArray
-    effort: Effort
-    diagnostics: Diagnostics
-
-    def _particles(self, points: NDArray) -> NDArray:
-        """Nothing causes a context, so to set it is the same as to condition on it."""
-        (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(self.context)
-        sets[:, held], z[:, held] = True, self.context[held]
-        return simulate(self.samples, sets, z)
-
-    def run_variance(self, points: NDArray) -> NDArray:
-        return run_variance(self.samples, self._particles(points))[0]
-
-    def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        return self._corrected(expected(self.samples, self._particles(points)), points, generator)
-
-    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
-        (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(given)
-        particles = simulate(self.samples, sets | held, np.where(held, given, z))
-        draws = self._corrected(expected(self.samples, particles), points, None)
-        return draws, run_variance(self.samples, particles)
-
-    def _corrected(self, draws: NDArray, points: NDArray, generator: np.random.Generator | None) -> NDArray:
-        for output, discrepancy, link in zip(draws, self.discrepancies, self.samples.links, strict=True):
-            correction = process.draw(discrepancy, points, output.shape[1], generator)
-            for end, side in zip(link.ends, (1, -1), strict=True):
-                if np.isfinite(end):  # Towards a bound it acts as a factor, and so never passes it.
-                    room, inwards = np.maximum(side * (output - end), 1e-9), side * correction
-                    correction = side * (
-                        np.maximum(inwards, 0) + room * np.expm1(np.minimum(inwards, 0) / room)
-                    )
-            output += correction
-        return draws
-
-
-def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
-    drawn, diagnostics = carried(inputs) or learn(inputs, generator)
-    inputs = inputs._replace(data=without(inputs.data, diagnostics.outliers))
-    data, outputs = inputs.data, inputs.outputs
-    discrepancies, unset = zip(*(_correct(inputs, drawn, at) for at in range(len(outputs))), strict=True)
-    return CausalModel(
-        knobs=inputs.knobs,
-        context=inputs.context,
-        samples=drawn.samples,
-        discrepancies=discrepancies,
-        edges=drawn.edges,
-        ancestors=drawn.ancestors,
-        noise=np.sqrt(drawn.samples.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2),
-        baseline=unset[0],
-        effort=data.priors.decision.causal_effort,
-        diagnostics=diagnostics,
-    )
-
-
-def _correct(inputs: Inputs, drawn: Drawn, at: int) -> tuple[process.Process, NDArray]:
-    """Fit the errors of output number `at` in the experiments that set knobs and nothing else.
-
-    Each is predicted in its own context and at its own time. Also gives the draws when nothing is set.
-    """
-    data, knobs, output, priors = (
-        inputs.data,
-        inputs.knobs,
-        inputs.outputs[at],
-        inputs.data.priors.discrepancy,
-    )
-    usable = data.usable(output)
-    size = data.was_set.sum(1)[usable]
-    rows = usable[(size > 0) & (size == data.was_set[:, knobs.columns].sum(1)[usable])]
-    rows = subsample(rows, priors.most_experiments)
-    samples, held, nothing = drawn.samples, ~np.isnan(inputs.context), np.zeros(len(data.names), bool)
-    sets = np.vstack([data.was_set[rows], nothing]) | held
-    z = np.vstack([data.z[rows], np.where(held, inputs.context, 0)])
-    drift = None if drawn.drift is None else np.vstack([drawn.drift[rows], nothing])
-    particles = simulate(samples, sets, z, drift)
-    predicted, variance = expected(samples, particles)[at], run_variance(samples, particles)[at, :-1]
-    gaps = data.z[rows, output, None] - predicted[:-1]
-    summary = KnobSummary(
-        edges=drawn.edges,
-        output=output,
-        columns=knobs.columns,
-        possible=inputs.knowledge.may_affect(output)[knobs.columns],
-        labelled=knobs.labelled,
-        centre=-knobs.low / knobs.span,
-        span=knobs.span,
-        sd=np.array([_root_mean_square(data.z[:, knob][data.observational[knob]]) for knob in knobs.columns]),
-    )
-    fitted = fit_discrepancy(summary, knobs.as_set(data, rows), gaps, variance + 1e-3, len(usable), priors)
-    return fitted, predicted[-1]
-
-
-def _root_mean_square(values: NDArray) -> float:
-    return (values @ values / max(len(values), 1)) ** 0.5

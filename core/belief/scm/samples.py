@@ -1,10 +1,10 @@
-"""Whole causal models drawn from the posterior, and what they predict under an intervention.
+"""Simulating posterior samples of a structural causal model under an intervention.
 
-A posterior sample is a graph with its mechanisms. E[Y | do(x)] in it is the mean of Y over particles of
+A posterior sample is a graph with its mechanisms. E[Y | do(x)] in it is the mean of Y over a few particles of
 noise, with each variable in x fixed and cut off from its parents (the truncated factorisation; Pearl 2009).
 
-A node is one variable in one sample. The nodes of all samples are sorted into layers by depth and computed
-together, on a few particles of noise.
+A node is one variable in one sample, and a lookup is one term of its mechanism, tabulated over a parent's
+grid. The nodes of all samples are sorted into layers by depth, and each layer is computed at once.
 """
 
 from dataclasses import dataclass
@@ -15,43 +15,45 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from core.belief.mechanism.basis import positions
-from core.belief.mechanism.link import Link
+from core.belief.mechanism.link import LinkFunction
 
 _MOST_CELLS = 150_000
 
 
 class Layer(NamedTuple):
-    """Its lookups are the plain curves, then those of the products, then the products' fixed factors."""
+    """The nodes at one depth. Its lookups are the main effects, the products' curves, then their factors."""
 
     nodes: slice
-    sources: NDArray  # [lookups] nodes
+    sources: NDArray  # [lookups] the node that each one reads
     starts: NDArray  # [lookups, 1, 1] where each one's tables begin
     tables: NDArray  # flattened [lookups, 2, points], for a source left alone and for one that is set
     corrections: NDArray  # [products, 1] added while neither factor is set
     owners: csr_array  # [nodes, curves + products]; sums the terms of each node
-    links: NDArray | None  # [fields, nodes] of a `Link`; None if all are the identity
+    links: NDArray | None  # [fields, nodes] of a `LinkFunction`; None if all are the identity
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    variables: NDArray  # [nodes]
+    """Posterior samples of whole causal models, compiled for simulation."""
+
+    variables: NDArray  # [nodes] the variable of each
     base: NDArray  # [nodes, particles, 1] the constant plus noise
     warps: NDArray  # [4, nodes, 1, 1], see `Bases`
-    points: int  # in a table
+    points: int  # the length of a table
     layers: tuple[Layer, ...]
-    outputs: NDArray  # [outputs, samples] nodes
-    links: tuple[Link, ...]  # [outputs]
+    outputs: NDArray  # [outputs, samples] the node of each output
+    links: tuple[LinkFunction, ...]  # [outputs]
     own: NDArray  # [outputs, samples, particles] each output's own noise, where that is added
-    unexplained: NDArray  # [outputs, samples] its variance
-    transform: NDArray | None = None  # [samples, samples] conditions on later rows; see `carrying`
+    unexplained: NDArray  # [outputs, samples] the variance of that noise
+    transform: NDArray | None = None  # [samples, samples] conditions on later rows; see `model`
     simulated: dict[bytes, NDArray] | None = None  # a memo of `simulate`, for samples that are used often
 
 
 class Places(NamedTuple):
-    """Where the nodes lie in a pair of tables, `[nodes, particles, candidates]`."""
+    """The grid positions of the nodes' values, `[nodes, particles, candidates]`."""
 
-    below: NDArray
-    excess: NDArray  # the share of a step beyond that
+    below: NDArray  # the grid point below, in the second table if the node is set
+    excess: NDArray  # the fraction of a step beyond that grid point
 
     def store(self, samples: Samples, nodes: slice, values: NDArray, is_set: NDArray) -> None:
         position = positions(samples.warps[:, nodes], values)
@@ -67,7 +69,7 @@ def places_for(samples: Samples, candidates: int) -> Places:
 
 
 def look_up(layer: Layer, places: Places) -> NDArray:
-    """`[lookups, particles, candidates]`."""
+    """Interpolate the layer's tables at its sources' values, giving `[lookups, particles, candidates]`."""
     index, values = places.below.take(layer.sources, 0), places.excess.take(layer.sources, 0)
     index += layer.starts
     # Stored as complex numbers, a value and its slope come in one gather.
@@ -80,7 +82,7 @@ def look_up(layer: Layer, places: Places) -> NDArray:
 def add_up(
     samples: Samples, layer: Layer, found: NDArray, is_set: NDArray, drift: NDArray | None = None
 ) -> NDArray:
-    """`[nodes, particles, candidates]`: what the layer's variables would be if left alone."""
+    """Sum the terms into the values `[nodes, particles, candidates]` that the nodes take when not set."""
     if count := len(layer.corrections):
         products, sets = found[-2 * count : -count], is_set[layer.sources[-2 * count :]]
         products *= found[-count:]
@@ -99,18 +101,19 @@ def add_up(
 
 
 def _invert_links(values: NDArray, links: NDArray) -> None:
-    each = Link(*links[..., 0, 0])
+    each = LinkFunction(*links[..., 0, 0])
     bounded = np.not_equal(each.knee, 0)
     if (logged := np.greater(each.spread, 0) & ~bounded).any():
-        values[logged] = Link(*links[:, logged]).value(values[logged])
+        values[logged] = LinkFunction(*links[:, logged]).value(values[logged])
     if bounded.any():
-        values[bounded] = Link(*links[:, bounded]).mean(values[bounded])
+        values[bounded] = LinkFunction(*links[:, bounded]).mean(values[bounded])
 
 
 def simulate(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None = None) -> NDArray:
-    """`[outputs, samples, particles, candidates]`. The arguments are `[candidates, variables]`.
+    """Simulate the outputs `[outputs, samples, particles, candidates]` under each candidate intervention.
 
-    `drift` is how far each variable stood from its level at the next run, on the scale of its link.
+    The other arguments are `[candidates, variables]`: what is set, to which values, and how far each variable
+    had drifted from its level at the next run, on the scale of its link.
     """
     if samples.simulated is None or drift is not None or not len(sets):
         return _in_parts(samples, sets, z, drift)
@@ -148,7 +151,7 @@ def _simulate(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None
 
 
 def expected(samples: Samples, particles: NDArray) -> NDArray:
-    """The means `[outputs, candidates, samples]` of what `simulate` gave."""
+    """Average the particles from `simulate` into expected values `[outputs, candidates, samples]`."""
     means = np.divide(particles.sum(2).swapaxes(1, 2), particles.shape[2], dtype=float, order="C")
     if samples.transform is not None:
         for own, link in zip(means, samples.links, strict=True):
@@ -157,7 +160,7 @@ def expected(samples: Samples, particles: NDArray) -> NDArray:
 
 
 def run_variance(samples: Samples, particles: NDArray) -> NDArray:
-    """The variance `[outputs, candidates]` from one row to the next, averaged over the samples."""
+    """Return the variance `[outputs, candidates]` of a single run, averaged over the samples."""
     variances = (particles - samples.own[..., None]).var(2)
     for variance, own, link, unexplained in zip(
         variances, particles, samples.links, samples.unexplained, strict=True

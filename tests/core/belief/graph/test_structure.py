@@ -11,10 +11,10 @@ from scipy.special import logsumexp
 from core.arrays import subset_bits
 from core.belief.data import prepare
 from core.belief.graph import candidates, graphs, regression, structure
-from core.belief.graph import scores as evidence
-from core.belief.graph import scores as family_scores
 from core.belief.graph.knowledge import knowledge_of
 from core.belief.graph.regression import fit_chains
+from core.belief.graph.scores import INTERACTING, STRAIGHT, score_columns, scored_columns
+from core.belief.graph.serial import find_suspects
 from core.errors import InputError
 from core.priors import PRIORS
 from core.problem import Knob, Problem
@@ -45,16 +45,18 @@ def small_log():
 
 
 def features_of(form, columns):
-    if form <= evidence.STRAIGHT:
+    if form <= STRAIGHT:
         return columns
     curves = [term for column in columns for term in regression.terms(column, regression.MAX_TERMS)]
     products = [a * b for a, b in combinations(map(candidates.bounded, columns), 2)]
-    return curves + products if form == evidence.INTERACTING else curves
+    return curves + products if form == INTERACTING else curves
 
 
 def scores_of(problem, data):
     """Candidates `[variables, 3]`, and scores `[forms, variables, 8]`."""
-    chosen, (group,) = family_scores.score_families(data, knowledge_of(problem, data))
+    knowledge = knowledge_of(problem, data)
+    columns = scored_columns(data, knowledge.knobs)
+    chosen, (group,), _ = score_columns(columns, knowledge, find_suspects(columns, knowledge))
     return chosen, group.scores
 
 

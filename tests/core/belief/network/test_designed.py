@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from core.belief.gp.response_surface import fit_response_surface
 
 from core.advice.forecast import assess
 from core.belief.posterior import believe
@@ -46,12 +45,12 @@ def process(rows, seed=0, noise=0.04):
     return dict(zip("ABCDEMNY", (a, b, c, d, e, m, n, y), strict=True))
 
 
-def test_intermediates_are_found_and_halve_the_error_of_a_surface_on_the_knobs():
-    case, truth = designed(process(35), "ABCDE"), process(200, 1, noise=0)
+def test_intermediates_are_found_and_halve_the_error_of_the_knobs_alone():
+    log, truth = process(35), process(200, 1, noise=0)
     settings = [{name: truth[name][row] for name in "ABCDE"} for row in range(200)]
-    network, surface = believe(*case, 0), believe(*case, 0, fit=fit_response_surface)
+    network, plain = belief(log, "ABCDE"), belief({name: log[name] for name in "ABCDEY"}, "ABCDE")
     errors = [
-        np.std([o.target.mean for o in assess(model, settings)] - truth["Y"]) for model in (network, surface)
+        np.std([o.target.mean for o in assess(model, settings)] - truth["Y"]) for model in (network, plain)
     ]
     assert causes(network) == {"M", "N"}
     assert errors[0] < errors[1] / 2

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from core.belief.posterior import QUICK, believe
-from core.belief.scm import model as carrying
+from core.belief.scm.model import _learned_at, kalman_transform
 from core.belief.scm.samples import simulate
 from core.campaign.state import Campaign
 from core.history import tell
@@ -43,7 +43,7 @@ def test_the_transform_gives_the_gaussian_conditional_mean_and_covariance(result
     draws = generator.normal(size=(5 + results, 4)) @ generator.normal(size=(4, 16)) + 3
     values, mean, prior = generator.normal(size=results), draws.mean(1), np.cov(draws, bias=True)
     gain = prior[:, :results] @ np.linalg.inv(prior[:results, :results] + np.eye(results))
-    updated = draws @ carrying.kalman_transform(draws[:results] - values[:, None])
+    updated = draws @ kalman_transform(draws[:results] - values[:, None])
     assert_allclose(updated.mean(1), mean + gain @ (values - mean[:results]), atol=1e-9)
     assert_allclose(np.cov(updated, bias=True), prior - gain @ prior[:results], atol=1e-9)
 
@@ -92,7 +92,7 @@ def test_a_campaign_resumed_at_any_row_repeats_the_unbroken_one():
         steps.append((campaign.history, option))
         campaign = campaign.tell(option.setting, {"Y": option.setting["X"] + noise})
     for history, option in steps:
-        carrying._learned_at.cache_clear()
+        _learned_at.cache_clear()
         assert Campaign(PROBLEM, history, ucb, seed=5).ask().options[0] == option
 
 

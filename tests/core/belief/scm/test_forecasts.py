@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from core.belief.data import prepare
-from core.belief.posterior import forecast
 from core.errors import InputError
 from core.problem import Knob, Limit, Problem
 from tests.support.beliefs import belief_of, history_of, maximise_y, normals, predict, width
@@ -127,7 +126,10 @@ def test_intervals_cover_the_truth_without_being_useless(designed):
 def test_joint_draws_have_the_same_marginals_and_move_together_where_settings_are_close():
     belief = belief_of(maximise_y("X", designed=True), line(12), was_set={"X": True})
     points = np.array([[0.0], [0.001], [0.6]])
-    alone, joint = forecast(belief, points)[0], forecast(belief, points, np.random.default_rng(0))[0]
+    alone, joint = (
+        belief.surrogate.draws(points)[0],
+        belief.surrogate.draws(points, np.random.default_rng(0))[0],
+    )
     assert_allclose(joint.mean(1), alone.mean(1), atol=1e-6)
     assert_allclose(joint.std(1), alone.std(1), rtol=1e-3)
     correlation = np.corrcoef(joint)[0]
@@ -137,7 +139,9 @@ def test_joint_draws_have_the_same_marginals_and_move_together_where_settings_ar
 
 def test_a_forecast_does_not_depend_on_the_other_points_asked_about():
     belief, points = belief_of(X_CAUSES_Y, line(50)), np.linspace(0, 1, 1500)[:, None]
-    assert_allclose(forecast(belief, points)[:, [7, 1400]], forecast(belief, points[[7, 1400]]), atol=1e-4)
+    assert_allclose(
+        belief.surrogate.draws(points)[:, [7, 1400]], belief.surrogate.draws(points[[7, 1400]]), atol=1e-4
+    )
 
 
 def test_blanks_in_every_row_still_leave_the_effect_clear():
@@ -172,7 +176,7 @@ def test_a_long_log_is_used_whole():
 def test_hardly_any_rows_give_a_doubtful_belief(rows, designed):
     belief = belief_of(maximise_y("X", designed=designed), line(rows), was_set={"X": designed})
     assert 0.02 < belief.parents()["X"] < 0.9
-    draws = forecast(belief, np.array([[0.9]]))
+    draws = belief.surrogate.draws(np.array([[0.9]]))
     assert np.isfinite(draws).all()
     assert np.ptp(np.quantile(draws, [0.05, 0.95])) > 0.5
 
@@ -225,7 +229,9 @@ def test_the_units_of_the_target_change_nothing(gain, offset):
 
 def test_a_seed_fixes_the_belief():
     points = np.array([[0.3], [0.9]])
-    first, again, other = (forecast(belief_of(X_CAUSES_Y, line(40), seed), points) for seed in (1, 1, -1))
+    first, again, other = (
+        belief_of(X_CAUSES_Y, line(40), seed).surrogate.draws(points) for seed in (1, 1, -1)
+    )
     assert_array_equal(first, again)
     assert not np.array_equal(first, other)
 

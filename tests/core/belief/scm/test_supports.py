@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from core.belief.posterior import forecast
 from core.problem import Bound
 from tests.support.beliefs import belief_of, maximise_y, normals, predict, width
 
@@ -39,7 +38,7 @@ def test_the_model_itself_keeps_to_the_support_and_its_intervals_hold_the_truth(
         y = drawn(kind, x, generator)[0]
         belief = belief_of(problem, {"X": x, "Y": y}, seed, was_set={"X": np.arange(120) >= 80})
         assert not belief.surrogate.diagnostics.outliers
-        draws, (low, high) = forecast(belief, np.linspace(0, 1, 7)[:, None]), belief.data.limits(1)
+        draws, (low, high) = belief.surrogate.draws(np.linspace(0, 1, 7)[:, None]), belief.data.limits(1)
         assert low - 0.05 <= draws.min() and draws.max() <= high + 1e-5
         for value, truth in zip(settings, drawn(kind, settings, generator)[1], strict=True):
             estimate = predict(belief, X=value).target
