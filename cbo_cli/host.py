@@ -1,4 +1,4 @@
-"""Which system this is, and how its shell wants a command written."""
+"""Which operating system this is, and how to quote a command for its shell."""
 
 import shlex
 import sys
@@ -7,7 +7,7 @@ WINDOWS = sys.platform == "win32"
 
 
 def command_line(*words: object) -> str:
-    """A command, or part of one, to be copied into cmd.exe on Windows and a POSIX shell elsewhere."""
+    """Quote a command, or part of one, for cmd.exe on Windows and for a POSIX shell elsewhere."""
     if WINDOWS:
         import mslex
 

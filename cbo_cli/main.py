@@ -73,7 +73,7 @@ def _benchmark() -> None:
 
 
 def _help(function: object) -> str:
-    """A docstring as help. The backspace keeps the lines of an example from being rewrapped."""
+    """Turn a docstring into help text. The backspace keeps the lines of an example from being rewrapped."""
     return (inspect.getdoc(function) or "").replace("\n\nExample", "\n\n\b\nExample")
 
 
@@ -93,7 +93,7 @@ def _group(description: str, commands: Mapping[str, str]) -> typer.Typer:
 
 
 def build_app() -> typer.Typer:
-    """The whole command tree."""
+    """Build the tree of all commands."""
     app = _group(_help(_root), COMMANDS)
     app.callback(help=_help(_root))(_root)
     app.add_typer(_group(_help(_benchmark), BENCHMARKS), name="benchmark")
@@ -101,7 +101,7 @@ def build_app() -> typer.Typer:
 
 
 def _dispatch(arguments: Sequence[str]) -> tuple[int, str | None]:
-    """The exit code, and the message of the error if there was one. A bug keeps its traceback."""
+    """Run a command, and return its exit code and any error message. A bug keeps its traceback."""
     command = typer.main.get_command(build_app())
     try:
         code = command.main(arguments or ["--help"], prog_name="cbo", standalone_mode=False) or 0

@@ -1,4 +1,4 @@
-"""Worker processes, and the memory that a process has held."""
+"""Running work in worker processes, and measuring a process's peak memory."""
 
 import multiprocessing
 import os
@@ -22,14 +22,14 @@ _Result = TypeVar("_Result")
 
 
 def worker_pool(processes: int) -> ProcessPoolExecutor:
-    """Workers start afresh, because a fork would copy JAX's threads in whatever state they are."""
+    """Return a pool of spawned workers. A fork would copy JAX's threads in whatever state they are."""
     return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
 
 
 def in_order(
     work: Callable[[_Item], _Result], items: Sequence[_Item], processes: int
 ) -> Generator[_Result, None, None]:
-    """The result of each item, worked out in this process or in several."""
+    """Yield `work(item)` for each item in order, on up to `processes` single-threaded processes."""
     if processes == 1 or len(items) <= 1:
         yield from map(partial(_on_one_thread, work), items)
         return
@@ -48,13 +48,13 @@ def _on_one_thread(work: Callable[[_Item], _Result], item: _Item) -> _Result:
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, where the system tells."""
+    """Count the cores that this process may run on, or all cores where the system does not say."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def peak_bytes(usage: Any = None) -> int:
-    """The most memory that this process, or the one whose POSIX `usage` is given, has held."""
+    """Return the peak resident memory of this process, or of the one whose POSIX `usage` is given."""
     if sys.platform == "win32" or host.WINDOWS:
         import psutil
 
@@ -66,7 +66,7 @@ def peak_bytes(usage: Any = None) -> int:
 
 
 def wait_for_peak(process: subprocess.Popen) -> int:
-    """Wait for `process` to end, and give the most memory that it held."""
+    """Wait for `process` to end, and return its peak resident memory in bytes."""
     if sys.platform == "win32" or host.WINDOWS:
         return _watch_peak(process)
     _, status, usage = os.wait4(process.pid, 0)
@@ -75,7 +75,10 @@ def wait_for_peak(process: subprocess.Popen) -> int:
 
 
 def _watch_peak(process: subprocess.Popen) -> int:
-    """Windows tells only while the process lives, and runs a virtual environment's Python as its child."""
+    """Poll the peak memory of a process and its children, which Windows reports only while they live.
+
+    The children count because a virtual environment's Python runs as a child of its launcher.
+    """
     import psutil
 
     peak = 0
@@ -89,7 +92,7 @@ def _watch_peak(process: subprocess.Popen) -> int:
 
 
 def _follow_parent() -> None:
-    """End a worker quietly on Ctrl-C, and when the command dies: it would wait for work for ever."""
+    """Make a worker end quietly on Ctrl-C, and when its parent dies, or it would wait for work for ever."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     def watch(parent: multiprocessing.process.BaseProcess) -> None:

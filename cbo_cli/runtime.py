@@ -18,7 +18,7 @@ _CACHE_FAULT = re.compile(r"Error (reading|writing) persistent compilation cache
 
 
 def cache_directory() -> Path:
-    """The per-user cache; `CBO_CACHE_DIR` moves it."""
+    """Return the per-user cache folder, which `CBO_CACHE_DIR` overrides."""
     return Path(os.environ.get("CBO_CACHE_DIR") or user_cache_path("cbo"))
 
 
@@ -65,10 +65,11 @@ def enable_compilation_cache() -> bool:
 
 @dataclass(frozen=True)
 class _CacheRepair:
-    """A `warnings.showwarning` that acts on JAX's reports of a faulty cache, and passes the others on.
+    """A `warnings.showwarning` that acts on JAX's reports of a faulty cache, and passes other warnings on.
 
-    JAX writes an entry in place, so a kill or a full disk truncates it, and it never replaces one. Its
-    warning is the only public sign of that. It comes before the program is compiled and stored again.
+    JAX writes an entry in place and never replaces one, so a kill or a full disk leaves it truncated for
+    good. Its warning is the only public sign of that, and comes before the program is compiled and stored
+    again, so deleting the entry then repairs the cache.
     """
 
     directory: Path
@@ -87,7 +88,7 @@ class _CacheRepair:
             )
 
     def _forget(self, program: str) -> None:
-        """The warning may name only the program and not the entry, so all the entries of that name go."""
+        """Delete all the entries of `program`, since the warning may not say which one is damaged."""
         try:
             for entry in self.directory.iterdir():
                 if entry.name.startswith(f"{program}-"):

@@ -113,7 +113,7 @@ def optimize(
         plan = replace(plan, context={name: study.context[name] for name in stated})
         show_remarks(study)
         check_room(plan, log, study)
-        study.cheapest()  # Rules that no setting keeps are found here, before any call is spent.
+        study.cheapest()  # This finds conflicting constraints before any call is spent.
         resumed_from = study.rows.used
         if resumed_from:
             note(f"Carrying on from {resumed_from} measurements in {path}.")
@@ -128,6 +128,7 @@ def optimize(
 def _conclude(
     study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
 ) -> None:
+    """Print the campaign's trials and its recommendation, and write the report if one was asked for."""
     from cbo_cli.campaigns import answers
     from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.values import finished_trials
@@ -159,6 +160,7 @@ def _conclude(
 def _subject(
     system: str | None, simulator: str | None, problem: Path | None, seed: int
 ) -> "tuple[Problem, Simulator, System | None]":
+    """Return the problem, the function that runs one experiment, and the system if there is one."""
     from cbo_cli.campaigns.simulators import load_simulator, system_simulator
     from cbo_cli.problems.problem_file import read_problem, read_system
 
@@ -175,7 +177,10 @@ def _subject(
 
 
 def _measured_only(system: "System | None") -> list[str]:
-    """The columns that a log may lack. One without the target or a knob belongs to another problem."""
+    """Return the columns that a log may lack.
+
+    A log without the target or a knob belongs to another problem.
+    """
     if system is None:
         return []
     return [
@@ -193,7 +198,10 @@ def _observations(problem: "Problem", requested: int | None) -> int:
 
 @contextmanager
 def _kept_log(log: Path | None, worth_keeping: bool) -> Iterator[Path | None]:
-    """The log to write. Without `--log` a simulator gets a temporary one, which outlives a broken run."""
+    """Yield the log to write.
+
+    Without `--log`, a simulator gets a temporary one that is kept if the run fails.
+    """
     temporary = log is None and worth_keeping
     if temporary:
         log = Path(tempfile.mkdtemp(prefix="cbo-")) / "log.csv"
@@ -213,7 +221,11 @@ def _kept_log(log: Path | None, worth_keeping: bool) -> Iterator[Path | None]:
 
 
 def _truth(system: "System", setting: "Setting") -> dict[str, float] | None:
-    """Many draws can leave a function's domain where the campaign's few did not; its answer stands."""
+    """Return the true expected target under `setting` and with nothing set, by simulation.
+
+    These many draws can leave a function's domain where the campaign's few did not. That gives a warning and
+    None, and the campaign's answer stands.
+    """
     from core.systems.system import expected_target
 
     try:

@@ -1,4 +1,4 @@
-"""The flags that the commands which read a log have in common."""
+"""The flags shared by the commands that read a log."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -88,7 +88,10 @@ def parse_context(entries: Sequence[str] | None, names: Collection[str] = ()) ->
 
 
 def parse_pairs(flag: str, entries: Sequence[str], names: Collection[str], example: str) -> dict[str, str]:
-    """The values of `flag`. The first equals sign ends a name, unless it is part of one of `names`."""
+    """Parse the NAME=VALUE entries of `flag`.
+
+    The first = ends the name, unless it is part of one of `names`.
+    """
     pairs: dict[str, str] = {}
     for entry in entries:
         starts = [name for name in names if entry.strip().casefold().startswith(f"{name.casefold()}=")]
@@ -104,7 +107,7 @@ def parse_pairs(flag: str, entries: Sequence[str], names: Collection[str], examp
 
 
 def prepare_policy(policy: str) -> None:
-    """For a program that compiles a policy's network. A campaign runs it on NumPy, and needs no cache."""
+    """Turn on the compilation cache, unless `policy` is a hand-written rule, which compiles nothing."""
     from core.policy.policies import is_rule
 
     if not is_rule(policy):
@@ -120,7 +123,7 @@ def specification(
     designed: bool,
     match: float | None,
 ) -> "Problem | Flags":
-    """The problem in `file`, or the one that the flags describe."""
+    """Return the problem in `file`, or else the one that the flags describe."""
     from cbo_cli.logs.load import Flags
 
     flags = {

@@ -121,6 +121,7 @@ def suggest(
 
 
 def _check_log(log: Path, spec: "Problem | Flags", append: bool) -> None:
+    """Refuse a missing log, unless `--append` is to create it and the problem states every knob's range."""
     from cbo_cli.logs.load import Flags
 
     if log.exists():

@@ -20,12 +20,12 @@ _EXPERIMENTS: tuple[Mapping[str, float], ...] = (
 
 
 def read(name: str) -> bytes:
-    """The contents of one of `FILES`."""
+    """Return the contents of one of `FILES`."""
     return files(__name__).joinpath(name).read_bytes()
 
 
 def simulate_log() -> str:
-    """The text of log.csv: routine batches of system.toml, then a few experiments."""
+    """Generate the text of log.csv: routine batches of system.toml, then a few experiments."""
     from cbo_cli.problems.problem_file import system_from_toml
     from core.systems.system import sample
 

@@ -1,4 +1,4 @@
-"""Adding rows to a log, in the file's own form and without touching what is there."""
+"""Appending rows to a log in the file's own format, leaving the existing cells unchanged."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,10 @@ Row = Mapping[str, Value]
 
 @contextmanager
 def appending(path: Path | str, spec: Problem | Flags, encoding: str | None = None) -> Iterator["LogWriter"]:
-    """Hold the log against other commands. Read it inside the block, so that no row is missed."""
+    """Lock the log against other commands, and yield a writer for it.
+
+    Read the log inside the block, so that no row that another command added is missed.
+    """
     check_writable(Path(path))
     with exclusive(Path(path)):
         yield LogWriter(Path(path), spec, encoding)
@@ -30,7 +33,7 @@ def appending(path: Path | str, spec: Problem | Flags, encoding: str | None = No
 
 @dataclass(frozen=True)
 class _Layout:
-    """A delimited file's table, and how it writes its cells."""
+    """A parsed delimited file: its table, its dialect, and how each column writes its numbers."""
 
     table: Table
     dialect: delimited.Dialect
@@ -38,7 +41,10 @@ class _Layout:
 
 
 class LogWriter:
-    """Each method puts its rows on disk, all or none, and returns notices of what else it changed."""
+    """Appends rows to one log.
+
+    Each method saves all of its rows or none, and returns notices of any other change, such as a new column.
+    """
 
     def __init__(self, path: Path, spec: Problem | Flags, encoding: str | None = None) -> None:
         self._path = path
@@ -47,13 +53,15 @@ class LogWriter:
         self._last: tuple[bytes, _Layout] | None = None
 
     def add_pending(self, settings: Sequence[Setting], context: Row | None = None) -> tuple[str, ...]:
+        """Append a row for each setting, with PENDING as its target."""
         return self._add([(setting, {**(context or {}), self._spec.target: PENDING}) for setting in settings])
 
     def add_measurement(self, setting: Setting, outcome: Row) -> tuple[str, ...]:
-        """An empty setting is an observation."""
+        """Append a finished run. An empty setting makes it an observation."""
         return self._add([(setting, outcome)])
 
     def add_failure(self, setting: Setting, context: Row | None = None) -> tuple[str, ...]:
+        """Append a run that failed, with FAILED as its target."""
         return self._add([(setting, {**(context or {}), self._spec.target: FAILED})])
 
     def _add(self, entries: Sequence[tuple[Setting, Row]]) -> tuple[str, ...]:
@@ -81,7 +89,7 @@ class LogWriter:
     def _to_workbook(
         self, data: bytes, rows: list[dict[str, Value]], notices: list[str]
     ) -> tuple[bytes, Table, list[str]]:
-        # Here, so that a CSV file does not wait for openpyxl.
+        # Imported here, so that appending to a CSV file does not wait for openpyxl.
         from cbo_cli.logs.tables.workbook import read_sheet
         from cbo_cli.logs.tables.workbook_edit import blank_workbook, extend_sheet
 
@@ -105,7 +113,7 @@ class LogWriter:
         data = delimited.extend(
             data, layout.dialect, table, list(map(guard, added if table.names else ())), lines
         )
-        # Parsing a long log again for each measurement would take time that grows with the rows squared.
+        # Keep the layout: parsing the log again for each measurement would take quadratic time.
         self._last = None if added else (data, layout)
         return data, table, added
 
@@ -118,14 +126,17 @@ class LogWriter:
         return _Layout(table, dialect, _styles(table))
 
     def _wanted(self, rows: Sequence[Row]) -> list[str]:
-        """The columns that the log must have, in the order for a new one."""
+        """Return the columns that the log must have, in the order that a new log gives them."""
         known = names_used(self._spec) if isinstance(self._spec, Problem) else ()
         given = (name for row in rows for name in row)
         names = dict.fromkeys((*known, *given))
         return [*(name for name in names if name not in (self._spec.target, INTERVENTION)), self._spec.target]
 
     def _arranged(self, table: Table, rows: Sequence[Row]) -> tuple[list[str], list[list[Value]]]:
-        """The columns to add, and the rows' cells in the file's order, under a header if it has none."""
+        """Return the names of the columns to add, and the cells of `rows` in the file's column order.
+
+        If the file is still empty, the cells begin with a header row.
+        """
         wanted = self._wanted(rows)
         ignored = self._spec.ignore if isinstance(self._spec, Problem) else ()
         present = adopt_names(table, wanted, ignored, []).names
@@ -143,7 +154,7 @@ def _styles(table: Table) -> tuple[Style, ...]:
 
 
 def _plain(value: Value) -> Value:
-    """Python's own types, whose `repr` is exact. Anything not finite is stored as NaN, which reads back."""
+    """Convert a NumPy number to Python's, whose `repr` is exact. NaN and infinity become the text NaN."""
     if isinstance(value, str):
         return value
     if isinstance(value, Integral):
@@ -152,7 +163,7 @@ def _plain(value: Value) -> Value:
 
 
 def _stored(value: Value, style: Style) -> Value:
-    """A workbook holds numbers as numbers, unless the column has them as text."""
+    """Return the value for a workbook's cell: a number, unless its column writes numbers as text."""
     return value if isinstance(value, str) or style == Style() else style.write(value)
 
 

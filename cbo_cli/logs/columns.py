@@ -1,4 +1,7 @@
-"""A column once it has been read, and what reading numbers and reading labels share."""
+"""Reading one column of a table as numbers, as labels, or as yes and no.
+
+A gap is a cell that has no value: a blank, or a word such as NA.
+"""
 
 import math
 import re
@@ -14,27 +17,58 @@ from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import counted, fold, listed, quoted, tidy
 from core.errors import InputError
 
-# MERGED Notices that hold for several columns alike, said once.
+# Fewer words mean a gap than among numbers: "none" can be an additive, and "Na" a metal.
+_LABEL_GAP = re.compile(rf"|NA|NaN|nan|{PENDING}|(?i:#?n/a|{SPREADSHEET_ERROR})")
+_SMILES_RING = re.compile(r"[cC]([0-9]).*[A-Za-z)]\1")
+
+# Beyond this, squares overflow.
+MAX_MAGNITUDE = 1e150
+
+_USUAL_GAPS = dict.fromkeys(("", PENDING, FAILED, "NA"), "nan")
+_COMPOUND_CODE = re.compile(r"[0-9]+[A-Za-z]")
+
+# These include what Excel and LibreOffice write for TRUE and FALSE in other languages.
+_YES = "true t yes y pass success on ja oui sí sim wahr vrai verdadero verdadeiro vero waar prawda истина"
+_NO = "false f no n failure off nein nee non não falsch faux falso onwaar fałsz ложь"
+_TRUTHS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 
 
-class ColumnNotice(str):
-    """A sentence about one column, which keeps its parts so that it can be merged with its like."""
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column's values: numbers, or indices into `labels` if it has any. NaN marks a missing value."""
+
+    values: NDArray[np.float64]
+    labels: tuple[str, ...] = ()
+
+    @property
+    def known(self) -> NDArray[np.float64]:
+        """The values that are not missing."""
+        return self.values[~np.isnan(self.values)]
+
+    @property
+    def whole(self) -> bool:
+        """Whether the column is numeric and holds only whole numbers."""
+        return not self.labels and not np.any(self.known % 1)
+
+
+class _ColumnNotice(str):
+    """A notice about one column, which keeps its parts so that `merge_notices` can combine it with others."""
 
     parts: tuple[str, str]
     column: str
     cells: int
 
-    def __new__(cls, before: str, column: str, after: str, cells: int = 0) -> "ColumnNotice":
+    def __new__(cls, before: str, column: str, after: str, cells: int = 0) -> "_ColumnNotice":
         notice = super().__new__(cls, _sentence((before, after), [column], cells))
         notice.parts, notice.column, notice.cells = (before, after), column, cells
         return notice
 
 
-def merged(notices: Iterable[str]) -> list[str]:
-    """In the order in which each was first said."""
-    groups: dict[str | tuple[str, str], list[ColumnNotice]] = {}
+def merge_notices(notices: Iterable[str]) -> list[str]:
+    """Combine the notices that say the same of several columns, in the order of their first appearance."""
+    groups: dict[str | tuple[str, str], list[_ColumnNotice]] = {}
     for notice in notices:
-        if isinstance(notice, ColumnNotice):
+        if isinstance(notice, _ColumnNotice):
             groups.setdefault(notice.parts, []).append(notice)
         else:
             groups.setdefault(notice, [])
@@ -51,94 +85,8 @@ def _sentence(parts: tuple[str, str], columns: Iterable[str], cells: int) -> str
     return f"{parts[0]}{listed(columns)}{parts[1]}{count}."
 
 
-# MERGED A column once it has been read, and what reading numbers and reading labels share.
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """Numbers, or indices into `labels`; NaN where the cell has neither."""
-
-    values: NDArray[np.float64]
-    labels: tuple[str, ...] = ()
-
-    @property
-    def known(self) -> NDArray[np.float64]:
-        return self.values[~np.isnan(self.values)]
-
-    @property
-    def whole(self) -> bool:
-        return not self.labels and not np.any(self.known % 1)
-
-
-def notice_gaps(name: str, gaps: Mapping[str, int], notices: list[str]) -> None:
-    words = {
-        cell: count for cell, count in gaps.items() if fold(cell) not in ("", "pending", "failed", "nan")
-    }
-    if words:
-        said = f", read {listed(sorted(words)[:5])} as having no value"
-        notices.append(ColumnNotice("In ", name, said, sum(words.values())))
-
-
-def looked_up(cells: list[str], meanings: Mapping[str, float]) -> NDArray[np.float64]:
-    return np.fromiter(map(meanings.__getitem__, cells), float, len(cells))
-
-
-# MERGED Reading a column of labels, whose spellings may differ in case and spaces.
-
-
-# Narrower than for numbers: "none" is a fair additive, and "Na" a fair metal.
-_LABEL_GAP = re.compile(rf"|NA|NaN|nan|{PENDING}|(?i:#?n/a|{SPREADSHEET_ERROR})")
-_RING = re.compile(r"[cC]([0-9]).*[A-Za-z)]\1")
-
-
-def read_labels(table: Table, index: int, choices: Sequence[str], notices: list[str]) -> Column:
-    """The `choices` and then any other labels, in an order that does not depend on that of the rows."""
-    cells = table.cells(index)
-    counts = Counter(cells)
-    spellings = _spellings(counts, choices, "smiles" in fold(table.names[index]))
-    if merged := [cell for cell, label in spellings.items() if tidy(cell) != tidy(label)]:
-        notices.append(
-            f"In {quoted(table.names[index])}, read {listed(merged[:5])} as "
-            f"{listed(spellings[cell] for cell in merged[:5])}. To keep labels apart, list both as choices."
-        )
-    notice_gaps(table.names[index], {cell: counts[cell] for cell in counts.keys() - spellings}, notices)
-    labels = (*choices, *sorted(set(spellings.values()) - set(choices)))
-    codes = {label: float(code) for code, label in enumerate(labels)}
-    meanings = {cell: codes[spellings[cell]] if cell in spellings else math.nan for cell in counts}
-    return Column(looked_up(cells, meanings), labels)
-
-
-def _spellings(counts: Counter[str], choices: Sequence[str], smiles: bool) -> dict[str, str]:
-    """The label of each cell that has one: the choice that it resembles, or its commonest spelling."""
-
-    def likeness(label: str) -> str:
-        # Case tells benzene, c1ccccc1, from cyclohexane. Spreadsheets turn the label 1 into 1.0.
-        return label if smiles or _RING.search(label) else re.sub(r"^(\d+)\.0$|\.$", r"\1", fold(label))
-
-    exact = {tidy(choice): choice for choice in choices}
-    usual = {likeness(label): choice for label, choice in reversed(exact.items())}
-    spellings = {}
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell.isupper(), cell)):
-        label = tidy(cell)
-        if label in exact:
-            spellings[cell] = exact[label]
-        elif not _LABEL_GAP.fullmatch(label):
-            spellings[cell] = usual.setdefault(likeness(label), label)
-    return spellings
-
-
-# MERGED Reading a column as numbers, or finding that it holds labels.
-
-
-# Beyond this, squares overflow.
-MAX_MAGNITUDE = 1e150
-
-_USUAL_GAPS = dict.fromkeys(("", PENDING, FAILED, "NA"), "nan")
-_CODE = re.compile(r"[0-9]+[A-Za-z]")
-
-
 def read_column(table: Table, index: int, numeric: bool, notices: list[str]) -> Column:
-    """Numbers if they must be (`numeric`) or mostly are; otherwise labels."""
+    """Read a column as numbers if `numeric` demands it or most cells are numbers, and else as labels."""
     values = _plain_numbers(table, index, notices)
     if values is None:
         values = _spelled_numbers(table, index, numeric, notices)
@@ -154,7 +102,7 @@ def read_column(table: Table, index: int, numeric: bool, notices: list[str]) -> 
 
 
 def _plain_numbers(table: Table, index: int, notices: list[str]) -> NDArray[np.float64] | None:
-    """The fast way, for a column that `float` reads rightly."""
+    """Parse a column quickly with `float`. Return None if that would fail on a cell, or misread one."""
     text = table.packed[index]
     if not text.strip("\0"):
         return np.full(len(table), np.nan)
@@ -171,7 +119,7 @@ def _plain_numbers(table: Table, index: int, notices: list[str]) -> NDArray[np.f
         return None
     if commas:
         notices.append(_mark_notice(","))
-    notice_gaps(table.names[index], Counter(cells[row] for row in np.flatnonzero(np.isnan(values))), notices)
+    _notice_gaps(table.names[index], Counter(cells[row] for row in np.flatnonzero(np.isnan(values))), notices)
     return values
 
 
@@ -189,6 +137,7 @@ def _floats(cells: list[str], gaps: Mapping[str, str]) -> NDArray[np.float64] | 
 def _spelled_numbers(
     table: Table, index: int, numeric: bool, notices: list[str]
 ) -> NDArray[np.float64] | None:
+    """Parse numbers that have units or separators. Return None if the column mostly holds labels."""
     cells = table.texts(index)
     counts = Counter(cells)
     held = table.held(index).size
@@ -205,16 +154,17 @@ def _spelled_numbers(
             f"Correct the cell or empty it{otherwise}."
         )
     name = table.names[index]
-    notice_gaps(name, gaps, notices)
+    _notice_gaps(name, gaps, notices)
     if unit := next((number.unit for number in numbers.values()), ""):
-        notices.append(ColumnNotice("Read ", name, f" as numbers in the unit {quoted(unit)}"))
-    return looked_up(cells, _settled(table, index, numbers, notices) | dict.fromkeys(gaps, math.nan))
+        notices.append(_ColumnNotice("Read ", name, f" as numbers in the unit {quoted(unit)}"))
+    return looked_up(cells, _resolved_values(table, index, numbers, notices) | dict.fromkeys(gaps, math.nan))
 
 
 def _in_one_unit(counts: Mapping[str, int], numeric: bool, held: int) -> dict[str, Spelled]:
-    """The cells that are numbers in the commonest unit, or in none if the column has `held` numbers.
+    """Return the cells that are numbers in the column's commonest unit.
 
-    The likes of 3a number compounds instead.
+    If `held` cells came as Python numbers, only text without a unit counts. A column of nothing but the likes
+    of 3a holds compound numbers, which are labels, unless it has to be `numeric`.
     """
     numbers = {cell: number for cell in counts if (number := spell(cell))}
     units: Counter[str] = Counter()
@@ -222,13 +172,13 @@ def _in_one_unit(counts: Mapping[str, int], numeric: bool, held: int) -> dict[st
         units[number.unit] += counts[cell]
     unit = "" if held else max(units, key=units.__getitem__, default="")
     chosen = {cell: number for cell, number in numbers.items() if number.unit == unit}
-    return chosen if numeric or not all(_CODE.fullmatch(tidy(cell)) for cell in chosen) else {}
+    return chosen if numeric or not all(_COMPOUND_CODE.fullmatch(tidy(cell)) for cell in chosen) else {}
 
 
-def _settled(
+def _resolved_values(
     table: Table, index: int, numbers: Mapping[str, Spelled], notices: list[str]
 ) -> dict[str, float]:
-    """Each cell's value. The column, or else the table, shows what 1,234 and 1.234 mean."""
+    """Return each cell's value. The rest of the column, or else of the table, shows what 1,234 means."""
     own = proven_marks(numbers.values())
     values = {}
     said = set()
@@ -251,7 +201,11 @@ def _settled(
 
 
 def _possible_marks(sign: str, column: frozenset[str], table: frozenset[str]) -> frozenset[str]:
-    """Taking `sign` for a thousands separator needs proof, and no sign of the opposite anywhere."""
+    """Return the decimal marks that could apply to an ambiguous number that contains `sign`.
+
+    `column` and `table` are the marks proven there. `sign` is taken for a thousands separator only if the
+    other mark is proven, and `sign` is nowhere proven to be a decimal mark.
+    """
     if column == {sign}:
         return column
     return column | table or frozenset({".", sign})
@@ -263,24 +217,58 @@ def _mark_notice(mark: str) -> str:
     return "Read commas within numbers as thousands separators: 1,500 is fifteen hundred."
 
 
-# MERGED Reading a result that is yes or no as 1 or 0.
+def read_labels(table: Table, index: int, choices: Sequence[str], notices: list[str]) -> Column:
+    """Read a column as labels: the `choices` first, and then any others in sorted order."""
+    cells = table.cells(index)
+    counts = Counter(cells)
+    spellings = _spellings(counts, choices, "smiles" in fold(table.names[index]))
+    if merged := [cell for cell, label in spellings.items() if tidy(cell) != tidy(label)]:
+        notices.append(
+            f"In {quoted(table.names[index])}, read {listed(merged[:5])} as "
+            f"{listed(spellings[cell] for cell in merged[:5])}. To keep labels apart, list both as choices."
+        )
+    _notice_gaps(table.names[index], {cell: counts[cell] for cell in counts.keys() - spellings}, notices)
+    labels = (*choices, *sorted(set(spellings.values()) - set(choices)))
+    codes = {label: float(code) for code, label in enumerate(labels)}
+    meanings = {cell: codes[spellings[cell]] if cell in spellings else math.nan for cell in counts}
+    return Column(looked_up(cells, meanings), labels)
 
 
-# Among them, what Excel and LibreOffice write for TRUE and FALSE in other languages.
-_YES = "true t yes y pass success on ja oui sí sim wahr vrai verdadero verdadeiro vero waar prawda истина"
-_NO = "false f no n failure off nein nee non não falsch faux falso onwaar fałsz ложь"
-_TRUTHS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
+def _spellings(counts: Counter[str], choices: Sequence[str], smiles: bool) -> dict[str, str]:
+    """Map each cell that is no gap to its label.
+
+    Cells that differ only in case, spacing or a final period share a label: the matching choice if there is
+    one, or else their commonest spelling.
+    """
+
+    def likeness(label: str) -> str:
+        # In SMILES, only case tells benzene from cyclohexane. Spreadsheets turn the label 1 into 1.0.
+        return (
+            label if smiles or _SMILES_RING.search(label) else re.sub(r"^(\d+)\.0$|\.$", r"\1", fold(label))
+        )
+
+    exact = {tidy(choice): choice for choice in choices}
+    usual = {likeness(label): choice for label, choice in reversed(exact.items())}
+    spellings = {}
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell.isupper(), cell)):
+        label = tidy(cell)
+        if label in exact:
+            spellings[cell] = exact[label]
+        elif not _LABEL_GAP.fullmatch(label):
+            spellings[cell] = usual.setdefault(likeness(label), label)
+    return spellings
 
 
 def truth_of(cell: str) -> float | None:
-    """1 or 0 for a word that means yes or no."""
+    """Return 1 for a word that means yes, 0 for one that means no, and None for any other."""
     return _TRUTHS.get(fold(cell))
 
 
 def read_truths(table: Table, index: int, notices: list[str]) -> Column | None:
-    """None unless the column has such words, and otherwise only 0, 1 and gaps.
+    """Read a yes-or-no column as 1 and 0.
 
-    "fail" is 0 in a column that has "pass". Elsewhere it marks a failed run, as FAILED does everywhere.
+    Return None unless it has such words, and otherwise only 0, 1 and gaps. "fail" is 0 in a column that has
+    "pass". Elsewhere it marks a failed run, as FAILED does everywhere.
     """
     cells = table.texts(index)
     counts = Counter(cells)
@@ -301,10 +289,10 @@ def read_truths(table: Table, index: int, notices: list[str]) -> Column | None:
         words |= {cell: 0.0 for cell in counts if fold(cell) == "fail"}
     meanings = others | words
     name = table.names[index]
-    notice_gaps(name, {cell: counts[cell] for cell in counts if math.isnan(meanings[cell])}, notices)
+    _notice_gaps(name, {cell: counts[cell] for cell in counts if math.isnan(meanings[cell])}, notices)
     sides = {bit: sorted(cell for cell in words if words[cell] == bit) for bit in (1, 0)}
     said = " and ".join(f"{listed(side)} as {bit}" for bit, side in sides.items() if side)
-    notices.append(ColumnNotice("In ", name, f", read {said}"))
+    notices.append(_ColumnNotice("In ", name, f", read {said}"))
     return Column(table.with_held(index, looked_up(cells, meanings)))
 
 
@@ -312,3 +300,18 @@ def _bit(cell: str) -> float | None:
     number = spell(cell)
     values = set(number.readings.values()) if number and not number.unit else set()
     return values.pop() if values in ({0}, {1}) else None
+
+
+def _notice_gaps(name: str, gaps: Mapping[str, int], notices: list[str]) -> None:
+    """Tell the user which words, beyond the standard ones, were read as missing values."""
+    words = {
+        cell: count for cell, count in gaps.items() if fold(cell) not in ("", "pending", "failed", "nan")
+    }
+    if words:
+        said = f", read {listed(sorted(words)[:5])} as having no value"
+        notices.append(_ColumnNotice("In ", name, said, sum(words.values())))
+
+
+def looked_up(cells: list[str], meanings: Mapping[str, float]) -> NDArray[np.float64]:
+    """Return the value that `meanings` gives to each cell."""
+    return np.fromiter(map(meanings.__getitem__, cells), float, len(cells))

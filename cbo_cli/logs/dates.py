@@ -17,9 +17,6 @@ from cbo_cli.logs.text import counted, quoted, tidy
 from core.errors import InputError
 from core.history import History
 
-# MERGED Reading the column that orders the runs: numbers, or dates and times.
-
-
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)(?:([-/.])(\d\d?)\2(\d{4}|\d\d)|/(\d\d?))(?![\d:/])")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _UNSTATED = datetime(1604, 1, 1)  # A leap year, for dates without one and times without a date.
@@ -29,14 +26,50 @@ _REMEDY = "Write dates as 2026-03-14, with any time as 2026-03-14 15:30"
 
 @dataclass(frozen=True)
 class Calendar:
-    """How a log writes its order. None stands for what it has not shown."""
+    """How a log writes its order column: as dates or as numbers, and with the day or the month first.
+
+    A field is None until the log has shown which.
+    """
 
     dated: bool | None = None
     day_first: bool | None = None
 
 
+def read_order(table: Table, name: str | None, notices: list[str]) -> tuple[NDArray | None, Calendar]:
+    """Return the time of each row, or None if the runs are to be taken in the order of the rows.
+
+    A blank cell takes the time above it.
+    """
+    if name is None or name not in table.names or not len(table):
+        return None, Calendar()
+    times, calendar = read_times(table, table.names.index(name), notices)
+    blank = np.isnan(times)
+    if blank.all():
+        notices.append(f"{quoted(name)} has no values, so the runs are taken in the order of the rows.")
+        return None, calendar
+    if blank.any():
+        notices.append(
+            f"{quoted(name)} is blank in {counted(int(blank.sum()), 'row')} (first: row "
+            f"{table.lines[blank.argmax()]}). Each takes the value above it, or else the first there is."
+        )
+    return times[np.maximum.accumulate(np.where(blank, blank.argmin(), np.arange(len(times))))], calendar
+
+
+def with_time(history: History, time: float | None) -> History:
+    """Give `time` to the newest rows of `history`, which have none yet.
+
+    If `time` is None they take the time above them, as a blank does in `read_order`.
+    """
+    known = np.empty(0) if history.times is None else history.times
+    if time is None and not len(known):
+        return history
+    return replace(
+        history, times=np.append(known, [known[-1] if time is None else time] * (len(history) - len(known)))
+    )
+
+
 def read_times(table: Table, index: int, notices: list[str]) -> tuple[NDArray[np.float64], Calendar]:
-    """Numbers, or seconds since 1970; NaN for a blank."""
+    """Read a column as numbers, or as dates in seconds since 1970. A blank gives NaN."""
     sample = table.sample(index)
     if 2 * sum(map(_is_number, sample)) >= len(sample):
         values = read_column(table, index, True, notices).values
@@ -58,7 +91,7 @@ def read_times(table: Table, index: int, notices: list[str]) -> tuple[NDArray[np
 
 
 def time_of(name: str, value: float | str, calendar: Calendar) -> tuple[float, Calendar]:
-    """One more value of the column `name`, read as its others were."""
+    """Read one new value of the order column `name`, by the conventions of its earlier values."""
     dated = isinstance(value, str) or bool(calendar.dated and _COMPACT.fullmatch(str(value)))
     if calendar.dated not in (None, dated):
         kind = "a date or time" if calendar.dated else "a number"
@@ -70,6 +103,7 @@ def time_of(name: str, value: float | str, calendar: Calendar) -> tuple[float, C
 
 
 def _is_number(cell: str) -> bool:
+    """Whether a cell is a number, as opposed to a date or time such as 20260314, 3 Mar or 9 am."""
     number = spell(cell)
     if not number or _COMPACT.fullmatch(tidy(cell)):
         return False
@@ -78,7 +112,11 @@ def _is_number(cell: str) -> bool:
 
 
 def _day_first(cells: Collection[str], place: Callable[[str], str], known: bool | None) -> bool | None:
-    """Whether 03/04/2026 is in April. A day past the 12th shows it, and dots always follow a day."""
+    """Decide whether 03/04/2026 is in April, or return `known` if the cells do not show it.
+
+    A day past the 12th settles it, and dates with dots always start with the day. `place` locates a cell for
+    an error message.
+    """
     found = {cell: match for cell in cells if (match := _DAY_AND_MONTH.search(cell))}
     fields = {cell: (int(match[1]), int(match[3] or match[5])) for cell, match in found.items()}
     day_first = next((cell for cell in found if fields[cell][0] > 12 or found[cell][2] == "."), None)
@@ -102,6 +140,7 @@ def _day_first(cells: Collection[str], place: Callable[[str], str], known: bool 
 
 
 def _seconds(cell: str, day_first: bool | None, place: Callable[[str], str]) -> float:
+    """Parse a date or time into seconds since 1970. Without an offset, it is taken for UTC."""
     text = tidy(cell)
     try:
         if re.fullmatch(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:[\d.]+)?(Z|[+-]\d\d:\d\d)?)?", text):
@@ -114,33 +153,3 @@ def _seconds(cell: str, day_first: bool | None, place: Callable[[str], str]) -> 
         raise InputError(
             f"{place(cell)}: {quoted(cell)} is not a date or time. {_REMEDY}; or number the runs."
         ) from error
-
-
-# MERGED When each row of a log was run.
-
-
-def read_order(table: Table, name: str | None, notices: list[str]) -> tuple[NDArray | None, Calendar]:
-    """A time for every row, or None to go by the order of the rows. A blank takes the time above it."""
-    if name is None or name not in table.names or not len(table):
-        return None, Calendar()
-    times, calendar = read_times(table, table.names.index(name), notices)
-    blank = np.isnan(times)
-    if blank.all():
-        notices.append(f"{quoted(name)} has no values, so the runs are taken in the order of the rows.")
-        return None, calendar
-    if blank.any():
-        notices.append(
-            f"{quoted(name)} is blank in {counted(int(blank.sum()), 'row')} (first: row "
-            f"{table.lines[blank.argmax()]}). Each takes the value above it, or else the first there is."
-        )
-    return times[np.maximum.accumulate(np.where(blank, blank.argmin(), np.arange(len(times))))], calendar
-
-
-def with_time(history: History, time: float | None) -> History:
-    """The history with a time for its newest rows, just as `read_order` would give them."""
-    known = np.empty(0) if history.times is None else history.times
-    if time is None and not len(known):
-        return history
-    return replace(
-        history, times=np.append(known, [known[-1] if time is None else time] * (len(history) - len(known)))
-    )

@@ -9,11 +9,11 @@ from cbo_cli.logs.load import Log
 from cbo_cli.storage.problem_schema import VERSION
 from core.problem import Bound, Knob, Problem, Value
 
-_WIDE = 30  # the ratio of a range's ends from which a log scale is worth a thought
+_WIDE = 30  # The draft offers a log scale for a range whose ends differ by this factor or more.
 
 
 def draft_text(log: Log) -> str:
-    """A problem file that holds `log.problem`, and shows in comments what else it could say."""
+    """Return a problem file that states `log.problem`, with comments that show what else it could say."""
     problem = log.problem
     sections = (_settings(log), _knobs(log), _bounds(problem), _mixtures(problem), _options(log))
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
@@ -46,7 +46,7 @@ def _settings(log: Log) -> Iterator[str]:
 
 
 def _rules(problem: Problem) -> Iterator[str]:
-    """Examples that name the problem's own knobs."""
+    """Yield commented-out examples of a constraint and an exclusion, using the problem's own knobs."""
     numeric = [knob for knob in problem.knobs if not knob.categorical][:2]
     if numeric:
         total = " + ".join(knob.name if knob.name.isidentifier() else f"`{knob.name}`" for knob in numeric)
@@ -77,6 +77,7 @@ def _ends(span: Knob | Bound) -> str:
 
 
 def _knob(knob: Knob, whole: bool) -> str:
+    """Return a knob's entry in TOML. `whole` says that the log has only whole numbers for it."""
     ends = _ends(knob)
     if knob.step:
         step = _toml(int(knob.step) if knob.step.is_integer() else knob.step)
@@ -107,6 +108,7 @@ def _mixtures(problem: Problem) -> Iterator[str]:
 
 
 def _options(log: Log) -> Iterator[str]:
+    """Yield the [limits], [objectives] and [graph] tables, commented out where they are only examples."""
     problem, history = log.problem, log.history
     taken = (problem.target, *problem.knob_names, *problem.context, *history.levels)
     measured = next((name for name in history.names if name not in taken), "purity")

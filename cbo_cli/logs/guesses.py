@@ -1,4 +1,4 @@
-"""Guessing a problem from a log alone, for a person to check."""
+"""Guessing a problem from the names and values in a log, for the draft that `cbo init` writes."""
 
 import math
 import re
@@ -12,123 +12,45 @@ from numpy.typing import NDArray
 from cbo_cli.logs.columns import Column, read_truths
 from cbo_cli.logs.dates import read_times
 from cbo_cli.logs.load import Log, interpret
-from cbo_cli.logs.roles.bookkeeping import DATES, SINGLE_VALUE, reason_from_cells, spread_columns, words_of
+from cbo_cli.logs.roles.bookkeeping import DATES, SINGLE_VALUE, reason_from_cells
 from cbo_cli.logs.roles.knobs import Flags, stated_extents
-from cbo_cli.logs.roles.rows import (
+from cbo_cli.logs.roles.results import (
     derived_caution,
     derived_results,
     gated_cautions,
     gated_results,
-    read_interventions,
+    spread_columns,
 )
+from cbo_cli.logs.roles.rows import read_interventions
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_a_group
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.sources import Source, read_table
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import listed, quoted
+from cbo_cli.logs.text import listed, quoted, words_of
 from core.errors import InputError
 from core.history import History
 from core.problem import Bound, Goal, Knob, Problem
 
-# MERGED What a column's name and values hint of its role, for a draft that a person will check.
-
-
+# Words in a column's name that mark ambient conditions, the date of a run, or a percentage.
 _SURROUNDINGS = re.compile(
     r"\b(humidity|rh|ambient|weather|outdoor|outside|barometric|room temp(erature)?)\b"
 )
 _OF_A_RUN = re.compile(r"((run|experiment|start|test|sample) )?(date|date ?time|time ?stamp)( [a-z]{2,4})?")
 _PERCENT = re.compile(r"\b(percent(age)?|pct)\b")
 _SHARE = re.compile(r"\b(yield|yld|conversion|selectivity|purity|recovery|viability|accuracy|efficiency)\b")
+# These quantities can be negative or above 100, even in percent.
 _SIGNED_OR_OPEN = re.compile(
     r"\b(change|growth|gain|increase|relative|error|return|strain|elongation|ee|de)\b"
 )
 
-
-def likely_order(table: Table, left_out: Mapping[str, str], notices: list[str]) -> str | None:
-    """The first column of dates or times that follows the rows, or that is named as a run's date."""
-    for name in (name for name in table.names if left_out.get(name) == DATES):
-        try:
-            times, _ = read_times(table, table.names.index(name), [])
-        except InputError as error:
-            notices.append(f"Did not take {quoted(name)} for the `order`. {error}")
-            continue
-        steps = np.diff(times[~np.isnan(times)])
-        in_turn = (steps >= 0).all() or (steps <= 0).all()
-        if steps.any() and (in_turn or _OF_A_RUN.fullmatch(words_of(name))):
-            return name
-    return None
-
-
-def likely_context(history: History, left_out: Mapping[str, str], taken: Collection[str]) -> list[str]:
-    """Groups that several runs share, and surroundings that do not keep to a few chosen levels."""
-    context = []
-    for name, column in zip(history.names, history.values.T, strict=True):
-        known = column[~np.isnan(column)]
-        levels = len(np.unique(known))
-        grouping = names_a_group(name) and not (known % 1).any() and 2 * levels <= len(known)
-        drifting = _SURROUNDINGS.search(words_of(name)) and (name in history.levels or levels > 5)
-        if name not in taken and (grouping or drifting):
-            context.append(name)
-    return context + [name for name, why in left_out.items() if why == SINGLE_VALUE and names_a_group(name)]
-
-
-def likely_bounds(table: Table, history: History, taken: Collection[str]) -> tuple[Bound, ...]:
-    """0 to 100 for measured percentages. A yield that stays low may be in grams, so it needs a sign."""
-    bounds = []
-    for name, column in zip(history.names, history.values.T, strict=True):
-        known, words = column[~np.isnan(column)], words_of(name)
-        if name in taken or name in history.levels or not len(known) or _SIGNED_OR_OPEN.search(words):
-            continue
-        cells = table.sample(table.names.index(name))
-        signed = "%" in name or _PERCENT.search(words) or any("%" in cell for cell in cells)
-        in_other_unit = re.search(r"\b(m?g|kg|m?l|m?mol|t)\b", words)
-        share = _SHARE.search(words) and known.max() >= 50 and not in_other_unit
-        if (signed or share) and known.min() >= 0 and 1 < known.max() <= 100:
-            bounds.append(Bound(name, 0.0, 100.0))
-    return tuple(bounds)
-
-
-# MERGED Knobs whose settings in a log all lie on a coarse grid.
-
-
+# A knob's step is guessed from at least this many values, and divides its range into at most this many.
 _FEWEST_VALUES = 5
 _MOST_STEPS = 200
 _MOST_ROUNDED_STEPS = 40  # With more, a step of 0.1 or 0.01 is only how the values were rounded.
-_CHANCE = 0.01
+_CHANCE = 0.01  # A grid counts if arbitrary values would fall on it with a lower probability than this.
 
-
-def likely_steps(problem: Problem, history: History) -> dict[str, float]:
-    """Only values that were set count: a measured one shows its instrument, and not what can be set."""
-    steps, columns = {}, dict(zip(history.names, history.values.T, strict=True))
-    for knob in problem.knobs:
-        column = columns[knob.name]
-        chosen = history.was_set[:, history.names.index(knob.name)] | problem.designed
-        if not knob.choices and (step := _step(knob, np.unique(column[chosen & ~np.isnan(column)]))):
-            steps[knob.name] = step
-    for mixture in problem.mixtures:  # Rounded parts on a grid might never make the total.
-        if not np.isclose(sum(columns[name] for name in mixture.knobs), mixture.total, 1e-9, 0).any():
-            steps = {name: step for name, step in steps.items() if name not in mixture.knobs}
-    return steps
-
-
-def _step(knob: Knob, values: NDArray) -> float | None:
-    if not _FEWEST_VALUES <= len(values) <= _MOST_STEPS + 1:
-        return None
-    offsets = [(Decimal(repr(value)) - Decimal(repr(knob.low))).normalize() for value in values.tolist()]
-    last_digit = Decimal(1).scaleb(min(0, *(int(offset.as_tuple().exponent) for offset in offsets)))
-    multiple = math.gcd(*(int(offset / last_digit) for offset in offsets))
-    step = float(multiple * last_digit)
-    if multiple == 1:  # Whole numbers get their own hint.
-        coarse = step < 1 and knob.high - knob.low <= _MOST_ROUNDED_STEPS * step
-    else:
-        coarse = (1 / multiple) ** (len(values) - 1) < _CHANCE and knob.high - knob.low <= _MOST_STEPS * step
-    return step if coarse and step < knob.high - knob.low else None
-
-
-# MERGED Guessing a problem from a log alone, for a person to check.
-
-
-_SPREAD = "the error or spread of a measurement"
+_SPREAD_REASON = "the error or spread of a measurement"
+# Words that mark a likely target, a likely yes-or-no target, and a target to minimise.
 _RESULT = re.compile(r"\b(y|yield|yld|target|objective|result|outcome|response|score|loss|accuracy)\b")
 _VERDICT = re.compile(r"\b(success(ful)?|succeeded|pass(ed)?|stable|works|worked)\b")
 _UNWANTED = re.compile(
@@ -146,7 +68,10 @@ def guess_problem(
     context: tuple[str, ...] = (),
     value: float | None = None,
 ) -> Log:
-    """The log under the likeliest problem. Whatever is None or empty is guessed, and a notice says so."""
+    """Load the log under the likeliest problem.
+
+    Arguments that are None or empty are guessed, with a notice.
+    """
     notices: list[str] = []
     wanted = [target, *context] if target else list(context)
     extents = stated_extents(Flags(target or "", "maximize", knobs))
@@ -163,7 +88,7 @@ def guess_problem(
         notices.append(f"Took as knobs what the `{INTERVENTION}` column names: {listed(knobs)}.")
     flags = Flags(target, goal, knobs, bool(designed), context, value)
     log = interpret(table, flags, (), [])
-    guessed = likely_context(
+    guessed = _likely_context(
         log.history, log.left_out, (target, *context, *(log.problem.knob_names if knobs else ()))
     )
     if guessed and not set(log.problem.knob_names) <= set(guessed):
@@ -173,24 +98,24 @@ def guess_problem(
         flags = replace(flags, context=(*context, *guessed))
         log = interpret(table, flags, (), [])
     if not knobs and (spreads := _spreads(log, table)):
-        notices.append(f"Left out {listed(spreads)}: {_SPREAD}. Check `ignore`.")
+        notices.append(f"Left out {listed(spreads)}: {_SPREAD_REASON}. Check `ignore`.")
         knobs = tuple(name for name in log.problem.knob_names if name not in spreads)
-        left_out = {**log.left_out, **dict.fromkeys(spreads, _SPREAD)}
+        left_out = {**log.left_out, **dict.fromkeys(spreads, _SPREAD_REASON)}
         log = replace(interpret(table, replace(flags, knobs=knobs), (), []), left_out=left_out)
     if designed is None and INTERVENTION not in table.names and _looks_designed(log):
         designed = True
         notices.append("Guessed that the knobs were set, not observed, in every row. Check `designed`.")
     problem = replace(_with_roles(log, table, notices), designed=bool(designed))
-    if steps := likely_steps(problem, log.history):
+    if steps := _likely_steps(problem, log.history):
         notices.append(f"Guessed that {listed(steps)} can be set only in steps. Check `step`.")
         problem = replace(problem, knobs=tuple(replace(k, step=steps.get(k.name)) for k in problem.knobs))
     return replace(interpret(table, problem, (), notices), left_out=log.left_out)
 
 
 def _with_roles(log: Log, table: Table, notices: list[str]) -> Problem:
-    """The problem with its order, results and bounds, and with the columns that are left over ignored."""
+    """Add the guessed order, results and bounds to the problem, and ignore the columns that are left over."""
     problem, history = log.problem, log.history
-    if order := likely_order(table, log.left_out, notices):
+    if order := _likely_order(table, log.left_out, notices):
         notices.append(f"Guessed that {quoted(order)} orders the runs in time. Check `order`.")
     ignore = tuple(name for name in log.left_out if name in table.names and name != order)
     columns = {
@@ -203,7 +128,7 @@ def _with_roles(log: Log, table: Table, notices: list[str]) -> Problem:
     notices += [derived_caution(*item) for item in results.items()]
     gated = gated_results(problem.target, columns, (*kept, *results))
     notices += gated_cautions(problem.target, gated)
-    if bounds := likely_bounds(table, history, (*problem.knob_names, *problem.context, *ignore)):
+    if bounds := _likely_bounds(table, history, (*problem.knob_names, *problem.context, *ignore)):
         notices.append(
             f"Guessed that {listed(b.name for b in bounds)} must lie from 0 to 100. Check [bounds]."
         )
@@ -211,12 +136,15 @@ def _with_roles(log: Log, table: Table, notices: list[str]) -> Problem:
 
 
 def _spreads(log: Log, table: Table) -> list[str]:
-    """Those that the log did not take for knobs, as it does if there is no other."""
+    """Return the columns that hold a measurement's error or spread, except any that had to serve as knobs."""
     return [name for name in spread_columns(table.names) if name in log.problem.results]
 
 
 def _guess_target(table: Table) -> str:
-    """The last column that is named like a result, else the last of all. Numbers go before yes and no."""
+    """Return the last column that is named like a result, or else the last usable one.
+
+    In either group, a numeric column is preferred to one of yes and no.
+    """
     spreads = spread_columns(table.names)
     usable = {
         name: index
@@ -246,7 +174,11 @@ def _varies_in_number(table: Table, index: int) -> bool:
 
 
 def _looks_designed(log: Log) -> bool:
-    """Whether all rows fill all knobs, which are shares or return to the same values as nature does not."""
+    """Whether the knobs look set rather than observed.
+
+    Every row must give every knob a value. The knobs must also form a mixture, or most of them must repeat
+    exact values, which observed quantities rarely do.
+    """
     history, problem = log.history, log.problem
     columns = [history.values[:, history.names.index(name)] for name in problem.knob_names]
     if not len(history) or np.isnan(columns).any():
@@ -255,3 +187,86 @@ def _looks_designed(log: Log) -> bool:
         np.unique(column, return_counts=True)[1].max() >= max(2, len(column) / 12) for column in columns
     ]
     return bool(problem.mixtures) or 2 * sum(repeated) > len(repeated)
+
+
+def _likely_order(table: Table, left_out: Mapping[str, str], notices: list[str]) -> str | None:
+    """Return the first column of dates or times that is sorted, or that is named as a run's date."""
+    for name in (name for name in table.names if left_out.get(name) == DATES):
+        try:
+            times, _ = read_times(table, table.names.index(name), [])
+        except InputError as error:
+            notices.append(f"Did not take {quoted(name)} for the `order`. {error}")
+            continue
+        steps = np.diff(times[~np.isnan(times)])
+        in_turn = (steps >= 0).all() or (steps <= 0).all()
+        if steps.any() and (in_turn or _OF_A_RUN.fullmatch(words_of(name))):
+            return name
+    return None
+
+
+def _likely_context(history: History, left_out: Mapping[str, str], taken: Collection[str]) -> list[str]:
+    """Return the columns that look like context.
+
+    These are groups that several runs share, such as lots, and ambient conditions, such as humidity, unless
+    those keep to a few levels and so were probably chosen.
+    """
+    context = []
+    for name, column in zip(history.names, history.values.T, strict=True):
+        known = column[~np.isnan(column)]
+        levels = len(np.unique(known))
+        grouping = names_a_group(name) and not (known % 1).any() and 2 * levels <= len(known)
+        drifting = _SURROUNDINGS.search(words_of(name)) and (name in history.levels or levels > 5)
+        if name not in taken and (grouping or drifting):
+            context.append(name)
+    return context + [name for name, why in left_out.items() if why == SINGLE_VALUE and names_a_group(name)]
+
+
+def _likely_bounds(table: Table, history: History, taken: Collection[str]) -> tuple[Bound, ...]:
+    """Return bounds of 0 to 100 for the measured columns that look like percentages.
+
+    A yield that stays below 50 may be in grams, so it counts only if it is marked as percent.
+    """
+    bounds = []
+    for name, column in zip(history.names, history.values.T, strict=True):
+        known, words = column[~np.isnan(column)], words_of(name)
+        if name in taken or name in history.levels or not len(known) or _SIGNED_OR_OPEN.search(words):
+            continue
+        cells = table.sample(table.names.index(name))
+        signed = "%" in name or _PERCENT.search(words) or any("%" in cell for cell in cells)
+        in_other_unit = re.search(r"\b(m?g|kg|m?l|m?mol|t)\b", words)
+        share = _SHARE.search(words) and known.max() >= 50 and not in_other_unit
+        if (signed or share) and known.min() >= 0 and 1 < known.max() <= 100:
+            bounds.append(Bound(name, 0.0, 100.0))
+    return tuple(bounds)
+
+
+def _likely_steps(problem: Problem, history: History) -> dict[str, float]:
+    """Return a step for each knob whose settings all lie on a coarse grid.
+
+    Only values that were set count: observed ones show the resolution of the instrument instead.
+    """
+    steps, columns = {}, dict(zip(history.names, history.values.T, strict=True))
+    for knob in problem.knobs:
+        column = columns[knob.name]
+        chosen = history.was_set[:, history.names.index(knob.name)] | problem.designed
+        if not knob.choices and (step := _step(knob, np.unique(column[chosen & ~np.isnan(column)]))):
+            steps[knob.name] = step
+    for mixture in problem.mixtures:  # Rounded parts on a grid might never make the total.
+        if not np.isclose(sum(columns[name] for name in mixture.knobs), mixture.total, 1e-9, 0).any():
+            steps = {name: step for name, step in steps.items() if name not in mixture.knobs}
+    return steps
+
+
+def _step(knob: Knob, values: NDArray) -> float | None:
+    """Return the greatest common step of `values`, unless rounding or chance could explain it."""
+    if not _FEWEST_VALUES <= len(values) <= _MOST_STEPS + 1:
+        return None
+    offsets = [(Decimal(repr(value)) - Decimal(repr(knob.low))).normalize() for value in values.tolist()]
+    last_digit = Decimal(1).scaleb(min(0, *(int(offset.as_tuple().exponent) for offset in offsets)))
+    multiple = math.gcd(*(int(offset / last_digit) for offset in offsets))
+    step = float(multiple * last_digit)
+    if multiple == 1:  # Whole numbers get their own hint.
+        coarse = step < 1 and knob.high - knob.low <= _MOST_ROUNDED_STEPS * step
+    else:
+        coarse = (1 / multiple) ** (len(values) - 1) < _CHANCE and knob.high - knob.low <= _MOST_STEPS * step
+    return step if coarse and step < knob.high - knob.low else None

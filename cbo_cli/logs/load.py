@@ -1,4 +1,4 @@
-"""From a log and a description of the problem to what the optimiser needs."""
+"""Loading a log: from a table and a description of the problem to a `Problem` and a `History`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,6 @@ from os import PathLike
 
 from cbo_cli.logs.columns import Column
 from cbo_cli.logs.dates import Calendar, read_order
-from cbo_cli.logs.roles.bookkeeping import spread_columns
 from cbo_cli.logs.roles.knobs import (
     Flags,
     complete_problem,
@@ -15,19 +14,16 @@ from cbo_cli.logs.roles.knobs import (
     possible_names,
     stated_extents,
 )
-from cbo_cli.logs.roles.rows import (
-    Mask,
-    RowCounts,
+from cbo_cli.logs.roles.results import (
     blank_with_target,
-    build_history,
     derived_caution,
     derived_results,
     gated_cautions,
     gated_results,
-    notice_blanks,
-    read_interventions,
+    spread_columns,
     waiting_columns,
 )
+from cbo_cli.logs.roles.rows import Mask, RowCounts, build_history, notice_blanks, read_interventions
 from cbo_cli.logs.roles.variables import (
     INTERVENTION,
     Needs,
@@ -43,10 +39,15 @@ from core.errors import InputError
 from core.history import History
 from core.problem import Problem, Setting
 
+__all__ = ["Flags", "Log", "RowCounts", "Source", "interpret", "load_log"]
+
 
 @dataclass(frozen=True)
 class Log:
-    """`left_out` maps each column that was found not to be a variable, or is ignored, to the reason."""
+    """A loaded log, with the problem that it was read under.
+
+    `left_out` maps each column that is ignored, or was found not to be a variable, to the reason.
+    """
 
     problem: Problem
     history: History
@@ -56,13 +57,16 @@ class Log:
     cautions: tuple[str, ...] = ()  # the notices that bear on an answer
     context: Setting = field(default_factory=dict)  # each context variable's latest value
     calendar: Calendar = field(default_factory=Calendar)
-    pending_rows: tuple[int, ...] = ()  # where each of `history.pending` stands in its file
+    pending_rows: tuple[int, ...] = ()  # the row number in the file of each of `history.pending`
 
 
 def load_log(
     source: Source, spec: Problem | Flags, variables: Iterable[str] = (), encoding: str | None = None
 ) -> Log:
-    """Read a path, a DataFrame or dicts. The `variables` are kept even if absent, empty or constant."""
+    """Load a log from a path, a DataFrame or a list of dicts.
+
+    The columns named in `variables` are kept even if they are absent, empty or constant.
+    """
     notices: list[str] = []
     extra = tuple(variables)
     table = read_table(source, (*_expected_names(spec), *extra), notices, encoding, stated_extents(spec))
@@ -72,7 +76,7 @@ def load_log(
 
 
 def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], notices: list[str]) -> Log:
-    """The log in a table that has been read already, with `notices` from reading it."""
+    """Load a log from a table that has been read already. `notices` holds those from reading it."""
     needs = _needs(spec, table)
     table = adopt_names(table, (*needs.kept, *variables), needs.ignored, notices)
     _check_columns(table, needs, variables, notices)
@@ -93,12 +97,11 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
         cautions += gated_cautions(problem.target, gated)
     _notice_design(table, problem, marks, notices)
     times, calendar = read_order(table, problem.order, notices)
-    pending: list[int] = []
-    history, counts = build_history(table, problem, columns, marks, notices, times, pending)
+    history, counts, pending = build_history(table, problem, columns, marks, notices, times)
     notice_blanks(history, notices)
     left_out = reasons | dict.fromkeys(needs.ignored, "ignored")
     said, context = tuple(dict.fromkeys((*notices, *cautions))), latest_context(problem, columns, times)
-    return Log(problem, history, counts, said, left_out, tuple(cautions), context, calendar, tuple(pending))
+    return Log(problem, history, counts, said, left_out, tuple(cautions), context, calendar, pending)
 
 
 def _expected_names(spec: Problem | Flags) -> tuple[str, ...]:
@@ -108,6 +111,7 @@ def _expected_names(spec: Problem | Flags) -> tuple[str, ...]:
 
 
 def _needs(spec: Problem | Flags, table: Table) -> Needs:
+    """Return the columns that `spec` requires of the table, and what kind each must be."""
     if isinstance(spec, Flags):
         knobs = parse_knobs(spec, table.names)
         numeric = {spec.target, *(name for name, knob in knobs.items() if knob)}
@@ -150,12 +154,12 @@ def _check_columns(table: Table, needs: Needs, optional: tuple[str, ...], notice
 def _completed(
     table: Table, flags: Flags, columns: Mapping[str, Column], marks: Mapping[str, Mask], notices: list[str]
 ) -> tuple[Problem, list[str]]:
-    """The problem that `flags` mean, and cautions about the columns that it takes for results."""
+    """Build the problem that `flags` describe, with cautions about the columns that it takes for results."""
     if flags.knobs:
         return complete_problem(flags, columns, [flags.target], notices), []
     outcomes = [flags.target, *waiting_columns(table, flags.target, columns, notices)]
     derived = derived_results(table, flags.target, columns, (*marks, *flags.context))
-    if columns.keys() <= {*outcomes, *derived, *flags.context}:  # A noise-free function of the only knob.
+    if columns.keys() <= {*outcomes, *derived, *flags.context}:  # The target is an exact function of a knob.
         derived = {}
     kept = (*outcomes, *derived, *marks, *flags.context)
     gated = list(gated_results(flags.target, columns, kept))
@@ -165,7 +169,7 @@ def _completed(
     # A pending row leaves blank the knobs that it does not set, so there a blank tells nothing.
     late = blank_with_target(flags.target, columns, (*kept, *spreads)) if flags.designed or not marks else []
     if columns.keys() <= {*kept, *gated, *spreads, *late} and not marks:
-        gated, spreads, late = [], [], []  # Something has to be a knob.
+        gated, spreads, late = [], [], []  # Otherwise no column would be left to be a knob.
     if spreads:
         notices.append(f"Took {listed(spreads)} for the error or spread of a measurement: no knob or cause.")
     if late:
@@ -175,6 +179,7 @@ def _completed(
 
 
 def _notice_design(table: Table, problem: Problem, marks: Mapping[str, Mask], notices: list[str]) -> None:
+    """Say how rows are counted if the intervention column is missing, or disagrees with `designed`."""
     stated = INTERVENTION in table.names
     if len(table) and not stated and not problem.designed:
         notices.append(
@@ -187,6 +192,7 @@ def _notice_design(table: Table, problem: Problem, marks: Mapping[str, Mask], no
 
 
 def _notice_mixtures(problem: Problem, columns: Mapping[str, Column], notices: list[str]) -> None:
+    """Point out knobs that sum to a constant in the log, but are not declared as a mixture."""
     declared = {name for mixture in problem.mixtures for name in mixture.knobs}
     declared |= set(() if problem.candidates is None else problem.candidates.names)
     for mixture in find_mixtures(

@@ -1,4 +1,4 @@
-"""Logs whose pending rows list what could be tried, and not what is under way."""
+"""Treating a log's pending rows as candidates to choose among, instead of as experiments under way."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +16,7 @@ _USUAL_PENDING = 12
 
 
 def notice_many_pending(log: Log) -> Iterator[str]:
+    """Yield a hint at `--pending-as-candidates` if the log has unusually many pending rows."""
     if log.rows.pending > max(_USUAL_PENDING, log.rows.used) and log.problem.candidates is None:
         yield (
             f"{log.rows.pending:,} rows are pending, so they count as under way, and suggestions avoid them. "
@@ -25,7 +26,10 @@ def notice_many_pending(log: Log) -> Iterator[str]:
 
 
 def with_pending_as_candidates(log: Log) -> tuple[Log, Offers]:
-    """The candidates are the pending rows, and the measured experiments so that those can be adopted."""
+    """Make the pending rows the problem's candidates, and return the row numbers of each.
+
+    The finished experiments become candidates too, so that one of them can still be recommended.
+    """
     problem, history = log.problem, log.history
     if problem.candidates is not None:
         raise InputError("The problem has `candidates` already. Remove them, or --pending-as-candidates.")

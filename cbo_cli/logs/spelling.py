@@ -35,7 +35,11 @@ _DIGITS = {
 
 
 class Spelled(NamedTuple):
-    """A number's value under each decimal mark that fits it, and the unit written around it."""
+    """A number as a cell writes it.
+
+    `readings` maps each decimal mark that fits the digits to the value under it. `before` and `after` are the
+    unit on either side, such as $ or mg.
+    """
 
     readings: dict[str, float]
     before: str
@@ -47,19 +51,19 @@ class Spelled(NamedTuple):
 
     @property
     def ambiguous(self) -> bool:
-        """True for the likes of 1,234, which is about one or about a thousand."""
+        """Whether the value depends on the decimal mark, as that of 1,234 does."""
         return len(set(self.readings.values())) > 1
 
 
 class Style(NamedTuple):
-    """How a column writes its numbers."""
+    """How a column writes its numbers: the decimal mark, and any unit before or after the digits."""
 
     mark: str = "."
     before: str = ""
     after: str = ""
 
     def write(self, value: float) -> str:
-        """Text that reads back as exactly `value`. A fourth decimal keeps 1,234 from meaning thousands."""
+        """Return text that reads back as exactly `value`. 1,234 is written 1,2340, which is unambiguous."""
         digits = repr(value).lstrip("-")
         if self.mark == "," and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
             digits += "0"
@@ -67,12 +71,12 @@ class Style(NamedTuple):
 
 
 def is_gap(cell: str) -> bool:
-    """Whether the cell is blank, or says that it has no number."""
+    """Whether a cell has no value: it is blank, or holds a word such as NA, or a spreadsheet's error."""
     return _GAP.fullmatch(tidy(cell)) is not None
 
 
 def spell(cell: str) -> Spelled | None:
-    """The number in a cell, or None. Accountants' negatives, (5) and 5-, are understood."""
+    """Parse the number in a cell, or return None if it holds none. Both (5) and 5- mean minus five."""
     text = tidy(cell).translate(_PLAIN_FORMS)
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
@@ -88,14 +92,14 @@ def spell(cell: str) -> Spelled | None:
 
 
 def proven_marks(numbers: Iterable[Spelled | None]) -> frozenset[str]:
-    """The decimal marks of those numbers that can be read in one way only."""
+    """Return the decimal marks of those `numbers` that only one mark fits."""
     return frozenset(
         next(iter(number.readings)) for number in numbers if number and len(number.readings) == 1
     )
 
 
 def column_style(cells: Iterable[str], table_marks: frozenset[str]) -> Style:
-    """The style of a column's cells; where they show no decimal mark, that of the table."""
+    """Return the style of a column's cells. If they prove no decimal mark, the table's is used."""
     numbers = [number for cell in cells if (number := spell(cell))]
     mark = max(proven_marks(numbers) or table_marks, default=".")
     return Style(mark, numbers[0].before, numbers[0].after) if numbers else Style(mark)

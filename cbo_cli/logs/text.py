@@ -11,7 +11,7 @@ _FORMULA = re.compile(r"'*[=+\-@].")
 
 
 def tidy(cell: str) -> str:
-    """The cell without stray spaces, invisible marks, colour codes, or the apostrophe that `guard` adds."""
+    """Remove stray spaces, invisible characters, colour codes and the apostrophe that `guard` adds."""
     if "\x1b" in cell:
         cell = _COLOUR_CODE.sub("", cell)
     text = " ".join(unicodedata.normalize("NFC", cell.translate(_INVISIBLE)).split())
@@ -19,13 +19,20 @@ def tidy(cell: str) -> str:
 
 
 def guard(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return f"'{text}" if _FORMULA.match(text.strip()) else text
 
 
 def fold(cell: str) -> str:
-    """What is equal for two spellings that differ only in letter case, spaces or width."""
+    """Return a key that is equal for spellings that differ only in case, spacing or character width."""
     return unicodedata.normalize("NFKC", tidy(cell)).casefold()
+
+
+def words_of(name: str) -> str:
+    """Split a name such as yieldSD, Yield_sd or yield (s.d.) into lower-case words, joined by spaces."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=[0-9])", " ", name).replace("+/-", "±")
+    undotted = re.sub(r"\b(\w)\.(?=\w\b)", r"\1", fold(spaced))
+    return " ".join(re.findall(r"[^\W_]+|±", undotted))
 
 
 def quoted(cell: str) -> str:
@@ -41,7 +48,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def nearest(name: str, names: Sequence[str]) -> str:
-    """A sentence that offers the likeliest of `names` in place of the unknown `name`."""
+    """Return a sentence that offers the closest of `names` for the unknown `name`, or else lists them all."""
     folded = {fold(other): other for other in names if other}
     if close := difflib.get_close_matches(fold(name), folded, n=1):
         return f"Did you mean {quoted(folded[close[0]])}?"

@@ -1,4 +1,4 @@
-"""Rows as Python values: checked and added to a history, or read back from it."""
+"""Converting between Python values and the rows of a history, for `Study` and for simulators."""
 
 import math
 import re
@@ -20,18 +20,19 @@ from core.problem import Problem, Setting, Value
 
 @dataclass(frozen=True)
 class Trial:
-    """A finished experiment."""
+    """A finished experiment: the values that were set, and every value that its row records."""
 
     setting: Setting
     outcome: Setting
 
 
 def finished_trials(problem: Problem, history: History) -> list[Trial]:
-    """The rows in which something was set, in the order of the log."""
+    """Return the rows in which something was set, in the order of the log."""
     return [row_trial(problem, history, row) for row in np.flatnonzero(history.was_set.any(axis=1)).tolist()]
 
 
 def row_trial(problem: Problem, history: History, row: int) -> Trial:
+    """Return one row of the history, with labels as text and whole-number knobs as integers."""
     whole = {k.name for k in problem.knobs if k.integer or any(isinstance(c, int) for c in k.choices)}
     cells: dict[str, Value] = {
         name: history.levels[name][int(value)] if name in history.levels else value
@@ -44,7 +45,7 @@ def row_trial(problem: Problem, history: History, row: int) -> Trial:
 
 
 def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
-    """Names and values as they would read back from a log, so that a resumed run sees the same variables."""
+    """Normalise names and values to what a log would read back, so that a resumed run sees the same data."""
     values: dict[str, Value] = {}
     labelled = {knob.name for knob in problem.knobs if knob.categorical}
     results = problem.outputs
@@ -66,7 +67,10 @@ def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
 
 
 def _as_value(name: str, cell: Any) -> Value:
-    """None is NaN; a NumPy, JAX or PyTorch array of one element is that element; "3" is 3."""
+    """Convert a cell to a number or a label.
+
+    None gives NaN, "3" gives 3, and a one-element array its element.
+    """
     try:
         scalar = cell.item() if hasattr(cell, "item") else cell
         value = math.nan if scalar is None else float(scalar)
@@ -84,7 +88,10 @@ def is_missing(value: Value) -> bool:
 
 
 def checked_setting(problem: Problem, history: History, setting: Mapping[str, Any]) -> dict[str, Value]:
-    """`setting` as plain values. It may lie outside the ranges, as a row of a log may."""
+    """Validate a setting and return it as plain values.
+
+    Like a row of a log, it may lie outside the ranges.
+    """
     values = as_values(problem, setting)
     for name, value in values.items():
         if name not in problem.knob_names:
@@ -97,7 +104,7 @@ def checked_setting(problem: Problem, history: History, setting: Mapping[str, An
 
 
 def checked_settings(problem: Problem, history: History, settings: Any) -> list[dict[str, Value]]:
-    """From dicts, or from a DataFrame, in which a blank leaves a knob alone."""
+    """Validate a list of dicts, or a DataFrame in which a blank cell means that the knob is not set."""
     if hasattr(settings, "itertuples"):
         rows = settings.astype(object).where(settings.notna(), None).to_dict("records")
         settings = [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
@@ -108,7 +115,7 @@ def checked_settings(problem: Problem, history: History, settings: Any) -> list[
 
 
 def checked_context(problem: Problem, history: History, context: Mapping[str, Any]) -> dict[str, Value]:
-    """`context` as plain values, in the form that their columns have."""
+    """Validate a context, and return each value in the form of its column: a label or a number."""
     values = as_values(problem, context)
     for name, value in values.items():
         if name not in problem.context:
@@ -120,7 +127,10 @@ def checked_context(problem: Problem, history: History, context: Mapping[str, An
 
 
 def with_result(problem: Problem, history: History, setting: Setting, outcome: Setting) -> History:
-    """The history once `setting` has given `outcome`: no longer pending, and failed if the target is NaN."""
+    """Record that `setting` gave `outcome`.
+
+    It stops being pending, and counts as failed if the target is NaN.
+    """
     if problem.target not in outcome:
         raise InputError(
             f"The outcome lacks the target {problem.target!r}; give it, as NaN if the run failed."
@@ -156,7 +166,7 @@ def _without_pending(history: History, setting: Setting) -> History:
 
 
 def _with_room_for(history: History, name: str, value: Value, must_be_number: bool) -> History:
-    """The history with a column for `name`, and with `value` among its labels if it is one."""
+    """Add a column for `name` if the history has none, and add `value` to its labels if it is a new one."""
     is_new = name not in history.names
     if is_new:
         place = sum(other.casefold() < name.casefold() for other in history.names)

@@ -1,4 +1,4 @@
-"""The table that `candidates` names. It is read as a log is."""
+"""Reading the table of allowed settings that a problem's `candidates` names, in any format of a log."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ from core.problem import Candidates, Knob
 
 
 def read_candidates(path: Path, knobs: Sequence[Knob], others: Collection[str]) -> Candidates:
-    """The columns of `knobs`. With no knobs, every usable column that is not among the `others`."""
+    """Read the columns of `knobs`. If there are no knobs, read every usable column not among the `others`."""
     notices: list[str] = []
     stated = {knob.name: knob for knob in knobs}
     extents = {knob.name: (knob.low, knob.high) for knob in knobs if not knob.categorical}
@@ -35,7 +35,7 @@ def read_candidates(path: Path, knobs: Sequence[Knob], others: Collection[str]) 
         notices.append(f"Left out {listed(unused)}: no knob has that name.")
     if free := [name for name in stated if name not in names]:
         notices.append(f"There is no column for {listed(free)}, so any value of that goes with any row.")
-    # That flag is the log's alone.
+    # `--encoding` does not apply to this file.
     notices = [notice.replace("use --encoding", "save it as UTF-8") for notice in notices]
     columns = {name: _column(table, name, stated.get(name), notices) for name in names}
     return Candidates(
@@ -54,7 +54,7 @@ def _column(table: Table, name: str, knob: Knob | None, notices: list[str]) -> C
 
 
 def knobs_in(candidates: Candidates) -> tuple[Knob, ...]:
-    """A knob for each column, that spans its values."""
+    """Return a knob for each column of the candidates, with the column's labels or its range."""
     knobs = []
     for name, values in zip(candidates.names, candidates.values.T, strict=True):
         column = Column(values, candidates.levels.get(name, ()))

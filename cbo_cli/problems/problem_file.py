@@ -1,4 +1,4 @@
-"""Problem and system files. docs/problems.md describes the format."""
+"""Reading and writing problem and system files. docs/problems.md describes the format."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -33,12 +33,12 @@ _MOST_COMBINATIONS = 1000
 
 
 def read_problem(path: Path | str) -> Problem:
-    """The problem in a problem file, or in a system file, whose equations are checked and set aside."""
+    """Read the problem in a problem file or a system file. A system's equations are checked, then dropped."""
     return _read(path, _problem_of_either)
 
 
 def read_system(name_or_path: str) -> System:
-    """A built-in system, or the one in a file."""
+    """Return the built-in system of this name, or else read the system file at this path."""
     if name_or_path in BUILTIN:
         return BUILTIN[name_or_path]
     if not Path(name_or_path).exists():
@@ -53,7 +53,7 @@ def system_from_toml(text: str) -> System:
 
 
 def system_to_toml(system: System) -> str:
-    """Text that `system_from_toml` reads back as an equal system."""
+    """Return text that `system_from_toml` reads back as an equal system."""
     equations = {name: equation.text for name, equation in system.equations}
     hidden = {"hidden": sorted(system.hidden)} if system.hidden else {}
     return tomli_w.dumps({**_document(system.problem), **hidden, "equations": equations})
@@ -68,7 +68,11 @@ def _read(path: Path | str, build: Callable[[ProblemFile, Path], Built]) -> Buil
 
 
 def _validated(document: Document) -> ProblemFile:
-    """Another version, or a key below the wrong heading, is the cause of what the schema would report."""
+    """Check a document against the schema.
+
+    A wrong version, and a key under the wrong heading, are reported first, since the schema would report only
+    their symptoms.
+    """
     version = expect(document.get("version", VERSION), (int,), "`version`", "a whole number")
     if version != VERSION:
         raise InputError(
@@ -150,7 +154,7 @@ def _objective(name: str, entry: str | ObjectiveTable) -> Objective:
 
 
 def _combinations(entry: Mapping[str, Value | tuple[Value, ...]]) -> list[Setting]:
-    """A list stands for each of its values."""
+    """Expand an entry of `exclude`, in which a list stands for each of its values, into single settings."""
     options = [values if isinstance(values, tuple) else (values,) for values in entry.values()]
     if not 0 < math.prod(map(len, options)) <= _MOST_COMBINATIONS:
         raise InputError(
@@ -177,18 +181,18 @@ def _edges(edges: tuple[tuple[str, ...], ...], key: str) -> tuple[tuple[str, ...
 
 
 def _build(record: type[Built], table: Table, **converted: Any) -> Built:
-    """A dataclass from the `converted` values and the table's other keys that are fields of it."""
+    """Build the dataclass `record` from the table's keys that are its fields, overridden by `converted`."""
     given = {key: getattr(table, key) for key in _defaults(record, type(table))}
     return record(**{key: value for key, value in given.items() if value is not None} | converted)
 
 
 def _defaults(record: Any, schema: type[Table]) -> dict[str, Any]:
-    """The fields of a dataclass that are keys of `schema`, with their defaults."""
+    """Return the fields of a dataclass that are also keys of `schema`, with their defaults."""
     return {field.name: field.default for field in fields(record) if field.name in schema.__struct_fields__}
 
 
 def _changed(record: Problem | Knob | Limit | Objective, schema: type[Table]) -> dict[str, Any]:
-    """The keys of `schema` whose value in `record` is not the default."""
+    """Return the keys of `schema` whose value in `record` is not the default, with those values."""
     defaults = _defaults(record, schema)
     return {key: getattr(record, key) for key in defaults if getattr(record, key) != defaults[key]}
 

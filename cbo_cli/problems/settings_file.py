@@ -1,4 +1,4 @@
-"""The settings that `cbo predict` is asked about: a table, which is read as a log is, or typed values."""
+"""Reading the settings that `cbo predict` is asked about, from a table or from `--set`."""
 
 import math
 from collections.abc import Mapping
@@ -20,12 +20,12 @@ from core.errors import InputError
 from core.history import History
 from core.problem import Knob, Problem, Value
 
-MOST_SETTINGS = 100_000
-_FURTHEST = 1e9  # in ranges of the knob
+_MOST_SETTINGS = 100_000
+_FURTHEST = 1e9  # how far from a knob's range a value may lie, in widths of that range
 
 
 class Question(NamedTuple):
-    """A setting, the context that its row of a table gives it, and that row's number."""
+    """A setting to forecast. If it comes from a table, it has that row's context and number."""
 
     setting: dict[str, Value]
     context: dict[str, Value]
@@ -35,7 +35,10 @@ class Question(NamedTuple):
 def read_settings(
     path: Path, problem: Problem, history: History, notices: list[str], encoding: str | None = None
 ) -> list[Question]:
-    """`problem` is as it is modelled. A blank leaves a knob alone, or the context at its default."""
+    """Read a table of settings, in any format of a log. `problem` has the scales that the model uses.
+
+    A blank cell means that the knob is not set, or that the context takes its default.
+    """
     said: list[str] = []
     wanted = (*problem.knob_names, *problem.context)
     table = read_table(path, wanted, said, encoding, stated_extents(problem))
@@ -70,7 +73,7 @@ def read_settings(
 
 
 def typed_setting(typed: Mapping[str, str], problem: Problem, history: History) -> Question:
-    """From the values of `--set`, whose names and labels may differ in case as a table's may."""
+    """Build a question from the values of `--set`. Names and labels are matched regardless of case."""
     setting: dict[str, Value] = {}
     for given, text in typed.items():
         knob = _knob_named(given, problem)
@@ -93,8 +96,8 @@ def _check_table(table: Table, problem: Problem, notices: list[str]) -> None:
         need = "A designed experiment sets every knob." if problem.designed else "It must name some knob."
         missing = f"{table.label} has no column {quoted(absent[0])}. {need} {nearest(absent[0], table.names)}"
         raise InputError(" ".join((missing, *notices)))
-    if not 0 < len(table) <= MOST_SETTINGS:
-        raise InputError(f"{table.label} has {len(table):,} settings; give from 1 to {MOST_SETTINGS:,}.")
+    if not 0 < len(table) <= _MOST_SETTINGS:
+        raise InputError(f"{table.label} has {len(table):,} settings; give from 1 to {_MOST_SETTINGS:,}.")
     used = ("", *problem.knob_names, *problem.context, *problem.ignore, INTERVENTION)
     if spare := [name for name in table.names if name not in used]:
         notices.append(f"Left out {listed(spare)}: no knob or context has that name.")
@@ -130,7 +133,10 @@ def _typed_value(knob: Knob, history: History, text: str) -> Value:
 
 
 def _fault(knob: Knob, history: History, value: Value) -> str | None:
-    """Why no forecast is possible. A value that merely breaks a rule gets one, and a caution."""
+    """Return why no forecast is possible for this value, or None.
+
+    Merely breaking a rule is no such reason.
+    """
     if isinstance(value, str):
         known = history.levels[knob.name]
         hint = nearest(value, known).replace("The columns", "The choices")
@@ -143,5 +149,6 @@ def _fault(knob: Knob, history: History, value: Value) -> str | None:
 
 
 def _in_kind(knob: Knob, value: Value) -> Value:
+    """Return a whole number as an integer if the knob takes integers."""
     whole = knob.integer or any(isinstance(choice, int) for choice in knob.choices)
     return int(value) if whole and isinstance(value, float) and value.is_integer() else value

@@ -1,1 +1,1 @@
-"""The files that cbo reads and writes, apart from logs."""
+"""Reading and writing files safely, and the formats of those that are not logs."""

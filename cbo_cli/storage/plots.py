@@ -1,4 +1,4 @@
-"""Where a command's plot goes."""
+"""What all plots share: the check of their path, their colours and style, and the wrapping of labels."""
 
 import textwrap
 from pathlib import Path
@@ -6,9 +6,6 @@ from typing import Any
 
 from cbo_cli.storage.files import check_writable
 from core.errors import InputError
-
-# MERGED What the report's plots have in common.
-
 
 ACCENT, HIGHLIGHT, MUTED = "#1f6fb2", "#d95f02", "#8a8f98"
 
@@ -28,13 +25,25 @@ MATPLOTLIB: dict[Any, Any] = {
 }
 
 
+def plot_path(path: Path) -> Path:
+    """Check the path for `--plot` before the work.
+
+    It must end in .png, so a slip cannot overwrite an input.
+    """
+    if path.suffix.lower() != ".png":
+        raise InputError(f"--plot {path}: the plot is a PNG image. End the name in .png.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(path)
+    return path
+
+
 def printable(text: str) -> str:
-    """`text` on one line, without the characters that XML cannot hold."""
+    """Return `text` on one line, without the characters that XML cannot hold."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def label(text: str, width: int, lines: int = 2) -> str:
-    """`text` wrapped to fit a plot. A long one loses its middle, since names often differ at the end."""
+    """Wrap `text` to fit a plot. A long one loses its middle, since names often differ at the end."""
     text = printable(text)
     wrapped = textwrap.wrap(text, width)
     if len(wrapped) <= lines:
@@ -42,15 +51,3 @@ def label(text: str, width: int, lines: int = 2) -> str:
     half = (width * lines - 1) // 2
     short = text if len(text) <= width * lines else f"{text[:half]}…{text[-half:]}"
     return "\n".join(short[start : start + width] for start in range(0, len(short), width))
-
-
-# MERGED Where a command's plot goes.
-
-
-def plot_path(path: Path) -> Path:
-    """Checked before the work, and by its ending, so that a slip cannot overwrite one of the inputs."""
-    if path.suffix.lower() != ".png":
-        raise InputError(f"--plot {path}: the plot is a PNG image. End the name in .png.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    check_writable(path)
-    return path

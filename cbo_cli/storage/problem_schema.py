@@ -14,7 +14,7 @@ from cbo_cli.storage.toml_file import Names, Number, Switch, Table, Whole, wante
 VERSION = 1
 GOALS = '"minimize" or "maximize", or "match" with a `value`'
 
-Range = Annotated[tuple[Any, ...], wanted("[low, high]")]  # Its ends are checked once they are two.
+Range = Annotated[tuple[Any, ...], wanted("[low, high]")]  # `problem_file` checks that it has two numbers.
 Choice = Annotated[str | Number, wanted("text in quotes or a number", "Knob {name!r}: each choice")]
 Edge = Annotated[Names, wanted("a list of names", "Each edge in `{key}`")]
 Edges = Annotated[tuple[Edge, ...], wanted('like [["cause", "effect"]]')]
@@ -92,7 +92,7 @@ FORMULAS = 'a table of NAME = "formula"'
 
 
 class ProblemFile(Table, frozen=True, kw_only=True):
-    """The plain keys, and from `knobs` on the tables. `hidden` and `equations` make it a system."""
+    """A whole problem file: plain keys, then tables from `knobs` on. With `equations` it is a system file."""
 
     version: Whole = VERSION
     target: Annotated[str, wanted("the name of a variable, in quotes")]

@@ -1,4 +1,8 @@
-"""Reading TOML, and checking its tables with messages that name the key."""
+"""Reading TOML files, and checking them against a schema with messages that name the faulty key.
+
+A schema is a `Table` whose fields are annotated with `wanted`, in the words that an error should use. msgspec
+decides whether a document fits, and this module says why it does not.
+"""
 
 import difflib
 import re
@@ -16,15 +20,12 @@ from cbo_cli.storage.encodings import detect_encoding
 from cbo_cli.storage.files import read_bytes
 from core.errors import InputError
 
-# MERGED Reading TOML, and checking its tables with messages that name the key.
-
-
-MAX_BYTES = 2**20
+_MAX_BYTES = 2**20
 
 
 def read_toml(path: Path | str) -> dict[str, Any]:
-    """The content of a TOML file in any encoding that editors save."""
-    data = read_bytes(Path(path), MAX_BYTES)
+    """Parse a TOML file that is saved in Unicode or Windows-1252."""
+    data = read_bytes(Path(path), _MAX_BYTES)
     text = detect_encoding(data, str(path)).decode(data)
     try:
         return parse_toml(unicodedata.normalize("NFC", text))
@@ -46,7 +47,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _remedy(line: str) -> str:
-    """For a line that is not TOML. Text pasted from a page or a chat brings characters that do not show."""
+    """Suggest a fix for a line that is not TOML. Pasted text often brings invisible characters."""
     if line.lstrip().startswith("```"):
         return "Delete this line, and the one like it at the end: they only mark code in a page."
     if unseen := [sign for sign in line if sign != "\t" and not sign.isprintable()]:
@@ -57,49 +58,8 @@ def _remedy(line: str) -> str:
     return "Put text, and names with spaces or signs, in straight quotes."
 
 
-def check_keys(table: Mapping[str, Any], known: Collection[str], where: str) -> None:
-    """Refuse the first key of `table` that is not `known`. `where` reads like "in [graph]"."""
-    for key in table:
-        if key not in known:
-            close = difflib.get_close_matches(key.casefold(), known, n=1)
-            remedy = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(known)}."
-            raise InputError(f"Unknown key {key!r} {where}. {remedy}")
-
-
-def expect(value: Any, kinds: tuple[type, ...], where: str, wanted: str) -> Any:
-    """`value`, if its type is one of `kinds`. Unlike with `isinstance`, true is not a number."""
-    if type(value) not in kinds or _too_large(value):
-        raise InputError(mismatch(value, where, wanted))
-    return value
-
-
-def mismatch(value: Any, where: str, wanted: str) -> str:
-    """The message for a `value` that is not what was `wanted`. None is a missing one."""
-    if value is None:
-        return f"{where} is missing; it must be {wanted}."
-    if _too_large(value):
-        return f"{where} is too large for a whole number; write it like 1e20."
-    return f"{where} must be {wanted}, not {_shown(value)}."
-
-
-def _too_large(value: Any) -> bool:
-    return type(value) is int and abs(value) >= 2**63
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return "a list" if isinstance(value, list) else "a table"
-    return repr(value) if isinstance(value, str) else str(value).lower()
-
-
-# MERGED Schemas for TOML files. msgspec decides whether a document fits; this module says why it does not.
-# MERGED
-# MERGED A schema is a `Table` whose fields are annotated with `wanted`, in the words that an
-# MERGED error should use.
-
-
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A TOML table with fixed keys. `{name}` stands for the user's own name for it, such as a knob's."""
+    """A TOML table with fixed keys. In its messages, `{name}` is the user's name for it, such as a knob's."""
 
     place: ClassVar[str] = "at the top level"  # Ends "Unknown key 'x' ...".
     label: ClassVar[str] = "`{key}`"  # Begins "... must be a number".
@@ -109,7 +69,10 @@ AnyTable = TypeVar("AnyTable", bound=Table)
 
 
 def wanted(description: str, label: str | None = None) -> msgspec.Meta:
-    """Words for "LABEL must be DESCRIPTION". The label may use `{name}`, `{key}` and the `{outer}` label."""
+    """Annotate a field with the words for the error "LABEL must be DESCRIPTION".
+
+    The label may use `{name}`, `{key}`, and `{outer}` for the label of the enclosing value.
+    """
     return msgspec.Meta(description=description, title=label)
 
 
@@ -122,16 +85,51 @@ Names = Annotated[tuple[Name, ...], wanted("a list of names")]
 
 
 def validate(document: object, schema: type[AnyTable]) -> AnyTable:
-    """`document` as a `schema`, or an `InputError` for its first fault."""
+    """Convert `document` to `schema`, or raise an `InputError` that describes its first fault."""
     try:
         return msgspec.convert(document, schema)
     except msgspec.ValidationError as error:
         raise InputError(_fault(document, schema, _Place())) from error
 
 
+def expect(value: Any, kinds: tuple[type, ...], where: str, wanted: str) -> Any:
+    """Return `value` if its type is exactly one of `kinds`, so that true does not pass for a number."""
+    if type(value) not in kinds or _too_large(value):
+        raise InputError(mismatch(value, where, wanted))
+    return value
+
+
+def mismatch(value: Any, where: str, wanted: str) -> str:
+    """Return the message for a `value` that is not what was `wanted`. None stands for a missing value."""
+    if value is None:
+        return f"{where} is missing; it must be {wanted}."
+    if _too_large(value):
+        return f"{where} is too large for a whole number; write it like 1e20."
+    return f"{where} must be {wanted}, not {_shown(value)}."
+
+
+def _check_keys(table: Mapping[str, Any], known: Collection[str], where: str) -> None:
+    """Refuse the first key of `table` that is not `known`. `where` reads like "in [graph]"."""
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key.casefold(), known, n=1)
+            remedy = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(known)}."
+            raise InputError(f"Unknown key {key!r} {where}. {remedy}")
+
+
+def _too_large(value: Any) -> bool:
+    return type(value) is int and abs(value) >= 2**63
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a table"
+    return repr(value) if isinstance(value, str) else str(value).lower()
+
+
 @dataclass(frozen=True)
 class _Place:
-    """The words for one value in a document."""
+    """The words with which an error describes one value in a document."""
 
     label: str = "The file"
     description: str = "a table"
@@ -143,7 +141,7 @@ class _Place:
 
 
 def _fault(value: Any, annotation: Any, place: _Place) -> str:
-    """The message for the innermost part of `value` that msgspec refuses. Its own omits a table's key."""
+    """Describe the innermost part of `value` that msgspec refuses, whose own message omits a table's key."""
     kinds, notes = _unwrap(annotation)
     for note in notes:
         place = replace(place, description=note.description or place.description)
@@ -158,7 +156,7 @@ def _fault(value: Any, annotation: Any, place: _Place) -> str:
 
 
 def _unwrap(annotation: Any) -> tuple[list[Any], list[msgspec.Meta]]:
-    """The plain types that an annotation allows, and its notes from the inside out."""
+    """Return the plain types that an annotation allows, and its `Meta` notes from the inside out."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         kinds, notes = _unwrap(arguments[0])
@@ -170,7 +168,10 @@ def _unwrap(annotation: Any) -> tuple[list[Any], list[msgspec.Meta]]:
 
 
 def _parts(value: Any, kind: Any, place: _Place) -> list[tuple[Any, Any, _Place]]:
-    """What `value` holds if it is a `kind`, each with its annotation. A missing key holds None."""
+    """Return the items of `value` as a `kind`, each with its annotation and place.
+
+    A missing key gives None.
+    """
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is tuple and isinstance(value, list):
         return [(item, arguments[0], place) for item in value]
@@ -178,7 +179,7 @@ def _parts(value: Any, kind: Any, place: _Place) -> list[tuple[Any, Any, _Place]
         return [(item, arguments[1], replace(place, name=name)) for name, item in value.items()]
     if origin is None and issubclass(kind, Table) and isinstance(value, dict):
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
-        check_keys(value, fields, place.labelled(kind.place).label)
+        _check_keys(value, fields, place.labelled(kind.place).label)
         missing = [key for key, field in fields.items() if field.required and key not in value]
         return [
             (value.get(key), fields[key].type, replace(place, key=key).labelled(kind.label))

@@ -52,7 +52,7 @@ def conclude(
 
 
 def junit_xml(title: str, report: Report) -> bytes:
-    """A test case for each check; what was not judged appears as skipped."""
+    """Return a JUnit report with a test case for each check. What was not judged appears as skipped."""
     counts = {
         "tests": len(report.checks) + len(report.unjudged),
         "failures": sum(not check.passed for check in report.checks),
@@ -77,6 +77,7 @@ def _element(parent: ElementTree.Element, tag: str, **attributes: str) -> Elemen
 
 
 def _legal(text: str) -> str:
+    """Replace the characters that XML cannot hold."""
     return _NOT_XML.sub("\ufffd", text)
 
 

@@ -1,4 +1,4 @@
-"""Tables and lists of plain text that take as few lines as the terminal's width allows."""
+"""Showing results as text: tables and lists that fit the terminal's width, and means with intervals."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -9,25 +9,8 @@ from rich.console import Console, ConsoleOptions, RenderableType
 
 from cbo_cli.terminal.output import interval, literal, number, table
 
-# MERGED A mean and its interval, as tables and plots show them.
-
-
 if TYPE_CHECKING:
     from validation.statistics import Mean
-
-
-def gain_text(gain: "Mean") -> str:
-    """A paired difference as `estimate [low, high]`."""
-    bounds = f" {interval(gain.interval, 3)}" if gain.interval else ""
-    return f"{number(gain.estimate, 3)}{bounds}"
-
-
-def margin(mean: "Mean") -> float:
-    """Half the width of a symmetric interval, or 0 without one."""
-    return mean.interval[1] - mean.estimate if mean.interval else 0.0
-
-
-# MERGED Tables and lists of plain text that take as few lines as the terminal's width allows.
 
 
 SETTINGS = "Set"  # the header of a column that has a line for each knob
@@ -36,7 +19,7 @@ _GAP = "  "
 
 
 class Listing(NamedTuple):
-    """A table of plain text, and sentences to go under it."""
+    """A table of plain text, with sentences to print under it."""
 
     title: str
     headers: Sequence[str]
@@ -49,7 +32,7 @@ class Listing(NamedTuple):
 
 
 class Series(NamedTuple):
-    """A bold lead and then items. Lines break only between items, so none is cut that could fit."""
+    """A bold lead followed by a list of items. Lines break only between items."""
 
     lead: str
     items: Sequence[str]
@@ -66,7 +49,7 @@ class Series(NamedTuple):
 
 
 def _fitted(listing: Listing, width: int) -> Sequence[Sequence[str]]:
-    """The rows with several knobs to a line, and each on one line if all can be."""
+    """Lay out the `SETTINGS` column with as many knobs to a line as fit in `width`."""
     if SETTINGS not in listing.headers or not listing.rows:
         return listing.rows
 
@@ -91,9 +74,20 @@ def _width(cells: Sequence[str]) -> int:
 
 
 def _in_columns(cells: Sequence[Sequence[str]], across: int) -> list[str]:
-    """Each cell's items, `across` to a line, aligned through all the cells."""
+    """Join each cell's items, `across` to a line, so that they align from one cell to the next."""
     grids = [[items[at : at + across] for at in range(0, len(items), across)] for items in cells]
     widths = [_width(column) for column in zip_longest(*(line for g in grids for line in g), fillvalue="")]
     return [
         "\n".join(_GAP.join(map(set_cell_size, line, widths)).rstrip() for line in grid) for grid in grids
     ]
+
+
+def gain_text(gain: "Mean") -> str:
+    """Format a paired difference as `estimate [low, high]`."""
+    bounds = f" {interval(gain.interval, 3)}" if gain.interval else ""
+    return f"{number(gain.estimate, 3)}{bounds}"
+
+
+def margin(mean: "Mean") -> float:
+    """Return half the width of a mean's symmetric interval, or 0 if it has none."""
+    return mean.interval[1] - mean.estimate if mean.interval else 0.0

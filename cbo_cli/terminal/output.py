@@ -37,9 +37,11 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @dataclass
 class _Session:
+    """What one command has printed so far, and the real stdout, which `--json` keeps for the document."""
+
     stdout: TextIO
     warnings: list[str] = field(default_factory=list)
-    held: list[str] = field(default_factory=list)  # cautions that wait for the answer
+    held: list[str] = field(default_factory=list)  # cautions to print after the answer
     answered: bool = False
 
 
@@ -48,7 +50,10 @@ _SESSION: ContextVar[_Session] = ContextVar("session")
 
 @contextmanager
 def session(as_json: bool) -> Iterator[None]:
-    """The span of one command. With `as_json`, stray prints go to stderr and stdout keeps the document."""
+    """Wrap the run of one command.
+
+    With `as_json`, stray prints go to stderr, so stdout has only the document.
+    """
     token = _SESSION.set(_Session(sys.stdout))
     try:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
@@ -78,7 +83,7 @@ def warn(*messages: str) -> None:
 
 
 def notice(*messages: str) -> None:
-    """As `warn`, for how the input was read. A terminal gets only the start of a very long one."""
+    """Like `warn`, for a remark on how the input was read. On a terminal, a very long one is shortened."""
     console = _Console(sys.stderr)
     for message in _recorded(messages):
         most = max(_NOTICE_LINES * console.width - len("Note: "), 2 * len(_ABRIDGED))
@@ -89,12 +94,12 @@ def notice(*messages: str) -> None:
 
 
 def caution(*messages: str) -> None:
-    """As `warn`, for how far to trust the answer. These are printed below it, where they are read last."""
+    """Like `warn`, for a reason to distrust the answer. It is printed below the answer, to be read last."""
     _SESSION.get().held += _recorded(messages)
 
 
 def note(message: str) -> None:
-    """Say on stderr how the work is going. Anything that a script should see belongs in `warn`."""
+    """Report progress on stderr. Anything that a script should see belongs in `warn`."""
     _say("", "", message)
 
 
@@ -107,7 +112,10 @@ def fail(as_json: bool, message: str) -> None:
 
 
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> RenderableType:
-    """A titled table. Floats go through `number`; text is never markup (pass a `Text` for colour)."""
+    """Build a titled table.
+
+    Floats go through `number`, and text is never markup: pass a `Text` for colour.
+    """
     grid = Table(*(Column(literal(header), overflow="fold") for header in headers), box=box.ROUNDED)
     for row in rows:
         grid.add_row(*map(_cell, row))
@@ -115,28 +123,34 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
 
 
 def literal(content: str, style: str = "") -> Text:
-    """Text shown as it is; control characters are spelled out so that they cannot drive the terminal."""
+    """Return text to show as it is.
+
+    Control characters are escaped, so that they cannot drive the terminal.
+    """
     return Text(_CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], content), style)
 
 
 def copyable(content: str) -> Text:
-    """Text with a command in it. The terminal wraps it, as a line break of ours would be copied too."""
+    """Return text that holds a command.
+
+    It is not wrapped, since an inserted line break would be copied too.
+    """
     return Text(literal(content).plain, no_wrap=True, overflow="ignore")
 
 
 def number(value: float, digits: int = 4) -> str:
-    """`value` to `digits` significant digits, keeping all the whole digits of an everyday number."""
+    """Format `value` to `digits` significant digits, but keep all whole digits of a number below 1e15."""
     return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
 
 
 def interval(bounds: Sequence[float], digits: int = 4) -> str:
-    """An interval as `[low, high]`."""
+    """Format an interval as `[low, high]`."""
     return f"[{number(bounds[0], digits)}, {number(bounds[1], digits)}]"
 
 
 @contextmanager
 def progress(description: str, total: int, completed: int = 0) -> Iterator[Callable[..., None]]:
-    """A bar with the time left, on stderr. Yields `advance(steps=1, status="")`.
+    """Show a bar with the time left on stderr, and yield the function `advance(steps=1, status="")`.
 
     Off a terminal it prints a plain line at each tenth of the work, which suits a job's log file.
     """
@@ -174,7 +188,7 @@ def progress(description: str, total: int, completed: int = 0) -> Iterator[Calla
 
 
 def plain_data(value: Any) -> Any:
-    """`value` in JSON's own types. NaN and infinity, which strict JSON lacks, become null."""
+    """Convert `value` to JSON's own types. NaN and infinity, which strict JSON lacks, become null."""
     if hasattr(value, "dtype"):
         return plain_data(value.tolist())
     if isinstance(value, float):
@@ -193,6 +207,8 @@ def plain_data(value: Any) -> Any:
 
 
 class _Console(Console):
+    """A console that never reads text as markup, never wraps off a terminal, and survives a closed pipe."""
+
     def __init__(self, stream: TextIO) -> None:
         terminal = stream.isatty()
         super().__init__(
@@ -214,7 +230,7 @@ class _Console(Console):
             self.on_broken_pipe()
 
     def on_broken_pipe(self) -> None:
-        """A reader that leaves, as `head` does, changes neither the work nor the exit code."""
+        """Discard further output, so that a reader like `head` changes neither the work nor the exit code."""
         self.quiet = True
         sink = os.open(os.devnull, os.O_WRONLY)
         os.dup2(sink, self.file.fileno())
@@ -222,7 +238,7 @@ class _Console(Console):
 
 
 def _recorded(messages: Iterable[str]) -> list[str]:
-    """Those that are new, which the JSON document will now list."""
+    """Add the new `messages` to the warnings that the JSON document lists, and return them."""
     seen = _SESSION.get().warnings
     new = [message for message in dict.fromkeys(messages) if message not in seen]
     seen += new
@@ -244,7 +260,7 @@ def _cell(value: object) -> Text:
 
 
 def _say(label: str, style: str, message: str, prose: bool = False) -> None:
-    """Only `prose` is wrapped at words: another message may hold a command, which a break would spoil."""
+    """Print a message on stderr. Only `prose` is wrapped, since other messages may hold a command to copy."""
     console = _Console(sys.stderr)
     if console.is_terminal:
         # Take over the line of a progress bar, which redraws below.

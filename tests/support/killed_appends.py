@@ -12,7 +12,7 @@ import sys
 import time
 
 from cbo_cli.logs.append import appending
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags
 
 SPEC = Flags("Y", "maximize")
 

@@ -1,7 +1,7 @@
-"""Telling variables from the bookkeeping around them. A reason of None means a variable."""
+"""Recognising the columns that are not variables: ids, dates, notes, constants and descriptors."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,47 +10,6 @@ from cbo_cli.logs.columns import Column
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import fold, quoted
-
-# MERGED Telling a measurement's error or spread from a measurement, by the columns' names.
-
-
-_SPREAD = re.compile(
-    r"\b(sd|std|stde?v|stddev|stderr|sem|rsd|iqr|uncertainty|(standard|st) (dev(iation)?|err(or)?)"
-    r"|error bars?|conf(idence)? int(erval)?)\b|±"
-)
-# These also name results, such as a test error or a conductivity.
-_SPREAD_OF_ANOTHER = re.compile(r"\b(err(ors?)?|se|ci|cv|var(iance)?|sigma|σ|dev(iation)?|spread|unc)\b")
-_MEAN = re.compile(r"\b(mean|avg|average|median)\b")
-
-
-def words_of(name: str) -> str:
-    """The words of a name such as yieldSD, Yield_sd or yield (s.d.), in lower case with spaces between."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=[0-9])", " ", name).replace("+/-", "±")
-    undotted = re.sub(r"\b(\w)\.(?=\w\b)", r"\1", fold(spaced))
-    return " ".join(re.findall(r"[^\W_]+|±", undotted))
-
-
-def spread_columns(names: Sequence[str]) -> list[str]:
-    """Those named like a standard deviation, or like the error of another of the `names`."""
-    words = {name: words_of(name) for name in names}
-    plain = [
-        text for text in words.values() if not _SPREAD.search(text) and not _SPREAD_OF_ANOTHER.search(text)
-    ]
-    return [
-        name
-        for name, text in words.items()
-        if _SPREAD.search(text) or (_SPREAD_OF_ANOTHER.search(text) and _belongs_to_one(text, plain))
-    ]
-
-
-def _belongs_to_one(text: str, measurements: Sequence[str]) -> bool:
-    """Whether its other words are all in a measurement's name. With none, it goes with a mean."""
-    stem = {word for word in _SPREAD_OF_ANOTHER.sub("", text).split() if not word.isdigit()}
-    return any(stem <= set(other.split()) if stem else _MEAN.search(other) for other in measurements)
-
-
-# MERGED Telling variables from the bookkeeping around them. A reason of None means a variable.
-
 
 MAX_LABELS = 100
 DATES, SINGLE_VALUE = "dates or times", "a single value"
@@ -70,7 +29,10 @@ _DATE = re.compile(
 
 
 def reason_from_cells(table: Table, index: int) -> str | None:
-    """What shows before the column is read, so that odd cells in it are no error."""
+    """Return why a column's name or text shows that it is no variable, or None if it may be one.
+
+    This runs before the column is parsed, so that odd cells in a column of notes cause no error.
+    """
     name = fold(table.names[index]).replace("_", " ")
     cells = table.sample(index)
     held = table.held(index)
@@ -88,7 +50,10 @@ def reason_from_cells(table: Table, index: int) -> str | None:
 
 
 def reason_from_values(name: str, column: Column, finished: NDArray[np.bool_]) -> str | None:
-    """`finished` marks the rows with a result. Too few of them prove nothing about a column."""
+    """Return why a parsed column is no variable, or None if it is one.
+
+    `finished` marks the rows that have a target value. With few of them, a constant column proves nothing.
+    """
     known = column.known
     if not known.size:
         return "no values" if finished.any() else None
@@ -109,10 +74,10 @@ def reason_from_values(name: str, column: Column, finished: NDArray[np.bool_]) -
 
 
 def find_descriptors(columns: Mapping[str, Column], kept: Collection[str], fewest: int) -> dict[str, str]:
-    """Columns that only describe the label in another, such as a ligand's properties, with the reason.
+    """Find the columns that are a function of another column's label, such as a ligand's properties.
 
-    They cannot be set apart from that label, and no data can tell their effect from its effect.
-    Fewer than `fewest` of them for one label are let be.
+    They cannot be set independently of the label, and no data can separate their effect from its effect. They
+    are returned, each with its reason, only if one label column determines at least `fewest` of them.
     """
     reasons: dict[str, str] = {}
     labelled = [name for name, column in columns.items() if column.labels]
@@ -121,14 +86,14 @@ def find_descriptors(columns: Mapping[str, Column], kept: Collection[str], fewes
             others = (
                 other for other in columns if other != name and other not in kept and other not in reasons
             )
-            fixed = [other for other in others if _fixes(columns[name].values, columns[other].values)]
+            fixed = [other for other in others if _determines(columns[name].values, columns[other].values)]
             if len(fixed) >= fewest:
                 reasons |= dict.fromkeys(fixed, f"fixed by {quoted(name)}")
     return reasons
 
 
-def _fixes(codes: NDArray[np.float64], values: NDArray[np.float64]) -> bool:
-    """Whether each label has one value, over enough repeats to rule out chance."""
+def _determines(codes: NDArray[np.float64], values: NDArray[np.float64]) -> bool:
+    """Whether each label in `codes` always has the same value, over enough repeats to rule out chance."""
     if len(codes) > 1000 and not _repeats_agree(codes[:1000], values[:1000])[1]:
         return False
     repeats, agree = _repeats_agree(codes, values)
@@ -136,6 +101,7 @@ def _fixes(codes: NDArray[np.float64], values: NDArray[np.float64]) -> bool:
 
 
 def _repeats_agree(codes: NDArray[np.float64], values: NDArray[np.float64]) -> tuple[int, bool]:
+    """Return how many rows repeat an earlier label, and whether all of them repeat its value too."""
     both = ~np.isnan(codes + values)
     _, first, label = np.unique(codes[both], return_index=True, return_inverse=True)
     agree = np.array_equal(values[both][first][label], values[both])

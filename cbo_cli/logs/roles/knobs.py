@@ -1,10 +1,7 @@
-"""Completing a problem given by flags with the ranges, choices and mixtures that the log shows."""
-
-from __future__ import annotations
+"""A problem given by flags or keyword arguments, and completing it with ranges and mixtures from the log."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +10,25 @@ from cbo_cli.host import command_line
 from cbo_cli.logs.columns import Column
 from cbo_cli.logs.text import fold, listed, nearest, quoted
 from core.errors import InputError
-from core.problem import Bound, Knob, Limit, Mixture, Problem
+from core.problem import Bound, Goal, Knob, Limit, Mixture, Problem
 
-# MERGED A problem as flags or keyword arguments give it, to be completed from the log.
+# Shares rounded to two digits miss their total by up to this fraction.
+_MIXTURE_TOLERANCE = 0.021
+_FEWEST_MIXTURE_ROWS = 5
+_MOST_MIXTURE_ROWS = 5000
 
-
-if TYPE_CHECKING:  # `cbo --help` imports this module, and must not wait for NumPy.
-    from core.problem import Goal, Knob
+# A screening design tries a few levels many times each. Such a knob is limited to those levels.
+_MOST_LEVELS = 8
+_ROWS_PER_LEVEL = 6
 
 
 @dataclass(frozen=True)
 class Flags:
-    """Each of `knobs` is a `Knob`, `NAME=LOW:HIGH` or a bare `NAME`. With none, each usable column is."""
+    """A problem as command-line flags or keyword arguments give it, to be completed from the log.
+
+    Each of `knobs` is a `Knob`, `NAME=LOW:HIGH` or a bare `NAME`. If there are none, every usable column
+    becomes a knob.
+    """
 
     target: str
     goal: Goal
@@ -35,15 +39,13 @@ class Flags:
 
 
 def named_knobs(knobs: Iterable[str] | Mapping[str, tuple[float, float]]) -> tuple[str | Knob, ...]:
-    """`Flags.knobs` from one name, several, or a mapping of names to `(low, high)`."""
+    """Build `Flags.knobs` from one name, several names, or a mapping of names to `(low, high)`."""
     if isinstance(knobs, Mapping):
         return tuple(_ranged_knob(str(name).strip(), ends) for name, ends in knobs.items())
     return (knobs,) if isinstance(knobs, str) else tuple(knobs)
 
 
 def _ranged_knob(name: str, ends: tuple[float, float]) -> Knob:
-    from core.problem import Knob
-
     remedy = f"Knob {name!r}: give (low, high), or list choices in a problem file."
     if isinstance(ends, str | bytes | set | frozenset | Mapping):
         raise InputError(remedy)
@@ -54,74 +56,8 @@ def _ranged_knob(name: str, ends: tuple[float, float]) -> Knob:
     return Knob(name, low, high)
 
 
-# MERGED Noticing columns that always sum to the same total.
-
-
-# Shares rounded to two digits miss their total by up to this fraction.
-_TOLERANCE = 0.021
-_FEWEST_ROWS = 5
-_MOST_ROWS = 5000
-
-
-def find_mixtures(columns: Mapping[str, Column]) -> tuple[Mixture, ...]:
-    """Disjoint groups of the non-negative columns whose sum is constant although each of them varies."""
-    names = sorted(name for name, column in columns.items() if _could_be_share(column))
-    if len(names) < 2:
-        return ()
-    values = np.column_stack([columns[name].values[:_MOST_ROWS] for name in names])
-    mixtures: list[Mixture] = []
-    for group in _likely_groups(values):
-        knobs = tuple(names[at] for at in group)
-        total = _constant_total(values[:, group])
-        if total is not None and not any(set(knobs) & set(mixture.knobs) for mixture in mixtures):
-            mixtures.append(Mixture(knobs, total))
-    return tuple(mixtures)
-
-
-def _could_be_share(column: Column) -> bool:
-    known = column.known
-    return not column.labels and known.size >= _FEWEST_ROWS and 0 <= known.min() < known.max()
-
-
-def _likely_groups(values: NDArray[np.float64]) -> list[list[int]]:
-    """Regressed on all other columns, a share has slope -1 on its fellows and 0 on the rest."""
-    everything = list(range(values.shape[1]))
-    complete = values[~np.isnan(values).any(1)]
-    if len(complete) < _FEWEST_ROWS:
-        return [everything]
-    scale = np.ptp(complete, axis=0)
-    scale[scale < 1e-150] = 1
-    covariance = np.cov(complete / scale, rowvar=False)
-    precision = np.linalg.inv(covariance + 1e-9 * np.eye(len(everything)))
-    slopes = -precision / np.diag(precision)[:, None] * (scale[:, None] / scale)
-    groups = {tuple(np.flatnonzero(np.abs(row + 1) < 0.25).tolist()) for row in slopes}
-    return [*(list(group) for group in sorted(groups) if len(group) > 1), everything]
-
-
-def _constant_total(shares: NDArray[np.float64]) -> float | None:
-    shares = shares[~np.isnan(shares).any(1)]
-    if len(shares) < _FEWEST_ROWS:
-        return None
-    sums = shares.sum(1)
-    middle = float(np.median(sums))
-    miss = float(np.quantile(np.abs(sums - middle), 0.95))
-    if miss >= _TOLERANCE * middle or miss >= 0.1 * np.ptp(shares, axis=0).min():
-        return None
-    # The roundest number that the sums allow: 100 rather than 100.01.
-    roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    return next(total for total in roundings if abs(total - middle) <= miss + 1e-12 * middle)
-
-
-# MERGED Completing a problem given by flags with the ranges, choices and mixtures that the log shows.
-
-
-# A screen tries a few levels many times each. Values between them were not on offer.
-_MOST_LEVELS = 8
-_ROWS_A_LEVEL = 6
-
-
 def possible_names(flags: Flags) -> Iterator[str]:
-    """The columns that the knobs may mean. Only the log shows whether an equals sign is part of a name."""
+    """Yield each column name that the knobs may mean. Only the log shows whether an = is part of a name."""
     for given in flags.knobs:
         yield from (
             (given.name,) if isinstance(given, Knob) else filter(None, (given, given.rpartition("=")[0]))
@@ -129,7 +65,10 @@ def possible_names(flags: Flags) -> Iterator[str]:
 
 
 def parse_knobs(flags: Flags, columns: Collection[str] = ()) -> dict[str, Knob | None]:
-    """Each named knob; None where the log, which has these `columns`, is to give its range or choices."""
+    """Map each named knob to its `Knob`, or to None if the log is to give its range or choices.
+
+    `columns` are the log's column names, which may themselves contain an equals sign.
+    """
     knobs: dict[str, Knob | None] = {}
     for given in flags.knobs:
         name, knob = (given.name, given) if isinstance(given, Knob) else _parse_knob(given, columns)
@@ -139,10 +78,54 @@ def parse_knobs(flags: Flags, columns: Collection[str] = ()) -> dict[str, Knob |
     return knobs
 
 
+def _parse_knob(text: str, columns: Collection[str]) -> tuple[str, Knob | None]:
+    name, equals, ends = text.rpartition("=")
+    known = set(map(fold, columns))
+    is_column = fold(text) in known
+    if not equals or (is_column and not (name and fold(name) in known and ":" in ends)):
+        return text.strip(), None
+    try:
+        low, high = map(float, ends.split(":"))
+    except ValueError as error:
+        hint = f" {nearest(text, list(columns))}" if columns and fold(name) not in known else ""
+        raise InputError(
+            f"--knob {quoted(text)}: write NAME=LOW:HIGH, like temperature=20:80.5, or a bare NAME to take "
+            f"the range or choices from the log.{hint}"
+        ) from error
+    try:
+        return name.strip(), Knob(name.strip(), low, high)
+    except InputError as error:
+        raise InputError(f"--knob {quoted(text)}: {error}") from error
+
+
+def stated_extents(spec: Problem | Flags) -> dict[str, tuple[float, float]]:
+    """Return the low and high end of each limit, bound and numeric knob that the user stated.
+
+    They show whether the problem counts a workbook's percentages in percent or in fractions.
+    """
+    stated: Iterable[Bound | Limit | Knob] = (
+        _ranged(spec)
+        if isinstance(spec, Flags)
+        else (*spec.limits, *spec.bounds, *(knob for knob in spec.knobs if not knob.categorical))
+    )
+    return {each.name: (each.low, each.high) for each in stated}
+
+
+def _ranged(flags: Flags) -> Iterator[Knob]:
+    for given in flags.knobs:
+        try:
+            yield from filter(None, parse_knobs(replace(flags, knobs=(given,))).values())
+        except InputError:
+            continue  # No range. Whether it is a name or a mistake is settled once the columns are known.
+
+
 def complete_problem(
     flags: Flags, columns: Mapping[str, Column], outcomes: Collection[str], notices: list[str]
 ) -> Problem:
-    """With no knobs named, each column that varies is one, apart from the `outcomes`."""
+    """Build the problem from `flags` and the log. If no knob is named, each varying column is one.
+
+    The `outcomes` and the context never become knobs in that way.
+    """
     given = parse_knobs(flags, columns) or {
         name: None
         for name, column in columns.items()
@@ -179,27 +162,8 @@ def complete_problem(
     return problem
 
 
-def _parse_knob(text: str, columns: Collection[str]) -> tuple[str, Knob | None]:
-    name, equals, ends = text.rpartition("=")
-    known = set(map(fold, columns))
-    is_column = fold(text) in known
-    if not equals or (is_column and not (name and fold(name) in known and ":" in ends)):
-        return text.strip(), None
-    try:
-        low, high = map(float, ends.split(":"))
-    except ValueError as error:
-        hint = f" {nearest(text, list(columns))}" if columns and fold(name) not in known else ""
-        raise InputError(
-            f"--knob {quoted(text)}: write NAME=LOW:HIGH, like temperature=20:80.5, or a bare NAME to take "
-            f"the range or choices from the log.{hint}"
-        ) from error
-    try:
-        return name.strip(), Knob(name.strip(), low, high)
-    except InputError as error:
-        raise InputError(f"--knob {quoted(text)}: {error}") from error
-
-
 def _knob_from_log(name: str, column: Column, share: bool) -> Knob:
+    """Give a knob the labels, levels or range of its column. A `share` of a mixture always gets a range."""
     if column.labels:
         return Knob(name, choices=column.labels)
     levels = np.unique(column.known)
@@ -208,7 +172,7 @@ def _knob_from_log(name: str, column: Column, share: bool) -> Knob:
             f"--knob {quoted(name)}: the log has fewer than two values of it. "
             f"Give --knob {command_line(name + '=LOW:HIGH')}."
         )
-    if not share and levels.size <= _MOST_LEVELS and column.known.size >= _ROWS_A_LEVEL * levels.size:
+    if not share and levels.size <= _MOST_LEVELS and column.known.size >= _ROWS_PER_LEVEL * levels.size:
         return Knob(name, choices=tuple(int(level) if column.whole else float(level) for level in levels))
     return Knob(name, float(levels[0]), float(levels[-1]))
 
@@ -222,6 +186,7 @@ def _described(knob: Knob) -> str:
 
 
 def _with_mixture(problem: Problem, mixture: Mixture, notices: list[str]) -> Problem:
+    """Add `mixture` to the problem, unless the knobs' ranges cannot reach its total."""
     found = f"{listed(mixture.knobs)} sum to {mixture.total:g} throughout the log"
     try:
         problem = replace(problem, mixtures=(*problem.mixtures, mixture))
@@ -232,22 +197,55 @@ def _with_mixture(problem: Problem, mixture: Mixture, notices: list[str]) -> Pro
     return problem
 
 
-# MERGED The numbers that a problem states for its columns, which show the unit that it counts in.
+def find_mixtures(columns: Mapping[str, Column]) -> tuple[Mixture, ...]:
+    """Find disjoint groups of non-negative columns whose sum is constant, although each of them varies."""
+    names = sorted(name for name, column in columns.items() if _could_be_share(column))
+    if len(names) < 2:
+        return ()
+    values = np.column_stack([columns[name].values[:_MOST_MIXTURE_ROWS] for name in names])
+    mixtures: list[Mixture] = []
+    for group in _likely_groups(values):
+        knobs = tuple(names[at] for at in group)
+        total = _constant_total(values[:, group])
+        if total is not None and not any(set(knobs) & set(mixture.knobs) for mixture in mixtures):
+            mixtures.append(Mixture(knobs, total))
+    return tuple(mixtures)
 
 
-def stated_extents(spec: Problem | Flags) -> dict[str, tuple[float, float]]:
-    """The low and high end of each limit, bound and numeric knob."""
-    stated: Iterable[Bound | Limit | Knob] = (
-        _ranged(spec)
-        if isinstance(spec, Flags)
-        else (*spec.limits, *spec.bounds, *(knob for knob in spec.knobs if not knob.categorical))
-    )
-    return {each.name: (each.low, each.high) for each in stated}
+def _could_be_share(column: Column) -> bool:
+    known = column.known
+    return not column.labels and known.size >= _FEWEST_MIXTURE_ROWS and 0 <= known.min() < known.max()
 
 
-def _ranged(flags: Flags) -> Iterator[Knob]:
-    for given in flags.knobs:
-        try:
-            yield from filter(None, parse_knobs(replace(flags, knobs=(given,))).values())
-        except InputError:
-            continue  # No range. Whether it is a name or a mistake is settled once the columns are known.
+def _likely_groups(values: NDArray[np.float64]) -> list[list[int]]:
+    """Propose groups of columns that may sum to a constant, ending with the group of all columns.
+
+    Regressed on all other columns, a mixture's component has slope -1 on the other components and 0 on the
+    rest. The slopes of all these regressions are read from the precision matrix.
+    """
+    everything = list(range(values.shape[1]))
+    complete = values[~np.isnan(values).any(1)]
+    if len(complete) < _FEWEST_MIXTURE_ROWS:
+        return [everything]
+    scale = np.ptp(complete, axis=0)
+    scale[scale < 1e-150] = 1
+    covariance = np.cov(complete / scale, rowvar=False)
+    precision = np.linalg.inv(covariance + 1e-9 * np.eye(len(everything)))
+    slopes = -precision / np.diag(precision)[:, None] * (scale[:, None] / scale)
+    groups = {tuple(np.flatnonzero(np.abs(row + 1) < 0.25).tolist()) for row in slopes}
+    return [*(list(group) for group in sorted(groups) if len(group) > 1), everything]
+
+
+def _constant_total(shares: NDArray[np.float64]) -> float | None:
+    """Return the total that 95% of the complete rows nearly sum to, or None if there is none."""
+    shares = shares[~np.isnan(shares).any(1)]
+    if len(shares) < _FEWEST_MIXTURE_ROWS:
+        return None
+    sums = shares.sum(1)
+    middle = float(np.median(sums))
+    miss = float(np.quantile(np.abs(sums - middle), 0.95))
+    if miss >= _MIXTURE_TOLERANCE * middle or miss >= 0.1 * np.ptp(shares, axis=0).min():
+        return None
+    # The roundest number that the sums allow: 100 rather than 100.01.
+    roundings = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return next(total for total in roundings if abs(total - middle) <= miss + 1e-12 * middle)

@@ -1,6 +1,6 @@
-"""What was set in each row, and whether the row is finished, pending or failed."""
+"""Building the history: what was set in each row, and whether the row is finished, pending or failed."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +11,9 @@ from cbo_cli.logs.columns import Column
 from cbo_cli.logs.roles.variables import INTERVENTION
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import counted, fold, listed, nearest, quoted, tidy
-from core.belief.redundancy.settle import worked_out
 from core.errors import InputError
 from core.history import History
 from core.problem import Knob, Problem, Setting, Value
-
-# MERGED What was set in each row, and whether the row is finished, pending or failed.
-
 
 Mask = NDArray[np.bool_]
 
@@ -33,7 +29,7 @@ _REPEATED_NOTICE = (
 
 @dataclass(frozen=True)
 class RowCounts:
-    """Each data row counts once."""
+    """How many of a log's data rows were used, pending, failed or skipped. Each row counts once."""
 
     used: int
     pending: int
@@ -42,7 +38,7 @@ class RowCounts:
 
 
 def read_interventions(table: Table) -> dict[str, Mask]:
-    """For each variable that the intervention column names, the rows in which it does."""
+    """Map each variable that the intervention column names to a mask of the rows in which it was set."""
     if INTERVENTION not in table.names:
         return {}
     index = table.names.index(INTERVENTION)
@@ -64,8 +60,24 @@ def read_interventions(table: Table) -> dict[str, Mask]:
     return {name: np.isin(rows, found) for name, found in naming.items()}
 
 
+def _split_names(cell: str, spellings: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Split a cell at | into the column names that it lists, and the pieces that match no name.
+
+    A name may itself contain a |.
+    """
+    names: list[str] = []
+    pieces: list[str] = []
+    for piece in filter(tidy, cell.split("|", len(spellings))):
+        pieces.append(piece)
+        joined = "|".join(pieces)
+        if name := spellings.get(tidy(joined)) or spellings.get(fold(joined)):
+            names.append(name)
+            pieces = []
+    return names, pieces
+
+
 def gap_words(table: Table, name: str, column: Column) -> dict[str, Mask]:
-    """The rows in which the column has no value, by what the cell says instead, in lower case."""
+    """Group a column's missing values by what the cell says instead, such as "pending", as masks of rows."""
     gaps = np.flatnonzero(np.isnan(column.values))
     if not gaps.size or name not in table.names:
         return {"": np.isnan(column.values)}
@@ -83,12 +95,11 @@ def build_history(
     columns: Mapping[str, Column],
     marks: Mapping[str, Mask],
     notices: list[str],
-    times: NDArray | None = None,
-    pending_rows: list[int] | None = None,
-) -> tuple[History, RowCounts]:
-    """`marks` are the rows in which the intervention column names each variable.
+    times: NDArray | None,
+) -> tuple[History, RowCounts, tuple[int, ...]]:
+    """Return the history, the counts of rows, and the row number of each pending experiment.
 
-    The numbers of the pending rows are added to `pending_rows`.
+    `marks` is the result of `read_interventions`, and `times` that of `read_order`.
     """
     names = tuple(sorted(columns, key=lambda name: (name.casefold(), name)))
     nowhere = np.zeros(len(table), bool)
@@ -129,9 +140,19 @@ def build_history(
             dict(enumerate(_context(problem, columns, row) for row in np.flatnonzero(failed).tolist()))
         ),
     )
-    if pending_rows is not None:
-        pending_rows += table.lines[pending].tolist()
-    return history, RowCounts(*(int(rows.sum()) for rows in (used, pending, failed, unrun | empty)))
+    counts = RowCounts(*(int(rows.sum()) for rows in (used, pending, failed, unrun | empty)))
+    return history, counts, tuple(table.lines[pending].tolist())
+
+
+def notice_blanks(history: History, notices: list[str]) -> None:
+    """Tell the user how many cells of the used rows have no value."""
+    blanks = np.isnan(history.values).sum(0)
+    names = [name for name, count in zip(history.names, blanks, strict=True) if count]
+    if names:
+        where = listed(names) if len(names) <= 5 else f"{len(names)} columns"
+        notices.append(
+            f"No value in {counted(int(blanks.sum()), 'cell')} of {where}; the rest of each row is used."
+        )
 
 
 def _context(problem: Problem, columns: Mapping[str, Column], row: int) -> Setting:
@@ -145,20 +166,13 @@ def _context(problem: Problem, columns: Mapping[str, Column], row: int) -> Setti
     )
 
 
-def notice_blanks(history: History, notices: list[str]) -> None:
-    blanks = np.isnan(history.values).sum(0)
-    names = [name for name, count in zip(history.names, blanks, strict=True) if count]
-    if names:
-        where = listed(names) if len(names) <= 5 else f"{len(names)} columns"
-        notices.append(
-            f"No value in {counted(int(blanks.sum()), 'cell')} of {where}; the rest of each row is used."
-        )
-
-
 def _repeated_below(
     problem: Problem, columns: Mapping[str, Column], was_set: Mapping[str, Mask], pending: Mask
 ) -> Mask:
-    """The pending rows whose setting has a result further down. They may be replicates, so they stay."""
+    """Mark the pending rows whose setting has a result further down.
+
+    They stay pending, as possible replicates.
+    """
     measured = ~np.isnan(columns[problem.target].values)
     rows = pending | (measured & np.logical_or.accumulate(pending))
     settings = np.column_stack(
@@ -172,19 +186,6 @@ def _repeated_below(
         elif earlier := waiting.pop(setting.tobytes(), None):
             repeated[earlier] = True
     return repeated
-
-
-def _split_names(cell: str, spellings: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """The names in a cell, which may themselves hold a |, and the pieces left over."""
-    names: list[str] = []
-    pieces: list[str] = []
-    for piece in filter(tidy, cell.split("|", len(spellings))):
-        pieces.append(piece)
-        joined = "|".join(pieces)
-        if name := spellings.get(tidy(joined)) or spellings.get(fold(joined)):
-            names.append(name)
-            pieces = []
-    return names, pieces
 
 
 def _stacked(columns: list[NDArray], rows: Mask) -> NDArray:
@@ -208,85 +209,10 @@ def _settings(
 
 
 def _decoded(knob: Knob, column: Column, row: int) -> Value:
+    """Return a knob's value in one row as the user would write it: a label, a choice or a number."""
     value = float(column.values[row])
     if column.labels:
         return column.labels[int(value)]
     if value in knob.choices:
         return knob.choices[knob.choices.index(value)]
     return int(value) if knob.integer and value.is_integer() else value
-
-
-# MERGED The columns that cannot be knobs although none were named: those that come with or from the target.
-
-
-_FEWEST_ROWS = 5
-_AGREEMENT = 0.9
-
-
-def waiting_columns(
-    table: Table, target: str, columns: Mapping[str, Column], notices: list[str]
-) -> list[str]:
-    """Those that wait for a result as the target does."""
-    waiting = [n for n in columns if n != target and "pending" in gap_words(table, n, columns[n])]
-    if waiting:
-        notices.append(f"Took {listed(waiting)} as measured, not set: some cells there read PENDING.")
-    return waiting
-
-
-def blank_with_target(target: str, columns: Mapping[str, Column], kept: Collection[str]) -> list[str]:
-    """Those, other than `kept`, that lack a value in just the rows where the target does."""
-    lacking = np.isnan(columns[target].values)
-    return [n for n in columns if n not in (target, *kept) and _blank_just_where(columns[n].values, lacking)]
-
-
-def gated_results(target: str, columns: Mapping[str, Column], kept: Collection[str]) -> dict[str, float]:
-    """Those that were measured only once a yes-or-no target had come out one way, with that value of it.
-
-    Whether such a column has a value gives the target away, so it would pass for a sure cause.
-    """
-    known = ~np.isnan(outcome := columns[target].values)
-    if not np.isin(outcome[known], (0, 1)).all():
-        return {}
-    return {
-        name: value
-        for name in columns
-        for value in (0, 1)
-        if name not in (target, *kept)
-        and _blank_just_where(columns[name].values[known], outcome[known] != value)
-    }
-
-
-def gated_cautions(target: str, gated: Mapping[str, float]) -> list[str]:
-    return [
-        f"Took {listed(name for name in gated if gated[name] == value)} for results, never knobs or causes: "
-        f"such a column has values almost only where {quoted(target)} is {value}. If one can be set, name it "
-        "as a knob."
-        for value in sorted(set(gated.values()))
-    ]
-
-
-def _blank_just_where(values: NDArray, rows: NDArray) -> bool:
-    blank = np.isnan(values)
-    if min(rows.sum(), (~rows).sum()) < _FEWEST_ROWS:
-        return False
-    return bool(min(blank[rows].mean(), (~blank[~rows]).mean()) >= _AGREEMENT)
-
-
-def derived_results(
-    table: Table, target: str, columns: Mapping[str, Column], kept: Collection[str]
-) -> dict[str, tuple[str, ...]]:
-    """Those, other than `kept`, that were worked out from the target, with all that each comes from."""
-    names = tuple(name for name in table.names if name in columns)
-    if target not in names:
-        return {}
-    values = np.column_stack([columns[name].values for name in names])
-    levels = pmap({name: columns[name].labels for name in names if columns[name].labels})
-    history = History(names, values, np.zeros(values.shape, bool), levels)
-    return {name: (target, *others) for name, others in worked_out(history, target, tuple(kept)).items()}
-
-
-def derived_caution(name: str, sources: tuple[str, ...]) -> str:
-    return (
-        f"{quoted(name)} follows exactly from {listed(sources)}, so it is taken for a result: never a knob, "
-        f"nor a cause of {quoted(sources[0])}. If it can be set, name it with --knob."
-    )

@@ -1,4 +1,4 @@
-"""Choosing and reading the columns of a table that are variables."""
+"""Matching a table's columns with a problem's names, and reading those that are variables or context."""
 
 import math
 import re
@@ -9,85 +9,103 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.columns import Column, merged, read_column, read_labels, read_truths
-from cbo_cli.logs.roles.bookkeeping import (
-    MAX_LABELS,
-    find_descriptors,
-    reason_from_cells,
-    reason_from_values,
-    words_of,
-)
+from cbo_cli.logs.columns import Column, merge_notices, read_column, read_labels, read_truths
+from cbo_cli.logs.roles.bookkeeping import MAX_LABELS, find_descriptors, reason_from_cells, reason_from_values
 from cbo_cli.logs.spelling import is_gap, spell
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import fold, listed, quoted, tidy
+from cbo_cli.logs.text import fold, listed, quoted, tidy, words_of
 from core.errors import InputError
 from core.history import History
 from core.problem import Problem, Value
-
-# MERGED Context: what is known before a run and cannot be set, as a log holds it and as a user states it.
-
 
 _GROUP = re.compile(
     r"(.* )?(lot|batch|block|operator|technician|analyst|chemist|shift|site|lab|supplier|vendor|donor|plate"
     r"|machine|instrument|rig|host|season|weekday)( (id|no|nr|number|code|name))?"
 )
 
-
-def names_a_group(name: str) -> bool:
-    """Whether a column's name is like `lot` or `operator id`, whose numbers are only names."""
-    return bool(_GROUP.fullmatch(words_of(name)))
-
-
-def holds_codes(table: Table, index: int) -> bool:
-    """Whether a context column holds labels, although some or all of them are numerals."""
-    cells = [tidy(cell) for cell in set(table.cells(index)) if not is_gap(cell)]
-    numbers = [cell for cell in cells if spell(cell) and not re.fullmatch(r"\d+[A-Za-z]", cell)]
-    whole = all(re.fullmatch(r"\d+(\.0)?", cell) for cell in numbers)
-    return whole and (names_a_group(table.names[index]) or 4 * len(numbers) < 3 * len(cells))
-
-
-def latest_context(
-    problem: Problem, columns: Mapping[str, Column], times: NDArray | None
-) -> dict[str, Value]:
-    """Each context variable's value in the latest row that has one, be it finished, pending or failed."""
-    context: dict[str, Value] = {}
-    for name in problem.context:
-        values, labels = columns[name].values, columns[name].labels
-        values = values if times is None else values[np.argsort(times, kind="stable")]
-        if len(known := values[~np.isnan(values)]):
-            context[name] = labels[int(known[-1])] if labels else float(known[-1])
-    return context
-
-
-def context_value(history: History, name: str, value: Value) -> Value:
-    """`value` in the form that the column `name` has: one of its labels, a new label, or a number."""
-    labels = history.levels.get(name, ())
-    recorded = name in history.names and not np.isnan(history.values[:, history.names.index(name)]).all()
-    if isinstance(value, float) and math.isnan(value):
-        return value
-    numeral = not isinstance(value, str) and float(value).is_integer()
-    if labels or (not recorded and numeral and names_a_group(name)):
-        text = str(int(value)) if numeral else tidy(str(value))
-        alike = (label for label in labels if fold(label).removesuffix(".0") == fold(text))
-        return text if text in labels else next(alike, text)
-    if recorded and isinstance(value, str):
-        number = spell(value)
-        if number is None or number.ambiguous:
-            raise InputError(
-                f"The context {quoted(name)} must be a number, as in the log, not {quoted(value)}."
-            )
-        return number.readings[max(number.readings)]
-    return value
-
-
-# MERGED Matching a table's header with the names that a problem uses.
-
-
 INTERVENTION = "intervention"
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What a problem requires of a table.
+
+    The `kept` columns are read whatever they look like. Those in `numeric` must hold numbers, and those in
+    `choices` hold labels. `limited` lists the outputs besides the target, which may also hold yes and no.
+    """
+
+    target: str
+    kept: tuple[str, ...]
+    numeric: Collection[str]
+    choices: Mapping[str, tuple[str, ...]]
+    ignored: tuple[str, ...] = ()
+    knobs_named: bool = True
+    limited: tuple[str, ...] = ()
+    context: tuple[str, ...] = ()
+    order: str | None = None  # among `kept`, but no variable
+
+
+def read_variables(
+    table: Table, needs: Needs, notices: list[str]
+) -> tuple[dict[str, Column], dict[str, str]]:
+    """Return the variables by name, and the reason why each other column is left out."""
+    remarks: dict[str, list[str]] = {name: [] for name in (*needs.kept, *table.names)}
+    columns = {name: _read(table, name, needs, remarks[name]) for name in needs.kept if name != needs.order}
+    finished = ~np.isnan(columns[needs.target].values)
+    reasons: dict[str, str] = {}
+    for index, name in enumerate(table.names):
+        if name in columns or name in needs.ignored or name in (INTERVENTION, needs.order):
+            continue
+        if not name and index not in table.numbers and not table.packed[index].strip("\0 "):
+            continue
+        reason = reason_from_cells(table, index)
+        if reason is None:
+            columns[name] = _read(table, name, needs, remarks[name])
+            reason = reason_from_values(name, columns[name], finished)
+        if reason is not None:
+            reasons[name or f"column {index + 1}"] = reason
+            columns.pop(name, None)
+    reasons |= find_descriptors(columns, needs.kept, fewest=2 if needs.knobs_named else 1)
+    columns = {name: columns[name] for name in sorted(columns.keys() - reasons.keys())}
+    notices += merge_notices(remark for name in columns for remark in remarks[name])
+    for reason in dict.fromkeys(reasons.values()):
+        notices.append(f"Left out {listed(name for name in reasons if reasons[name] == reason)}: {reason}.")
+    if labelled := [name for name, column in columns.items() if column.labels and name not in needs.choices]:
+        notices.append(f"Read {listed(labelled)} as labels with no order.")
+    return columns, reasons
+
+
+def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
+    """Read one column as the kind that `needs` asks for. A column that the table lacks is all missing."""
+    choices = needs.choices.get(name, ())
+    if name not in table.names:
+        return Column(np.full(len(table), np.nan), choices)
+    index = table.names.index(name)
+    if choices or (name in needs.context and name not in needs.numeric and _holds_codes(table, index)):
+        column = read_labels(table, index, choices, notices)
+    elif name in (needs.target, *needs.limited) and (truths := read_truths(table, index, notices)):
+        column = truths
+    else:
+        column = read_column(table, index, name in needs.numeric, notices)
+    if name in needs.kept and len(column.labels) > max(MAX_LABELS, 2 * len(choices)):
+        otherwise = (
+            "leave it out of `context`" if name in needs.context else "list them as choices in a problem file"
+        )
+        raise InputError(
+            f"{table.label}: {quoted(name)} has {len(column.labels):,} different labels; the limit is "
+            f"{MAX_LABELS}. Group them, or {otherwise}."
+        )
+    if choices and (extra := column.labels[len(choices) :]):
+        row = int(np.argmax(column.values >= len(choices)))
+        notices.append(
+            f"{quoted(name)} holds {listed(extra[:5])}, which its choices lack "
+            f"(first: row {table.lines[row]}). Those rows are used, but only the choices are suggested."
+        )
+    return column
+
+
 def names_used(problem: Problem) -> tuple[str, ...]:
-    """Every column that the problem uses."""
+    """Return the name of every column that the problem uses, with the target last."""
     edges = (name for edge in (*problem.required, *problem.forbidden) for name in edge)
     before = (*([] if problem.order is None else [problem.order]), *problem.context, *problem.knob_names)
     after = (*problem.outputs[1:], *edges, *problem.results, *(bound.name for bound in problem.bounds))
@@ -95,7 +113,7 @@ def names_used(problem: Problem) -> tuple[str, ...]:
 
 
 def adopt_names(table: Table, wanted: Iterable[str], ignored: Iterable[str], notices: list[str]) -> Table:
-    """The table with its columns spelled as in `wanted` and `ignored`, where only case or spaces differ."""
+    """Respell the table's columns as in `wanted` and `ignored`, where they differ only in case or spacing."""
     spellings = dict.fromkeys((*wanted, *ignored, INTERVENTION))
     names = list(table.names)
     for name in spellings:
@@ -121,77 +139,48 @@ def adopt_names(table: Table, wanted: Iterable[str], ignored: Iterable[str], not
     return replace(table, names=tuple(names))
 
 
-# MERGED Choosing and reading the columns of a table that are variables.
+def names_a_group(name: str) -> bool:
+    """Whether a column is named like `lot` or `operator id`, so that numbers in it are only labels."""
+    return bool(_GROUP.fullmatch(words_of(name)))
 
 
-@dataclass(frozen=True)
-class Needs:
-    """What a problem asks of a table: the columns to keep whatever they look like, and their kinds."""
-
-    target: str
-    kept: tuple[str, ...]
-    numeric: Collection[str]
-    choices: Mapping[str, tuple[str, ...]]
-    ignored: tuple[str, ...] = ()
-    knobs_named: bool = True
-    limited: tuple[str, ...] = ()
-    context: tuple[str, ...] = ()
-    order: str | None = None  # among `kept`, but no variable
+def _holds_codes(table: Table, index: int) -> bool:
+    """Whether a context column holds labels, although some or all of them are numerals."""
+    cells = [tidy(cell) for cell in set(table.cells(index)) if not is_gap(cell)]
+    numbers = [cell for cell in cells if spell(cell) and not re.fullmatch(r"\d+[A-Za-z]", cell)]
+    whole = all(re.fullmatch(r"\d+(\.0)?", cell) for cell in numbers)
+    return whole and (names_a_group(table.names[index]) or 4 * len(numbers) < 3 * len(cells))
 
 
-def read_variables(
-    table: Table, needs: Needs, notices: list[str]
-) -> tuple[dict[str, Column], dict[str, str]]:
-    """The variables by name, and the reason for which each other column is left out."""
-    remarks: dict[str, list[str]] = {name: [] for name in (*needs.kept, *table.names)}
-    columns = {name: _read(table, name, needs, remarks[name]) for name in needs.kept if name != needs.order}
-    finished = ~np.isnan(columns[needs.target].values)
-    reasons: dict[str, str] = {}
-    for index, name in enumerate(table.names):
-        if name in columns or name in needs.ignored or name in (INTERVENTION, needs.order):
-            continue
-        if not name and index not in table.numbers and not table.packed[index].strip("\0 "):
-            continue
-        reason = reason_from_cells(table, index)
-        if reason is None:
-            columns[name] = _read(table, name, needs, remarks[name])
-            reason = reason_from_values(name, columns[name], finished)
-        if reason is not None:
-            reasons[name or f"column {index + 1}"] = reason
-            columns.pop(name, None)
-    reasons |= find_descriptors(columns, needs.kept, fewest=2 if needs.knobs_named else 1)
-    columns = {name: columns[name] for name in sorted(columns.keys() - reasons.keys())}
-    notices += merged(remark for name in columns for remark in remarks[name])
-    for reason in dict.fromkeys(reasons.values()):
-        notices.append(f"Left out {listed(name for name in reasons if reasons[name] == reason)}: {reason}.")
-    if labelled := [name for name, column in columns.items() if column.labels and name not in needs.choices]:
-        notices.append(f"Read {listed(labelled)} as labels with no order.")
-    return columns, reasons
+def latest_context(
+    problem: Problem, columns: Mapping[str, Column], times: NDArray | None
+) -> dict[str, Value]:
+    """Return each context variable's value in the latest row that has one: finished, pending or failed."""
+    context: dict[str, Value] = {}
+    for name in problem.context:
+        values, labels = columns[name].values, columns[name].labels
+        values = values if times is None else values[np.argsort(times, kind="stable")]
+        if len(known := values[~np.isnan(values)]):
+            context[name] = labels[int(known[-1])] if labels else float(known[-1])
+    return context
 
 
-def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
-    choices = needs.choices.get(name, ())
-    if name not in table.names:
-        return Column(np.full(len(table), np.nan), choices)
-    index = table.names.index(name)
-    if choices or (name in needs.context and name not in needs.numeric and holds_codes(table, index)):
-        column = read_labels(table, index, choices, notices)
-    elif name in (needs.target, *needs.limited) and (truths := read_truths(table, index, notices)):
-        column = truths
-    else:
-        column = read_column(table, index, name in needs.numeric, notices)
-    if name in needs.kept and len(column.labels) > max(MAX_LABELS, 2 * len(choices)):
-        otherwise = (
-            "leave it out of `context`" if name in needs.context else "list them as choices in a problem file"
-        )
-        raise InputError(
-            f"{table.label}: {quoted(name)} has {len(column.labels):,} different labels; the limit is "
-            f"{MAX_LABELS}. Group them, or {otherwise}."
-        )
-    if choices and (extra := column.labels[len(choices) :]):
-        row = int(np.argmax(column.values >= len(choices)))
-        notices.append(
-            f"{quoted(name)} holds {listed(extra[:5])}, which its choices lack "
-            f"(first: row {table.lines[row]}). Those rows are used, but only the choices are suggested."
-        )
-    return column
+def context_value(history: History, name: str, value: Value) -> Value:
+    """Convert `value` to the form of the context column `name`: a known label, a new one or a number."""
+    labels = history.levels.get(name, ())
+    recorded = name in history.names and not np.isnan(history.values[:, history.names.index(name)]).all()
+    if isinstance(value, float) and math.isnan(value):
+        return value
+    numeral = not isinstance(value, str) and float(value).is_integer()
+    if labels or (not recorded and numeral and names_a_group(name)):
+        text = str(int(value)) if numeral else tidy(str(value))
+        alike = (label for label in labels if fold(label).removesuffix(".0") == fold(text))
+        return text if text in labels else next(alike, text)
+    if recorded and isinstance(value, str):
+        number = spell(value)
+        if number is None or number.ambiguous:
+            raise InputError(
+                f"The context {quoted(name)} must be a number, as in the log, not {quoted(value)}."
+            )
+        return number.readings[max(number.readings)]
+    return value

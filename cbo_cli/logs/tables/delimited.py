@@ -1,4 +1,4 @@
-"""CSV and its relatives: telling a file's dialect, reading it, and adding to it in the same dialect."""
+"""CSV and its relatives: detecting a file's dialect, reading its rows, and appending in the same dialect."""
 
 import csv
 import io
@@ -21,6 +21,8 @@ _ENCODING_REMEDY = "Save it as UTF-8, or name its encoding with --encoding."
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a delimited file is written. `quote_all` says that every cell is in quotes."""
+
     encoding: Encoding
     delimiter: str
     line_end: str = "\n"
@@ -28,7 +30,10 @@ class Dialect:
 
 
 def sniff(data: bytes, label: str, wanted: Collection[str], codec: str | None = None) -> Dialect:
-    """The dialect in which the first rows show the `wanted` names and agree in width."""
+    """Find the file's dialect. `codec` is the encoding that the user named, if any.
+
+    The delimiter is the one under which the first rows show most of the `wanted` names, and agree in width.
+    """
     encoding = (
         detect_encoding(data, label, _ENCODING_REMEDY)
         if codec is None
@@ -48,7 +53,7 @@ def sniff(data: bytes, label: str, wanted: Collection[str], codec: str | None = 
 
 
 def read_records(data: bytes, dialect: Dialect, label: str) -> Iterator[Record]:
-    """Strict about quotes, because one left open would swallow the rows that follow."""
+    """Yield each row with its line number. An unclosed quote is an error, as it would swallow later rows."""
     lines = _lines(data, dialect, label)
     reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True, strict=True)
     line = 1
@@ -66,7 +71,7 @@ def read_records(data: bytes, dialect: Dialect, label: str) -> Iterator[Record]:
 def extend(
     data: bytes, dialect: Dialect, table: Table, names: Sequence[str], rows: Iterable[list[str]]
 ) -> bytes:
-    """`data` with more columns, headed `names`, and more rows. Every byte that was there stays."""
+    """Return `data` with new columns headed `names`, and with new `rows`. Every existing byte is kept."""
     data = data or dialect.encoding.mark
     if names:
         data = _widen(data, dialect, table, names)
@@ -92,6 +97,7 @@ def _stream(data: bytes, encoding: Encoding) -> io.TextIOWrapper:
 
 
 def _fit(lines: list[str], delimiter: str, wanted: Collection[str]) -> tuple[int, int]:
+    """Score a delimiter by the most `wanted` names in one row, and then by the most rows of equal width."""
     longest = csv.field_size_limit()
     rows = [next(csv.reader([line[:longest]], delimiter=delimiter, skipinitialspace=True)) for line in lines]
     split = [cells for cells in rows if len(cells) > 1]
@@ -100,6 +106,7 @@ def _fit(lines: list[str], delimiter: str, wanted: Collection[str]) -> tuple[int
 
 
 def _widen(data: bytes, dialect: Dialect, table: Table, names: Sequence[str]) -> bytes:
+    """Add `names` to the header, and an empty cell for each of them to every row below it."""
     lines = list(_stream(data, dialect.encoding))
     records = [(line, len(cells)) for line, cells in read_records(data, dialect, table.label)]
     following = [line for line, _ in records[1:]] + [len(lines) + 1]

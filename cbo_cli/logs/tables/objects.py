@@ -15,7 +15,10 @@ from core.errors import InputError
 
 
 def cell_text(value: object) -> str:
-    """A value as a CSV file would hold it. Floats keep every digit, and 1.234 cannot pass for thousands."""
+    """Return a value as a CSV file would hold it.
+
+    Floats keep every digit, and 1.234 is written 1.2340 so that its point cannot be a thousands separator.
+    """
     if isinstance(value, float | np.floating):
         text = repr(float(value))
         return f"{text}0" if text[-4:-3] == "." else text
@@ -24,7 +27,7 @@ def cell_text(value: object) -> str:
 
 
 def frame_table(frame: Any) -> Table:
-    """A pandas DataFrame's columns. Its index is not a variable."""
+    """Return the columns of a pandas DataFrame as a table. Its index is left out."""
     label = "The data frame"
     check_size(label, *frame.shape)
     columns = (
@@ -37,7 +40,7 @@ def frame_table(frame: Any) -> Table:
 
 
 def dicts_table(source: Iterable[Mapping[Any, object]]) -> Table:
-    """A row for each dict, and a column for each key that any of them has."""
+    """Return a table with a row for each dict, and a column for each key that any of them has."""
     label = "The list of rows"
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
         raise InputError(f"A log is a path, a DataFrame or a list of dicts, not a {type(source).__name__}.")
@@ -67,7 +70,7 @@ def _table(
 
 
 def _split(column: NDArray | Sequence[object]) -> tuple[list[str], NDArray]:
-    """A column's text, which is empty where it has a number, and its numbers, which are NaN elsewhere."""
+    """Split a column into text, which is empty at each number, and numbers, which are NaN elsewhere."""
     if isinstance(column, np.ndarray):
         values = column.astype(float) if column.dtype.kind == "f" else column
         return ["nan" if gap else "" for gap in np.isnan(values).tolist()], values
@@ -77,7 +80,7 @@ def _split(column: NDArray | Sequence[object]) -> tuple[list[str], NDArray]:
 
 
 def _number(cell: Any) -> float:
-    """The number in a cell, which may be a NumPy or JAX scalar; NaN if it holds none."""
+    """Return the number in a cell, which may be a NumPy or JAX scalar, or NaN if it holds none."""
     if getattr(cell, "shape", None) == () and getattr(cell.dtype, "kind", "O") in "fiu":
         cell = float(cell) if cell.dtype.kind == "f" else int(cell)
     if isinstance(cell, bool) or not isinstance(cell, int | float):

@@ -1,4 +1,4 @@
-"""Getting a table from wherever a log is kept."""
+"""Reading a table from any source of a log: a text file, a workbook, a DataFrame or a list of dicts."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -31,9 +31,10 @@ def read_table(
     encoding: str | None = None,
     extents: Mapping[str, tuple[float, float]] | None = None,
 ) -> Table:
-    """The table in `source`. The `wanted` names help to find its header. `encoding` is for text files.
+    """Read the table in `source`. The `wanted` names help to find its header.
 
-    `extents`, the ranges and limits of the problem, show whether it takes a workbook's 25% for 25 or 0.25.
+    `encoding` applies to text files. `extents`, the problem's ranges and limits, show whether a workbook's
+    25% is to be read as 25 or as 0.25.
     """
     if hasattr(source, "itertuples"):
         return frame_table(source)
@@ -42,9 +43,8 @@ def read_table(
     label = str(source)
     data = read_bytes(Path(source), MAX_BYTES)
     if is_workbook(data, label):
-        from cbo_cli.logs.tables.workbook import (
-            read_sheet,  # Here, so that a CSV file does not wait for openpyxl.
-        )
+        # Imported here, so that reading a CSV file does not wait for openpyxl.
+        from cbo_cli.logs.tables.workbook import read_sheet
 
         return read_sheet(data, label, wanted, notices, extents).table
     dialect = sniff(data, label, wanted, encoding)
@@ -58,12 +58,13 @@ def read_table(
 def delimited_table(
     label: str, records: Iterable[Record], dialect: Dialect, wanted: Collection[str], notices: list[str]
 ) -> Table:
+    """Build the table from the rows of a delimited file."""
     table = with_marks(cut_table(label, records, wanted, notices), semicolons=dialect.delimiter == ";")
     return replace(without_totals(table, notices), row_word="line")
 
 
 def is_workbook(data: bytes, label: str) -> bool:
-    """Judged by content, since exports often carry the wrong extension."""
+    """Whether a file's content is an xlsx workbook. Exports often have the wrong extension."""
     if data.startswith(_OLD_OFFICE):
         raise InputError(f"{label} is an .xls or password-protected workbook. Save it as plain .xlsx or CSV.")
     return data.startswith(b"PK\x03\x04")

@@ -3,7 +3,7 @@
 import io
 import warnings
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -28,9 +28,8 @@ from cbo_cli.logs.tables.table import (
     without_totals,
 )
 from cbo_cli.logs.tables.xlsx.computed import clear_unfilled, find_summaries
-from cbo_cli.logs.tables.xlsx.editor import fill_merged
 from cbo_cli.logs.tables.xlsx.outline import Outline, read_outline
-from cbo_cli.logs.tables.xlsx.package import Grid, Package, address
+from cbo_cli.logs.tables.xlsx.package import Area, Grid, Package, address, set_text, text_at
 from cbo_cli.logs.tables.xlsx.percents import Extents, PercentColumn, read_percents
 from cbo_cli.logs.text import counted, fold, listed, quoted
 from core.errors import InputError
@@ -53,9 +52,10 @@ _DAMAGE = (
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table, the member of the workbook's archive that holds it, and what adding to it must respect.
+    """A worksheet that has been read: its table, and what appending to it must take into account.
 
-    `grid` has the text of the sheet's rows, without the `summaries` and without formulas that wait for data.
+    `member` names its XML file in the workbook's archive. `grid` has the text of its rows, without the
+    summary rows, whose numbers are in `summaries`, and without formulas whose inputs are still blank.
     """
 
     table: Table
@@ -72,7 +72,7 @@ class Sheet:
 def read_sheet(
     data: bytes, label: str, wanted: Collection[str], notices: list[str], extents: Extents | None = None
 ) -> Sheet:
-    """The first sheet with the most of the `wanted` names. The `extents` show what percentages mean."""
+    """Read the first sheet that has most of the `wanted` names. `extents` show what percentages mean."""
     with damage_reported(label), ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{label} unpacks to more than {MAX_BYTES // 2**30} GiB. Save the log as CSV.")
@@ -88,7 +88,7 @@ def read_sheet(
         clear_unfilled(
             grid, outline, cache(lambda name: _grid(sheets[name]) if name in sheets else None), notices
         )
-    fill_merged(grid, outline.merged, notices)
+    _fill_merged(grid, outline.merged, notices)
     table = cut_table(label, _squared(grid), wanted, notices)
     _check_results(table, outline, summaries)
     stated = {fold(name): extent for name, extent in (extents or {}).items()}
@@ -101,6 +101,7 @@ def read_sheet(
 
 @contextmanager
 def damage_reported(label: str) -> Iterator[None]:
+    """Turn the errors that a damaged workbook causes into an `InputError`."""
     try:
         with warnings.catch_warnings():
             # openpyxl warns of styles and extensions that it could not write back; here it writes nothing.
@@ -113,6 +114,7 @@ def damage_reported(label: str) -> Iterator[None]:
 
 
 def _fit(sheet: Any, wanted: Collection[str]) -> tuple[int, bool, bool]:
+    """Score a sheet by the `wanted` names it has, then by having content, then by being a visible table."""
     rows = [cells for _, cells in islice(_records(sheet), HEAD_ROWS) if any(cells)]
     names = max((count_names(cells, wanted) for cells in rows), default=0)
     return names, bool(rows), sheet.sheet_state == "visible" and any(len(cells) > 1 for cells in rows)
@@ -143,8 +145,19 @@ def _drop_summaries(grid: Grid, outline: Outline, wanted: Collection[str], notic
     return rows
 
 
+def _fill_merged(grid: Grid, merged: Iterable[Area], notices: list[str]) -> None:
+    """Repeat a value that is merged down a column in each of its rows that holds anything else."""
+    filled = {row for row, cells in grid.items() if any(cells)}
+    columns = [area for area in merged if area.left == area.right and area.top < area.bottom]
+    for area in columns:
+        for row in filled.intersection(area.rows[1:]):
+            set_text(grid, row, area.left, text_at(grid, area.top, area.left))
+    if columns:
+        notices.append("Cells merged down a column give their value to each of their rows.")
+
+
 def _check_results(table: Table, outline: Outline, summaries: Collection[int]) -> None:
-    """Formulas above the header, beside the named columns or in summaries need no result."""
+    """Refuse a formula without a saved result, unless it is in a title, a summary or an unnamed column."""
     for row, column in sorted(outline.unsaved):
         named = column <= len(table.names) and table.names[column - 1]
         if (
@@ -160,6 +173,6 @@ def _check_results(table: Table, outline: Outline, summaries: Collection[int]) -
 
 
 def _squared(grid: Grid) -> Iterator[Record]:
-    """Rows of one width, since a sheet does not store the blank cells at the end of a row."""
+    """Yield the rows padded to one width, since a sheet does not store the blank cells that end a row."""
     width = max(map(len, grid.values()), default=0)
     return ((line, grid[line] + [""] * (width - len(grid[line]))) for line in sorted(grid))

@@ -1,7 +1,7 @@
-"""Adding cells to an xlsx workbook.
+"""Appending rows and columns to an xlsx workbook.
 
-The sheet's XML is edited in place. Saving through openpyxl would erase every formula's saved result,
-along with charts and images.
+The sheet's XML is edited in place. Saving through openpyxl would erase every formula's saved result, along
+with charts and images.
 """
 
 import io
@@ -22,90 +22,11 @@ from cbo_cli.logs.text import fold, quoted
 from core.errors import InputError
 from core.problem import Value
 
-# MERGED Finding where on a sheet new rows and columns go.
-
-
 # A new row's values, by column.
 Cells = Mapping[int, Value]
 
 _LAST_ROW = 2**20
 _SERIAL = re.compile(r"(.*?)(\d{1,9})")
-
-
-def first_free_column(sheet: Sheet) -> int:
-    """The column after all that holds anything, be it a blank formula or part of a merged name."""
-    header = sheet.table.header_line
-    formulas = (max(columns) for row, columns in sheet.outline.formulas.items() if row >= header)
-    merged = (area.right for area in sheet.outline.merged if header in area.rows)
-    return 1 + max(len(sheet.table.names), *formulas, *merged, 0) if sheet.table.names else 1
-
-
-def find_room(sheet: Sheet, rows: Sequence[Cells]) -> tuple[int, int]:
-    """The last row of data, and the first below it from which `rows` fit without covering anything."""
-    spare = _spare_columns(sheet)
-    filled = {
-        row
-        for row, cells in sheet.grid.items()
-        if any(text.strip() for column, text in enumerate(cells, 1) if column not in spare)
-    }
-    lines = set(sheet.table.lines.tolist())
-    last = max(filled & lines, default=sheet.table.header_line)
-    remarks = {row for row, cells in sheet.grid.items() if row not in lines and "".join(cells).strip()}
-    taken = {row for row in (*remarks, *sheet.summaries) if row > last}
-    taken.update(*(area.rows for area in sheet.outline.merged if area.top in taken))
-    for start in range(last + 1, _LAST_ROW - len(rows) + 2):
-        if not any(row in taken or _in_array(sheet, row, cells) for row, cells in enumerate(rows, start)):
-            return last, start
-    raise InputError(f"{sheet.table.label} has no room for more rows. Save the log as CSV.")
-
-
-def keeps_formula(sheet: Sheet, row: int, column: int, cells: Cells) -> bool:
-    """Whether a formula there reads as pending by itself, because it still waits for a measurement."""
-    formulas = sheet.outline.formulas.get(row, {})
-
-    def waits(at: int, path: tuple[int, ...]) -> bool:
-        def is_blank(cell: Input) -> bool:
-            if not cell.beside or cell.column in cells or cell.column in path:
-                return False
-            if cell.column in formulas:
-                return waits(cell.column, (*path, cell.column))
-            return not text_at(sheet.grid, row, cell.column)
-
-        return formulas[at].waits(is_blank)
-
-    return cells.get(column) == PENDING and column in formulas and waits(column, (column,))
-
-
-def _in_array(sheet: Sheet, row: int, cells: Cells) -> bool:
-    """No spreadsheet program lets one cell of an array be changed."""
-    return any(
-        row in area.rows and column in area.columns and not keeps_formula(sheet, row, column, cells)
-        for area in sheet.outline.arrays
-        for column in cells
-    )
-
-
-def _spare_columns(sheet: Sheet) -> set[int]:
-    """Columns that can be filled without a run: those with no name, and run numbers typed in advance."""
-    wanted = set(map(fold, sheet.wanted))
-    return {
-        index + 1
-        for index, name in enumerate(sheet.table.names)
-        if not name or (fold(name) not in wanted and _counts_up(sheet.table.cells(index)))
-    }
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    matches = [_SERIAL.fullmatch(cell) for cell in cells if cell]
-    serials = [(match[1], int(match[2])) for match in matches if match]
-    return len(serials) == len(matches) > 2 and all(b == (a[0], a[1] + 1) for a, b in pairwise(serials))
-
-
-# MERGED Adding cells to an xlsx workbook.
-# MERGED
-# MERGED The sheet's XML is edited in place. Saving through openpyxl would erase every formula's
-# MERGED saved result,
-# MERGED along with charts and images.
 
 
 def blank_workbook() -> bytes:
@@ -119,14 +40,13 @@ def extend_sheet(
     sheet: Sheet,
     names: Sequence[str],
     rows: Sequence[Sequence[Value]],
-    notices: list[str] | None = None,
+    notices: list[str],
 ) -> bytes:
-    """The workbook with more columns, headed `names`, and with `rows` in the first room after the data."""
-    notices = [] if notices is None else notices
-    label, free, width = sheet.table.label, first_free_column(sheet), len(sheet.table.names)
+    """Return the workbook with new columns headed `names`, and with `rows` after the data."""
+    label, free, width = sheet.table.label, _first_free_column(sheet), len(sheet.table.names)
     columns = [*range(1, width + 1), *range(free, free + len(rows[0]) - width)]
     entries = [{at: value for at, value in zip(columns, row, strict=True) if value != ""} for row in rows]
-    last, start = find_room(sheet, entries)
+    last, start = _find_room(sheet, entries)
     written = Area(1, start, columns[-1], start + len(rows) - 1)
     if width and (start > last + 1 or any(PENDING in cells.values() for cells in entries)):
         place = f"row {start}" if len(rows) == 1 else f"rows {start} to {written.bottom}"
@@ -155,7 +75,7 @@ def extend_sheet(
 
 
 def _percent_columns(sheet: Sheet, editor: Editor, row: int) -> dict[int, PercentColumn]:
-    """Those that hold percentages, and those that hold no number yet but are formatted for them."""
+    """Return the columns that hold percentages, or that are still empty but are formatted for them."""
     known = dict(sheet.percents)
     verdicts = {}
     for index, name in enumerate(sheet.table.names):
@@ -178,7 +98,7 @@ def _write_row(
     notices: list[str],
 ) -> None:
     formats, formulas = sheet.outline.formats, sheet.outline.formulas.get(row, {})
-    kept = {column for column in formulas if column not in cells or keeps_formula(sheet, row, column, cells)}
+    kept = {column for column in formulas if column not in cells or _keeps_formula(sheet, row, column, cells)}
     for column in kept:
         editor.forget_result(row, column)
     for column in sorted({*cells, *percents}):
@@ -203,7 +123,7 @@ def _write_row(
 
 
 def _check_percents(data: bytes, sheet: Sheet, percents: Mapping[int, PercentColumn]) -> None:
-    """New numbers must not tip the choice between percent and fractions."""
+    """Refuse new rows that would change whether a column is read in percent or in fractions."""
     after = read_sheet(data, sheet.table.label, sheet.wanted, [], sheet.extents).percents
     for column in percents.keys() & after.keys():
         if after[column].fractions != percents[column].fractions:
@@ -212,3 +132,73 @@ def _check_percents(data: bytes, sheet: Sheet, percents: Mapping[int, PercentCol
                 "fit this column both in percent and as fractions, so new rows would not read back as "
                 "written. Give the column a plain number format, and its range in the same unit."
             )
+
+
+def _first_free_column(sheet: Sheet) -> int:
+    """Return the first column to the right of every name, formula and merged header cell."""
+    header = sheet.table.header_line
+    formulas = (max(columns) for row, columns in sheet.outline.formulas.items() if row >= header)
+    merged = (area.right for area in sheet.outline.merged if header in area.rows)
+    return 1 + max(len(sheet.table.names), *formulas, *merged, 0) if sheet.table.names else 1
+
+
+def _find_room(sheet: Sheet, rows: Sequence[Cells]) -> tuple[int, int]:
+    """Return the last row of data, and the first row below it from which `rows` cover nothing."""
+    spare = _spare_columns(sheet)
+    filled = {
+        row
+        for row, cells in sheet.grid.items()
+        if any(text.strip() for column, text in enumerate(cells, 1) if column not in spare)
+    }
+    lines = set(sheet.table.lines.tolist())
+    last = max(filled & lines, default=sheet.table.header_line)
+    remarks = {row for row, cells in sheet.grid.items() if row not in lines and "".join(cells).strip()}
+    taken = {row for row in (*remarks, *sheet.summaries) if row > last}
+    taken.update(*(area.rows for area in sheet.outline.merged if area.top in taken))
+    for start in range(last + 1, _LAST_ROW - len(rows) + 2):
+        if not any(row in taken or _in_array(sheet, row, cells) for row, cells in enumerate(rows, start)):
+            return last, start
+    raise InputError(f"{sheet.table.label} has no room for more rows. Save the log as CSV.")
+
+
+def _keeps_formula(sheet: Sheet, row: int, column: int, cells: Cells) -> bool:
+    """Whether a formula can stay in place of PENDING, as it reads as blank until its inputs are filled."""
+    formulas = sheet.outline.formulas.get(row, {})
+
+    def waits(at: int, path: tuple[int, ...]) -> bool:
+        def is_blank(cell: Input) -> bool:
+            if not cell.beside or cell.column in cells or cell.column in path:
+                return False
+            if cell.column in formulas:
+                return waits(cell.column, (*path, cell.column))
+            return not text_at(sheet.grid, row, cell.column)
+
+        return formulas[at].waits(is_blank)
+
+    return cells.get(column) == PENDING and column in formulas and waits(column, (column,))
+
+
+def _in_array(sheet: Sheet, row: int, cells: Cells) -> bool:
+    """Whether the row would write into an array formula, of which no single cell can be changed."""
+    return any(
+        row in area.rows and column in area.columns and not _keeps_formula(sheet, row, column, cells)
+        for area in sheet.outline.arrays
+        for column in cells
+    )
+
+
+def _spare_columns(sheet: Sheet) -> set[int]:
+    """Return the columns whose content does not make a row a run: unnamed ones, and pre-typed run numbers."""
+    wanted = set(map(fold, sheet.wanted))
+    return {
+        index + 1
+        for index, name in enumerate(sheet.table.names)
+        if not name or (fold(name) not in wanted and _counts_up(sheet.table.cells(index)))
+    }
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    """Whether the filled cells count upwards by one, as R1, R2, R3 do."""
+    matches = [_SERIAL.fullmatch(cell) for cell in cells if cell]
+    serials = [(match[1], int(match[2])) for match in matches if match]
+    return len(serials) == len(matches) > 2 and all(b == (a[0], a[1] + 1) for a, b in pairwise(serials))

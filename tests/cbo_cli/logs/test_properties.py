@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.draft import draft_text
 from cbo_cli.logs.guesses import guess_problem
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from cbo_cli.problems.problem_file import read_problem
 from core.errors import InputError
 from core.problem import Knob, Problem

@@ -1,4 +1,8 @@
-"""Formulas that are ready for data still to come. What they show, often 0, was never measured."""
+"""Recognising formula results that are not measurements.
+
+A formula whose inputs are still blank shows a value, often 0, that was never measured. A row of formulas over
+other rows is a summary. Both are recognised by the sheet's structure, and so in any language.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -9,19 +13,18 @@ from cbo_cli.logs.tables.xlsx.outline import Outline
 from cbo_cli.logs.tables.xlsx.package import Grid, address, set_text, text_at
 from cbo_cli.logs.text import counted
 
-# MERGED Formulas that are ready for data still to come. What they show, often 0, was never measured.
-
-
 # The cells of the sheet with a given title; None if the workbook has no such sheet.
 OtherSheets = Callable[[str], Grid | None]
 
 _ZEROS = ("0", "0.0", "-0.0", "False")
 
+_MOST_LABELS = 2
+
 
 def clear_unfilled(grid: Grid, outline: Outline, others: OtherSheets, notices: list[str]) -> None:
-    """Blank the formulas that wait for an input, and remove the rows in which nothing is filled in.
+    """Blank the formulas whose inputs are missing, and remove the rows in which nothing is filled in.
 
-    None of these needs a result, so they leave `outline.unsaved`.
+    These formulas need no saved result, so they are also removed from `outline.unsaved`.
     """
     cleared: list[tuple[int, int]] = []
     unfilled = set()
@@ -29,7 +32,7 @@ def clear_unfilled(grid: Grid, outline: Outline, others: OtherSheets, notices: l
     for row, formulas in outline.formulas.items():
         before = list(grid.get(row, ()))
         waiting = _clear_row(grid, row, outline, others)
-        if waiting and not typed_cells(grid, row, formulas) and not _has_data(grid, row, outline):
+        if waiting and not _typed_cells(grid, row, formulas) and not _has_data(grid, row, outline):
             unfilled.add(row)
         else:
             cleared += [(row, column) for column in sorted(waiting) if text_at({row: before}, row, column)]
@@ -49,14 +52,15 @@ def clear_unfilled(grid: Grid, outline: Outline, others: OtherSheets, notices: l
         )
 
 
-def typed_cells(grid: Grid, row: int, formulas: Mapping[int, Formula]) -> list[str]:
+def _typed_cells(grid: Grid, row: int, formulas: Mapping[int, Formula]) -> list[str]:
+    """Return the text of a row's filled cells that are not formulas."""
     return [
         text for column, text in enumerate(grid.get(row, ()), 1) if text.strip() and column not in formulas
     ]
 
 
 def _clear_row(grid: Grid, row: int, outline: Outline, others: OtherSheets) -> set[int]:
-    """The columns that were cleared. One formula may wait for another."""
+    """Blank a row's formulas whose inputs are missing, even indirectly, and return their columns."""
 
     def is_blank(cell: Input) -> bool:
         source, place = others(cell.sheet) if cell.sheet else grid, (row + cell.down, cell.column)
@@ -85,7 +89,7 @@ def _is_nothing(text: str) -> bool:
 
 
 def _has_data(grid: Grid, row: int, outline: Outline) -> bool:
-    """Whether any result comes from data, unlike a row count or a constant."""
+    """Whether any formula in the row has a result that comes from data, unlike a row count or a constant."""
     return any(
         ((row, column) in outline.unsaved or not _is_nothing(text_at(grid, row, column)))
         and (
@@ -96,26 +100,20 @@ def _has_data(grid: Grid, row: int, outline: Outline) -> bool:
 
 
 def _idle_end(grid: Grid, outline: Outline, unfilled: set[int]) -> set[int]:
-    """The last rows, if formulas fill them with only zeros and errors, as a lookup past its source does."""
+    """Return the final rows whose formulas show only zeros or errors, as lookups past their source do."""
     rows = set()
     for row in sorted(grid.keys() - unfilled, reverse=True):
         formulas = outline.formulas.get(row, {})
         known = not any((row, column) in outline.unsaved for column in formulas)
-        if typed_cells(grid, row, formulas) or not (known and all(map(_is_nothing, grid[row]))):
+        if _typed_cells(grid, row, formulas) or not (known and all(map(_is_nothing, grid[row]))):
             break
         if formulas:
             rows.add(row)
     return rows
 
 
-# MERGED Rows that sum up other rows, told by the sheet's structure and so in any language.
-
-
-_MOST_LABELS = 2
-
-
 def find_summaries(grid: Grid, outline: Outline, wanted: Collection[str]) -> set[int]:
-    """The totals rows of tables, and rows that hold only a label and formulas over other rows."""
+    """Return the totals rows of declared tables, and rows of only labels and formulas over other rows."""
     found = set()
     for table in outline.tables:
         # A small table may stand beside the log, with its totals level with a row of data.
@@ -126,7 +124,7 @@ def find_summaries(grid: Grid, outline: Outline, wanted: Collection[str]) -> set
                 found.add(row)
     for row, formulas in outline.formulas.items():
         if any(_sums_up(formula, row, column, found) for column, formula in formulas.items()):
-            typed_text = typed_cells(grid, row, formulas)
+            typed_text = _typed_cells(grid, row, formulas)
             labels = len(typed_text) <= _MOST_LABELS and not any(map(spell, typed_text))
             header = count_names(typed_text, wanted) and not _header_above(grid, row, wanted)
             if labels and not header and not _continues_data(outline, row):
@@ -135,7 +133,7 @@ def find_summaries(grid: Grid, outline: Outline, wanted: Collection[str]) -> set
 
 
 def _sums_up(formula: Formula, row: int, column: int, summaries: Collection[int]) -> bool:
-    """A formula over a block of other rows, or over summaries. A lookup of a cell beside it is neither."""
+    """Whether a formula aggregates a block of other rows, or other summaries. A lookup does not count."""
     beside = any(cell.beside for cell in formula.inputs)
     if any(row not in block.rows and (column in block.columns or not beside) for block in formula.blocks):
         return True

@@ -1,6 +1,4 @@
-"""Changing single cells in a sheet's XML."""
-
-from collections.abc import Iterable
+"""Changing single cells, and merged ranges, in a sheet's XML."""
 
 from openpyxl.utils import range_boundaries
 
@@ -8,66 +6,29 @@ from cbo_cli.logs.tables.xlsx.outline import moved
 from cbo_cli.logs.tables.xlsx.package import (
     Area,
     Element,
-    Grid,
     add_child,
     address,
     cells_of,
     place_child,
     rows_of,
-    set_text,
-    text_at,
 )
 from core.errors import InputError
 from core.problem import Value
-
-# MERGED Merged cells: reading them, and parting them where a new row needs its own.
-
-
-def fill_merged(grid: Grid, merged: Iterable[Area], notices: list[str]) -> None:
-    """Repeat a value that is merged down a column in each of its rows that holds anything else."""
-    filled = {row for row, cells in grid.items() if any(cells)}
-    columns = [area for area in merged if area.left == area.right and area.top < area.bottom]
-    for area in columns:
-        for row in filled.intersection(area.rows[1:]):
-            set_text(grid, row, area.left, text_at(grid, area.top, area.left))
-    if columns:
-        notices.append("Cells merged down a column give their value to each of their rows.")
-
-
-def unmerge(sheet: Element, written: Area) -> list[Area]:
-    """End each merged range that reaches into `written` above it, and return those ranges as they were."""
-    parted = []
-    for group in sheet.findall("{*}mergeCells"):
-        for element in group.findall("{*}mergeCell"):
-            area = Area.of(element.attrib["ref"])
-            if area.top <= written.bottom and written.top <= area.bottom and area.left <= written.right:
-                parted.append(area)
-                rest = area._replace(bottom=written.top - 1)
-                if len(rest.rows) * len(rest.columns) > 1:
-                    element.set("ref", str(rest))
-                else:
-                    group.remove(element)
-        group.set("count", str(count := len(group.findall("{*}mergeCell"))))
-        if not count:  # Excel refuses an empty list.
-            sheet.remove(group)
-    return parted
-
-
-# MERGED Changing single cells in a sheet's XML.
-
 
 _SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _LONGEST_TEXT = 32_767
 
 
 class Editor:
+    """Edits the cells of `sheet`, a worksheet's root element, whose `sheetData` element is `body`."""
+
     def __init__(self, sheet: Element, body: Element) -> None:
         self._sheet = sheet
         self._body = body
         self._rows = rows_of(body)
 
     def style(self, row: int, column: int) -> str:
-        """The style that a value typed there would get: the cell's, else its row's, else its column's."""
+        """Return the style that a value typed there would get: its cell's, row's or else column's."""
         if row in self._rows:
             if (cell := cells_of(self._rows[row]).get(column)) is not None:
                 return str(cell.get("s", "0"))
@@ -96,14 +57,14 @@ class Editor:
             cell.set("s", style)
 
     def forget_result(self, row: int, column: int) -> None:
-        """Leave a formula blank until a spreadsheet program works it out anew."""
+        """Drop a formula's saved result, so that it reads as blank until a spreadsheet recalculates it."""
         cell = self._cell(row, column)
         cell[:] = cell.findall("{*}f")
         cell.attrib.pop("vm", None)
         cell.set("t", "str")
 
     def cover(self, area: Area) -> None:
-        """Show the area's rows, and make the sheet's stated extent hold it."""
+        """Unhide the area's rows, and extend the sheet's declared dimensions to include it."""
         for row in area.rows:
             self._rows[row].attrib.pop("hidden", None)
         for dimension in self._sheet.iterfind("{*}dimension[@ref]"):
@@ -121,7 +82,7 @@ class Editor:
         return cells[column]
 
     def _unshare(self, source: Element, origin: str) -> None:
-        """Give the cells that borrow this formula their own copies."""
+        """Give each cell that shares the formula `source` its own copy, before `source` is overwritten."""
         text, group = source.text, source.get("si")
         for row, element in self._rows.items():
             for column, cell in cells_of(element).items():
@@ -140,3 +101,22 @@ def _store_text(element: Element, text: str) -> None:
         raise InputError(f"A workbook cannot hold the control character in {text!r}. Remove it.") from error
     if text != text.strip():
         element.set(_SPACE, "preserve")
+
+
+def unmerge(sheet: Element, written: Area) -> list[Area]:
+    """Shorten each merged range that overlaps `written` to end above it. Return those ranges as they were."""
+    parted = []
+    for group in sheet.findall("{*}mergeCells"):
+        for element in group.findall("{*}mergeCell"):
+            area = Area.of(element.attrib["ref"])
+            if area.top <= written.bottom and written.top <= area.bottom and area.left <= written.right:
+                parted.append(area)
+                rest = area._replace(bottom=written.top - 1)
+                if len(rest.rows) * len(rest.columns) > 1:
+                    element.set("ref", str(rest))
+                else:
+                    group.remove(element)
+        group.set("count", str(count := len(group.findall("{*}mergeCell"))))
+        if not count:  # Excel refuses an empty list.
+            sheet.remove(group)
+    return parted

@@ -1,4 +1,4 @@
-"""Which cells a formula works from. Nothing is ever calculated here."""
+"""Finding the cells that a formula depends on. Formulas are never evaluated."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,10 @@ _BRACKETED = re.compile(r"\[@?((?:'.|[^\[\]'])*)\]")
 
 
 class Input(NamedTuple):
-    """A cell that moves with the formula when that is filled down. `sheet` is empty for the formula's own."""
+    """A cell that a formula refers to, by a reference that moves when the formula is filled down.
+
+    `sheet` is empty for the formula's own sheet, and `down` is the cell's row minus the formula's.
+    """
 
     sheet: str
     down: int
@@ -27,16 +30,17 @@ class Input(NamedTuple):
 
     @property
     def beside(self) -> bool:
+        """Whether the cell is in the formula's own row."""
         return not (self.sheet or self.down)
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """One object stands for all the cells down a column that were filled with the same formula.
+    """What a formula depends on. One object stands for all the cells of a column that were filled with it.
 
-    `needed` are the `inputs` that it would take for 0 if blank. It `branches` if it chooses between results,
-    and `allows_blanks` if it does so by testing for a blank. `blocks` are the ranges of several rows that it
-    takes from its own sheet; it is `foreign` if it draws data from another.
+    `needed` are the `inputs` that it would take for 0 if they were blank. `blocks` are the ranges of several
+    rows that it reads on its own sheet. It `branches` if it chooses between results, as IF does, and
+    `allows_blanks` if it chooses by testing for a blank. It is `foreign` if it reads another sheet.
     """
 
     inputs: frozenset[Input] = frozenset()
@@ -47,7 +51,10 @@ class Formula:
     foreign: bool = False
 
     def waits(self, is_blank: Callable[[Input], bool], zero: bool = False) -> bool:
-        """Whether its result is an artefact of cells that are still blank. `zero`: that result is 0."""
+        """Whether the result is an artefact of inputs that are still blank.
+
+        `zero` says that the result is 0.
+        """
         blank = set(filter(is_blank, self.inputs))
         if blank and blank == self.inputs and (zero or not self.allows_blanks):
             return True
@@ -55,7 +62,10 @@ class Formula:
 
 
 class Site(NamedTuple):
-    """Where a formula stands. That of an array covers several cells."""
+    """Where a formula stands, and the tables that it may refer to.
+
+    An array formula's `area` has several cells.
+    """
 
     area: Area
     sheet: str
@@ -63,7 +73,7 @@ class Site(NamedTuple):
 
 
 def read_formula(text: str, site: Site) -> Formula:
-    """A formula that cannot be parsed has no known inputs, so its saved result stands."""
+    """Parse a formula. One that cannot be parsed has no known inputs, so its saved result is trusted."""
     try:
         tokens = [token for token in Tokenizer(f"={text}").items if token.type != Token.WSPACE]
     except (TokenizerError, IndexError):
@@ -101,7 +111,7 @@ def _function(token: Token) -> str:
 
 
 def _in_context(tokens: Sequence[Token]) -> Iterator[tuple[Token, str, list[str]]]:
-    """Each token, the function of which it is a whole argument, and what it is compared with."""
+    """Yield each token, the function of which it is a whole argument, and what it is compared with."""
     calls = [""]
     for at, token in enumerate(tokens):
         before, after = tokens[max(at - 1, 0)], tokens[at + 1 : at + 3]
@@ -115,7 +125,7 @@ def _in_context(tokens: Sequence[Token]) -> Iterator[tuple[Token, str, list[str]
 
 
 def _resolved(reference: str, site: Site) -> tuple[str, Area | None, bool]:
-    """The other sheet, if any; the cells, if known; and whether they lie in one row that `$` pins."""
+    """Return a reference's other sheet, if any; its cells, if known; and whether `$` pins them to one row."""
     if reference.endswith("]"):
         return "", _in_table(reference, site), False
     prefix, cells = Translator.strip_ws_name(reference)
@@ -130,7 +140,7 @@ def _resolved(reference: str, site: Site) -> tuple[str, Area | None, bool]:
 
 
 def _in_table(reference: str, site: Site) -> Area | None:
-    """The cells of the likes of Runs[yield], or Runs[[#This Row],[yield]]."""
+    """Return the cells of a structured reference, such as Runs[yield] or Runs[[#This Row],[yield]]."""
     name, *_ = reference.casefold().partition("[")
     words = [re.sub("'(.)", r"\1", word) for word in _BRACKETED.findall(reference.casefold())]
     for table in site.tables:

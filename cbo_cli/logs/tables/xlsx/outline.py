@@ -1,4 +1,4 @@
-"""One pass over a sheet's XML, for what openpyxl's quick reader leaves out."""
+"""Reading what openpyxl's read-only mode leaves out of a sheet: formulas, formats and merged cells."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,44 +19,26 @@ from cbo_cli.logs.tables.xlsx.package import (
     stream,
 )
 
-# MERGED Which cell styles change what a number means.
-
-
 # Quoted and escaped text, padding and conditions: a percent sign there does not scale the number.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+
+_MOVING_ROW = re.compile(r"(?<=[A-Z])\d+\b")
 
 
 @dataclass(frozen=True)
 class Formats:
-    """Styles by their number, as a cell's `s` attribute gives it."""
+    """The styles that show a number as a percentage or as a date, numbered as in a cell's `s` attribute."""
 
     percent: frozenset[str] = frozenset()
     dates: frozenset[str] = frozenset()
 
 
-def read_formats(styles: Element | None) -> Formats:
-    if styles is None:
-        return Formats()
-    custom = styles.iterfind("{*}numFmts/{*}numFmt")
-    known = BUILTIN_FORMATS | {int(entry.attrib["numFmtId"]): entry.get("formatCode", "") for entry in custom}
-    codes = [known.get(int(style.get("numFmtId", 0)), "") for style in styles.iterfind("{*}cellXfs/{*}xf")]
-    return Formats(
-        frozenset(str(at) for at, code in enumerate(codes) if "%" in _LITERAL.sub("", code)),
-        frozenset(str(at) for at, code in enumerate(codes) if is_date_format(code)),
-    )
-
-
-# MERGED One pass over a sheet's XML, for what openpyxl's quick reader leaves out.
-
-
-_MOVING_ROW = re.compile(r"(?<=[A-Z])\d+\b")
-
-
 @dataclass
 class Outline:
-    """`formulas` are by row and then column, and `unsaved` has the row and column of each without a result.
+    """Everything about a sheet besides the values of its cells.
 
-    `percents` gives the style of each number that is shown as a percentage, by column and then row.
+    `formulas` is indexed by row and then column. `unsaved` has the row and column of each formula without a
+    saved result. `percents` gives the style of each number shown as a percentage, by column and then row.
     """
 
     formats: Formats
@@ -69,7 +51,8 @@ class Outline:
 
 
 def read_outline(package: Package, member: str, title: str) -> Outline:
-    outline = Outline(read_formats(package.styles()), package.tables(member))
+    """Build the outline in one streaming pass over the XML of the sheet `member`."""
+    outline = Outline(_read_formats(package.styles()), package.tables(member))
     formulas = _Formulas(outline, title)
     number = 0
     with package.archive.open(member) as source:
@@ -89,12 +72,24 @@ def read_outline(package: Package, member: str, title: str) -> Outline:
     return outline
 
 
+def _read_formats(styles: Element | None) -> Formats:
+    if styles is None:
+        return Formats()
+    custom = styles.iterfind("{*}numFmts/{*}numFmt")
+    known = BUILTIN_FORMATS | {int(entry.attrib["numFmtId"]): entry.get("formatCode", "") for entry in custom}
+    codes = [known.get(int(style.get("numFmtId", 0)), "") for style in styles.iterfind("{*}cellXfs/{*}xf")]
+    return Formats(
+        frozenset(str(at) for at, code in enumerate(codes) if "%" in _LITERAL.sub("", code)),
+        frozenset(str(at) for at, code in enumerate(codes) if is_date_format(code)),
+    )
+
+
 def _number(cell: Element) -> str:
     return cell.findtext("{*}v", "") if cell.get("t", "n") == "n" else ""
 
 
 class _Formulas:
-    """Enters formulas in an outline, and parses one that is filled down only once."""
+    """Records formulas in an outline. A formula that is filled down a column is parsed only once."""
 
     def __init__(self, outline: Outline, title: str) -> None:
         self._outline = outline
@@ -121,13 +116,13 @@ class _Formulas:
             self._calculated.add(formula)
 
     def continue_arrays(self, row: int) -> None:
-        """Only the first cell of an array holds its formula."""
+        """Record the array formulas that reach into `row`. The XML has each only in its first cell."""
         self._arrays = [(area, formula) for area, formula in self._arrays if row <= area.bottom]
         for area, formula in self._arrays:
             self._outline.formulas.setdefault(row, {}).update(dict.fromkeys(area.columns, formula))
 
     def placeholders(self) -> set[tuple[int, int]]:
-        """The zeros that a writer saved in place of results: their column has no formula with another."""
+        """Return the zeros saved in place of results: no formula in their column has another value."""
         formulas = self._outline.formulas
         real = {column for row in formulas.values() for column in row if row[column] in self._calculated}
         return {(row, column) for row, column in self._zeros if column not in real}
@@ -159,5 +154,5 @@ class _Formulas:
 
 
 def moved(text: str, origin: str, row: int, column: int) -> str:
-    """The formula of the cell `origin`, as it reads when copied to another."""
+    """Return the formula `text` of the cell `origin` as it reads when it is copied to `row` and `column`."""
     return str(Translator(f"={text}", origin).translate_formula(address(row, column)))[1:]

@@ -1,4 +1,8 @@
-"""The parts in a workbook's zip archive, and the links between them."""
+"""The structure of an xlsx file: places on a sheet, the parts of the zip archive, and their XML.
+
+Rows and columns count from 1. The XML is handled with lxml because it keeps namespace prefixes and unused
+declarations, which Excel needs since `mc:Ignorable` names prefixes. Entities are never resolved.
+"""
 
 import io
 import posixpath
@@ -13,81 +17,29 @@ from openpyxl.worksheet.cell_range import CellRange
 
 from core.errors import InputError
 
-# MERGED Parsing and writing the XML parts of a workbook.
-# MERGED
-# MERGED lxml keeps namespace prefixes and unused declarations. Excel needs both, since
-# MERGED `mc:Ignorable` names prefixes.
-# MERGED Entities are never resolved.
-
-
 Element: TypeAlias = etree._Element
-
-
-def parse(xml: bytes) -> Element:
-    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
-
-
-def serialise(root: Element) -> bytes:
-    return bytes(etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True, standalone=True))
-
-
-def stream(source: IO[bytes], *names: str) -> Iterator[Element]:
-    """The elements with these local names, each dropped after its turn to spare memory."""
-    for _, element in etree.iterparse(source, tag=[f"{{*}}{name}" for name in names], resolve_entities=False):
-        yield element
-        element.clear()
-        while element.getprevious() is not None:
-            del element.getparent()[0]
-
-
-def local_name(element: Element) -> str:
-    return str(etree.QName(element).localname)
-
-
-def add_child(parent: Element, name: str, **attributes: str) -> Element:
-    """A new last child, in its parent's namespace."""
-    return etree.SubElement(parent, etree.QName(etree.QName(parent).namespace, name), attributes)
-
-
-def row_number(row: Element, previous: int) -> int:
-    """A row that states no number follows the `previous` one."""
-    return int(float(row.get("r", previous + 1)))
-
-
-def rows_of(data: Element) -> dict[int, Element]:
-    """The rows of a `sheetData` element, by number."""
-    number = 0
-    return {(number := row_number(row, number)): row for row in data.iterfind("{*}row")}
-
-
-def cells_of(row: Element) -> dict[int, Element]:
-    """A row's cells by column, counted from 1. A cell that states no place follows the one before."""
-    cells = {}
-    column = 0
-    for cell in row.iterfind("{*}c"):
-        column = coordinate_to_tuple(place)[1] if (place := cell.get("r")) else column + 1
-        cells[column] = cell
-    return cells
-
-
-def place_child(parent: Element, siblings: dict[int, Element], number: int, child: Element) -> None:
-    """Put a row or a cell in order among its numbered `siblings`, and enter it there."""
-    before = max((other for other in siblings if other < number), default=None)
-    if before is None:
-        parent.insert(0, child)
-    else:
-        siblings[before].addnext(child)
-    siblings[number] = child
-
-
-# MERGED Places on a sheet. Rows and columns count from 1.
-
 
 # The text of each row's cells, by row number.
 Grid = dict[int, list[str]]
 
+_CONTENT_TYPES = "[Content_Types].xml"
+_STRICT = "http://purl.oclc.org/ooxml/"
+_TRANSITIONAL = {
+    f"{_STRICT}spreadsheetml/main": "http://schemas.openxmlformats.org/spreadsheetml/2006/main",
+    f"{_STRICT}officeDocument/relationships": (
+        "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    ),
+}
+_OTHER_FORMATS = {
+    "content.xml": "an OpenDocument file (.ods)",
+    "xl/workbook.bin": "a binary workbook (.xlsb)",
+    "Index/Document.iwa": "a Numbers document",
+}
+
 
 class Area(NamedTuple):
+    """A rectangle of cells, with all four ends included."""
+
     left: int
     top: int
     right: int
@@ -124,27 +76,9 @@ def set_text(grid: Grid, row: int, column: int, text: str) -> None:
     cells[column - 1] = text
 
 
-# MERGED The parts in a workbook's zip archive, and the links between them.
-
-
-_CONTENT_TYPES = "[Content_Types].xml"
-_STRICT = "http://purl.oclc.org/ooxml/"
-_TRANSITIONAL = {
-    f"{_STRICT}spreadsheetml/main": "http://schemas.openxmlformats.org/spreadsheetml/2006/main",
-    f"{_STRICT}officeDocument/relationships": (
-        "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    ),
-}
-_OTHER_FORMATS = {
-    "content.xml": "an OpenDocument file (.ods)",
-    "xl/workbook.bin": "a binary workbook (.xlsb)",
-    "Index/Document.iwa": "a Numbers document",
-}
-
-
 @dataclass(frozen=True)
 class DeclaredTable:
-    """A range that was formatted as a table. `body` lies between its header and its `totals` rows."""
+    """A range that the user formatted as a table. `body` lies between its header and its `totals` rows."""
 
     name: str
     columns: Mapping[str, int]
@@ -153,7 +87,10 @@ class DeclaredTable:
 
 
 class Package:
-    """Reads Strict and ordinary (Transitional) Open XML alike, since it goes by local names."""
+    """A workbook's zip archive.
+
+    It goes by local names, so it reads Strict and Transitional Open XML alike.
+    """
 
     def __init__(self, archive: ZipFile, label: str) -> None:
         for member, kind in _OTHER_FORMATS.items():
@@ -164,9 +101,10 @@ class Package:
         self._workbook = self.part(self._main)
 
     def part(self, member: str) -> Element:
-        return parse(self.archive.read(member))
+        return _parse(self.archive.read(member))
 
     def sheet_member(self, title: str) -> str:
+        """Return the name in the archive of the sheet with this title."""
         sheet = {sheet.get("name"): sheet for sheet in self._workbook.iterfind("{*}sheets/{*}sheet")}[title]
         identifier = next(value for name, value in sheet.items() if name.endswith("}id"))
         links = {link.get("Id"): link for link in self._links(self._main)}
@@ -180,11 +118,11 @@ class Package:
 
     @property
     def awaits_calculation(self) -> bool:
-        """Whether the writer left it to the next program to work out the formulas."""
+        """Whether the program that saved the file left its formulas to be calculated on opening."""
         return any(c.get("fullCalcOnLoad") in ("1", "true") for c in self._workbook.iterfind("{*}calcPr"))
 
     def transitional(self, data: bytes) -> bytes:
-        """The workbook `data` in the namespaces that openpyxl knows."""
+        """Return the workbook `data` in the Transitional namespaces, the only ones that openpyxl knows."""
         if not self._workbook.tag.startswith(f"{{{_STRICT}"):
             return data
         buffer = io.BytesIO()
@@ -197,7 +135,7 @@ class Package:
         return buffer.getvalue()
 
     def with_sheet(self, member: str, sheet: Element) -> bytes:
-        """The workbook with this sheet replaced, and marked for Excel to recalculate when it opens it."""
+        """Return the workbook with one sheet replaced, marked for Excel to recalculate on opening."""
         changed = {member: sheet}
         for calculation in self._workbook.iterfind("{*}calcPr[@calcId]"):
             calculation.set("calcId", "0")  # Excel does not trust the results of an older engine.
@@ -211,7 +149,7 @@ class Package:
         with ZipFile(buffer, "w") as copy:
             for entry in self.archive.infolist():
                 if entry.filename in changed:
-                    copy.writestr(entry, serialise(changed[entry.filename]))
+                    copy.writestr(entry, _serialise(changed[entry.filename]))
                 elif entry.filename not in chains:
                     copy.writestr(entry, self.archive.read(entry))
         return buffer.getvalue()
@@ -253,3 +191,60 @@ def _declared(table: Element) -> DeclaredTable:
         whole._replace(top=top, bottom=bottom),
         range(bottom + 1, whole.bottom + 1),
     )
+
+
+def _parse(xml: bytes) -> Element:
+    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+
+
+def _serialise(root: Element) -> bytes:
+    return bytes(etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True, standalone=True))
+
+
+def stream(source: IO[bytes], *names: str) -> Iterator[Element]:
+    """Yield the elements with these local names, discarding each afterwards to save memory."""
+    for _, element in etree.iterparse(source, tag=[f"{{*}}{name}" for name in names], resolve_entities=False):
+        yield element
+        element.clear()
+        while element.getprevious() is not None:
+            del element.getparent()[0]
+
+
+def local_name(element: Element) -> str:
+    return str(etree.QName(element).localname)
+
+
+def add_child(parent: Element, name: str, **attributes: str) -> Element:
+    """Append a new element to `parent`, in the parent's namespace, and return it."""
+    return etree.SubElement(parent, etree.QName(etree.QName(parent).namespace, name), attributes)
+
+
+def row_number(row: Element, previous: int) -> int:
+    """Return a row's number. A row that states none follows the `previous` one."""
+    return int(float(row.get("r", previous + 1)))
+
+
+def rows_of(data: Element) -> dict[int, Element]:
+    """Return the rows of a `sheetData` element, by number."""
+    number = 0
+    return {(number := row_number(row, number)): row for row in data.iterfind("{*}row")}
+
+
+def cells_of(row: Element) -> dict[int, Element]:
+    """Return a row's cells by column. A cell that states no address follows the one before."""
+    cells = {}
+    column = 0
+    for cell in row.iterfind("{*}c"):
+        column = coordinate_to_tuple(place)[1] if (place := cell.get("r")) else column + 1
+        cells[column] = cell
+    return cells
+
+
+def place_child(parent: Element, siblings: dict[int, Element], number: int, child: Element) -> None:
+    """Insert a row or a cell in order among its numbered `siblings`, and add it to that mapping."""
+    before = max((other for other in siblings if other < number), default=None)
+    if before is None:
+        parent.insert(0, child)
+    else:
+        siblings[before].addnext(child)
+    siblings[number] = child

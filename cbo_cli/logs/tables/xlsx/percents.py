@@ -1,4 +1,4 @@
-"""Cells formatted as percent, which store 0.239 and show 23.9%."""
+"""Reading cells that are formatted as percent, which store 0.239 and show 23.9%."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,21 +17,24 @@ Extents = Mapping[str, tuple[float, float]]
 
 @dataclass(frozen=True)
 class PercentColumn:
-    """`style` shows a percentage. The problem counts in stored `fractions`, or else in what is shown."""
+    """A column of percentages, and the `style` that shows them.
+
+    `fractions` is true if the problem counts in the stored numbers (0.239), and false if in percent (23.9).
+    """
 
     style: str
     fractions: bool
 
 
 def shifted(number: float, places: int) -> float:
-    """The number with its decimal point moved right, so that 0.07 gives 7 and not 7.000000000000001."""
+    """Move the decimal point right by `places`, exactly: 0.07 gives 7, and not 7.000000000000001."""
     return float(Decimal(repr(number)).scaleb(places))
 
 
 def read_percents(
     grid: Grid, table: Table, outline: Outline, extents: Extents, notices: list[str]
 ) -> dict[int, PercentColumn]:
-    """Rewrite the table's percent columns in `grid` as they are shown, and return them by column."""
+    """Rewrite the table's percent columns in `grid` in the problem's unit, and return them by column."""
     stored = {}
     for column, styles in outline.percents.items():
         if column <= len(table.names) and (cells := _fractions(grid, table, column, styles, notices)):
@@ -60,7 +63,10 @@ def read_percents(
 
 
 def in_fractions(stored: Sequence[float], extent: tuple[float, float] | None) -> bool | None:
-    """Whether the problem's `extent` suits the stored numbers, not the shown ones. None if it is silent."""
+    """Whether the problem's `extent` fits the stored fractions better than the percentages shown.
+
+    Return None if the problem gives no finite, non-zero end for the column.
+    """
     ends = [abs(end) for end in extent or () if 0 < abs(end) < float("inf")]
     if extent is None or not ends:
         return None
@@ -75,14 +81,17 @@ def in_fractions(stored: Sequence[float], extent: tuple[float, float] | None) ->
         )
         if as_stored != as_shown:
             return as_stored
-    # The two readings are a factor of 100 apart, so 10 lies midway.
+    # The two readings are a factor of 100 apart, so a factor of 10 lies midway on a log scale.
     return not largest or max(ends) < 10 * largest
 
 
 def _fractions(
     grid: Grid, table: Table, column: int, styles: Mapping[int, str], notices: list[str]
 ) -> dict[int, float]:
-    """Each number of a percent column as a fraction, by row. Empty if it is no such column."""
+    """Return each number of a percent column as a fraction, by row; or nothing, if the format is a stray one.
+
+    A number that lacks the format is taken for a fraction or for a percentage according to its size.
+    """
     numbers = {
         row: number
         for row in table.lines.tolist()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags
 from core.errors import InputError
 from core.problem import Knob
 from tests.support.logs import loaded

@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from core.errors import InputError
 from core.problem import Knob, Limit, Mixture, Problem
 from tests.support.logs import CLEAN, PROBLEM, column, loaded, noticed

@@ -11,8 +11,7 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from cbo_cli.logs.tables.table import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
 from core.errors import InputError
 from tests.support.logs import CLEAN, FIXTURES, PROBLEM, assert_is_clean_log, column, loaded, noticed, saved

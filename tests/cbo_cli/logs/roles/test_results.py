@@ -3,8 +3,7 @@
 import numpy as np
 
 from cbo_cli.logs.guesses import guess_problem
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from core.problem import Knob, Problem
 
 

@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 from cbo_cli import Study
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from core.errors import InputError
 from core.problem import Knob, Limit, Problem
 from tests.support.logs import column, loaded, noticed

@@ -8,8 +8,7 @@ import pytest
 from openpyxl import load_workbook
 
 from cbo_cli.logs.append import appending
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from core.errors import InputError
 from core.problem import Bound, Knob, Limit, Problem
 from tests.support.logs import column, loaded, noticed

@@ -1,11 +1,10 @@
-"""Rows that state the columns' bounds are not measurements, and runs that are named like them are."""
+"""Rows of bounds or totals are not measurements, and runs that are named like them are."""
 
 import pytest
 
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.guesses import guess_problem
-from cbo_cli.logs.load import load_log
-from cbo_cli.logs.roles.knobs import Flags
+from cbo_cli.logs.load import Flags, load_log
 from tests.support.logs import column, loaded, noticed, saved
 
 SPEC = Flags("Y", "maximize", ("x",), designed=True)
@@ -29,6 +28,9 @@ RUNS = {
     "remarks": "note,x,Y\nstart,20,1\n,50,2\nmax,25,3\n,30,5\nend,45,4\n",
     "baseline": "trial,x,Y,z\ndefault,20,1,\n1,50,2,4\n2,25,3,5\n3,30,5,7\n4,45,4,6\n",
 }
+
+
+ROWS = [(3, "a", 12.5), (7, "b", 19.25), (4, "a", 11.0), (9, "b", 30.5), (6, "a", 17.75), (8, "b", 21.0)]
 
 
 @pytest.mark.parametrize("form", BOUNDS)
@@ -61,3 +63,20 @@ def test_an_appended_row_joins_the_data(tmp_path, form):
 def test_a_public_log_with_bounds(shared_data):
     log = load_log(shared_data / "awkward_logs/mobo_kit_bounds_rows.csv", Flags("PCE", "maximize"))
     assert log.rows.used == 12 and log.problem.knob("temperature_c").low >= 20
+
+
+def exported(tmp_path, *extra):
+    path = tmp_path / "log.csv"
+    path.write_text("x,kind,y\n" + "".join(",".join(map(str, row)) + "\n" for row in (*ROWS, *extra)))
+    return load_log(path, Flags("y", "maximize"))
+
+
+@pytest.mark.parametrize("label", ["", "Ergebnis"])
+def test_a_row_of_totals_is_no_measurement(tmp_path, label):
+    assert (
+        exported(tmp_path, (sum(row[0] for row in ROWS), label, sum(row[2] for row in ROWS))).rows.used == 6
+    )
+
+
+def test_an_error_is_no_label(tmp_path):
+    assert exported(tmp_path, (5, "#WERT!", 14.0)).history.levels["kind"] == ("a", "b")
