@@ -70,7 +70,7 @@ def write_atomically(path: Path, data: bytes) -> tuple[str, ...]:
                 return ()
             stream.write(data)
             stream.flush()
-            _sync(stream.fileno())
+            sync(stream.fileno())
         _with_retries(path, lambda: draft.replace(real))
     except OSError as error:
         raise _write_error(path, error) from error
@@ -84,7 +84,7 @@ def rename(source: Path, target: Path) -> None:
     _with_retries(target, lambda: source.rename(target))
 
 
-def _sync(descriptor: int) -> None:
+def sync(descriptor: int) -> None:
     """Flush an open file or folder to the disk, if its file system supports that."""
     try:
         os.fsync(descriptor)
@@ -180,7 +180,7 @@ def _extend(path: Path, data: bytes) -> bool:
             rest = memoryview(data)[len(before) :]
             while rest:
                 rest = rest[stream.write(rest) :]
-            _sync(stream.fileno())
+            sync(stream.fileno())
         except BaseException:
             stream.truncate(len(before))
             raise
@@ -194,7 +194,7 @@ def _sync_folder(path: Path) -> tuple[str, ...]:
     try:
         descriptor = os.open(path.parent, os.O_RDONLY)
         try:
-            _sync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:

@@ -86,7 +86,10 @@ def _lines(data: bytes, dialect: Dialect, label: str) -> Iterator[str]:
     padding = re.compile(f'" +(?=[{dialect.delimiter}\r\n]|$)')
     for number, line in enumerate(_stream(data, dialect.encoding), 1):
         if "\0" in line:  # A `Table` separates the cells of a column with this character.
-            raise InputError(f"{label}, line {number}: a cell holds a NUL character. {_ENCODING_REMEDY}")
+            raise InputError(
+                f"{label}, line {number}: a cell holds a NUL character. Remove it, or if the file is "
+                "UTF-16 without a byte-order mark, give --encoding utf-16-le or utf-16-be."
+            )
         yield padding.sub('"', line) if '" ' in line else line
 
 
