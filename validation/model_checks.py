@@ -1,4 +1,4 @@
-"""The verdict on a model of the user's own log, from its cross-validation."""
+"""The checks of `cbo validate-model`, which judge a model of the user's log by cross-validation."""
 
 import math
 from collections.abc import Iterator
@@ -14,14 +14,17 @@ _RULES = PRIORS.validation
 
 @dataclass(frozen=True, kw_only=True)
 class ModelValidation(Report):
-    """The checks of every objective, and the forecasts behind them. `r2` and `coverage` are the target's."""
+    """The checks of every objective, and the held-out forecasts behind them.
+
+    `scores`, `r2` and `coverage` are those of the target.
+    """
 
     target: str
     cross_validation: CrossValidation
 
     @property
     def scores(self) -> Scores:
-        """Those of the target."""
+        """The cross-validated scores of the target."""
         return self.cross_validation.scores[self.target]
 
     @property
@@ -45,7 +48,10 @@ class ModelValidation(Report):
 
 
 def judge_model(problem: Problem, found: CrossValidation) -> ModelValidation:
-    """Every objective must pass. A variable that only has a limit may well be one that no knob moves."""
+    """Check the forecasts of every objective.
+
+    A variable that only has a limit gets a warning and not a check, since it may be one that no knob moves.
+    """
     checks = [check for goal in problem.goals for check in _checks(goal.name, found)]
     return ModelValidation(
         tuple(checks), tuple(_cautions(problem, found)), target=problem.target, cross_validation=found
@@ -57,16 +63,16 @@ def _checks(name: str, found: CrossValidation) -> Iterator[Check]:
     yield _skill(name, scores)
     if not scores.rows:
         return
-    if others := _unasked(found):
+    if others := _covariates(found):
         helps = _knobs_help(scores)
         detail = (
             f"The knobs {'add' if helps else 'are not shown to add anything'} to what is known of {name} "
             f"from {others}; a t statistic of {_RULES.knob_score:g} passes."
         )
         yield Check(f"{name}: the knobs matter", helps, scores.knob_score, None, detail)
-    yield _width(name, scores)
+    yield _coverage(name, scores)
     if _experiments_among_observations(scores) >= _RULES.fewest_experiments:
-        yield _width(name, scores, of_experiments=True)
+        yield _coverage(name, scores, of_experiments=True)
 
 
 def _skill(name: str, scores: Scores) -> Check:
@@ -84,7 +90,7 @@ def _skill(name: str, scores: Scores) -> Check:
     return Check(title, passed, scores.r2, None if math.isnan(scores.r2) else scores.r2_interval, detail)
 
 
-def _width(name: str, scores: Scores, of_experiments: bool = False) -> Check:
+def _coverage(name: str, scores: Scores, of_experiments: bool = False) -> Check:
     counted = [row for row in scores.rows if not (row.discounted or (of_experiments and row.observed))]
     share, interval, where, noun = scores.coverage, scores.coverage_interval, "", "rows"
     if of_experiments:
@@ -98,13 +104,16 @@ def _width(name: str, scores: Scores, of_experiments: bool = False) -> Check:
 
 
 def _experiments_among_observations(scores: Scores) -> int:
-    """Many observations would drown what a few experiments say of the forecasts that matter most."""
+    """The number of held-out experiments, or 0 if there are no observations beside them.
+
+    Such experiments get a coverage check of their own, since many observations would swamp them.
+    """
     kinds = [row.observed for row in scores.rows if not row.discounted]
     return kinds.count(False) if any(kinds) else 0
 
 
-def _unasked(found: CrossValidation) -> str:
-    """What the forecasts knew that is no part of a question put to the model."""
+def _covariates(found: CrossValidation) -> str:
+    """In words, what the held-out forecasts conditioned on besides the knobs and the context."""
     return " and ".join([*["the earlier runs"] * found.in_time_order, *found.confounders])
 
 
@@ -120,7 +129,7 @@ def _cautions(problem: Problem, found: CrossValidation) -> Iterator[str]:
             "This tests forecasts for the settings in the log, and not for new ones."
         )
     few = 0 < _experiments_among_observations(target) < _RULES.fewest_experiments
-    if few and not (check := _width(problem.target, target, of_experiments=True)).passed:
+    if few and not (check := _coverage(problem.target, target, of_experiments=True)).passed:
         yield f"{check.detail} Those are too few to fail the model, but expect surprises from new settings."
     if observed := sum(row.observed for row in target.rows):
         count = "All" if observed == len(target.rows) else f"{observed:,} of"
@@ -144,5 +153,5 @@ def _cautions(problem: Problem, found: CrossValidation) -> Iterator[str]:
         )
     for name in problem.outputs[len(problem.goals) :] if found.folds else ():
         scores = found.scores[name]
-        checks = [_skill(name, scores), *([_width(name, scores)] if scores.rows else [])]
+        checks = [_skill(name, scores), *([_coverage(name, scores)] if scores.rows else [])]
         yield from (f"{check.detail} Its limit rests on them." for check in checks if not check.passed)

@@ -1,1 +1,1 @@
-"""The parts of the benchmarks that touch the world: files, clocks, processes and other libraries."""
+"""The parts of the benchmarks that need files, clocks, processes or other libraries."""

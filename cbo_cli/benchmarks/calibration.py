@@ -1,4 +1,4 @@
-"""Planning the pieces of the calibration benchmark, and running them in this process or in several."""
+"""Runs the calibration benchmark: reads its real data, gives each log to a `Study`, and shows the counts."""
 
 import csv
 import io
@@ -18,42 +18,57 @@ from cbo_cli.study import Study
 from cbo_cli.terminal.output import table
 from core.errors import InputError, RunError
 from core.problem import Bound
+from validation.calibration.checks import Results
 from validation.calibration.failing_processes import (
     CAMPAIGNS,
     FAILURES,
     LEARNING_TRIALS,
     TRIALS,
-    FailureMark,
+    FailureResult,
     failing_process,
 )
-from validation.calibration.figures import Marks
-from validation.calibration.logs import CONFOUNDED, EFFECTS, NULLS, TARGET, Family
-from validation.calibration.marks import (
+from validation.calibration.logs import CONFOUNDED, EFFECTS, NULLS, TARGET, VALIDATED, VALIDATION, Family
+from validation.calibration.results import (
     PETSHOP,
     SACHS,
-    VALIDATED,
-    VALIDATION,
     Edge,
-    EdgeMark,
-    Mark,
-    VerdictMark,
-    mark,
-    mark_edges,
-    mark_verdict,
+    EdgeResult,
+    LogResult,
+    ValidationResult,
+    score_edges,
+    score_log,
+    score_validation,
 )
-
-# MERGED The Sachs and PetShop data, with their reference graphs, read from their folders.
-
 
 _MAX_BYTES = 2**24
 _CONDITION, _TIME = "condition", "unix_timestamp"
 
 Row = dict[str, str]
 
+_OF_NULLS = {"False gain": "claims_gain", "False cause": "invents_cause"}
+_OF_EFFECTS = {
+    "Truth held": "holds_truth",
+    "Gain found": "finds_gain",
+    "Cause found": "finds_cause",
+    "False cause": "invents_cause",
+    "Impossible": "impossible",
+}
+_OF_CONFOUNDED = {
+    "Truth held": "holds_truth",
+    "Low end held": "holds_low_end",
+    "High end held": "holds_high_end",
+    "Sure and wrong": "sure_and_wrong",
+}
+
+GENERATED = (*(family.name for family in (*NULLS, *EFFECTS, CONFOUNDED)), VALIDATION, FAILURES)
+FAMILIES = (*GENERATED, SACHS, PETSHOP)
+
+AnyResult = LogResult | FailureResult | EdgeResult | ValidationResult
+
 
 @dataclass(frozen=True)
 class RealData:
-    """`variables` are the columns whose edges are scored."""
+    """A real data set with its `reference` graph. `variables` are the columns whose edges are scored."""
 
     name: str
     rows: tuple[Row, ...]
@@ -64,7 +79,7 @@ class RealData:
 
 
 def read_sachs(folder: Path) -> RealData:
-    """The reagents do not fix a measured value, so each row has its condition in place of an intervention."""
+    """Read the Sachs data. Its reagents fix no measured value, so they are context, not interventions."""
     cells, conditions = _read(folder / "sachs.csv", "erk"), _read(folder / "conditions.csv", _CONDITION)
     if len(cells) != len(conditions):
         raise InputError(
@@ -111,27 +126,72 @@ def _read(path: Path, *needed: str) -> list[Row]:
     return rows
 
 
-# MERGED Each piece of the benchmark, put to a `Study` as a user would put it.
+@dataclass(frozen=True)
+class Job:
+    """The work for one log, campaign or data set. An error in it is raised again as the class `refusal`."""
+
+    label: str
+    answer: Callable[[], AnyResult]
+    refusal: type[InputError | RunError] = RunError
 
 
-def answer_log(family: Family, seed: int, index: int) -> Mark:
+def plan(
+    names: Sequence[str], logs: int | None, real: Sequence[RealData], seed: int, designed: bool | None = None
+) -> list[Job]:
+    """List the jobs of the families `names`, with the real data first so that bad files fail early.
+
+    If `designed` is given, only designed logs and campaigns are kept, or only observed ones.
+    """
+    jobs = [Job(data.name, partial(answer_edges, data, seed), InputError) for data in real]
+    answers: dict[Family, Callable[[Family, int, int], AnyResult]] = {
+        family: _answer_log for family in (*NULLS, *EFFECTS, CONFOUNDED) if family.name in names
+    }
+    answers |= dict.fromkeys(VALIDATED if VALIDATION in names else (), _answer_validation)
+    for family, answer in answers.items():
+        indices = count() if logs else range(family.logs)
+        kept = (index for index in indices if designed in (None, family.shape(index).designed))
+        jobs += [
+            Job(f"{family.name} log {index}", partial(answer, family, seed, index))
+            for index in islice(kept, logs)
+        ]
+    if FAILURES in names and designed is not False:
+        jobs += [
+            Job(f"{FAILURES} campaign {index}", partial(_answer_failures, seed, index))
+            for index in range(logs or CAMPAIGNS)
+        ]
+    return jobs
+
+
+def run_all(jobs: Sequence[Job], processes: int) -> Iterator[AnyResult]:
+    """Yield each job's result, in the order of `jobs`."""
+    return in_order(_run, jobs, processes)
+
+
+def _run(job: Job) -> AnyResult:
+    try:
+        return job.answer()
+    except (InputError, RunError) as error:
+        raise job.refusal(f"No answer on {job.label}: {error}") from error
+
+
+def _answer_log(family: Family, seed: int, index: int) -> LogResult:
     log = family.log(seed, index)
     bounds = (Bound(TARGET, *log.possible),) if log.declared else ()
     study = Study(log.rows, replace(log.system.problem, bounds=bounds), seed=seed)
     for setting, outcome in log.experiments:
         study.tell(setting, outcome)
-    return mark(
+    return score_log(
         family, index, log, study.best(), study.parents(), study.predict(log.ends) if log.ends else ()
     )
 
 
-def answer_validation(family: Family, seed: int, index: int) -> VerdictMark:
+def _answer_validation(family: Family, seed: int, index: int) -> ValidationResult:
     log = family.log(seed, index)
     study = Study(log.rows, log.system.problem, policy="greedy", seed=seed)
-    return mark_verdict(family, index, study.validate_model())
+    return score_validation(family, index, study.validate_model())
 
 
-def answer_failures(seed: int, index: int) -> FailureMark:
+def _answer_failures(seed: int, index: int) -> FailureResult:
     process = failing_process(seed, index)
     study = Study((), process.problem, seed=seed + index)
     trials = []
@@ -139,122 +199,51 @@ def answer_failures(seed: int, index: int) -> FailureMark:
         (option,) = study.ask(trials_left=TRIALS - trial)
         study.tell(option.setting, {TARGET: process.measure(option.setting, trial)})
         trials.append(option.setting)
-    return process.mark(trials, study.best().setting)
+    return process.score(trials, study.best().setting)
 
 
-def answer_edges(data: RealData, seed: int) -> EdgeMark:
-    """Every variable but the target is a knob, with the range that the log gives it."""
+def answer_edges(data: RealData, seed: int) -> EdgeResult:
+    """Score the edge probabilities, with every variable but the target as a knob over its logged range."""
     knobs = [name for name in data.variables if name != data.target]
     problem = Study(data.rows, target=data.target, goal="minimize", knobs=knobs).problem
     study = Study(data.rows, replace(problem, context=data.context), seed=seed)
-    return mark_edges(data.name, data.variables, data.reference, study.edges())
+    return score_edges(data.name, data.variables, data.reference, study.edges())
 
 
-# MERGED The calibration benchmark's counts, by family and size.
+def gather(results: Sequence[AnyResult]) -> Results:
+    return Results(
+        tuple(result for result in results if isinstance(result, LogResult)),
+        tuple(result for result in results if isinstance(result, FailureResult)),
+        tuple(result for result in results if isinstance(result, EdgeResult)),
+        tuple(result for result in results if isinstance(result, ValidationResult)),
+    )
 
 
-_OF_NULLS = {"False gain": "claims_gain", "False cause": "invents_cause"}
-_OF_EFFECTS = {
-    "Truth held": "holds_truth",
-    "Gain found": "finds_gain",
-    "Cause found": "finds_cause",
-    "False cause": "invents_cause",
-    "Impossible": "impossible",
-}
-_OF_CONFOUNDED = {
-    "Truth held": "holds_truth",
-    "Low end held": "holds_low_end",
-    "High end held": "holds_high_end",
-    "Sure and wrong": "sure_and_wrong",
-}
-
-
-def tables(marks: Marks) -> Iterator[RenderableType]:
+def tables(results: Results) -> Iterator[RenderableType]:
+    """Tables of the counts, by family and size."""
     for title, families, events in (
         ("Logs in which nothing causes the target", NULLS, _OF_NULLS),
         ("Logs with real effects", EFFECTS, _OF_EFFECTS),
         ("Logs with a hidden cause", (CONFOUNDED,), _OF_CONFOUNDED),
     ):
-        if rows := [row for family in families for row in _counts(family, marks.logs, events)]:
+        if rows := [row for family in families for row in _counts(family, results.logs, events)]:
             yield table(title, ("Family", "Rows x knobs", "Logs", *events), rows)
-    if rows := [row for family in VALIDATED for row in _counts(family, marks.verdicts, {"Passed": "passed"})]:
+    if rows := [
+        row for family in VALIDATED for row in _counts(family, results.verdicts, {"Passed": "passed"})
+    ]:
         yield table("Verdicts of validate-model", ("Family", "Rows x knobs", "Logs", "Passed"), rows)
-    if marks.failures:
+    if results.failures:
         headers = ("Campaign", f"Failed after trial {LEARNING_TRIALS}", "Regret")
-        cells = [(mark.index, f"{mark.failed:.0%}", f"{mark.regret:z.3f}") for mark in marks.failures]
+        cells = [
+            (result.index, f"{result.failed:.0%}", f"{result.regret:z.3f}") for result in results.failures
+        ]
         yield table("Campaigns in which a third of the space fails", headers, cells)
 
 
 def _counts(
-    family: Family, marks: Sequence[Mark | VerdictMark], events: Mapping[str, str]
+    family: Family, results: Sequence[LogResult | ValidationResult], events: Mapping[str, str]
 ) -> Iterator[Sequence[object]]:
     for shape in dict.fromkeys(family.shapes):
-        if alike := [mark for mark in marks if (mark.family, mark.shape) == (family.name, shape)]:
+        if alike := [result for result in results if (result.family, result.shape) == (family.name, shape)]:
             counts = (sum(map(attrgetter(event), alike)) for event in events.values())
             yield family.name, shape.label, len(alike), *counts
-
-
-# MERGED Planning the pieces of the calibration benchmark, and running them in this process or in several.
-
-
-GENERATED = (*(family.name for family in (*NULLS, *EFFECTS, CONFOUNDED)), VALIDATION, FAILURES)
-FAMILIES = (*GENERATED, SACHS, PETSHOP)
-
-AnyMark = Mark | FailureMark | EdgeMark | VerdictMark
-
-
-@dataclass(frozen=True)
-class Piece:
-    """One log, campaign or data set. `refusal` is what an error in it is reported as."""
-
-    label: str
-    answer: Callable[[], AnyMark]
-    refusal: type[InputError | RunError] = RunError
-
-
-def plan(
-    names: Sequence[str], logs: int | None, real: Sequence[RealData], seed: int, designed: bool | None = None
-) -> list[Piece]:
-    """The real data comes first, so that a fault in its files is met at once.
-
-    `designed` keeps only the generated logs and campaigns that are, or that are not.
-    """
-    pieces = [Piece(data.name, partial(answer_edges, data, seed), InputError) for data in real]
-    answers: dict[Family, Callable[[Family, int, int], AnyMark]] = {
-        family: answer_log for family in (*NULLS, *EFFECTS, CONFOUNDED) if family.name in names
-    }
-    answers |= dict.fromkeys(VALIDATED if VALIDATION in names else (), answer_validation)
-    for family, answer in answers.items():
-        indices = count() if logs else range(family.logs)
-        kept = (index for index in indices if designed in (None, family.shape(index).designed))
-        pieces += [
-            Piece(f"{family.name} log {index}", partial(answer, family, seed, index))
-            for index in islice(kept, logs)
-        ]
-    if FAILURES in names and designed is not False:
-        pieces += [
-            Piece(f"{FAILURES} campaign {index}", partial(answer_failures, seed, index))
-            for index in range(logs or CAMPAIGNS)
-        ]
-    return pieces
-
-
-def run_all(pieces: Sequence[Piece], processes: int) -> Iterator[AnyMark]:
-    """Each piece's mark, in the order of `pieces`."""
-    return in_order(_run, pieces, processes)
-
-
-def gather(marks: Sequence[AnyMark]) -> Marks:
-    return Marks(
-        tuple(mark for mark in marks if isinstance(mark, Mark)),
-        tuple(mark for mark in marks if isinstance(mark, FailureMark)),
-        tuple(mark for mark in marks if isinstance(mark, EdgeMark)),
-        tuple(mark for mark in marks if isinstance(mark, VerdictMark)),
-    )
-
-
-def _run(piece: Piece) -> AnyMark:
-    try:
-        return piece.answer()
-    except (InputError, RunError) as error:
-        raise piece.refusal(f"No answer on {piece.label}: {error}") from error

@@ -1,4 +1,4 @@
-"""Planning the campaigns of the stopping benchmark, and playing one."""
+"""Plans and plays the campaigns of the stopping benchmark, and shows their counts."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -21,10 +21,49 @@ from validation.regret.suites import (
 from validation.regret.tables.protocol import TABLES, TableTask
 from validation.stopping import ALL, Audit, Share, Tally, audit
 
-# MERGED The stopping benchmark's counts, by suite and tolerance.
-
-
 _HEADERS = ("Suite", "Tolerance", "Stops right", "First stops right", "Converged and stopped", "Truth held")
+
+SUITES = (RANDOM.name, PROCESSES.name, STANDARD.name, TABLES)
+_SYSTEMS = {RANDOM.name: 48, PROCESSES.name: 30}
+_SEEDS = {STANDARD.name: 8, TABLES: 5}
+
+
+class Job(NamedTuple):
+    task: Task | TableTask
+    policy: str
+    seed: int
+
+
+def plan(
+    suites: Sequence[str],
+    tables: Sequence[TableTask],
+    systems: int | None,
+    seeds: int | None,
+    seed: int,
+    policy: str,
+) -> list[Job]:
+    """List the campaigns. `seed` picks the generated systems, and is also the first campaign seed."""
+    jobs = []
+    for suite in suites:
+        tasks: Sequence[Task | TableTask]
+        if suite in _SYSTEMS:
+            tasks = (random_tasks if suite == RANDOM.name else process_tasks)(
+                systems or _SYSTEMS[suite], seed
+            )
+        else:
+            tasks = standard_tasks() if suite == STANDARD.name else [x for x in tables if x.kind == "target"]
+        count = seeds or _SEEDS.get(suite, 1)
+        jobs += [Job(task, policy, seed + offset) for task in tasks[:systems] for offset in range(count)]
+    return jobs
+
+
+def play(job: Job) -> Audit:
+    return audit(job.task, _policy(job.policy), job.seed)
+
+
+@cache
+def _policy(name: str) -> Policy:
+    return load_policy(name)
 
 
 def tally_table(tallies: Sequence[Tally]) -> RenderableType:
@@ -47,49 +86,3 @@ def _share_text(share: Share) -> str:
         return "none"
     low, high = share.interval
     return f"{share.hits}/{share.count} = {share.hits / share.count:.0%} [{low:.0%}, {high:.0%}]"
-
-
-# MERGED Planning the campaigns of the stopping benchmark, and playing one.
-
-
-SUITES = (RANDOM.name, PROCESSES.name, STANDARD.name, TABLES)
-_SYSTEMS = {RANDOM.name: 48, PROCESSES.name: 30}
-_SEEDS = {STANDARD.name: 8, TABLES: 5}
-
-
-class Job(NamedTuple):
-    task: Task | TableTask
-    policy: str
-    seed: int
-
-
-def plan(
-    suites: Sequence[str],
-    tables: Sequence[TableTask],
-    systems: int | None,
-    seeds: int | None,
-    seed: int,
-    policy: str,
-) -> list[Job]:
-    """`seed` picks the generated systems, and is the first of the campaigns' seeds."""
-    jobs = []
-    for suite in suites:
-        tasks: Sequence[Task | TableTask]
-        if suite in _SYSTEMS:
-            tasks = (random_tasks if suite == RANDOM.name else process_tasks)(
-                systems or _SYSTEMS[suite], seed
-            )
-        else:
-            tasks = standard_tasks() if suite == STANDARD.name else [x for x in tables if x.kind == "target"]
-        count = seeds or _SEEDS.get(suite, 1)
-        jobs += [Job(task, policy, seed + offset) for task in tasks[:systems] for offset in range(count)]
-    return jobs
-
-
-def play(job: Job) -> Audit:
-    return audit(job.task, _policy(job.policy), job.seed)
-
-
-@cache
-def _policy(name: str) -> Policy:
-    return load_policy(name)

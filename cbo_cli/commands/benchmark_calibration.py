@@ -44,7 +44,7 @@ def calibration(
     """Check that intervals and probabilities mean what they say.
 
     Generates designed and observational logs whose truth is known, and counts false gains, false causes,
-    intervals that hold the truth, and real effects found. Exits 1 when a figure is missed; a family with
+    intervals that hold the truth, and real effects found. Exits 1 when a check fails; a family with
     fewer logs than usual is listed as not judged. --seed picks the logs.
 
     Example:
@@ -54,7 +54,7 @@ def calibration(
     from cbo_cli.benchmarks.calibration import (
         FAMILIES,
         GENERATED,
-        AnyMark,
+        AnyResult,
         gather,
         plan,
         read_petshop,
@@ -62,8 +62,8 @@ def calibration(
         run_all,
         tables,
     )
-    from validation.calibration.figures import judge
-    from validation.calibration.marks import PETSHOP, SACHS
+    from validation.calibration.checks import judge
+    from validation.calibration.results import PETSHOP, SACHS
 
     names = chosen("--family", family, FAMILIES)
     real = []
@@ -72,15 +72,15 @@ def calibration(
             real.append(read(folder))
         elif name in names:
             raise InputError(f"The family {name} needs its data. Give the folder with --{name}.")
-    pieces = plan(names or GENERATED, logs, real, seed, designed)
-    if not pieces:
+    planned = plan(names or GENERATED, logs, real, seed, designed)
+    if not planned:
         raise InputError("Every campaign of the family failures is designed. Leave out --observed.")
-    finished: list[AnyMark] = []
-    with progress("Logs", len(pieces)) as advance:
-        for mark in run_all(pieces, jobs):
-            advance(status=pieces[len(finished)].label)
-            finished.append(mark)
-    marks = gather(finished)
-    report = judge(marks if designed is None else replace(marks, logs=(), verdicts=()))
-    extra = {"complete": not report.unjudged, "results": marks}
-    conclude("Figures", report, *tables(marks), as_json=as_json, junit=junit, extra=extra)
+    finished: list[AnyResult] = []
+    with progress("Logs", len(planned)) as advance:
+        for result in run_all(planned, jobs):
+            advance(status=planned[len(finished)].label)
+            finished.append(result)
+    results = gather(finished)
+    report = judge(results if designed is None else replace(results, logs=(), verdicts=()))
+    extra = {"complete": not report.unjudged, "results": results}
+    conclude("Checks", report, *tables(results), as_json=as_json, junit=junit, extra=extra)

@@ -101,9 +101,9 @@ def regret(
 ) -> None:
     """Compare the experiments wasted by cbo, BoTorch, Optuna and BayBE.
 
-    Every method meets the same systems, observations and noise. Exits 1 when a figure is missed; a figure
-    whose protocol was not run in full is listed as not judged. The whole benchmark takes hours and needs the
-    `peers` extra. Run the same command again to resume it.
+    Every method meets the same systems, observations and noise. Exits 1 when cbo is worse than its recorded
+    scores by more than noise. The whole benchmark takes hours and needs the `peers` extra; with `--method
+    pretrained` it takes minutes and does not. Run the same command again to resume it.
 
     Example:
         cbo benchmark regret --suite random --systems 4 --seeds 1 --method pretrained --method botorch-stock
@@ -152,7 +152,7 @@ def regret(
         for job in play_all(todo, store, jobs):
             where = job.task.name if isinstance(job, TableJob) else job.task.suite.name
             advance(status=f"{job.entrant.name} on {where}")
-    found = findings(gather(campaigns, store), gather_tables(replays, store), in_folder, plot)
+    found = findings(gather(campaigns, store), gather_tables(replays, store), plot)
     for path, image in found.plots.items():
         write_atomically(path, image)
     extra = {
@@ -163,11 +163,11 @@ def regret(
         "plot": plot,
     }
     curves = f"Curves: {', '.join(map(str, found.plots))}"
-    conclude("Figures", found.report, *found.views, curves, as_json=as_json, junit=junit, extra=extra)
+    conclude("Checks", found.report, *found.views, curves, as_json=as_json, junit=junit, extra=extra)
 
 
 def chosen(flag: str, given: Sequence[str] | None, known: Sequence[str]) -> tuple[str, ...]:
-    """The names given, once each and in their usual order."""
+    """Check the names given to `flag`, and return them once each in the order of `known`."""
     known = tuple(dict.fromkeys(known))
     for name in given or ():
         if name not in known:

@@ -22,15 +22,15 @@ Parts = Annotated[
 def speed(only: Parts = None, junit: JUnit = None, seed: Seed = 0, as_json: AsJson = False) -> None:
     """Time decisions, commands and training, beside BoTorch, PyTorch and JAX.
 
-    It takes a few minutes and wants an idle machine. Exits 1 when a figure is missed. Without the `peers`
-    extra, the comparisons with BoTorch and PyTorch are listed as not judged.
+    It takes a few minutes and wants an idle machine. Exits 1 when cbo is much slower than its recorded
+    times. Without the `peers` extra, the comparisons with BoTorch and PyTorch are listed as not judged.
 
     Example:
         cbo benchmark speed
         cbo benchmark speed --only throughput --only startup
     """
     from cbo_cli.benchmarks.speed.runner import PARTS, measure, probes_of, unavailable
-    from validation.speed.figures import flop_rate, judge
+    from validation.speed.checks import flop_rate, judge
 
     parts = only or list(PARTS)
     skipped = unavailable(probes_of(parts))
@@ -56,4 +56,4 @@ def speed(only: Parts = None, junit: JUnit = None, seed: Seed = 0, as_json: AsJs
             f"Training multiplies matrices at {number(reached, 3)} GFLOP/s: "
             f"{reached / possible:.1%} of this machine's {number(possible, 3)}."
         )
-    conclude("Figures", judge(parts, results, skipped), *views, as_json=as_json, junit=junit, extra=extra)
+    conclude("Checks", judge(parts, results, skipped), *views, as_json=as_json, junit=junit, extra=extra)

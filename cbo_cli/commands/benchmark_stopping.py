@@ -33,7 +33,8 @@ def stopping(
     """Check that `cbo explain` says stop when, and only when, little is left to gain.
 
     Plays campaigns of the regret suites, and asks at four stages of each, at the default tolerance and at
-    three stated ones. Exits 1 when a figure is missed; one with too few campaigns is listed as not judged.
+    three stated ones. Exits 1 when under 90% of stops are right, or when clearly fewer campaigns are
+    stopped than was recorded. A check with too few campaigns is listed as not judged.
     --seed picks the systems and the noise.
 
     Example:
@@ -61,4 +62,4 @@ def stopping(
     found = tallies(audits)
     report = judge(found)
     extra = {"complete": not report.unjudged, "results": found, "campaigns": audits}
-    conclude("Figures", report, tally_table(found), as_json=as_json, junit=junit, extra=extra)
+    conclude("Checks", report, tally_table(found), as_json=as_json, junit=junit, extra=extra)

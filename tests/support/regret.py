@@ -4,9 +4,12 @@ import itertools
 import json
 from dataclasses import dataclass, replace
 
+from pyrsistent import pmap
+
 from core.problem import Knob, Problem
 from core.systems.system import build_system
-from validation.regret.campaign import Choice
+from validation.regret.campaign import Choice, Run, Step
+from validation.regret.scores import Result
 from validation.regret.simulators import Simulation
 from validation.regret.suites import RANDOM, Task
 
@@ -61,3 +64,18 @@ class Scripted:
     def conclude(self, history):
         self.history = history
         return Choice(self.setting, (2.0, 3.0), {"X": 0.9, "W": 0.6})
+
+
+def run(final, during, *, held=(True, True), parents=None, seconds=1.0, peak_bytes=10**9):
+    """A made-up campaign of one trial. In a `result`, whose span is 1 to 0, a value is its own regret."""
+
+    def step(value, holds):
+        return Step(pmap(), value, (-99, 99) if holds else (98, 99), seconds)
+
+    return Run((step(during, held[1]),), step(final, held[0]), parents, peak_bytes)
+
+
+def result(task, seeds, **runs):
+    return Result(
+        task, (1.0, 0.0), tuple(range(seeds)), pmap({name: (r,) * seeds for name, r in runs.items()})
+    )

@@ -1,1 +1,1 @@
-"""Whether intervals and probabilities mean what they say, on logs whose truth is known."""
+"""The calibration benchmark: whether intervals and probabilities are right on logs with a known truth."""

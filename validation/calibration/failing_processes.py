@@ -1,4 +1,4 @@
-"""Designed campaigns in which a third of the space fails, near or over the best setting."""
+"""Designed campaigns in which runs fail in a third of the space, near or over the best setting."""
 
 import math
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ _GRID_POINTS = 2**14
 
 
 @dataclass(frozen=True)
-class FailureMark:
-    """`failed` is the share of trials after the learning ones. A recommendation that fails has regret 1."""
+class FailureResult:
+    """The outcome of one campaign. `failed` is the share of failures after `LEARNING_TRIALS` trials."""
 
     index: int
     failed: float
@@ -31,7 +31,7 @@ class FailureMark:
 
 @dataclass(frozen=True, eq=False)
 class FailingProcess:
-    """One peak in the unit cube. A run fails where it lies beyond `edge` in every one of `directions`."""
+    """A Gaussian peak in the unit cube. A run fails if it lies beyond `edge` in all `directions`."""
 
     seed: int
     index: int
@@ -42,18 +42,22 @@ class FailingProcess:
     edge: float
 
     def measure(self, setting: Setting, trial: int) -> float:
-        """One noisy target, or NaN for a run that failed."""
+        """One noisy measurement of the target, or NaN if the run fails."""
         point = self._points([setting])
         noise = np.random.default_rng((self.seed, self.index, trial + 1)).normal(0, _NOISE)
         return math.nan if self._fails(point)[0] else float(self._values(point)[0] + noise)
 
-    def mark(self, trials: Sequence[Setting], best: Setting) -> FailureMark:
-        """Regret runs from the best setting that works, at 0, to the average one that does, at 1."""
+    def score(self, trials: Sequence[Setting], best: Setting) -> FailureResult:
+        """Score a campaign's trials and its recommendation, `best`.
+
+        Regret is 0 at the best setting that works, and 1 at the average one. A recommendation that would fail
+        also has regret 1.
+        """
         grid, adopted = _grid(len(self.peak)), self._points([best])
         working = self._values(grid[~self._fails(grid)])
         missed = (working.max() - self._values(adopted)[0]) / (working.max() - working.mean())
         failed = self._fails(self._points(trials[LEARNING_TRIALS:])).mean()
-        return FailureMark(self.index, float(failed), 1.0 if self._fails(adopted)[0] else float(missed))
+        return FailureResult(self.index, float(failed), 1.0 if self._fails(adopted)[0] else float(missed))
 
     def _points(self, settings: Sequence[Setting]) -> NDArray:
         knobs = self.problem.knobs
@@ -77,7 +81,7 @@ def _depth(points: NDArray, directions: NDArray) -> NDArray:
 
 
 def failing_process(seed: int, index: int) -> FailingProcess:
-    """A process of 2 to 4 knobs. In turn a half-space and a corner fail, on the side of the peak."""
+    """Process number `index`, with 2 to 4 knobs. The failing region is a half-space or a corner, in turn."""
     rng, size = np.random.default_rng((seed, index, 0)), 2 + index % 3
     knobs = tuple(Knob(f"x{n + 1}", 10.0 * n, 10.0 * n + int(rng.integers(5, 100))) for n in range(size))
     outward = rng.choice((-1, 1), size) * rng.uniform(0, 0.35, size)

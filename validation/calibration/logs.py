@@ -1,4 +1,4 @@
-"""The families of generated logs, with their sizes and numbers."""
+"""The families of generated logs: those with no effect, those with real effects, and confounded ones."""
 
 import math
 import zlib
@@ -13,18 +13,28 @@ from pyrsistent import PMap, pmap
 from core.problem import Goal, Knob, Problem, Setting
 from core.systems.system import System, build_system, sample
 from validation.regret.confounded import CONFOUNDINGS, confounded_system
-from validation.regret.generators import Plant, response
-
-# MERGED A generated log with its truth, and the parts that every kind of log shares.
-
+from validation.regret.generators import SystemBuilder, response
 
 TARGET = "y"
-UNBOUNDED = (-math.inf, math.inf)
+VALIDATION = "validation"  # The name that selects both of the `VALIDATED` families.
+_UNBOUNDED = (-math.inf, math.inf)
 _REACH = 2.0  # An observed knob's range, in standard deviations either side of its mean.
+
+_COPIES = 3  # Of each row in a `pasted` log.
+
+_NOISE = (0.2, 0.5)  # In standard deviations of the signal.
+_DECAY = 0.7  # Each effect's size, as a share of the one before.
+_PLACEHOLDER = -999.0
 
 
 @dataclass(frozen=True)
 class Shape:
+    """A log's size and kind.
+
+    `confounding` says how a hidden cause distorts one knob's effect, and `experiments` on that knob follow
+    the `rows` of observations.
+    """
+
     rows: int
     knobs: int
     designed: bool
@@ -39,15 +49,16 @@ class Shape:
 
 @dataclass(frozen=True)
 class GeneratedLog:
-    """The table that a user would have. Under any setting, the expected target is that of `system`.
+    """The table that a user would have, with the `system` that gives its true expected target.
 
-    `possible` holds every expected target that there can be. The user states it if it is `declared`; that
-    of a binary or count target is to be told from the data.
+    `possible` bounds the expected target. If those bounds are `declared`, the problem states them; otherwise,
+    as for a binary or count target, the model must infer them. `experiments` are pairs of a setting and its
+    outcome, run after the rows.
     """
 
     system: System
     columns: PMap[str, NDArray]
-    possible: tuple[float, float] = UNBOUNDED
+    possible: tuple[float, float] = _UNBOUNDED
     declared: bool = False
     confounded_knob: str | None = None
     experiments: tuple[tuple[Setting, Setting], ...] = ()
@@ -70,54 +81,48 @@ class GeneratedLog:
         return replace(self, columns=self.columns.set(TARGET, values))
 
 
-def add_knobs(plant: Plant, shape: Shape) -> tuple[Knob, ...]:
-    """Designed knobs are uniform over their ranges. Observed ones are Gaussian, and some cause others."""
-    names = [f"x{number:02d}" for number in plant.rng.permutation(shape.knobs) + 1]
+def _add_knobs(builder: SystemBuilder, shape: Shape) -> tuple[Knob, ...]:
+    """Add the knobs. Designed ones are uniform; observed ones are Gaussian, and some cause others."""
+    names = [f"x{number:02d}" for number in builder.rng.permutation(shape.knobs) + 1]
     if shape.designed:
-        knobs = [plant.add_knob(name) for name in names]
+        knobs = [builder.add_knob(name) for name in names]
     else:
-        knobs = [_add_observed_knob(plant, name, names[:place]) for place, name in enumerate(names)]
+        knobs = [_add_observed_knob(builder, name, names[:place]) for place, name in enumerate(names)]
     return tuple(sorted(knobs, key=lambda knob: knob.name))
 
 
-def _add_observed_knob(plant: Plant, name: str, earlier: list[str]) -> Knob:
-    if earlier and plant.rng.random() < 0.3:
-        plant.add(name, plant.scores[plant.rng.choice(earlier)], (1.0, 2.0))
+def _add_observed_knob(builder: SystemBuilder, name: str, earlier: list[str]) -> Knob:
+    if earlier and builder.rng.random() < 0.3:
+        builder.add(name, builder.scores[builder.rng.choice(earlier)], (1.0, 2.0))
     else:
-        plant.add(name, "normal(0, 1)", (0.0, 0.0))
-    mean, reach = plant.pilot[name].mean(), _REACH * plant.pilot[name].std()
+        builder.add(name, "normal(0, 1)", (0.0, 0.0))
+    mean, reach = builder.pilot[name].mean(), _REACH * builder.pilot[name].std()
     return Knob(name, float(f"{mean - reach:.6g}"), float(f"{mean + reach:.6g}"))
 
 
-def any_goal(rng: Generator) -> Goal:
+def _any_goal(rng: Generator) -> Goal:
     return "maximize" if rng.random() < 0.5 else "minimize"
 
 
-def draw_log(plant: Plant, knobs: tuple[Knob, ...], shape: Shape, goal: Goal) -> GeneratedLog:
-    """Independent rows of a finished plant."""
-    system = build_system(Problem(TARGET, goal, knobs, designed=shape.designed), plant.equations)
-    columns = sample(system, {}, int(plant.rng.integers(2**31)), shape.rows)
+def _draw_log(builder: SystemBuilder, knobs: tuple[Knob, ...], shape: Shape, goal: Goal) -> GeneratedLog:
+    """Draw independent rows from the finished system."""
+    system = build_system(Problem(TARGET, goal, knobs, designed=shape.designed), builder.equations)
+    columns = sample(system, {}, int(builder.rng.integers(2**31)), shape.rows)
     return GeneratedLog(system, pmap({name: np.array(column) for name, column in columns.items()}))
 
 
-# MERGED Logs in which nothing causes the target.
-
-
-COPIES = 3
-
-
 def pure_noise(rng: Generator, shape: Shape) -> GeneratedLog:
-    """A Gaussian target. Up to two further columns are measured, each of which responds to a knob."""
-    plant = Plant(rng)
-    knobs = add_knobs(plant, shape)
+    """A target that is Gaussian noise. Up to two further columns each respond to a knob."""
+    builder = SystemBuilder(rng)
+    knobs = _add_knobs(builder, shape)
     for name in ("m1", "m2")[: rng.integers(3)]:
-        plant.add(name, response(rng, plant.scores[knobs[rng.integers(len(knobs))].name]), (0.2, 1.0))
-    plant.add(TARGET, "normal(0, 1)", (0.0, 0.0))
-    return draw_log(plant, knobs, shape, any_goal(rng))
+        builder.add(name, response(rng, builder.scores[knobs[rng.integers(len(knobs))].name]), (0.2, 1.0))
+    builder.add(TARGET, "normal(0, 1)", (0.0, 0.0))
+    return _draw_log(builder, knobs, shape, _any_goal(rng))
 
 
 def random_walks(rng: Generator, shape: Shape) -> GeneratedLog:
-    """Every column is a walk of its own, which spans what the same column of pure noise does."""
+    """Every column is an independent random walk, scaled to its range in a log of pure noise."""
     log = pure_noise(rng, shape)
     walks = {}
     for name, column in sorted(log.columns.items()):
@@ -127,57 +132,50 @@ def random_walks(rng: Generator, shape: Shape) -> GeneratedLog:
 
 
 def pasted_rows(rng: Generator, shape: Shape) -> GeneratedLog:
-    """Pure noise with every row there three times: as whole blocks, side by side, or shuffled."""
-    distinct = np.arange(shape.rows // COPIES)
+    """Pure noise in which every row occurs three times: in whole blocks, side by side, or shuffled."""
+    distinct = np.arange(shape.rows // _COPIES)
     log = pure_noise(rng, replace(shape, rows=len(distinct)))
-    blocks = np.tile(distinct, COPIES)
+    blocks = np.tile(distinct, _COPIES)
     order = (blocks, np.sort(blocks), rng.permutation(blocks))[rng.integers(3)]
     return replace(log, columns=pmap({name: column[order] for name, column in log.columns.items()}))
 
 
-# MERGED Logs in which a few knobs have real effects, on targets of several kinds.
+def _signal(rng: Generator, shape: Shape) -> tuple[SystemBuilder, tuple[Knob, ...], str]:
+    """Add the knobs, and return an expression for a standardised signal that depends on a few of them.
 
-
-_NOISE = (0.2, 0.5)  # In standard deviations of the signal.
-_DECAY = 0.7  # Each effect's size, as a share of the one before.
-_PLACEHOLDER = -999.0
-
-
-def _signal(rng: Generator, shape: Shape) -> tuple[Plant, tuple[Knob, ...], str]:
-    """A standard score that responds to 2 or 3 knobs, or to 3 to 5 of 20 or more.
-
-    In half of the logs the two strongest interact. In a third, the second acts through a measured column.
+    It depends on 2 or 3 knobs, or on 3 to 5 where there are 20 or more. In half of the logs the two strongest
+    interact, and in a third the second acts through a measured column.
     """
-    plant = Plant(rng)
-    knobs = add_knobs(plant, shape)
+    builder = SystemBuilder(rng)
+    knobs = _add_knobs(builder, shape)
     count = rng.integers(3, 6) if shape.knobs >= 20 else rng.integers(2, 4)
-    causes = [plant.scores[knobs[place].name] for place in rng.permutation(shape.knobs)[:count]]
+    causes = [builder.scores[knobs[place].name] for place in rng.permutation(shape.knobs)[:count]]
     if rng.random() < 1 / 3:
-        plant.add("m1", response(rng, causes[1]), _NOISE)
-        causes[1] = plant.scores["m1"]
+        builder.add("m1", response(rng, causes[1]), _NOISE)
+        causes[1] = builder.scores["m1"]
     terms = [(_DECAY**rank, response(rng, cause)) for rank, cause in enumerate(causes)]
     if rng.random() < 0.5:
         terms.append((0.3, f"{causes[0]} * {causes[1]}"))
-    total = " + ".join(f"{size * rng.choice((-1, 1)):.3f} * {plant.standard(term)}" for size, term in terms)
-    return plant, knobs, plant.standard(total)
+    total = " + ".join(f"{size * rng.choice((-1, 1)):.3f} * {builder.standard(term)}" for size, term in terms)
+    return builder, knobs, builder.standard(total)
 
 
 def plain(rng: Generator, shape: Shape) -> GeneratedLog:
-    """Gaussian noise. A third of the logs also measure an effect of the target."""
-    plant, knobs, signal = _signal(rng, shape)
-    plant.add(TARGET, signal, _NOISE)
+    """The signal plus Gaussian noise. A third of the logs also measure an effect of the target."""
+    builder, knobs, signal = _signal(rng, shape)
+    builder.add(TARGET, signal, _NOISE)
     if rng.random() < 1 / 3:
-        plant.add("m2", plant.scores[TARGET], (0.3, 1.0))
-    return draw_log(plant, knobs, shape, any_goal(rng))
+        builder.add("m2", builder.scores[TARGET], (0.3, 1.0))
+    return _draw_log(builder, knobs, shape, _any_goal(rng))
 
 
-def wild_values(rng: Generator, shape: Shape) -> GeneratedLog:
-    """One to three targets are a slipped decimal point, a placeholder or a spike. The truth has none."""
-    plant, knobs, signal = _signal(rng, shape)
+def with_outliers(rng: Generator, shape: Shape) -> GeneratedLog:
+    """One to three targets are replaced by a slipped decimal point, a placeholder or a spike."""
+    builder, knobs, signal = _signal(rng, shape)
     scale = rng.uniform(1, 10)
     noise = f"normal({rng.uniform(5, 10):.3f}, {rng.uniform(*_NOISE):.3f})"
-    plant.define(TARGET, f"{scale:.3f} * ({signal} + {noise})")
-    log = draw_log(plant, knobs, shape, any_goal(rng))
+    builder.define(TARGET, f"{scale:.3f} * ({signal} + {noise})")
+    log = _draw_log(builder, knobs, shape, _any_goal(rng))
     values = log.columns[TARGET].copy()
     rows = rng.permutation(shape.rows)[: rng.integers(1, 2 + min(2, shape.rows // 30))]
     spikes = values[rows] + scale * rng.choice((-1, 1), len(rows)) * rng.uniform(8, 30, len(rows))
@@ -186,8 +184,8 @@ def wild_values(rng: Generator, shape: Shape) -> GeneratedLog:
 
 
 def bounded(rng: Generator, shape: Shape) -> GeneratedLog:
-    """A yield that nears 100, one that is often exactly 0 as well, or a positive amount to be lowered."""
-    plant, knobs, signal = _signal(rng, shape)
+    """A bounded target: a yield that nears 100, one that is also often 0, or a positive amount."""
+    builder, knobs, signal = _signal(rng, shape)
     noisy = f"({signal} + normal({rng.uniform(-0.5, 1):.3f}, {rng.uniform(*_NOISE):.3f}))"
     kind = rng.integers(3)
     forms = (
@@ -195,26 +193,26 @@ def bounded(rng: Generator, shape: Shape) -> GeneratedLog:
         f"100 * max(0, tanh(0.5 * {noisy}))",
         f"20 * exp(0.9 * {noisy})",
     )
-    plant.define(TARGET, forms[kind])
+    builder.define(TARGET, forms[kind])
     is_yield = kind < 2
-    log = draw_log(plant, knobs, shape, "maximize" if is_yield else "minimize")
+    log = _draw_log(builder, knobs, shape, "maximize" if is_yield else "minimize")
     return replace(log, possible=(0.0, 100.0 if is_yield else math.inf), declared=True)
 
 
 def binary(rng: Generator, shape: Shape) -> GeneratedLog:
-    """Zeros and ones. The system's target is the chance of a one."""
-    plant, knobs, signal = _signal(rng, shape)
-    plant.define(TARGET, f"sigmoid({rng.uniform(1.5, 2.5):.3f} * {signal} + {rng.uniform(-2, 0.5):.3f})")
-    log = draw_log(plant, knobs, shape, "maximize")
+    """A target of zeros and ones. The system's own target is the probability of a one."""
+    builder, knobs, signal = _signal(rng, shape)
+    builder.define(TARGET, f"sigmoid({rng.uniform(1.5, 2.5):.3f} * {signal} + {rng.uniform(-2, 0.5):.3f})")
+    log = _draw_log(builder, knobs, shape, "maximize")
     return replace(log, possible=(0.0, 1.0)).with_target(rng.binomial(1, log.columns[TARGET]))
 
 
 def counts(rng: Generator, shape: Shape) -> GeneratedLog:
     """Poisson counts, overdispersed in half of the logs. The system's target is the rate."""
-    plant, knobs, signal = _signal(rng, shape)
+    builder, knobs, signal = _signal(rng, shape)
     level, spread = rng.uniform(np.log(2), np.log(20)), rng.choice((0.0, 0.25))
-    plant.define(TARGET, f"exp(2.5 * tanh({signal} / 3) + normal({level:.3f}, {spread}))")
-    log = draw_log(plant, knobs, shape, any_goal(rng))
+    builder.define(TARGET, f"exp(2.5 * tanh({signal} / 3) + normal({level:.3f}, {spread}))")
+    log = _draw_log(builder, knobs, shape, _any_goal(rng))
     return replace(log, possible=(0.0, math.inf)).with_target(rng.poisson(log.columns[TARGET]))
 
 
@@ -233,7 +231,7 @@ def confounded(rng: Generator, shape: Shape) -> GeneratedLog:
 
 @dataclass(frozen=True)
 class Family:
-    """Its `shapes` take turns, and its figures are judged on no fewer than `logs`."""
+    """A kind of log. Its `shapes` take turns, and a default run has `logs` of them."""
 
     name: str
     generate: Callable[[Generator, Shape], GeneratedLog]
@@ -244,25 +242,25 @@ class Family:
         return self.shapes[index % len(self.shapes)]
 
     def log(self, seed: int, index: int) -> GeneratedLog:
-        """Log number `index` of the set `seed`. It does not depend on which others are drawn."""
+        """Log number `index` of the given seed. It does not depend on which other logs are drawn."""
         rng = np.random.default_rng((seed, index, zlib.crc32(self.name.encode())))
         return self.generate(rng, self.shape(index))
 
 
-def shapes_of(*sizes: tuple[int, int]) -> tuple[Shape, ...]:
-    """Each size of rows by knobs twice designed, as most real logs are, and once observed."""
+def _shapes(*sizes: tuple[int, int]) -> tuple[Shape, ...]:
+    """Each size, in rows by knobs, twice as a designed log and once as an observed one."""
     return tuple(Shape(*size, designed) for designed in (True, False, True) for size in sizes)
 
 
-NOISE = Family("noise", pure_noise, shapes_of((10, 3), (30, 8), (60, 20), (200, 50)), 240)
-WALKS = Family("walks", random_walks, shapes_of((30, 3), (60, 6), (100, 10), (200, 6)), 60)
-PASTED = Family("pasted", pasted_rows, shapes_of((30, 3), (60, 6), (90, 10), (180, 6)), 60)
-FEW = Family("few", plain, shapes_of((10, 3), (20, 3), (30, 6), (40, 4), (60, 8), (100, 6)), 90)
-MANY = Family("many", plain, shapes_of((100, 50), (60, 30), (100, 50), (200, 50)), 60)
-WILD = Family("wild", wild_values, shapes_of((30, 3), (60, 6), (100, 8)), 72)
-BOUNDED = Family("bounded", bounded, shapes_of((30, 3), (60, 6), (100, 8)), 72)
-BINARY = Family("binary", binary, shapes_of((60, 3), (100, 4), (150, 6)), 72)
-COUNTS = Family("counts", counts, shapes_of((30, 3), (60, 6), (100, 8)), 72)
+NOISE = Family("noise", pure_noise, _shapes((10, 3), (30, 8), (60, 20), (200, 50)), 240)
+WALKS = Family("walks", random_walks, _shapes((30, 3), (60, 6), (100, 10), (200, 6)), 60)
+PASTED = Family("pasted", pasted_rows, _shapes((30, 3), (60, 6), (90, 10), (180, 6)), 60)
+FEW = Family("few", plain, _shapes((10, 3), (20, 3), (30, 6), (40, 4), (60, 8), (100, 6)), 90)
+MANY = Family("many", plain, _shapes((100, 50), (60, 30), (100, 50), (200, 50)), 60)
+OUTLIERS = Family("wild", with_outliers, _shapes((30, 3), (60, 6), (100, 8)), 72)
+BOUNDED = Family("bounded", bounded, _shapes((30, 3), (60, 6), (100, 8)), 72)
+BINARY = Family("binary", binary, _shapes((60, 3), (100, 4), (150, 6)), 72)
+COUNTS = Family("counts", counts, _shapes((30, 3), (60, 6), (100, 8)), 72)
 CONFOUNDED = Family(
     "confounded",
     confounded,
@@ -275,5 +273,10 @@ CONFOUNDED = Family(
     90,
 )
 
+# Logs on which `validate-model` should seldom pass, and should nearly always pass.
+NO_SIGNAL = Family("validation on noise", pure_noise, _shapes((10, 3), (20, 3), (30, 8), (60, 6)), 100)
+SIGNAL = Family("validation on a signal", plain, _shapes((30, 3), (40, 4), (60, 8), (100, 6)), 100)
+
+VALIDATED = (NO_SIGNAL, SIGNAL)
 NULLS = (NOISE, WALKS, PASTED)
-EFFECTS = (FEW, MANY, WILD, BOUNDED, BINARY, COUNTS)
+EFFECTS = (FEW, MANY, OUTLIERS, BOUNDED, BINARY, COUNTS)

@@ -1,1 +1,1 @@
-"""How many experiments a method wastes: tasks, campaigns, scores and the figures to reach."""
+"""The regret benchmark: its tasks, the campaigns played on them, their scores and its checks."""

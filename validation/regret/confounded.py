@@ -15,7 +15,7 @@ from numpy.random import Generator
 from core.equations import evaluate, parse
 from core.problem import Goal, Knob, Problem
 from core.systems.system import System, build_system
-from validation.regret.generators import Plant
+from validation.regret.generators import SystemBuilder
 
 CONFOUNDINGS = ("reversed", "masked", "faked")
 
@@ -53,7 +53,7 @@ def hidden_system(seed: int, index: int) -> ConfoundedSystem:
 def confounded_system(rng: Generator, confounding: str, knob_count: int) -> ConfoundedSystem:
     """Draw a system. One knob is confounded, one is a plain cause, and half of the rest do nothing."""
     names = map(str, rng.permutation(list(string.ascii_uppercase)))
-    builder, target = Plant(rng), next(names)
+    builder, target = SystemBuilder(rng), next(names)
     builder.define(_HIDDEN, "normal(0, 1)")
     correlation, share = rng.uniform(*_CORRELATION), rng.uniform(*_SHARE_OF_GAIN)
     own_noise = np.sqrt(1 - correlation**2) / correlation
@@ -75,7 +75,7 @@ def confounded_system(rng: Generator, confounding: str, knob_count: int) -> Conf
     )
 
 
-def _add_knob(builder: Plant, name: str, signal: str, noise: float) -> Knob:
+def _add_knob(builder: SystemBuilder, name: str, signal: str, noise: float) -> Knob:
     """Add a Gaussian knob. Each end of its range lies far beyond the observations one time in three."""
     rng = builder.rng
     builder.add(name, signal, (noise, noise))
@@ -93,7 +93,7 @@ def _monotone(rng: Generator, score: str) -> str:
     return curves[rng.integers(len(curves))]
 
 
-def _peak(builder: Plant, knob: Knob) -> str:
+def _peak(builder: SystemBuilder, knob: Knob) -> str:
     """A curve whose optimum is inside the knob's range, at least one standard deviation from its mean."""
     rng, values = builder.rng, builder.pilot[knob.name]
     end = (rng.choice((knob.low, knob.high)) - values.mean()) / values.std()
@@ -103,7 +103,7 @@ def _peak(builder: Plant, knob: Knob) -> str:
 
 
 def _effect(
-    builder: Plant, knob: Knob, curve: str, gain: float, names: Iterator[str], *, mediated: bool
+    builder: SystemBuilder, knob: Knob, curve: str, gain: float, names: Iterator[str], *, mediated: bool
 ) -> str:
     """The target's term for `curve`, scaled so that the knob's best value adds about `gain`."""
     term = builder.standard(curve)
@@ -117,7 +117,7 @@ def _effect(
 
 
 def _confounded_effect(
-    builder: Plant, knob: Knob, gain: float, confounding: str, names: Iterator[str]
+    builder: SystemBuilder, knob: Knob, gain: float, confounding: str, names: Iterator[str]
 ) -> str:
     """The target's terms for the confounded knob and for the hidden cause that distorts its slope."""
     rng, score = builder.rng, builder.scores[knob.name]
@@ -130,7 +130,7 @@ def _confounded_effect(
     return hidden if confounding == "faked" else f"{effect} + {hidden}"
 
 
-def _add_target(builder: Plant, name: str, signal: str) -> None:
+def _add_target(builder: SystemBuilder, name: str, signal: str) -> None:
     """Add the target, with additive noise in half of the systems and multiplicative noise in the rest."""
     rng = builder.rng
     if rng.random() < 0.5:
@@ -140,7 +140,7 @@ def _add_target(builder: Plant, name: str, signal: str) -> None:
     builder.define(name, f"{10 ** rng.uniform(-1, 3):.4g} * exp({rng.uniform(*_LOG_SPREAD):.3f} * ({noisy}))")
 
 
-def _add_readings(builder: Plant, target: str, knobs: tuple[Knob, ...], names: Iterator[str]) -> None:
+def _add_readings(builder: SystemBuilder, target: str, knobs: tuple[Knob, ...], names: Iterator[str]) -> None:
     """Add, each by chance, three measured variables that predict the target without causing it."""
     rng, scores = builder.rng, builder.scores
     knob = knobs[rng.integers(len(knobs))].name

@@ -1,4 +1,4 @@
-"""Linear Gaussian networks as tasks, with their exact optimum and their two yardsticks."""
+"""Linear Gaussian networks as tasks, with their exact optimum and two baselines based on least squares."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ TARGETS: PMap[str, tuple[str, ...]] = pmap(
 
 @dataclass(frozen=True)
 class Node:
-    """`intercept + sum(weight * parent)`, plus Gaussian noise whose standard deviation is `noise`."""
+    """A variable equal to `intercept + sum(weight * parent)`, plus Gaussian noise with sd `noise`."""
 
     intercept: float
     parents: PMap[str, float]
@@ -47,7 +47,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Network:
-    """Named nodes, parents before children."""
+    """A linear Gaussian network, whose `nodes` list parents before their children."""
 
     nodes: tuple[tuple[str, Node], ...]
 
@@ -74,10 +74,14 @@ class Network:
 
     @cached_property
     def spreads(self) -> NDArray:
+        """Each variable's marginal standard deviation."""
         return np.linalg.norm(self.effects * [node.noise for _, node in self.nodes], axis=1)
 
     def optimum(self, system: System) -> Setting:
-        """The exact maximiser. Setting the variables S moves the target y at the rates T[y, S] T[S, S]^-1."""
+        """The setting that maximises the expected target exactly.
+
+        With T as `effects`, setting the variables S moves the target y at the rates T[y, S] T[S, S]^-1.
+        """
         problem = system.problem
         causes = [self.names.index(name) for name in sorted(causes_of_target(system) - {problem.target})]
         best: tuple[float, Setting] = (0.0, {})
@@ -95,7 +99,7 @@ class Network:
 
 
 def network_task(label: str, network: Network, target: str) -> Task:
-    """Maximise `target`, with every other variable a knob."""
+    """The task of maximising `target`, with every other variable as a knob."""
     if target not in network.names or not dict(network.nodes)[target].parents:
         raise InputError(f"{target!r} is not a variable with parents; name another with --target")
     knobs = tuple(
@@ -109,8 +113,8 @@ def network_task(label: str, network: Network, target: str) -> Task:
 
 
 @dataclass(frozen=True)
-class Regression:
-    """Regress the target on all the knobs in the observations, and push the strongest to their limits."""
+class RegressionBaseline:
+    """Regress the target on all knobs in the observations, and set the strongest to their limits."""
 
     problem: Problem
     seed: int
@@ -128,10 +132,13 @@ class Regression:
 
 
 def parents_by_testing(task: Task, seed: int) -> Mapping[str, float]:
-    """Test the true parents alone, on as many observations as a campaign has rows."""
-    names = tuple(sorted(task.world.parents or ()))
-    history = task.world.observe(task.suite.observations + task.suite.trials, noise_seed(task, seed))
-    return _significant(names, _regress(history, task.world.problem.target, names)[1])
+    """Give 1 to each true parent that a t test confirms, and 0 to the rest.
+
+    The regression is on the true parents alone, with as many observations as a campaign has rows.
+    """
+    names = tuple(sorted(task.simulator.parents or ()))
+    history = task.simulator.observe(task.suite.observations + task.suite.trials, noise_seed(task, seed))
+    return _significant(names, _regress(history, task.simulator.problem.target, names)[1])
 
 
 def _regress(history: History, target: str, names: tuple[str, ...]) -> tuple[NDArray, NDArray]:

@@ -1,4 +1,4 @@
-"""From finished campaigns to regrets and the other scores, with their intervals."""
+"""The regrets and other scores of finished campaigns, and their means with 95% intervals."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ BESIDE_PEERS = "beside the peers"
 
 
 class Scored(Protocol):
-    """One task's campaigns, in any suite."""
+    """The campaigns on one task, whether it is a simulated system or a table."""
 
     @property
     def seeds(self) -> tuple[int, ...]: ...
@@ -29,10 +29,10 @@ class Scored(Protocol):
     def runs(self) -> Mapping[str, object]: ...
 
     def metric(self, method: str, name: str) -> NDArray:
-        """A value for each seed, which is NaN if the method makes no such claim."""
+        """The score `name` for each seed. It is NaN if the method makes no such claim."""
 
     def curves(self, method: str) -> NDArray:
-        """`[seed, round]` regrets."""
+        """The regret along each campaign, with shape `[seed, round]`."""
 
 
 S = TypeVar("S", bound=Scored)
@@ -40,7 +40,10 @@ S = TypeVar("S", bound=Scored)
 
 @dataclass(frozen=True)
 class Result:
-    """A task's campaigns by method, in the order of `seeds`. `span` is from doing nothing to the optimum."""
+    """The campaigns on one task, by method and in the order of `seeds`.
+
+    `span` holds the expected target when doing nothing and at the optimum.
+    """
 
     task: Task
     span: tuple[float, float]
@@ -56,7 +59,7 @@ class Result:
         return np.array([METRICS[name](self, run) for run in self.runs[method]], float)
 
     def curves(self, method: str) -> NDArray:
-        """The regret of each trial in turn; on the screen, of the best trial so far."""
+        """The regret of each trial in turn, or on the arylation screen that of the best trial so far."""
         regrets = np.array([list(map(self.regret, run.trials)) for run in self.runs[method]])
         return np.minimum.accumulate(regrets, axis=-1) if self.task.suite == ARYLATION else regrets
 
@@ -65,7 +68,7 @@ Metric = Callable[[Result, Run], float | None]
 
 
 def f1(parents: Mapping[str, float], true: frozenset[str]) -> float:
-    """F1 of the variables that are more likely than not to be parents."""
+    """The F1 score of the variables that are given more than even odds of being parents."""
     named = {name for name, probability in parents.items() if probability > 0.5}
     return 2 * len(named & true) / (len(named) + len(true)) if named or true else 1.0
 
@@ -79,12 +82,12 @@ def _best_found(result: Result, run: Run) -> float:
 
 
 def _parent_f1(result: Result, run: Run) -> float | None:
-    true = result.task.world.parents
+    true = result.task.simulator.parents
     return None if run.parents is None or true is None else f1(run.parents, true)
 
 
 def _parent_brier(result: Result, run: Run) -> float | None:
-    true = result.task.world.parents
+    true = result.task.simulator.parents
     if run.parents is None or true is None:
         return None
     return math.fsum((probability - (name in true)) ** 2 for name, probability in run.parents.items())
@@ -92,7 +95,7 @@ def _parent_brier(result: Result, run: Run) -> float | None:
 
 def _sure_and_wrong(result: Result, run: Run) -> float | None:
     """1 if the campaign ends sure of a direct cause that is none, or of the absence of a true one."""
-    true = result.task.world.parents
+    true = result.task.simulator.parents
     if run.parents is None or true is None:
         return None
     return float(any(abs(chance - (name in true)) > CERTAIN for name, chance in run.parents.items()))
@@ -123,33 +126,33 @@ METRICS: PMap[str, Metric] = pmap(
 
 
 def units(by_system_and_seed: Sequence[Sequence[object]]) -> NDArray:
-    """Independent values: each system's mean over its seeds, or the seeds themselves of a lone system."""
+    """Reduce scores to independent values: one mean for each system, or the seeds of a lone system."""
     values = np.array(by_system_and_seed, dtype=float)
     return values.mean(1) if len(values) > 1 else values[0]
 
 
 def scores(results: Sequence[Scored], method: str, metric: str) -> NDArray:
-    """One score a unit, in the same order for every method, so that differences are paired."""
+    """One score for each independent unit, in the same order for every method, so that they pair up."""
     return units([result.metric(method, metric).tolist() for result in results])
 
 
 def played_by(results: Sequence[S], methods: Iterable[str]) -> list[S]:
-    """The results on which all of the `methods` can be paired."""
+    """The results in which every one of the `methods` played."""
     needed = set(methods)
     return [result for result in results if needed.issubset(result.runs)]
 
 
 def rules_in(results: Sequence[Scored]) -> list[str]:
-    """The rules that played every one of the `results`."""
+    """The hand-written rules that played every one of the `results`."""
     return [name for name in sorted(filter(is_rule, results[0].runs)) if all(name in r.runs for r in results)]
 
 
 def attainable_f1(results: Sequence[Result]) -> NDArray:
-    """The parent F1 of someone who is told the true parents and only has to confirm them."""
+    """The parent F1 of someone who is told the true parents and only has to confirm them by t tests."""
     return units(
         [
             [
-                f1(parents_by_testing(result.task, seed), result.task.world.parents or frozenset())
+                f1(parents_by_testing(result.task, seed), result.task.simulator.parents or frozenset())
                 for seed in result.seeds
             ]
             for result in results
@@ -158,12 +161,13 @@ def attainable_f1(results: Sequence[Result]) -> NDArray:
 
 
 def curve(results: Sequence[Scored], method: str) -> tuple[Mean, ...]:
+    """The mean regret at each round."""
     return tuple(map(mean_interval, units([result.curves(method).tolist() for result in results]).T))
 
 
 @dataclass(frozen=True)
 class Summary:
-    """A method's scores on a group of systems. `behind` is its paired excess regret over `pretrained`."""
+    """A method's mean scores on a group of systems. `behind` is its paired excess over `pretrained`."""
 
     suite: str
     group: str
@@ -181,7 +185,7 @@ def by_suite(results: Sequence[Result]) -> list[list[Result]]:
 
 
 def groups(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
-    """One suite's results by family or network, after all of them together where that has a meaning."""
+    """Split one suite's results by family or network, led by "all" where the suite is averaged."""
     names = dict.fromkeys(result.task.group for result in results)
     parts: dict[str, Sequence[Result]] = {
         name: [result for result in results if result.task.group == name] for name in names
@@ -190,9 +194,9 @@ def groups(results: Sequence[Result]) -> dict[str, Sequence[Result]]:
 
 
 def summarise(results: Sequence[Result], methods: Sequence[str]) -> tuple[Summary, ...]:
-    """The scores of one suite, for each group and each of the `methods` that ran on it.
+    """Summarise one suite, for each group and each of the `methods` that ran on it.
 
-    Where the peers played only some of the systems, a further group has every method on those alone.
+    Where the peers played only some of the systems, a further group shows every method on those alone.
     """
     parts, shared = groups(results), played_by(results, results[0].runs)
     if len(shared) < len(results):

@@ -1,4 +1,4 @@
-"""What a benchmark campaign experiments on: a simulated system, or a table of real results."""
+"""The simulators that benchmark campaigns experiment on: a system of equations, or a measured screen."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,10 +36,12 @@ class Simulation:
 
     @property
     def parents(self) -> frozenset[str] | None:
+        """The true direct causes of the target."""
         return self.system.parents(self.problem.target)
 
     @property
     def definition(self) -> tuple[object, ...]:
+        """Everything that identifies the system, for a task's fingerprint."""
         return sorted((name, equation.text) for name, equation in self.system.equations), sorted(
             self.system.hidden
         )
@@ -58,16 +60,17 @@ class Simulation:
         return {name: float(column[0]) for name, column in sample(self.system, setting, seed, 1).items()}
 
     def value(self, setting: Setting) -> float:
+        """The true expected target under `setting`."""
         return self._truth.value(setting)
 
     def span(self) -> tuple[float, float]:
-        """The expected target when doing nothing, and at the optimum."""
+        """The expected target when doing nothing and at the optimum."""
         return self.value({}), self.value(self.optimum(self.system))
 
 
 @dataclass(frozen=True)
 class Screen:
-    """A full factorial experiment, replayed: `results` holds the outcome of each combination of choices."""
+    """A measured full factorial experiment. `results` holds the outcome of each combination of choices."""
 
     problem: Problem
     results: PMap[tuple[Value, ...], float]
@@ -75,7 +78,7 @@ class Screen:
 
     @property
     def ancestral_problem(self) -> Problem:
-        """No knob is known to be idle."""
+        """The whole problem, since the true graph of a screen is unknown."""
         return self.problem
 
     @property
@@ -83,7 +86,7 @@ class Screen:
         return tuple(sorted(self.results.items()))
 
     def observe(self, count: int, seed: Seed) -> History:
-        """No rows: every row of a screen is an experiment."""
+        """An empty history, since every row of a screen is an experiment."""
         names = sorted((*self.problem.knob_names, self.problem.target), key=str.casefold)
         return empty_history(self.problem, names)
 
@@ -94,13 +97,13 @@ class Screen:
         return self.results[tuple(setting[name] for name in self.problem.knob_names)]
 
     def span(self) -> tuple[float, float]:
-        """The average result and the best."""
+        """The average result and the best result."""
         results = sorted(self.results.values())
         return float(np.mean(results)), results[-1]
 
 
 def build_screen(target: str, factors: Mapping[str, Sequence[Value]], outcomes: Sequence[float]) -> Screen:
-    """A screen that maximises `target`, from its columns. Each combination must occur exactly once."""
+    """Build a screen that maximises `target`. Each combination of the factors must occur exactly once."""
     names = sorted(factors)
     knobs = tuple(Knob(name, choices=tuple(sorted(set(factors[name])))) for name in names)
     results = dict(zip(zip(*(factors[name] for name in names), strict=True), outcomes, strict=True))

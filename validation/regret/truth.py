@@ -1,4 +1,4 @@
-"""The true expected target of a system under any setting, and the best setting."""
+"""The true expected target of a system under any setting, and the search for its best setting."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
@@ -22,7 +22,7 @@ _NOISE = {"normal": stats.norm, "uniform": stats.uniform, "laplace": stats.lapla
 
 
 def causes_of_target(system: System, fixed: frozenset[str] = frozenset()) -> frozenset[str]:
-    """The target and every variable that still reaches it once those in `fixed` are set."""
+    """The target and its ancestors, in the graph without the edges into the `fixed` variables."""
     reached = {system.problem.target}
     for name, equation in reversed(system.equations):
         if name in reached and name not in fixed:
@@ -31,7 +31,7 @@ def causes_of_target(system: System, fixed: frozenset[str] = frozenset()) -> fro
 
 
 class Truth:
-    """Expectations over one set of quasi-random draws, so that settings differ by their effect alone."""
+    """Expectations by quasi-Monte Carlo. Every setting uses the same draws, so differences are precise."""
 
     def __init__(self, system: System, draws: int = DRAWS) -> None:
         self.system = system
@@ -46,7 +46,10 @@ class Truth:
         }
 
     def values(self, settings: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
-        """E[target | do] for each of several values of the same knobs."""
+        """E[target
+
+        do(setting)] for several settings of the same knobs, given as one array for each knob.
+        """
         values = {name: np.asarray(column, dtype=float)[..., None] for name, column in settings.items()}
         needed = causes_of_target(self.system, frozenset(settings)) - set(settings)
         for name, equation in self._equations:
@@ -63,7 +66,7 @@ class Truth:
 
 
 def search_optimum(system: System) -> Setting:
-    """Screen every useful set of knobs, then climb from the best points of the best sets."""
+    """Find the best setting: screen every useful set of knobs, then refine the best points by gradient."""
     coarse, fine, exact = Truth(system, _SCREENING_DRAWS), Truth(system, _REFINING_DRAWS), Truth(system)
     count = _STARTS_WHEN_DESIGNED if system.problem.designed else _STARTS_A_SET
     screened = sorted(
@@ -75,7 +78,7 @@ def search_optimum(system: System) -> Setting:
 
 
 def _useful_sets(system: System) -> Iterator[tuple[str, ...]]:
-    """The allowed sets in which no knob is cut off from the target by the others."""
+    """The allowed sets of knobs in which the others do not block any knob's path to the target."""
     if system.problem.designed:
         yield system.problem.knob_names
         return
@@ -92,6 +95,7 @@ def _ranges(system: System, names: tuple[str, ...]) -> tuple[NDArray, NDArray]:
 
 
 def _screen(truth: Truth, names: tuple[str, ...], count: int) -> tuple[float, list[Setting]]:
+    """Return the best score among quasi-random settings of `names`, and the `count` best settings."""
     low, high = _ranges(truth.system, names)
     cube = stats.qmc.Sobol(len(names), seed=0).random(_POINTS_A_KNOB << (len(names) - 1).bit_length())
     points = low + (high - low) * (1.3 * cube - 0.15).clip(0, 1)  # Optima often lie on the faces of the box.

@@ -1,1 +1,1 @@
-"""The speed benchmark: its workloads, its measurements and the figures that they must reach."""
+"""The speed benchmark: its workloads, its measurements and its checks."""

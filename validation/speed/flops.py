@@ -1,4 +1,4 @@
-"""Counting a program's matrix arithmetic. XLA's own estimate counts the body of a loop only once."""
+"""Counts a JAX program's matrix arithmetic. XLA's own estimate counts a loop's body only once."""
 
 import math
 
@@ -6,7 +6,7 @@ from jax.extend import core
 
 
 def matmul_flops(jaxpr: core.Jaxpr, while_trips: int) -> int:
-    """Multiplications and additions in matrix products. A loop of unknown length runs `while_trips` times."""
+    """The multiplications and additions in matrix products, if each while loop runs `while_trips` times."""
     return sum(_flops(equation, while_trips) for equation in jaxpr.eqns)
 
 

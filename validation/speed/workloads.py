@@ -1,4 +1,4 @@
-"""The campaigns that the speed benchmark decides on, at any size."""
+"""The systems and histories, of any size, on which the speed benchmark times decisions."""
 
 from dataclasses import replace
 
@@ -14,7 +14,10 @@ _RESPONSES = ("{}", "2 * tanh({})", "2 * sin({})")
 
 
 def layered_system(variables: int, seed: int) -> System:
-    """Each variable has up to two earlier causes, the last is the target, and every second one is a knob."""
+    """A system in which each variable has up to two earlier causes.
+
+    The last variable is the target, and every second one is a knob.
+    """
     generator = np.random.default_rng(seed)
     names = [f"v{index:03}" for index in range(variables)]
     equations = {}
@@ -29,18 +32,18 @@ def layered_system(variables: int, seed: int) -> System:
 
 
 def running_campaign(system: System, rows: int, seed: int) -> History:
-    """Observations, and then `EXPERIMENTS` rows that each set two knobs at random."""
-    world, generator = Simulation(system), np.random.default_rng(seed)
-    history = world.observe(rows - EXPERIMENTS, (seed, 0))
+    """A history of observations that ends with `EXPERIMENTS` rows, each setting two knobs at random."""
+    simulator, generator = Simulation(system), np.random.default_rng(seed)
+    history = simulator.observe(rows - EXPERIMENTS, (seed, 0))
     for trial in range(1, EXPERIMENTS + 1):
         chosen = generator.choice(system.problem.knob_names, 2, replace=False)
         setting = {str(name): generator.uniform(-3, 3) for name in chosen}
-        history = tell(history, setting, world.measure(setting, (seed, trial)))
+        history = tell(history, setting, simulator.measure(setting, (seed, trial)))
     return history
 
 
 def designed_system(seed: int, knobs: int = 8, intermediates: int = 3) -> System:
-    """Each intermediate follows three knobs, and the target peaks at one value of each."""
+    """A process in which each intermediate depends on three knobs, and the target peaks in each."""
     generator = np.random.default_rng(seed)
     settable, measured = [f"k{at:02}" for at in range(knobs)], [f"m{at}" for at in range(intermediates)]
     equations = dict.fromkeys(settable, "uniform(-2, 2)")
@@ -53,6 +56,6 @@ def designed_system(seed: int, knobs: int = 8, intermediates: int = 3) -> System
 
 
 def designed_campaign(system: System, rows: int, seed: int) -> History:
-    """Rows that each set every knob at random."""
+    """A history in which each row sets every knob at random."""
     history = Simulation(system).observe(rows, (seed, 0))
     return replace(history, was_set=np.tile(np.isin(history.names, system.problem.knob_names), (rows, 1)))

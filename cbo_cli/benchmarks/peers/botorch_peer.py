@@ -1,4 +1,4 @@
-"""BoTorch as a peer: its default SingleTaskGP on the knobs, with qLogNoisyExpectedImprovement."""
+"""BoTorch as a peer on systems and on tables: its default SingleTaskGP on the knobs, with qLogNEI."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,15 +25,15 @@ from core.history import History
 from core.problem import Knob, Problem, Setting, Value
 from validation.regret.campaign import Choice
 from validation.regret.tables.protocol import Row
-from validation.regret.tables.replay import Briefing
+from validation.regret.tables.replay import TableProblem
 
-# MERGED A problem's knobs as BoTorch's inputs, scaled to the unit cube, and the search for the
-# MERGED best of them.
+INITIAL_POINTS = 5
+TABLE_SAMPLES = 128
 
 
 @dataclass(frozen=True)
 class Effort:
-    """The work spent on a decision. With `refit_steps`, a fit starts from the last one and stops early."""
+    """How much work a decision gets. With `refit_steps`, a fit starts from the last one and stops early."""
 
     refit_steps: int | None
     samples: int
@@ -47,7 +47,10 @@ STOCK = Effort(refit_steps=None, samples=512, points_a_knob=512, restarts=10, cl
 
 
 class Box:
-    """Knobs with ranges. Where only some may be set, a knob left alone is entered at its resting value."""
+    """Continuous knobs, scaled to the unit cube.
+
+    Where only some knobs may be set, one that is left alone is entered at its observed mean.
+    """
 
     def __init__(self, problem: Problem, observed: NDArray) -> None:
         self._names = problem.knob_names
@@ -92,7 +95,7 @@ class Box:
 
 
 class Grid:
-    """Knobs with choices, one-hot where they are labels. Every combination is scored."""
+    """Knobs with choices, which are one-hot encoded if they are labels. Every combination is scored."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -115,7 +118,7 @@ class Grid:
         return self._setting(order[number % len(order)])
 
     def maximise(self, score: AcquisitionFunction, effort: Effort, spent: NDArray | None = None) -> Setting:
-        """The best combination that is not among the `spent` points: a table gives the same answer twice."""
+        """The best combination outside the `spent` points, since a repeat would give the same result."""
         with torch.no_grad():
             scores = score(torch.from_numpy(self._points)[:, None]).numpy()
         if spent is not None:
@@ -126,14 +129,8 @@ class Grid:
         return dict(zip(self._problem.knob_names, self._settings[index], strict=True))
 
 
-# MERGED BoTorch as a peer: its default SingleTaskGP on the knobs, with qLogNoisyExpectedImprovement.
-
-
-INITIAL_POINTS = 5
-
-
 class BoTorch:
-    """With `observations`, each observed row counts as a trial that set the knobs to the values seen."""
+    """BoTorch on a system. With `observations`, an observed row counts as a trial at the values seen."""
 
     def __init__(
         self, problem: Problem, seed: int, *, observations: bool, effort: Effort = ECONOMICAL
@@ -196,7 +193,7 @@ class BoTorch:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch, and hush the notices of capped searches, added jitter, rows out of range and the like."""
+    """Seed torch, and silence BoTorch's routine warnings about capped searches, added jitter and the like."""
     torch.set_num_threads(1)
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         torch.manual_seed(seed)
@@ -207,19 +204,13 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-# MERGED BoTorch as a peer on a table: its default SingleTaskGP, with qLogNEI over every untried row.
-
-
-SAMPLES = 128
-
-
 class BoTorchRows:
-    """Labels are one-hot and numbers are scaled to 0..1. The model is fitted afresh for each batch."""
+    """BoTorch on a table, refitted for each batch. Labels are one-hot, and numbers are scaled to 0..1."""
 
-    def __init__(self, briefing: Briefing, seed: int) -> None:
-        ((self._target, goal),) = briefing.goals
+    def __init__(self, table: TableProblem, seed: int) -> None:
+        ((self._target, goal),) = table.goals
         self._sign, self._seed = 1.0 if goal == "maximize" else -1.0, seed
-        columns = [_encode(knob, [row[knob.name] for row in briefing.candidates]) for knob in briefing.knobs]
+        columns = [_encode(knob, [row[knob.name] for row in table.candidates]) for knob in table.knobs]
         self._points = torch.from_numpy(np.column_stack(columns).astype(float))
 
     def choose(self, tried: Mapping[int, Row], count: int, trials_left: int) -> Sequence[int]:
@@ -229,7 +220,7 @@ class BoTorchRows:
         with seeded(self._seed + len(tried)):
             model = SingleTaskGP(inputs, outputs)
             fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-            sampler = SobolQMCNormalSampler(torch.Size([SAMPLES]))
+            sampler = SobolQMCNormalSampler(torch.Size([TABLE_SAMPLES]))
             score = qLogNoisyExpectedImprovement(model, inputs, sampler=sampler)
             batch, _ = optimize_acqf_discrete(score, count, self._points[untried])
         return [int((self._points == point).all(1).nonzero()) for point in batch]

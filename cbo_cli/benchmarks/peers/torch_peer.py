@@ -1,4 +1,4 @@
-"""The GRPO update written again in PyTorch: a peer for its speed, and a second opinion on its arithmetic.
+"""The GRPO update written again in PyTorch, as a peer for its speed and a check of its arithmetic.
 
 It shares no code with `core`, and reads every layer's size from the parameters that it is given.
 """
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from validation.speed.figures import Measurement, timed
+from validation.speed.checks import Measurement, timed
 
 Tensors = Mapping[str, Tensor]
 
@@ -80,7 +80,7 @@ def loss(case: Case, scores: Tensor) -> Tensor:
 
 
 def logits(params: Tensors, states: Tensors) -> Tensor:
-    """`[states, candidates]`, by the attention network if `params` has its layers, or else the basic one."""
+    """The policy's logits, `[states, candidates]`, by whichever network's layers are in `params`."""
     present = states["present"][..., None]
     tokens = states["variables"] * present
     if "embed/w" in params:
@@ -100,9 +100,9 @@ def logits(params: Tensors, states: Tensors) -> Tensor:
     return 4 * _linear(params, "head", torch.cat([hidden, features], -1))[..., 0] + 2 * modulated
 
 
-def _bounds(optimism: Tensor, states: Tensors) -> Tensor:
-    """`[states, candidates, 2]`: how far mean + `optimism` * spread is behind the highest, on two scales."""
-    scores, real = states["mean"] + optimism * states["spread"], states["candidates"].any(-1)
+def _bounds(coefficient: Tensor, states: Tensors) -> Tensor:
+    """How far each candidate's upper confidence bound is behind the highest, on two scales."""
+    scores, real = states["mean"] + coefficient * states["spread"], states["candidates"].any(-1)
     gaps = (scores - scores.masked_fill(~real, -torch.inf).amax(-1, keepdim=True)) * real
     return torch.stack([gaps / 0.02, gaps / 0.3], -1).asinh()
 

@@ -16,7 +16,7 @@ _REDRAWS = 10
 
 
 class Tpe:
-    """Observations within the knobs' ranges count as trials. It recommends its best experiment."""
+    """TPE on a system. Observations within the ranges count as trials, and it recommends its best trial."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)

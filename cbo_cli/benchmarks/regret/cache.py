@@ -1,4 +1,4 @@
-"""Finished campaigns on disk, a file each, so that a long benchmark resumes."""
+"""Stores each finished campaign in a file of its own, so that a long benchmark can resume."""
 
 import hashlib
 import json
@@ -29,17 +29,17 @@ class _Fingerprinted(Protocol):
     def fingerprint(self) -> str: ...
 
 
-class _Edition(Protocol):
+class _Versioned(Protocol):
     @property
     def name(self) -> str: ...
 
     @property
-    def edition(self) -> str: ...
+    def version(self) -> str: ...
 
 
 @dataclass(frozen=True)
 class Job:
-    """One campaign."""
+    """One campaign: a method on a task, with a seed."""
 
     task: Task
     entrant: Entrant
@@ -48,7 +48,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Cache:
-    """Whatever could change a result is in its file's name, so a stale one is never found."""
+    """A folder of campaigns. A path depends on all that could change its result, so none is ever stale."""
 
     root: Path
 
@@ -59,17 +59,17 @@ class Cache:
         write_entry(self._run_path(job), run)
 
     def span(self, task: Task) -> tuple[float, float]:
-        """The task's value when doing nothing and at its optimum, searched for once."""
+        """The expected target when doing nothing and at the optimum, which is searched for only once."""
         path = self._folder(task.suite.name, task) / "span.json"
         span = read_entry(path, _pair)
         if span is None:
-            span = task.world.span()
+            span = task.simulator.span()
             write_entry(path, span)
         return span
 
-    def run_path(self, suite: str, task: _Fingerprinted, entrant: _Edition, seed: int) -> Path:
+    def run_path(self, suite: str, task: _Fingerprinted, entrant: _Versioned, seed: int) -> Path:
         name = entrant.name.replace(":", "-")  # Windows allows no colon.
-        return self._folder(suite, task) / f"{name}-{_digest(entrant.edition)}-{seed}.json"
+        return self._folder(suite, task) / f"{name}-{_digest(entrant.version)}-{seed}.json"
 
     def _folder(self, suite: str, task: _Fingerprinted) -> Path:
         return self.root / f"v{FORMAT_VERSION}" / suite / _digest(task.name + task.fingerprint)

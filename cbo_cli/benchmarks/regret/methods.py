@@ -1,4 +1,4 @@
-"""The methods that the regret benchmark compares, and what identifies an edition of each."""
+"""The methods of the regret benchmark: which ones a command line asks for, and how each is built."""
 
 import hashlib
 import inspect
@@ -21,7 +21,7 @@ from core.policy.aims import Aim
 from core.policy.policies import Policy, UpperBound, is_rule, usual_spelling
 from core.priors import PRIORS, Priors
 from validation.regret.campaign import Method
-from validation.regret.gaussian_networks import Regression
+from validation.regret.gaussian_networks import RegressionBaseline
 from validation.regret.suites import (
     AIMED,
     INFORMED_BOTORCH,
@@ -36,9 +36,6 @@ from validation.regret.suites import (
     is_ours,
 )
 from validation.regret.tables.protocol import AFRESH, TABLE_METHODS, TableTask
-
-# MERGED Which methods a command line asks for, and the order in which they are shown.
-
 
 _ORDER = (
     OURS,
@@ -57,7 +54,7 @@ _ORDER = (
 
 @dataclass(frozen=True)
 class Lineup:
-    """The methods `named`, or else each suite's usual ones, with those `added` and not those `barred`."""
+    """The methods to run: those `named`, or else each suite's usual ones, plus `added` and less `barred`."""
 
     named: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
@@ -69,12 +66,12 @@ class Lineup:
         return in_order(name for name in names if suite.admits(name) and name not in self.barred)
 
     def reaches(self, method: str, suite: Suite, number: int) -> bool:
-        """Whether the method plays the suite's system of that `number`."""
+        """Whether the method plays system `number` of the suite. By default peers play only the first few."""
         return self.peers_everywhere or is_ours(method) or number < (suite.peer_systems or math.inf)
 
 
 def lineup(given: Iterable[str], aim: Aim, *, varies: bool, peers_everywhere: bool) -> Lineup:
-    """From `--method`, `--aim` and whether `--vary` was given."""
+    """Build the lineup from `--method`, `--aim`, and whether `--vary` was given."""
     # The campaigns of `pretrained` are also those of `trials-only`.
     names = tuple(OURS if name == TRIALS_ONLY else usual_spelling(name) for name in given)
     barred = () if aim == "balanced" else tuple(AIMED)  # They are compared with a balanced `pretrained`.
@@ -90,27 +87,24 @@ def lineup(given: Iterable[str], aim: Aim, *, varies: bool, peers_everywhere: bo
     return Lineup(names, (VARIED,) * varies, barred, peers_everywhere)
 
 
-def optimism_of(name: str) -> float | None:
-    """The K of a rule that adds K standard deviations to the mean."""
+def ucb_coefficient(name: str) -> float | None:
+    """The K of a rule that maximises the mean plus K standard deviations, or None for other methods."""
     return float(name.removeprefix("ucb:")) if name.startswith("ucb:") else {"greedy": 0, "ucb": 2}.get(name)
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """Ours, then the rules by their optimism, then the peers."""
+    """Sort methods for display: ours, then the rules by their UCB coefficient, then the peers."""
 
     def place(name: str) -> tuple[int, float, str]:
-        if (optimism := optimism_of(name)) is not None:
-            return _ORDER.index("ucb"), optimism, name
+        if (coefficient := ucb_coefficient(name)) is not None:
+            return _ORDER.index("ucb"), coefficient, name
         return _ORDER.index(name), 0, name
 
     return tuple(sorted(set(names), key=place))
 
 
-# MERGED The priors that `--vary` asks for.
-
-
 def varied_priors(changes: Iterable[str]) -> Priors:
-    """Each change is `group.name=value`, where the value is a number, or numbers with commas between."""
+    """Apply the changes of `--vary`. Each is `group.name=value`, with a number or comma-separated numbers."""
     priors, known = PRIORS, [f"{group}.{name}" for group, names in asdict(PRIORS).items() for name in names]
     for change in changes:
         key, _, text = (part.strip() for part in change.partition("="))
@@ -129,6 +123,7 @@ def varied_priors(changes: Iterable[str]) -> Priors:
 
 
 def _like(usual: Any, given: Any) -> Any:
+    """Convert `given` to the type and length of `usual`."""
     if isinstance(usual, tuple):
         parts = [_like(*pair) for pair in zip(usual, given, strict=True)]
         return type(usual)(*parts) if hasattr(usual, "_fields") else tuple(parts)
@@ -137,16 +132,13 @@ def _like(usual: Any, given: Any) -> Any:
     return int(given) if isinstance(usual, int) and given == int(given) else float(given)
 
 
-# MERGED The methods that the regret benchmark compares, and what identifies an edition of each.
-
-
 @dataclass(frozen=True)
 class Entrant:
-    """A method under its name. `edition` changes whenever its results could."""
+    """A named method. `version` is part of its cache key, and changes whenever its results could."""
 
     name: str
     method: Method
-    edition: str
+    version: str
     informed: bool = False  # Whether it is told the target's true ancestors.
 
 
@@ -157,9 +149,13 @@ def entrant(
     warn: Callable[[str], object] | None = None,
     priors: Priors = PRIORS,
 ) -> Entrant:
-    """`policy` runs as `pretrained`, and `warn` hears of its faults. The `priors` are those of `varied`."""
+    """Build the method `name`.
+
+    `policy` is what runs as `pretrained`, and `warn` receives any warning about it. `priors` are used by
+    `varied`.
+    """
     if name == REGRESSION:
-        return Entrant(name, Regression, _digest([Path(inspect.getfile(Regression))]))
+        return Entrant(name, RegressionBaseline, _digest([Path(inspect.getfile(RegressionBaseline))]))
     if not is_ours(name):
         return _peer(name)
     from validation.regret.campaign import Causal
@@ -170,7 +166,7 @@ def entrant(
 def our_method(
     name: str, adapter: type, policy: str, aim: Aim, warn: Callable[[str], object] | None, priors: Priors
 ) -> tuple[Callable[..., Any], str]:
-    """The method that runs this product through the class `adapter`, and its edition."""
+    """Return the method that runs this product through the class `adapter`, and its version."""
     from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 
     loaded, aim = load_policy(name if is_rule(name) else policy, warn), AIMED.get(name, aim)
@@ -178,15 +174,15 @@ def our_method(
         for caution in aim_cautions(loaded, aim):
             warn(caution)
     sources = [Path(inspect.getfile(adapter)), *sorted(Path(core.__file__).parent.rglob("*.py"))]
-    method, edition = (
+    method, version = (
         partial(adapter, policy=loaded, aim=aim),
         f"{aim} {_digest(sources)} {policy_digest(loaded)}",
     )
-    return (partial(method, priors=priors), f"{edition} {priors}") if name == VARIED else (method, edition)
+    return (partial(method, priors=priors), f"{version} {priors}") if name == VARIED else (method, version)
 
 
 def policy_digest(policy: Policy) -> str:
-    """A rule's name, or a digest of a network's weights: a run directory changes as training goes on."""
+    """A rule's name, or a digest of a network's weights, since a run directory changes during training."""
     if inspect.isfunction(policy):
         return policy.__name__
     if isinstance(policy, UpperBound):
@@ -202,7 +198,7 @@ def _digest(files: Iterable[Path]) -> str:
 
 
 def _peer(name: str) -> Entrant:
-    """A peer's edition is its library's version alone, so that its results outlive changes to `core`."""
+    """Build a peer. Its version is its library's alone, so its cached results survive changes to `core`."""
     with peer_imports(name):
         if name == "tpe":
             from cbo_cli.benchmarks.peers.tpe_peer import Tpe
@@ -217,7 +213,7 @@ def _peer(name: str) -> Entrant:
 
 @contextmanager
 def peer_imports(name: str) -> Iterator[None]:
-    """Turn a missing library into advice."""
+    """Report a peer's missing library as bad input, with the remedy."""
     try:
         yield
     except ImportError as error:

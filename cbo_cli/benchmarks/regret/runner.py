@@ -1,4 +1,4 @@
-"""Running the campaigns that the cache lacks, in this process or in several."""
+"""Plans the campaigns on simulated systems, and plays those not in the cache, in one process or several."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ def plan(
     seed: int,
     seeds: int | None,
 ) -> list[Job]:
-    """Each method on each task whose suite uses it; seed by seed, so that a run cut short is still even."""
+    """List a job for each method, task and seed. They go seed by seed, so an interrupted run is balanced."""
     methods = names if isinstance(names, Lineup) else Lineup(tuple(names), peers_everywhere=True)
     pairs = [
         (task, name)
@@ -45,7 +45,7 @@ def plan(
 
 
 def play(job: Job, cache: Cache) -> Run:
-    """The job's campaign: from the cache, or else played on one thread and stored."""
+    """Load the job's campaign from the cache, or else play it on one thread and store it."""
     if (run := cache.load(job)) is not None:
         return run
     with threadpool_limits(1):
@@ -79,7 +79,7 @@ def play_all(jobs: Sequence[Job | TableJob], cache: Cache, processes: int) -> It
 
 
 def gather(jobs: Sequence[Job], cache: Cache) -> tuple[Result, ...]:
-    """The campaigns of a `plan`, by task."""
+    """Collect the campaigns of a `plan` into one result for each task."""
     by_task: dict[str, list[Job]] = {}
     for job in jobs:
         by_task.setdefault(job.task.name, []).append(job)

@@ -1,4 +1,4 @@
-"""Planning the replays, and playing those that the cache lacks."""
+"""Runs the `tables` suite: reads a folder of measured tables, builds its methods and plays its campaigns."""
 
 import csv
 import io
@@ -36,53 +36,8 @@ from validation.regret.tables.protocol import (
     build_table,
     table_tasks,
 )
-from validation.regret.tables.replay import RandomRows, Replay, Sight, TableMethod, replay
+from validation.regret.tables.replay import RandomRows, Replay, TableMethod, Visibility, replay
 from validation.regret.tables.scores import TableResult
-
-# MERGED The methods that replay the tables, and what identifies an edition of each.
-
-
-@dataclass(frozen=True)
-class TableEntrant:
-    """A method under its name. `edition` changes whenever its results could."""
-
-    name: str
-    method: TableMethod
-    sight: Sight
-    edition: str
-
-
-def table_entrant(
-    name: str,
-    policy: str = OURS,
-    aim: Aim = "balanced",
-    warn: Callable[[str], object] | None = None,
-    all_columns: bool = False,
-    priors: Priors = PRIORS,
-) -> TableEntrant:
-    """As `entrant` does. With `all_columns`, ours see every measured column; the peers never do."""
-    if name == AFRESH or is_ours(name):
-        from validation.regret.tables.replay import Designed
-
-        method, edition = our_method(name, Designed, policy, aim, warn, priors)
-        return TableEntrant(name, method, Sight(name != AFRESH, all_columns), f"{edition} {all_columns}")
-    if name == CHANCE:
-        return TableEntrant(name, RandomRows, Sight(), "")
-    with peer_imports(name):
-        if name == BOTORCH:
-            from cbo_cli.benchmarks.peers.botorch_peer import BoTorchRows
-
-            return TableEntrant(name, BoTorchRows, Sight(), metadata.version("botorch"))
-        from cbo_cli.benchmarks.peers.baybe_peer import BayBE, pooled
-
-        edition = f"{metadata.version('baybe')} {metadata.version('botorch')}"
-        return TableEntrant(
-            name, pooled if name == BAYBE_POOLED else BayBE, Sight(name != BAYBE_AFRESH), edition
-        )
-
-
-# MERGED A folder of measured tables, read through its index.
-
 
 INDEX = "index.json"
 _MAX_BYTES = 2**26
@@ -93,7 +48,7 @@ _Goal = Literal["minimize", "maximize"]
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What the index says of one table."""
+    """One table's entry in the index."""
 
     name: str
     knobs: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
@@ -105,7 +60,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_tasks(folder: Path) -> tuple[TableTask, ...]:
-    """Every task of every table in the folder's index."""
+    """Read every task of every table in the folder's index."""
     tasks: list[TableTask] = []
     for entry in _read_index(folder / INDEX):
         path = folder / f"{entry.name}.csv"
@@ -122,7 +77,7 @@ def read_tasks(folder: Path) -> tuple[TableTask, ...]:
 def select_tasks(
     tasks: Sequence[TableTask], names: Sequence[str], kinds: Sequence[str], systems: int | None
 ) -> tuple[TableTask, ...]:
-    """The tasks of those `kinds` on the first `systems` of the tables named. No names or kinds mean all."""
+    """Keep the tasks of the given `kinds` on the first `systems` of the named tables. Empty means all."""
     tables = (tuple(names) or tuple(dict.fromkeys(task.table.name for task in tasks)))[:systems]
     found = tuple(task for task in tasks if task.table.name in tables and task.kind in (kinds or KINDS))
     if not found:
@@ -173,7 +128,7 @@ def _table(entry: Entry, text: str) -> MeasuredTable:
 
 
 def _number(cell: str) -> float:
-    """NaN for anything but a finite number."""
+    """The cell's number, or NaN if it is not a finite number."""
     try:
         value = float(cell)
     except ValueError:
@@ -181,7 +136,43 @@ def _number(cell: str) -> float:
     return value if math.isfinite(value) else math.nan
 
 
-# MERGED Planning the replays, and playing those that the cache lacks.
+@dataclass(frozen=True)
+class TableEntrant:
+    """A named method for tables. `version` is part of its cache key, as for an `Entrant`."""
+
+    name: str
+    method: TableMethod
+    visibility: Visibility
+    version: str
+
+
+def table_entrant(
+    name: str,
+    policy: str = OURS,
+    aim: Aim = "balanced",
+    warn: Callable[[str], object] | None = None,
+    all_columns: bool = False,
+    priors: Priors = PRIORS,
+) -> TableEntrant:
+    """Build the method `name`, as `entrant` does. With `all_columns`, ours see every measured column."""
+    if name == AFRESH or is_ours(name):
+        from validation.regret.tables.replay import Designed
+
+        method, version = our_method(name, Designed, policy, aim, warn, priors)
+        return TableEntrant(name, method, Visibility(name != AFRESH, all_columns), f"{version} {all_columns}")
+    if name == CHANCE:
+        return TableEntrant(name, RandomRows, Visibility(), "")
+    with peer_imports(name):
+        if name == BOTORCH:
+            from cbo_cli.benchmarks.peers.botorch_peer import BoTorchRows
+
+            return TableEntrant(name, BoTorchRows, Visibility(), metadata.version("botorch"))
+        from cbo_cli.benchmarks.peers.baybe_peer import BayBE, pooled
+
+        version = f"{metadata.version('baybe')} {metadata.version('botorch')}"
+        return TableEntrant(
+            name, pooled if name == BAYBE_POOLED else BayBE, Visibility(name != BAYBE_AFRESH), version
+        )
 
 
 @dataclass(frozen=True)
@@ -196,10 +187,12 @@ class TableJob:
         return read_entry(self._path(cache), _replay)
 
     def play(self, cache: Cache) -> Replay:
-        """From the cache, or else played on one thread and stored."""
+        """Load the campaign from the cache, or else play it on one thread and store it."""
         if (run := self.load(cache)) is None:
             with threadpool_limits(1):
-                run = replay(self.task, self.entrant.method, self.entrant.sight, self.seed, time.process_time)
+                run = replay(
+                    self.task, self.entrant.method, self.entrant.visibility, self.seed, time.process_time
+                )
             write_entry(self._path(cache), run)
         return run
 
@@ -214,7 +207,7 @@ def plan_tables(
     seed: int,
     seeds: int | None,
 ) -> list[TableJob]:
-    """Each method on each task that uses it; seed by seed, so that a run cut short is still even."""
+    """List a job for each method, task and seed. They go seed by seed, so an interrupted run is balanced."""
     pairs = [(task, name) for task in tasks for name in methods.on(task)]
     entrants = {name: enter(name) for name in dict.fromkeys(name for _, name in pairs)}
     return [
@@ -225,7 +218,7 @@ def plan_tables(
 
 
 def gather_tables(jobs: Sequence[TableJob], cache: Cache) -> tuple[TableResult, ...]:
-    """The replays of a `plan_tables`, by task."""
+    """Collect the campaigns of a `plan_tables` into one result for each task."""
     runs: dict[TableTask, dict[str, tuple[Replay, ...]]] = {job.task: {} for job in jobs}
     for job in jobs:
         runs[job.task][job.entrant.name] = (*runs[job.task].get(job.entrant.name, ()), job.play(cache))

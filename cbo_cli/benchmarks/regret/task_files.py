@@ -1,4 +1,4 @@
-"""The tasks that a command line asks for, with the networks and the screen read from their files."""
+"""Builds the tasks that a command line asks for, reading the networks and the screen from their files."""
 
 import csv
 import io
@@ -40,7 +40,7 @@ _NETWORK_LAYOUT = '{"variables": {NAME: {"intercept": a, "parents": {PARENT: b},
 
 @dataclass(frozen=True)
 class Selection:
-    """Without `suites`, every suite that needs no file, and those whose file is given."""
+    """The tasks asked for. Empty `suites` means those that need no file, and those whose file is given."""
 
     suites: tuple[str, ...] = ()
     systems: int | None = None

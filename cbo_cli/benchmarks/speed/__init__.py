@@ -1,1 +1,1 @@
-"""The speed benchmark's probes."""
+"""Runs the speed benchmark. A probe is a function that times one piece of work."""

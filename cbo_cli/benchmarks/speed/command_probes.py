@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cbo_cli.processes import wait_for_peak, worker_pool
 from core.errors import RunError
-from validation.speed.figures import Measurement, timed
+from validation.speed.checks import Measurement, timed
 
 _REPEATS = 5
 _CBO = (sys.executable, "-m", "cbo_cli")
@@ -25,9 +25,9 @@ def help_text(scratch: Path, seed: int) -> Measurement:
 
 
 def on_a_log(scratch: Path, seed: int, name: str, designed: bool) -> Measurement:
-    """The command `name`. The log gains a row before each run, so that no answer can be reused."""
+    """Time the command `name`. The log gains a row before each run, so that no answer can be reused."""
     log, problem = scratch / "log.csv", scratch / "problem.toml"
-    with worker_pool(1) as pool:  # Apart, since the commands' peak memory would start at this process's.
+    with worker_pool(1) as pool:  # Keep this process small: a child's peak memory starts at its size.
         pool.submit(_write_study, log, problem, seed, designed).result()
     lines = log.read_bytes().splitlines(keepends=True)
     lengths = iter(range(len(lines) - _REPEATS, len(lines) + 1))

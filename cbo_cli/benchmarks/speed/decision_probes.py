@@ -11,7 +11,7 @@ from core.history import History
 from core.priors import PRIORS, Priors
 from core.systems.system import System
 from validation.regret.campaign import Causal, Optimiser
-from validation.speed.figures import Measurement, timed
+from validation.speed.checks import Measurement, timed
 from validation.speed.workloads import (
     EXPERIMENTS,
     designed_campaign,
@@ -52,7 +52,7 @@ def _botorch(system: System, seed: int, stock: bool) -> Optimiser:
 
 
 def _time_decisions(optimiser: Optimiser, history: History, decisions: int) -> Measurement:
-    """Each decision sees one more row than the last, and the final one sees them all. One thread each."""
+    """Time decisions on one thread. Each sees one more row than the last, and the final one sees all."""
     rows = len(history)
     growing = (
         replace(history, values=history.values[:count], was_set=history.was_set[:count])

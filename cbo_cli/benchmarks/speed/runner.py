@@ -1,6 +1,6 @@
-"""The speed benchmark's parts. Each probe runs alone in a new process, so its peak memory is its own.
+"""The parts of the speed benchmark. Each probe runs in a new process, so that its peak memory is its own.
 
-A child's peak starts at its parent's size, so this module must not import NumPy or JAX.
+A child's peak memory starts at its parent's size, so this module must not import NumPy or JAX.
 """
 
 import os
@@ -13,12 +13,15 @@ from pathlib import Path
 
 from cbo_cli.processes import peak_bytes, worker_pool
 from core.errors import InputError, RunError
-from validation.speed.figures import LONG_LOGS, NETWORKS, QUESTIONS, SHORT_LOGS, Measurement
+from validation.speed.checks import LONG_LOGS, NETWORKS, QUESTIONS, SHORT_LOGS, Measurement
 
 
 @dataclass(frozen=True)
 class Probe:
-    """`function` is "module:name" in this package. It takes a scratch folder, a seed and `arguments`."""
+    """One measurement. `function` is "module:name" within `cbo_cli.benchmarks`.
+
+    That function takes a scratch folder, a seed and the `arguments`.
+    """
 
     name: str
     work: str
@@ -130,6 +133,7 @@ def probes_of(parts: Sequence[str]) -> tuple[Probe, ...]:
 
 
 def unavailable(probes: Sequence[Probe]) -> dict[str, str]:
+    """The probes whose library is not installed, each with a message that says so."""
     return {
         probe.name: f"{probe.needs} is not installed. Install the `peers` extra."
         for probe in probes

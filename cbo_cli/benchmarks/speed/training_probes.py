@@ -18,19 +18,18 @@ from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
 from cbo_cli.training.trainer import Progress, Trainer
 from core.learning import advantages, engine, losses, training
-from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Learner, Plan
 from core.rewards.weights import CHANNELS
-from core.simulation import episodes as pool
+from core.simulation import episodes
 from core.simulation.course import Course, family_course
 from core.systems.families import Family
-from validation.speed.figures import Measurement, timed
+from validation.speed.checks import Measurement, timed
 from validation.speed.flops import matmul_flops
 
 _USUAL = TrainConfig(network="basic", passes=4, entropy=0.01, learning_rate=3e-4)
-_UNITS = np.ones(len(CHANNELS), np.float32)  # The rewards' scale costs the same whatever it is.
+_UNITS = np.ones(len(CHANNELS), np.float32)  # The scale of the rewards does not affect the time.
 _MATRIX = 2048
 
 
@@ -52,7 +51,7 @@ def step(
     program = jax.make_jaxpr(partial(engine.step, plan))(hyper, course.lessons[0].bank, state.carry)
     facts = {
         # A group is drawn from a pool whose members are each scored once, so repeats must not count.
-        "interventions": states * min(group_size, pool.POOL),
+        "interventions": states * min(group_size, episodes.POOL),
         "matmul_flops": matmul_flops(program.jaxpr, config.passes),
     }
     return replace(measurement, facts=facts)
@@ -66,7 +65,7 @@ def matmul(scratch: Path, seed: int) -> Measurement:
 
 
 def run(scratch: Path, seed: int, steps: int, repeats: int) -> Measurement:
-    """The loop of `cbo train`, with its metrics and checkpoints."""
+    """Time the loop of `cbo train`, with its metrics and checkpoints."""
     recipe, course = Recipe(replace(_USUAL, seed=seed, steps=steps)), _course(6, seed)
     directory = RunDirectory(scratch / "run")
     start = Progress(training.begin(recipe.config, course, _UNITS))
@@ -81,14 +80,14 @@ def run(scratch: Path, seed: int, steps: int, repeats: int) -> Measurement:
 
 
 def update(scratch: Path, seed: int, network: str) -> Measurement:
-    """Also leaves its batch, parameters, loss and gradient in `scratch`, for PyTorch to repeat."""
+    """Time one GRPO update, and save its inputs, loss and gradient in `scratch` for PyTorch to repeat."""
     config, course = replace(_USUAL, seed=seed), _course(6, seed)
     batch = training.advance(config, course, training.begin(config, course, _UNITS))[2]
     config = replace(config, network=network)
     plan, hyper = training.plan_of(config, course), training.hyper_of(config, _UNITS, config.learning_rate)
     learner, compiled = training.untrained(config, course).learner, jax.jit(partial(grpo.update, plan))
     measurement = timed(lambda: jax.block_until_ready(compiled(hyper, learner, batch)), 30, time.perf_counter)
-    # Far from the policy that acted, where the clip and the KL penalty both bite.
+    # Compare far from the policy that acted, where the clip and the KL penalty are both active.
     moved = compiled(hyper._replace(learning_rate=np.float32(0.01)), learner, batch)[0]
     np.savez(scratch / f"update-{network}.npz", allow_pickle=False, **update_case(plan, hyper, moved, batch))
     return measurement
@@ -99,7 +98,7 @@ def update_case(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> dic
 
     def loss(params: dict) -> jax.Array:
         scores = advantages.grpo_advantages(plan, hyper, batch)
-        new = descent.log_policy(plan.network, params, batch.states)
+        new = losses.log_policy(plan.network, params, batch.states)
         return losses.surrogate_loss(hyper, batch.log_probs, new, batch.actions, scores)[0]
 
     value, gradient = jax.jit(jax.value_and_grad(loss))(learner.params)

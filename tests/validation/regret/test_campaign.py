@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from pyrsistent import pmap
 
 from core.errors import RunError
 from tests.support.regret import Scripted, bowl_task
-from validation.regret.campaign import run_campaign
+from validation.regret.campaign import Choice, run_campaign
 from validation.regret.scores import METRICS, Result
 
 
@@ -33,7 +34,7 @@ def test_methods_share_observations_and_noise_and_seeds_do_not():
 def test_regret_is_the_share_of_the_gain_missed(goal, setting, regret):
     task = bowl_task(goal=goal)
     run = play(task, Scripted(setting))
-    result = Result(task, task.world.span(), (0,), pmap())
+    result = Result(task, task.simulator.span(), (0,), pmap())
     assert [METRICS[name](result, run) for name in ("final", "during")] == pytest.approx(
         [regret] * 2, abs=0.01
     )
@@ -52,3 +53,17 @@ def test_parents_intervals_and_time_are_scored():
 def test_a_method_cannot_score_outside_the_rules(setting):
     with pytest.raises(RunError, match="does not allow"):
         play(bowl_task(max_set_size=1), Scripted(setting))
+
+
+def test_with_a_confounded_knob_its_ends_are_scored_and_the_trials_are_refitted_alone():
+    class Forecaster(Scripted):
+        def conclude(self, history):
+            self.history = history
+            return Choice({"X": 101.0 if len(history) > 3 else 100.0}, forecast=lambda setting: (3.0, 5.0))
+
+    task, method = replace(bowl_task(), confounded_knob="X"), Forecaster({"X": 100.0})
+    run, result = play(task, method), Result(task, (2, 0), (0,), pmap())
+    assert [(step.setting["X"], round(step.value)) for step in run.ends] == [(97, 16), (103, 4)]
+    assert METRICS["end_coverage"](result, run) == 0.5
+    assert method.history.was_set.any(1).tolist() == [True] * 3 and run.trials_only.trials == run.trials
+    assert (run.final.setting["X"], run.trials_only.final.setting["X"]) == (101, 100)

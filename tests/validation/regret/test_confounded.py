@@ -18,10 +18,10 @@ def tasks():
 
 def slopes(task):
     """The confounded knob's slope in the observations and under intervention, in standard deviations."""
-    world, name = task.world, task.confounded_knob
-    columns = sample(world.system, {}, 0, 20_000)
-    knob, target = columns[name], columns[world.problem.target]
-    low, high = (world.value({name: knob.mean() + side * knob.std()}) for side in (-1, 1))
+    simulator, name = task.simulator, task.confounded_knob
+    columns = sample(simulator.system, {}, 0, 20_000)
+    knob, target = columns[name], columns[simulator.problem.target]
+    low, high = (simulator.value({name: knob.mean() + side * knob.std()}) for side in (-1, 1))
     return np.corrcoef(knob, target)[0, 1], (high - low) / 2 / target.std()
 
 
@@ -39,13 +39,15 @@ def test_observations_reverse_mask_or_fake_the_effect(tasks):
 
 def test_trusting_the_observations_costs_a_good_share_of_the_gain(tasks):
     for task in (task for task in tasks[:18] if task.group != "faked"):
-        world, best = task.world, search_optimum(task.world.system)
+        simulator, best = task.simulator, search_optimum(task.simulator.system)
         others = {name: value for name, value in best.items() if name != task.confounded_knob}
-        assert (world.value(best) - world.value(others)) / (world.value(best) - world.value({})) > 0.2
+        assert (simulator.value(best) - simulator.value(others)) / (
+            simulator.value(best) - simulator.value({})
+        ) > 0.2
 
 
 def test_the_systems_vary(tasks):
-    systems = [task.world.system for task in tasks]
+    systems = [task.simulator.system for task in tasks]
     assert {len(system.problem.knobs) for system in systems} == {2, 3, 4}
     idle = [set(system.problem.knob_names) - causes_of_target(system) for system in systems]
     assert {len(names) for names in idle} == {0, 1, 2, 3}

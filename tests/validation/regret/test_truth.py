@@ -30,7 +30,7 @@ def test_search_finds_the_known_optima(name, nothing, best, setting):
 
 @pytest.mark.parametrize("index", range(4))
 def test_values_agree_with_plain_simulation(tasks, index):
-    system = tasks[index].world.system
+    system = tasks[index].simulator.system
     setting = {knob.name: knob.high for knob in system.problem.knobs[::2]}
     spread = sample(system, setting, 1, 1000)[system.problem.target].std()
     assert Truth(system).value(setting) == pytest.approx(expected_target(system, setting), abs=0.02 * spread)
@@ -38,8 +38,8 @@ def test_values_agree_with_plain_simulation(tasks, index):
 
 @pytest.mark.parametrize("index", range(4))
 def test_evolution_over_every_knob_does_not_beat_the_search(tasks, index):
-    world = tasks[index].world
-    problem, rough = world.problem, Truth(world.system, 64)
+    simulator = tasks[index].simulator
+    problem, rough = simulator.problem, Truth(simulator.system, 64)
     found = differential_evolution(
         lambda points: -problem.sign * rough.values(dict(zip(problem.knob_names, points, strict=True))),
         [(knob.low, knob.high) for knob in problem.knobs],
@@ -50,16 +50,16 @@ def test_evolution_over_every_knob_does_not_beat_the_search(tasks, index):
         polish=False,
         seed=0,
     )
-    nothing, best = world.span()
-    value = world.value(dict(zip(problem.knob_names, found.x, strict=True)))
+    nothing, best = simulator.span()
+    value = simulator.value(dict(zip(problem.knob_names, found.x, strict=True)))
     assert (value - nothing) / (best - nothing) < 1.001
 
 
 def test_the_suite_has_the_promised_shape(tasks):
     assert [sum(task.group == family for task in tasks) for family in FAMILIES] == [24] * 4
-    assert {len(task.world.system.variables) for task in tasks} == set(range(7, 13))
+    assert {len(task.simulator.system.variables) for task in tasks} == set(range(7, 13))
     for task in tasks:
-        system, problem = task.world.system, task.world.problem
+        system, problem = task.simulator.system, task.simulator.problem
         assert len(problem.knobs) < len(system.variables) - 1
         assert any(problem.target in system.parents(knob) for knob in problem.knob_names)
         assert len(causes_of_target(system) & set(problem.knob_names)) >= 2
@@ -67,7 +67,7 @@ def test_the_suite_has_the_promised_shape(tasks):
 
 
 def test_hidden_causes_reach_the_target_and_another_variable(tasks):
-    for system in (task.world.system for task in tasks if task.group == "confounded"):
+    for system in (task.simulator.system for task in tasks if task.group == "confounded"):
         for cause in system.hidden:
             effects = {name for name, equation in system.equations if cause in equation.inputs}
             assert effects > {system.problem.target}
@@ -76,8 +76,8 @@ def test_hidden_causes_reach_the_target_and_another_variable(tasks):
 def test_ranges_span_a_few_deviations_in_varied_units(tasks):
     spreads = []
     for task in tasks[:12]:
-        columns = sample(task.world.system, {}, 5, 4000)
-        for knob in task.world.problem.knobs:
+        columns = sample(task.simulator.system, {}, 5, 4000)
+        for knob in task.simulator.problem.knobs:
             mean, spread = columns[knob.name].mean(), columns[knob.name].std()
             assert 1.6 < (mean - knob.low) / spread < 3.5 and 1.6 < (knob.high - mean) / spread < 3.5
             spreads.append(spread)
@@ -85,10 +85,10 @@ def test_ranges_span_a_few_deviations_in_varied_units(tasks):
 
 
 def test_names_do_not_follow_the_causal_order(tasks):
-    systems = [task.world.system for task in tasks]
+    systems = [task.simulator.system for task in tasks]
     forward = [cause < name for s in systems for name in s.variables for cause in s.parents(name)]
     assert 0.4 < sum(forward) / len(forward) < 0.6
 
 
 def test_a_system_depends_on_its_seed_and_index_alone(tasks):
-    assert random_system(0, 5) == tasks[5].world.system != random_system(1, 5)
+    assert random_system(0, 5) == tasks[5].simulator.system != random_system(1, 5)

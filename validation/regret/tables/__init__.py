@@ -1,1 +1,1 @@
-"""Replaying fully measured tables of real experiments."""
+"""The `tables` suite, which replays fully measured tables of real experiments."""

@@ -1,4 +1,4 @@
-"""The protocol of the `tables` suite: what is asked of a table, and the rows that a seed deals."""
+"""The protocol of the `tables` suite: the tables, the tasks on them, and the rows that a seed gives."""
 
 import hashlib
 import zlib
@@ -15,57 +15,8 @@ from core.errors import InputError
 from core.problem import Goal, Knob, Value
 from validation.regret.suites import OURS, is_ours, tuned_rules
 
-# MERGED A table of real experiments, with one row for each setting.
-
-
 Row = PMap[str, Value]
 Goals = tuple[tuple[str, Goal], ...]
-
-
-@dataclass(frozen=True, eq=False)
-class MeasuredTable:
-    """`goals` starts with the target. A knob's choices are the values in its column.
-
-    `context` is a knob of labels that can also stand for something given, such as the substrate.
-    """
-
-    name: str
-    knobs: tuple[Knob, ...]
-    goals: Goals
-    rows: tuple[Row, ...]
-    context: str | None = None
-
-
-def build_table(
-    name: str,
-    knobs: Sequence[str],
-    goals: Goals,
-    columns: Mapping[str, Sequence[Value]],
-    context: str | None = None,
-) -> MeasuredTable:
-    """Rows that repeat a setting are averaged. Every column but the knobs holds numbers."""
-    repeats: dict[tuple[Value, ...], list[int]] = {}
-    for number, setting in enumerate(zip(*(columns[knob] for knob in knobs), strict=True)):
-        repeats.setdefault(setting, []).append(number)
-    measured = [column for column in columns if column not in knobs]
-    rows = tuple(
-        pmap(
-            dict(zip(knobs, setting, strict=True))
-            | {column: fmean(float(columns[column][number]) for number in numbers) for column in measured}
-        )
-        for setting, numbers in sorted(repeats.items())
-    )
-    for column in (*knobs, *dict(goals)):
-        if len({row[column] for row in rows}) < 2:
-            raise InputError(f"{column!r} never varies; leave it out of the index")
-    built = {knob: Knob(knob, choices=tuple(sorted(set(columns[knob])))) for knob in knobs}
-    if context is not None and not (context in built and built[context].categorical):
-        raise InputError(f"the context {context!r} must be a knob that holds labels; correct the index")
-    return MeasuredTable(name, tuple(built.values()), goals, rows, context)
-
-
-# MERGED The protocol of the `tables` suite: what is asked of a table, and the rows that a seed deals.
-
 
 PROTOCOL_VERSION = 1  # Raise it when a change to the replay or to a peer makes stored runs stale.
 
@@ -91,8 +42,51 @@ _ENTRANTS = pmap(
 
 
 @dataclass(frozen=True, eq=False)
+class MeasuredTable:
+    """A table of real experiments, with one row for each setting.
+
+    `goals` starts with the target. A knob's choices are the values in its column. `context` names a
+    categorical knob that can also be treated as given, such as the substrate.
+    """
+
+    name: str
+    knobs: tuple[Knob, ...]
+    goals: Goals
+    rows: tuple[Row, ...]
+    context: str | None = None
+
+
+def build_table(
+    name: str,
+    knobs: Sequence[str],
+    goals: Goals,
+    columns: Mapping[str, Sequence[Value]],
+    context: str | None = None,
+) -> MeasuredTable:
+    """Build a table from its columns, averaging rows that repeat a setting. Only knobs may hold text."""
+    repeats: dict[tuple[Value, ...], list[int]] = {}
+    for number, setting in enumerate(zip(*(columns[knob] for knob in knobs), strict=True)):
+        repeats.setdefault(setting, []).append(number)
+    measured = [column for column in columns if column not in knobs]
+    rows = tuple(
+        pmap(
+            dict(zip(knobs, setting, strict=True))
+            | {column: fmean(float(columns[column][number]) for number in numbers) for column in measured}
+        )
+        for setting, numbers in sorted(repeats.items())
+    )
+    for column in (*knobs, *dict(goals)):
+        if len({row[column] for row in rows}) < 2:
+            raise InputError(f"{column!r} never varies; leave it out of the index")
+    built = {knob: Knob(knob, choices=tuple(sorted(set(columns[knob])))) for knob in knobs}
+    if context is not None and not (context in built and built[context].categorical):
+        raise InputError(f"the context {context!r} must be a knob that holds labels; correct the index")
+    return MeasuredTable(name, tuple(built.values()), goals, rows, context)
+
+
+@dataclass(frozen=True, eq=False)
 class TableTask:
-    """A table, to be searched for its best target, for its Pareto front, or under a new context."""
+    """A search of a table: for its best target, for its Pareto front, or within a new context."""
 
     table: MeasuredTable
     kind: Kind
@@ -116,7 +110,7 @@ class TableTask:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of everything that decides what a method meets."""
+        """A digest of everything that decides what a method meets, by which its campaigns are cached."""
         protocol = (PROTOCOL_VERSION, FIRST_ROWS, BATCHES, BATCH_SIZE, EARLIER_ROWS)
         roles = ([knob.name for knob in self.knobs], self.goals, self.context and self.context.name)
         rows = [sorted(row.items()) for row in self.table.rows]
@@ -132,9 +126,10 @@ class TableTask:
         return is_ours(method) or method in _ENTRANTS[self.kind]
 
     def deal(self, seed: int) -> tuple[tuple[Row, ...], tuple[Row, ...]]:
-        """The rows to choose from, of which the first are given, and the earlier rows of other contexts.
+        """Return the candidate rows, and the earlier rows from other contexts.
 
-        They are shuffled, so that a method which breaks ties by position gains nothing from the file's order.
+        The candidates are shuffled, so that a method which breaks ties by position gains nothing from the
+        file's order. Every method starts with the first `FIRST_ROWS` of them.
         """
         order = np.random.default_rng((zlib.crc32(self.table.name.encode()), seed))
         rows = tuple(self.table.rows[index] for index in order.permutation(len(self.table.rows)))

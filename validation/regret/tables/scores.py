@@ -1,4 +1,4 @@
-"""From finished replays to regrets, with their intervals."""
+"""The regrets of finished campaigns on tables, and their means with 95% intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,40 +12,13 @@ from validation.regret.scores import Summary, summary_of
 from validation.regret.tables.protocol import BATCH_SIZE, BUDGET, FIRST_ROWS, TABLES, TableTask
 from validation.regret.tables.replay import Replay
 
-# MERGED The hypervolume of a set of results.
-
-
-def hypervolume(points: NDArray) -> float:
-    """The volume between the origin and `points[point, objective]`, which are 0 or more and better if higher.
-
-    It is summed over slices across the last objective (While et al. 2006).
-    """
-    if points.shape[1] == 1:
-        return float(points.max())
-    ordered = _front(points)
-    depths = ordered[:, -1] - np.append(ordered[1:, -1], 0)
-    return float(sum(depth * hypervolume(ordered[: at + 1, :-1]) for at, depth in enumerate(depths)))
-
-
-def _front(points: NDArray) -> NDArray:
-    """The points that none dominates, by falling last objective."""
-    left, front = points[np.lexsort(-points.T)], []
-    while len(left):
-        front.append(left[0])
-        left = left[(left > left[0]).any(1)]
-    return np.array(front)
-
-
-# MERGED From finished replays to regrets, with their intervals.
-
-
 ROWS_TRIED = tuple(range(FIRST_ROWS, BUDGET + 1, BATCH_SIZE))
 METRICS = ("during", "final", "total", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
 class TableResult:
-    """A task's replays by method, in the order of `seeds`."""
+    """The campaigns on one task, by method and in the order of `seeds`."""
 
     task: TableTask
     seeds: tuple[int, ...]
@@ -53,7 +26,7 @@ class TableResult:
 
     @cached_property
     def regrets(self) -> PMap[str, NDArray]:
-        """By method, `[seed, round]`: what was still missed after each of `ROWS_TRIED`."""
+        """Each method's regret after each of `ROWS_TRIED`, with shape `[seed, round]`."""
         merits = [_merits(self.task, seed) for seed in self.seeds]
         return pmap(
             {
@@ -80,9 +53,9 @@ def _merits(task: TableTask, seed: int) -> NDArray:
 
 
 def missed(merits: NDArray, tried: Sequence[int]) -> NDArray:
-    """After each round, the share of (best - median) that is missed, or of the table's hypervolume.
+    """The regret after each round: the share of (best - median), or of the hypervolume, that is missed.
 
-    `merits[row, objective]` is better if higher. Volumes are measured from the worst value of each objective.
+    Higher is better in `merits[row, objective]`. Volumes are measured from each objective's worst value.
     """
     so_far = [list(tried[:count]) for count in ROWS_TRIED]
     if merits.shape[1] == 1:
@@ -92,8 +65,29 @@ def missed(merits: NDArray, tried: Sequence[int]) -> NDArray:
     return 1 - np.array([hypervolume(gains[rows]) for rows in so_far]) / hypervolume(gains)
 
 
+def hypervolume(points: NDArray) -> float:
+    """The volume that `points[point, objective]` dominate, measured from the origin.
+
+    It is summed over slices across the last objective (While et al. 2006). No point may be negative.
+    """
+    if points.shape[1] == 1:
+        return float(points.max())
+    ordered = _front(points)
+    depths = ordered[:, -1] - np.append(ordered[1:, -1], 0)
+    return float(sum(depth * hypervolume(ordered[: at + 1, :-1]) for at, depth in enumerate(depths)))
+
+
+def _front(points: NDArray) -> NDArray:
+    """The non-dominated points, in falling order of the last objective."""
+    left, front = points[np.lexsort(-points.T)], []
+    while len(left):
+        front.append(left[0])
+        left = left[(left > left[0]).any(1)]
+    return np.array(front)
+
+
 def groups(results: Sequence[TableResult]) -> dict[str, Sequence[TableResult]]:
-    """The searches for a target together, if there are several, and then each task alone."""
+    """Group the results: all `target` tasks together, if there are several, and then each task alone."""
     targets = [result for result in results if result.task.kind == "target"]
     ordered = [*targets, *(result for result in results if result not in targets)]
     together: dict[str, Sequence[TableResult]] = {"all tables": targets} if len(targets) > 1 else {}

@@ -2,7 +2,7 @@ import pytest
 
 from cbo_cli.benchmarks.regret.tables import table_entrant
 from tests.support.measured_tables import InOrder, task
-from validation.regret.tables.replay import Sight, replay
+from validation.regret.tables.replay import Visibility, replay
 
 baybe = pytest.importorskip("baybe", reason="needs the `peers` extra")
 
@@ -10,7 +10,7 @@ baybe = pytest.importorskip("baybe", reason="needs the `peers` extra")
 def briefed(kind):
     """The briefing, and 20 measured rows."""
     method = InOrder()
-    replay(task(kind), method, Sight(), 0, float)
+    replay(task(kind), method, Visibility(), 0, float)
     return method.briefing, method.shown[7]
 
 

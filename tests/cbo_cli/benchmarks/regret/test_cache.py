@@ -32,7 +32,7 @@ def test_a_run_comes_back_exactly_and_only_for_its_own_job(stored):
     for change in (
         {"seed": 1},
         {"entrant": replace(job.entrant, name="other")},
-        {"entrant": replace(job.entrant, edition="second")},
+        {"entrant": replace(job.entrant, version="second")},
         {"task": bowl_task(trials=4)},
         {"task": bowl_task(goal="maximize")},
         {"task": bowl_task(max_set_size=1)},
@@ -59,12 +59,12 @@ def test_a_damaged_result_is_named(stored, content):
 
 def test_an_edit_to_core_dates_our_results_but_not_a_peers(tmp_path, monkeypatch):
     pytest.importorskip("optuna")
-    before = [entrant(name).edition for name in ("greedy", "tpe")]
+    before = [entrant(name).version for name in ("greedy", "tpe")]
     copy = shutil.copytree(Path(core.__file__).parent, tmp_path / "core")
     monkeypatch.setattr(core, "__file__", str(copy / "__init__.py"))
-    assert entrant("greedy").edition == before[0] != entrant("greedy", aim="explore").edition
+    assert entrant("greedy").version == before[0] != entrant("greedy", aim="explore").version
     (copy / "belief" / "__init__.py").write_text("# edited")
-    assert entrant("greedy").edition != before[0] and entrant("tpe").edition == before[1]
+    assert entrant("greedy").version != before[0] and entrant("tpe").version == before[1]
 
 
 def test_a_policy_is_known_by_its_weights():

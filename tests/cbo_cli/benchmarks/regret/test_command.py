@@ -1,3 +1,4 @@
+import json
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -30,15 +31,15 @@ def test_a_longer_run_resumes_and_processes_change_nothing(on_network, tmp_path)
     assert cbo_json(*on_network, "--seeds", 1)["campaigns"] == {"run": 1, "cached": 0}
     resumed = cbo_json(*on_network, "--jobs", 2)
     assert resumed["campaigns"] == {"run": 2, "cached": 1}
-    assert not resumed["complete"] and not resumed["checks"] and len(resumed["warnings"]) == 8
+    assert not resumed["complete"] and not resumed["checks"] and len(resumed["warnings"]) == 7
     assert imread(resumed["plot"]).std() > 0
     fresh = cbo_json(*on_network, "--cache", tmp_path / "other")
     assert fresh["results"][0]["scores"]["final"] == resumed["results"][0]["scores"]["final"]
 
 
-@pytest.mark.parametrize(("setting", "code"), [({"Z": -3.2}, 0), ({"Z": 3.1}, 1)])
-def test_the_exit_code_follows_the_figure(command, tmp_path, monkeypatch, setting, code):
-    # Toy's optimum gives -2.17 and its other valley -1.86, either side of the peers' -2.00.
+@pytest.mark.parametrize(("setting", "code"), [({"Z": -3.2}, 0), ({"Z": 0.0}, 1)])
+def test_the_exit_code_follows_the_check(command, tmp_path, monkeypatch, setting, code):
+    # Toy is best at Z = -3.2, and near its worst at Z = 0.
     def stand_in(name, **options):
         return methods.Entrant(name, Scripted(setting if name == "pretrained" else {"Z": -2.6}), "scripted")
 
@@ -47,9 +48,29 @@ def test_the_exit_code_follows_the_figure(command, tmp_path, monkeypatch, settin
     flags = "--suite", "standard", "--systems", 1, *named, "--junit", tmp_path / "out.xml"
     result = cbo(*command, *flags)
     assert result.code == code and ("FAIL" if code else "PASS") in result.stdout
-    assert "Not judged: standard: no worse than the best peer on psa" in result.stderr
+    assert "Not judged: standard: value on psa (not run)" in result.stderr
     suite = ElementTree.parse(tmp_path / "out.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("10", str(code), "9")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("9", str(code), "8")
+
+
+def test_the_shipped_policy_passes_and_one_that_picks_at_random_fails(command):
+    flags = *command, "--suite", "random", "--systems", 6, "--method", "pretrained"
+    assert cbo_json(*flags)["checks"]
+    planted = cbo(*flags, "--policy", "random", "--json")
+    failed = [check["name"] for check in json.loads(planted.stdout)["checks"] if not check["passed"]]
+    assert planted.code == 1 and "random: during" in failed
+
+
+def test_the_hidden_suite_also_scores_the_trials_alone_and_caches_both(command, monkeypatch):
+    monkeypatch.setattr(suites, "HIDDEN", replace(suites.HIDDEN, trials=4))
+    flags = *command, "--suite", "hidden", "--systems", 1
+    first, again = cbo_json(*flags), cbo_json(*flags, "--method", "trials-only")
+    assert again["campaigns"] == {"run": 0, "cached": 1} and again["results"] == first["results"]
+    ours, alone = first["results"][:2]
+    assert (ours["method"], alone["method"]) == ("pretrained", "trials-only")
+    assert {"sure_and_wrong", "parent_brier", "end_coverage"} <= set(alone["scores"])
+    assert alone["behind"]["during"]["estimate"] == 0
+    assert alone["scores"]["parent_brier"] != ours["scores"]["parent_brier"]
 
 
 def test_the_shipped_policy_runs_a_campaign(command, monkeypatch):

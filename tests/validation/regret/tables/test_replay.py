@@ -5,12 +5,12 @@ import pytest
 from core.errors import RunError
 from tests.support.measured_tables import InOrder, task
 from validation.regret.tables.protocol import build_table
-from validation.regret.tables.replay import Sight, replay
+from validation.regret.tables.replay import Visibility, replay
 
 
-def shown(kind, seed=0, **sight):
+def shown(kind, seed=0, **visibility):
     method = InOrder()
-    replay(task(kind), method, Sight(**sight), seed, itertools.count().__next__)
+    replay(task(kind), method, Visibility(**visibility), seed, itertools.count().__next__)
     return method
 
 
@@ -58,4 +58,4 @@ def test_an_illegal_batch_ends_the_run(batch):
     method = InOrder()
     method.choose = lambda *asked: batch
     with pytest.raises(RunError, match=r"2 untried rows .* after \[0, 1, 2, 3, 4, 5\]"):
-        replay(task(), method, Sight(), 0, float)
+        replay(task(), method, Visibility(), 0, float)

@@ -1,4 +1,4 @@
-"""What was claimed about one generated log, beside the truth."""
+"""What the product claimed about each log or data set, scored against the truth."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,10 @@ from itertools import permutations
 import numpy as np
 
 from core.campaign.advice import Estimate, Option
-from validation.calibration import logs as effects
-from validation.calibration import logs as nulls
-from validation.calibration.logs import Family, GeneratedLog, Shape, shapes_of
+from validation.calibration.logs import Family, GeneratedLog, Shape
 from validation.model_checks import ModelValidation
+from validation.regret.scores import CERTAIN
 from validation.regret.truth import Truth
-
-# MERGED Edge probabilities on real data, against a reference graph.
-
 
 Edge = tuple[str, str]
 
@@ -22,60 +18,14 @@ SACHS, PETSHOP = "sachs", "petshop"
 
 
 @dataclass(frozen=True)
-class EdgeMark:
-    """Brier scores over all ordered pairs: ours, and that of the reference's density given to every pair."""
+class LogResult:
+    """The claims about one generated log, beside the truth.
 
-    name: str
-    pairs: int
-    brier: float
-    constant: float
-
-
-def mark_edges(
-    name: str, variables: Sequence[str], reference: Collection[Edge], chances: Mapping[Edge, float]
-) -> EdgeMark:
-    """A pair that `chances` lacks, because a column was left out, counts as having been given 0."""
-    pairs = list(permutations(variables, 2))
-    truth = np.array([pair in reference for pair in pairs], float)
-    forecast = np.array([chances.get(pair, 0.0) for pair in pairs])
-    return EdgeMark(name, len(pairs), float(np.square(forecast - truth).mean()), float(truth.var()))
-
-
-# MERGED How often `validate-model` passes: it should seldom on pure noise, and nearly always on a
-# MERGED clear signal.
-
-
-VALIDATION = "validation"  # The name that selects both families.
-NO_SIGNAL = Family(
-    "validation on noise", nulls.pure_noise, shapes_of((10, 3), (20, 3), (30, 8), (60, 6)), 100
-)
-SIGNAL = Family("validation on a signal", effects.plain, shapes_of((30, 3), (40, 4), (60, 8), (100, 6)), 100)
-VALIDATED = (NO_SIGNAL, SIGNAL)
-
-
-@dataclass(frozen=True)
-class VerdictMark:
-    family: str
-    index: int
-    shape: Shape
-    passed: bool
-    r2: float
-    coverage: float
-
-
-def mark_verdict(family: Family, index: int, verdict: ModelValidation) -> VerdictMark:
-    return VerdictMark(family.name, index, family.shape(index), verdict.passed, verdict.r2, verdict.coverage)
-
-
-# MERGED What was claimed about one generated log, beside the truth.
-
-
-CERTAIN = 0.9
-
-
-@dataclass(frozen=True)
-class Mark:
-    """`target` and `gain` are the best setting's. `top_*` is the highest probability of such a column."""
+    `target` and `gain` are the forecasts for the recommended setting. `top_cause` and `least_cause` are the
+    highest and lowest parent probabilities of the true direct causes, and `top_non_cause` is the highest of
+    any other column. `impossible` says that the forecast left the target's bounds. `ends_held` says whether
+    the 90% interval held the truth at each end of a confounded knob's range.
+    """
 
     family: str
     index: int
@@ -125,19 +75,19 @@ class Mark:
         return self.top_non_cause > CERTAIN
 
 
-def mark(
+def score_log(
     family: Family,
     index: int,
     log: GeneratedLog,
     best: Option,
     parents: Mapping[str, float],
     ends: Sequence[Option] = (),
-) -> Mark:
-    """Compare the best setting and the probabilities of the target's direct causes with the log's truth."""
+) -> LogResult:
+    """Score the recommendation `best`, the parent probabilities and the forecasts at the `ends`."""
     truth, causes = Truth(log.system), log.system.parents(log.system.problem.target)
     value = truth.value(best.setting)
     (low, high), (least, most) = best.target.interval, log.possible
-    return Mark(
+    return LogResult(
         family.name,
         index,
         family.shape(index),
@@ -153,3 +103,44 @@ def mark(
             end.target.interval[0] <= truth.value(end.setting) <= end.target.interval[1] for end in ends
         ),
     )
+
+
+@dataclass(frozen=True)
+class ValidationResult:
+    """The verdict of `validate-model` on one generated log."""
+
+    family: str
+    index: int
+    shape: Shape
+    passed: bool
+    r2: float
+    coverage: float
+
+
+def score_validation(family: Family, index: int, verdict: ModelValidation) -> ValidationResult:
+    return ValidationResult(
+        family.name, index, family.shape(index), verdict.passed, verdict.r2, verdict.coverage
+    )
+
+
+@dataclass(frozen=True)
+class EdgeResult:
+    """The Brier score of the edge probabilities over all ordered pairs of variables.
+
+    `constant` is the score of a forecast that gives every pair the density of the reference graph.
+    """
+
+    name: str
+    pairs: int
+    brier: float
+    constant: float
+
+
+def score_edges(
+    name: str, variables: Sequence[str], reference: Collection[Edge], chances: Mapping[Edge, float]
+) -> EdgeResult:
+    """Score edge probabilities against a reference graph. A pair absent from `chances` counts as 0."""
+    pairs = list(permutations(variables, 2))
+    truth = np.array([pair in reference for pair in pairs], float)
+    forecast = np.array([chances.get(pair, 0.0) for pair in pairs])
+    return EdgeResult(name, len(pairs), float(np.square(forecast - truth).mean()), float(truth.var()))

@@ -1,10 +1,13 @@
 """The verdicts on the advice to stop, from made-up audits."""
 
+from dataclasses import replace
+
 import pytest
 from pyrsistent import pmap
 from scipy import stats
 
 from core.campaign.advice import Estimate
+from validation import stopping
 from validation.stopping import TOLERANCES, Advice, Audit, Stage, judge, share_of, tallies, tally
 
 
@@ -31,11 +34,25 @@ def test_each_count_takes_its_own_events():
     assert [(share.hits, share.count) for share in shares] == [(2, 3), (1, 2), (2, 3), (4, 8)]
 
 
-def test_advice_that_is_hasty_or_timid_fails_its_own_figure():
+def test_advice_that_is_hasty_or_timid_fails_its_own_check():
     assert failures([RIGHT] * 10 + [HASTY] + [UNFINISHED] * 20) == set()
     assert failures([RIGHT] * 10 + [HASTY] * 2) == {"a stop is right"}
-    assert failures([RIGHT] * 10 + [TIMID] * 10) == {"a converged campaign is stopped"}
-    assert failures([TIMID] * 10) == {"a converged campaign is stopped"}
+    assert failures([RIGHT] * 10 + [TIMID] * 90) == {"a converged campaign is stopped"}
+    assert failures([TIMID] * 20) == {"a converged campaign is stopped"}
+
+
+def test_a_smaller_run_gets_more_room_and_a_tiny_one_is_not_judged(monkeypatch):
+    monkeypatch.setattr(stopping, "RECORDED_STOP_RATES", dict.fromkeys(stopping.RECORDED_STOP_RATES, 0.4))
+    quarter = [RIGHT, TIMID, TIMID, TIMID]
+    assert (failures(quarter * 6), failures(quarter * 50)) == (set(), {"a converged campaign is stopped"})
+    assert not judge(tallies([TIMID] * 5)).checks
+
+
+def test_the_recorded_rate_follows_the_suites_that_ran(monkeypatch):
+    rates = dict.fromkeys(stopping.RECORDED_STOP_RATES, 0.4) | {"tables": 0.1}
+    monkeypatch.setattr(stopping, "RECORDED_STOP_RATES", rates)
+    tenth = [RIGHT] * 10 + [TIMID] * 90
+    assert failures(tenth) and not failures([replace(audit, suite="tables") for audit in tenth])
 
 
 @pytest.mark.parametrize("repeats", [1, 4])

@@ -6,7 +6,7 @@ import pytest
 from cbo_cli.benchmarks import calibration as asking
 from cbo_cli.benchmarks.calibration import read_petshop, read_sachs
 from tests.support.cli import cbo, cbo_json
-from validation.calibration.marks import mark_edges
+from validation.calibration.results import score_edges
 
 COMMAND = "benchmark", "calibration"
 
@@ -27,21 +27,21 @@ def test_a_short_run_is_shown_but_not_judged_and_processes_change_nothing():
     flags = *COMMAND, "--family", "few", "--family", "counts", "--logs", 3, "--seed", 1
     answer = cbo_json(*flags)
     assert not answer["complete"] and not answer["checks"]
-    assert "every figure of few (ran 3 of 90 logs)" in answer["unjudged"]
-    assert [mark["family"] for mark in answer["results"]["logs"]] == ["few"] * 3 + ["counts"] * 3
+    assert "every check of few (ran 3 of 90 logs)" in answer["unjudged"]
+    assert [result["family"] for result in answer["results"]["logs"]] == ["few"] * 3 + ["counts"] * 3
     assert cbo_json(*flags, "--jobs", 2)["results"] == answer["results"]
 
 
 @pytest.mark.parametrize("kind", ["designed", "observed"])
 def test_one_kind_of_log_can_be_run_alone(kind):
     answer = cbo_json(*COMMAND, "--family", "counts", "--logs", 4, f"--{kind}", "--seed", 1)
-    assert [mark["shape"]["designed"] for mark in answer["results"]["logs"]] == [kind == "designed"] * 4
+    assert [result["shape"]["designed"] for result in answer["results"]["logs"]] == [kind == "designed"] * 4
     assert cbo(*COMMAND, "--family", "failures", "--observed").code == 2
 
 
 def test_validation_is_tried_on_noise_and_on_a_signal():
     answer = cbo_json(*COMMAND, "--family", "validation", "--logs", 2, "--observed", "--seed", 1)
-    assert [mark["passed"] for mark in answer["results"]["verdicts"]] == [False, False, True, True]
+    assert [result["passed"] for result in answer["results"]["verdicts"]] == [False, False, True, True]
 
 
 def test_a_campaign_meets_its_failures(monkeypatch):
@@ -52,7 +52,7 @@ def test_a_campaign_meets_its_failures(monkeypatch):
 
 
 @pytest.mark.parametrize(("edges", "code"), [("raf,erk\nmek,erk", 0), ("erk,raf\npka,mek", 1)])
-def test_the_exit_code_follows_the_figure(sachs, edges, code):
+def test_the_exit_code_follows_the_check(sachs, edges, code):
     (sachs / "edges.csv").write_text(f"from,to\n{edges}\n")
     result = cbo(*COMMAND, "--family", "sachs", "--sachs", sachs, "--junit", sachs / "out.xml")
     assert result.code == code and "12 ordered pairs" in " ".join(result.stdout.split())
@@ -93,6 +93,12 @@ def test_bad_flags(flags, message):
 )
 def test_the_constant_forecast_on_the_public_data(shared_data, read, folder, edges, variables):
     data, density = read(shared_data / folder), edges / (variables * (variables - 1))
-    assert mark_edges(folder, data.variables, data.reference, {}).constant == pytest.approx(
+    assert score_edges(folder, data.variables, data.reference, {}).constant == pytest.approx(
         density * (1 - density)
     )
+
+
+def test_a_confounded_log_is_scored_at_both_ends_of_its_knob():
+    logs = cbo_json(*COMMAND, "--family", "confounded", "--logs", 4, "--seed", 1)["results"]["logs"]
+    assert [log["shape"]["experiments"] for log in logs] == [0, 0, 0, 12]
+    assert [len(log["ends_held"]) for log in logs] == [2] * 4

@@ -17,7 +17,7 @@ def test_knobs_reach_the_target_through_intermediates_alone(tasks):
     assert [sum(task.group == kind for task in tasks) for kind in KINDS] == [16] * 3
     idle = set()
     for task in tasks:
-        system, problem = task.world.system, task.world.problem
+        system, problem = task.simulator.system, task.simulator.problem
         equations, knobs = dict(system.equations), set(problem.knob_names)
         intermediates = equations[problem.target].inputs
         assert problem.designed and 6 <= len(knobs) <= 8
@@ -31,11 +31,11 @@ def test_knobs_reach_the_target_through_intermediates_alone(tasks):
 
 
 def test_a_columns_place_does_not_tell_its_role(tasks):
-    places = [task.world.system.variables.index(task.world.problem.target) for task in tasks]
+    places = [task.simulator.system.variables.index(task.simulator.problem.target) for task in tasks]
     assert len(set(places)) >= 8
 
 
-def test_the_reported_processes_are_those_of_the_recorded_regret(tasks):
+def test_the_generated_processes_do_not_change(tasks):
     assert [task.fingerprint for task in tasks[::21]] == [
         "0314fdea3f25cd8f",
         "475b0f6cb07941cf",
@@ -46,8 +46,8 @@ def test_the_reported_processes_are_those_of_the_recorded_regret(tasks):
 
 @pytest.mark.parametrize("index", range(3))
 def test_the_span_runs_from_the_average_setting_to_the_best(tasks, index):
-    world = tasks[index].world
-    problem, rough = world.problem, Truth(world.system, 16)
+    simulator = tasks[index].simulator
+    problem, rough = simulator.problem, Truth(simulator.system, 16)
     found = differential_evolution(
         lambda points: -problem.sign * rough.values(dict(zip(problem.knob_names, points, strict=True))),
         [(knob.low, knob.high) for knob in problem.knobs],
@@ -58,8 +58,8 @@ def test_the_span_runs_from_the_average_setting_to_the_best(tasks, index):
         polish=False,
         seed=0,
     )
-    average, best = world.span()
-    value = world.value(dict(zip(problem.knob_names, found.x, strict=True)))
+    average, best = simulator.span()
+    value = simulator.value(dict(zip(problem.knob_names, found.x, strict=True)))
     assert 0.9 < (value - average) / (best - average) < 1.005
-    drawn = sample(world.system, {}, 0, 20_000)[problem.target]
+    drawn = sample(simulator.system, {}, 0, 20_000)[problem.target]
     assert average == pytest.approx(np.mean(drawn), abs=0.03 * np.std(drawn))

@@ -2,63 +2,94 @@
 
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from cbo_cli.benchmarks.speed import command_probes, runner
+from cbo_cli.benchmarks.speed import command_probes, decision_probes, runner
 from cbo_cli.benchmarks.speed.training_probes import update_case
+from core.campaign.state import Campaign
 from core.errors import RunError
 from core.learning import training
 from tests.support.cli import cbo, cbo_json
 from tests.support.released import assert_released_keys
 from tests.support.runs import small_recipe
-from validation.speed.figures import NETWORKS, QUESTIONS, SHORT_LOGS, Measurement, judge, timed
+from validation.speed.checks import (
+    NETWORKS,
+    RECORDED_INTERVENTIONS,
+    RECORDED_RATIOS,
+    WIDE_ROOM,
+    Measurement,
+    judge,
+    timed,
+)
 from validation.speed.flops import matmul_flops
 from validation.speed.workloads import layered_system, running_campaign
 
 PARTS = list(runner.PARTS)
 
 
-def barely_passing():
-    seconds = {"botorch": 20.1, "help": 0.49, "suggest": 3.9} | {f"pytorch-{net}": 1.51 for net in NETWORKS}
-    seconds |= dict.fromkeys(("decision-1200-rows", "step-group-640", "train-300-steps"), 11.9)
-    seconds |= {"designed-botorch": 5.1, "long-observed": 29.9, "long-designed": 29.9}
-    seconds |= {f"{name}-{kind}": 2.9 for name in QUESTIONS for kind in SHORT_LOGS}
-    facts = {"interventions": 5001, "loss_error": 9e-4, "gradient_error": 9e-4}
+def as_recorded():
+    """Every ratio has its recorded value, and every fixed limit is just met."""
+    seconds = {ratio.numerator: ratio.recorded for ratio in RECORDED_RATIOS}
+    seconds |= dict.fromkeys(("long-observed", "long-designed"), 29.9)
+    facts = {"interventions": RECORDED_INTERVENTIONS, "loss_error": 9e-4, "gradient_error": 9e-4}
     return {
         probe.name: Measurement((seconds.get(probe.name, 1.0),), 30, 100, facts)
         for probe in runner.probes_of(PARTS)
     }
 
 
+def failures(name, **change):
+    results = as_recorded()
+    report = judge(PARTS, results | {name: replace(results[name], **change)}, {})
+    return [check.name for check in report.checks if not check.passed]
+
+
+@pytest.mark.parametrize("ratio", RECORDED_RATIOS, ids=lambda ratio: ratio.name)
+def test_a_ratio_may_be_worse_than_its_record_by_its_room_and_no_more(ratio):
+    for slip, failed in ((0.99 * ratio.room, []), (1.01 * ratio.room, [ratio.name])):
+        seconds = ratio.recorded / slip if ratio.of_peer else ratio.recorded * slip
+        assert failures(ratio.numerator, samples=(seconds,)) == failed
+
+
 @pytest.mark.parametrize(
-    ("name", "change", "missed"),
+    ("name", "change", "failed"),
     [
-        ("step", {"samples": (1.01,)}, "interventions_per_second"),
-        ("botorch", {"samples": (19.9,)}, "decision_beside_botorch"),
-        ("designed-botorch", {"samples": (4.9,)}, "designed_decision_beside_botorch"),
+        ("step", {"samples": (1.01 * WIDE_ROOM,)}, "interventions_per_second"),
         ("long-designed", {"samples": (30.1,)}, "long_designed_log_seconds"),
         ("long-observed", {"peak_bytes": 2_100_000_000}, "long_observed_log_gigabytes"),
-        ("update-basic", {"samples": (1.01,)}, "basic_update_beside_pytorch"),
-        ("help", {"samples": (0.51,)}, "help_beside_jax_start"),
-        ("suggest", {"samples": (4.1,)}, "suggest_beside_jax_start"),
-        ("validate-model-observed", {"samples": (3.1,)}, "validate_model_beside_observed_suggest"),
-        ("explain-designed", {"samples": (3.1,)}, "explain_beside_designed_suggest"),
-        ("decision-1200-rows", {"samples": (12.1,)}, "ten_times_the_rows"),
-        ("step-group-640", {"samples": (12.1,)}, "ten_times_the_group"),
-        ("train-300-steps", {"samples": (12.1,)}, "ten_times_the_steps"),
         ("train-300-steps", {"peak_bytes": 111}, "memory_flat_in_the_steps"),
         ("pytorch-basic", {"facts": {"loss_error": 0, "gradient_error": np.nan}}, "basic_gradient_agrees"),
     ],
 )
-def test_each_figure_fails_alone_when_just_missed(name, change, missed):
-    results = barely_passing()
-    assert judge(PARTS, results, {}).passed
-    report = judge(PARTS, results | {name: replace(results[name], **change)}, {})
-    assert [check.name for check in report.checks if not check.passed] == [missed]
+def test_each_other_check_fails_alone(name, change, failed):
+    assert failures(name, **change) == [failed]
+
+
+@pytest.mark.parametrize(("slowdown", "code"), [(1, 0), (2, 1)])
+def test_a_slowed_decision_fails_the_command(monkeypatch, slowdown, code):
+    """The real probe runs on a made-up clock, on which BoTorch takes its recorded multiple of one tick."""
+    asked = []
+
+    def ask(campaign, real=Campaign.ask, **options):
+        asked.append(slowdown)
+        return real(campaign, **options)
+
+    def measure(probe, scratch, seed):
+        if probe.name == "decision":
+            return decision_probes.ours(scratch, seed, *probe.arguments)
+        return as_recorded()[probe.name]
+
+    monkeypatch.setattr(Campaign, "ask", ask)
+    monkeypatch.setattr(decision_probes, "time", SimpleNamespace(perf_counter=lambda: sum(asked)))
+    monkeypatch.setattr(runner, "measure", measure)
+    monkeypatch.setattr(runner, "find_spec", lambda name: name)
+    result = cbo("benchmark", "speed", "--only", "decision")
+    assert result.code == code and "decision_beside_botorch" in result.stdout
 
 
 def test_the_first_call_is_kept_apart():

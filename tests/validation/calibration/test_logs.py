@@ -10,13 +10,14 @@ from validation.calibration.failing_processes import failing_process
 from validation.calibration.logs import (
     BINARY,
     BOUNDED,
+    CONFOUNDED,
     COUNTS,
     EFFECTS,
     FEW,
     NOISE,
+    OUTLIERS,
     PASTED,
     WALKS,
-    WILD,
     Shape,
 )
 from validation.regret.truth import Truth
@@ -68,9 +69,9 @@ def test_the_truth_is_the_mean_of_the_rows_near_a_setting(family):
         assert near.mean() == pytest.approx(expected, abs=4 * stats.sem(near))
 
 
-def test_a_few_values_are_wild():
+def test_a_few_values_are_outliers():
     for index in range(18):
-        target = WILD.log(0, index).columns["y"]
+        target = OUTLIERS.log(0, index).columns["y"]
         distances = np.abs(target - np.median(target)) / stats.median_abs_deviation(target, scale="normal")
         assert 1 <= np.sum(distances > 5.5) <= 3
 
@@ -82,8 +83,16 @@ def test_a_third_of_the_space_fails_and_regret_counts_what_works(index):
     values = np.array([process.measure(setting, trial=0) for setting in settings])
     assert np.isnan(values).mean() == pytest.approx(1 / 3, abs=0.04)
     best, failing = settings[np.nanargmax(values)], settings[np.isnan(values).argmax()]
-    good = process.mark([failing] * 18 + [best] * 12, best)
+    good = process.score([failing] * 18 + [best] * 12, best)
     assert good.failed == pytest.approx(3 / 15) and good.regret == pytest.approx(0, abs=0.2)
-    assert process.mark([best] * 30, failing).regret == 1
+    assert process.score([best] * 30, failing).regret == 1
     average = settings[np.nanargmin(np.abs(values - np.nanmean(values)))]
-    assert math.isclose(process.mark([best] * 30, average).regret, 1, abs_tol=0.06)
+    assert math.isclose(process.score([best] * 30, average).regret, 1, abs_tol=0.06)
+
+
+def test_a_confounded_logs_experiments_span_its_knob():
+    log = CONFOUNDED.log(0, 3)
+    tried = sorted(setting[log.confounded_knob] for setting, _ in log.experiments)
+    assert [{log.confounded_knob: value} for value in (tried[0], tried[-1])] == list(log.ends)
+    assert len({outcome[log.system.problem.target] for _, outcome in log.experiments}) == 12
+    assert len(log.rows) == 200 and not CONFOUNDED.log(0, 0).experiments

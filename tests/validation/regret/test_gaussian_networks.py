@@ -8,7 +8,7 @@ from cbo_cli.benchmarks.regret.task_files import Selection, read_network
 from core.systems.system import sample
 from tests.support.regret import write_network
 from validation.regret.campaign import run_campaign
-from validation.regret.gaussian_networks import Regression, _regress, network_task, parents_by_testing
+from validation.regret.gaussian_networks import RegressionBaseline, _regress, network_task, parents_by_testing
 
 
 @pytest.fixture
@@ -17,10 +17,10 @@ def network(tmp_path):
 
 
 def test_knobs_reach_two_and_a_half_deviations(network):
-    world = network_task("net", network, "y").world
-    columns = sample(world.system, {}, 0, 40_000)
-    assert len(world.problem.knobs) == 6 and world.problem.set_size == 3
-    for knob in world.problem.knobs:
+    simulator = network_task("net", network, "y").simulator
+    columns = sample(simulator.system, {}, 0, 40_000)
+    assert len(simulator.problem.knobs) == 6 and simulator.problem.set_size == 3
+    for knob in simulator.problem.knobs:
         scores = [
             (edge - columns[knob.name].mean()) / columns[knob.name].std() for edge in (knob.low, knob.high)
         ]
@@ -29,25 +29,25 @@ def test_knobs_reach_two_and_a_half_deviations(network):
 
 @pytest.mark.parametrize("target", ["y", "c", "child"])
 def test_the_optimum_is_the_best_of_all_corners(network, target):
-    world = network_task("net", network, target).world
+    simulator = network_task("net", network, target).simulator
     corners = (
         dict(corner)
         for size in (1, 2, 3)
-        for knobs in itertools.combinations(world.problem.knobs, size)
+        for knobs in itertools.combinations(simulator.problem.knobs, size)
         for corner in itertools.product(*([(knob.name, knob.low), (knob.name, knob.high)] for knob in knobs))
     )
-    assert world.span()[1] == pytest.approx(max(map(world.value, corners)), abs=1e-3)
+    assert simulator.span()[1] == pytest.approx(max(map(simulator.value, corners)), abs=1e-3)
 
 
 def test_regression_matches_scipy(network):
-    history = network_task("net", network, "y").world.observe(50, (0,))
+    history = network_task("net", network, "y").simulator.observe(50, (0,))
     line = stats.linregress(*(history.values[:, history.names.index(name)] for name in ("b", "y")))
     (slope,), (score,) = _regress(history, "y", ("b",))
     assert (slope, score) == pytest.approx((line.slope, line.slope / line.stderr))
 
 
 def test_regression_ignores_its_trials_and_takes_an_effect_for_a_cause(network):
-    run = run_campaign(network_task("net", network, "y"), Regression, 0, time.process_time)
+    run = run_campaign(network_task("net", network, "y"), RegressionBaseline, 0, time.process_time)
     assert {step.setting for step in run.trials} == {run.final.setting}
     assert len(run.final.setting) == 3 and "child" in run.final.setting and run.parents["child"] == 1
 
@@ -63,6 +63,6 @@ def test_the_published_files_give_the_whole_protocol(shared_data):
     }
     *networks, screen = Selection(("networks", "arylation"), **paths).tasks()
     assert len(networks) == 12
-    assert {len(task.world.system.variables) for task in networks} == {44, 46, 64, 107}
-    assert max(len(task.world.parents) for task in networks) == 11
-    assert len(screen.world.results) == 1728 and screen.world.span()[1] == 100
+    assert {len(task.simulator.system.variables) for task in networks} == {44, 46, 64, 107}
+    assert max(len(task.simulator.parents) for task in networks) == 11
+    assert len(screen.simulator.results) == 1728 and screen.simulator.span()[1] == 100

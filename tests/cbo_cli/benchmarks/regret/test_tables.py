@@ -7,7 +7,7 @@ from matplotlib.image import imread
 from cbo_cli.benchmarks.regret import tables as methods
 from tests.support.cli import cbo, cbo_json
 from tests.support.measured_tables import InOrder, task, write_folder
-from validation.regret.tables.replay import Sight, replay
+from validation.regret.tables.replay import Visibility, replay
 
 
 @pytest.fixture
@@ -42,19 +42,19 @@ def test_a_method_that_seeks_the_worst_rows_fails(command, monkeypatch):
             return [number for number in self.order if number not in tried][:count]
 
     real = methods.table_entrant
-    stand_in = methods.TableEntrant("pretrained", Perverse, Sight(), "perverse")
+    stand_in = methods.TableEntrant("pretrained", Perverse, Visibility(), "perverse")
     monkeypatch.setattr(
         methods, "table_entrant", lambda name, **_: stand_in if name == "pretrained" else real(name)
     )
     result = cbo(*command, "--task", "target", "--method", "pretrained", "--method", "random-rows")
     assert result.code == 1 and "not clearly behind random on toy" in result.stdout
-    assert "needs baybe, botorch" in result.stderr
+    assert "best rule, final plus during (needs ucb:0.25)" in result.stderr
 
 
 @pytest.mark.parametrize(("kind", "all_columns"), [("target", True), ("pareto", False), ("context", False)])
 def test_our_method_heads_for_the_best_untried_rows(kind, all_columns):
     ours, script = methods.table_entrant("pretrained", all_columns=all_columns), InOrder()
-    replay(task(kind), script, ours.sight, 0, float)
+    replay(task(kind), script, ours.visibility, 0, float)
     tried = script.shown[0 if kind == "context" else 7]
     batch = ours.method(script.briefing, 0).choose(tried, 2, 2)
     assert len(set(batch) - set(tried)) == 2 and ("colour" in tried[0]) == all_columns

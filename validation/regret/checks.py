@@ -1,0 +1,258 @@
+"""The checks of the regret benchmark, which fail when a run is worse than the recorded scores.
+
+A score passes unless it is worse than its record by more than `STANDARD_ERRORS` standard errors. A run with
+fewer systems or seeds than the default is allowed its larger sampling error.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap
+from scipy import stats
+
+from validation.regret.confounded import CONFOUNDINGS
+from validation.regret.gaussian_networks import TARGETS
+from validation.regret.scores import Result, Scored, attainable_f1, played_by, rules_in, scores
+from validation.regret.standings import three_suites
+from validation.regret.suites import (
+    ARYLATION,
+    HIDDEN,
+    NETWORKS,
+    OURS,
+    PROCESSES,
+    RANDOM,
+    STANDARD,
+    SUITES,
+    TRIALS_ONLY,
+    TUNED_RULES,
+    Suite,
+)
+from validation.regret.tables.protocol import CHANCE, SEEDS, TABLES
+from validation.regret.tables.scores import TableResult
+from validation.statistics import mean_interval
+from validation.verdicts import Check, Report
+
+STANDARD_ERRORS = 3.0
+FEWEST_UNITS = 4  # Fewer systems, or seeds of a lone system, say too little about their own noise.
+SHARE_OF_ATTAINABLE_F1 = 0.9
+MOST_SECONDS, MOST_GIGABYTES = 2.0, 4.0  # For a decision on the networks.
+_SEARCH_TOLERANCE = 0.01
+_PROPORTIONS = ("final_coverage", "trial_coverage", "end_coverage", "sure_and_wrong")
+
+Verdict = Check | str  # A string names a check that could not be made, and says why.
+
+
+@dataclass(frozen=True)
+class Record:
+    """A mean score of a default run, as `most` if lower is better and as `least` if higher is better.
+
+    `margin` is the half-width of its 95% interval, as the benchmark prints it. A record without a margin is
+    a fixed limit, which a run of the default size must meet exactly.
+    """
+
+    suite: Suite
+    metric: str
+    least: float = -math.inf
+    most: float = math.inf
+    margin: float = 0.0
+    group: str | None = None
+    method: str = OURS
+
+
+# Update these two tables, and the docs, whenever a change is meant to move the scores.
+RECORDED_SCORES = (
+    Record(RANDOM, "final", most=0.080, margin=0.029),
+    Record(RANDOM, "during", most=0.134, margin=0.032),
+    Record(RANDOM, "final", most=0.083, margin=0.029, method=f"{OURS}:explore"),
+    Record(RANDOM, "during", most=0.135, margin=0.032, method=f"{OURS}:exploit"),
+    Record(RANDOM, "final_coverage", least=0.80, most=0.97),
+    Record(RANDOM, "trial_coverage", least=0.80, most=0.97),
+    Record(STANDARD, "value", most=-1.90, margin=0.10, group="toy"),
+    Record(STANDARD, "value", most=0.8, margin=1.0, group="synthetic"),
+    Record(STANDARD, "value", most=5.157, margin=0.005, group="psa"),
+    Record(PROCESSES, "final", most=0.051, margin=0.025),
+    Record(PROCESSES, "during", most=0.419, margin=0.049),
+    Record(HIDDEN, "final", most=0.05),
+    Record(HIDDEN, "during", most=0.22),
+    Record(HIDDEN, "sure_and_wrong", most=0.1),
+    Record(HIDDEN, "end_coverage", least=0.80, most=0.97),
+    Record(NETWORKS, "final", most=0.124, margin=0.065),
+    Record(NETWORKS, "during", most=0.176, margin=0.072),
+    Record(ARYLATION, "best_found", least=97.4, margin=2.2),
+)
+RECORDED_TABLE_REGRETS: PMap[str, float] = pmap(  # Regret during, by task.
+    {
+        "suzuki_perera": 0.097,
+        "amidation": 0.436,
+        "crossed_barrel": 0.328,
+        "hplc": 0.174,
+        "opv_photostability": 0.117,
+        "arylation_cost": 0.142,
+        "suzuki_selectivity": 0.110,
+        "nickel_suzuki": 0.330,
+        "arylation_cost (pareto)": 0.213,
+        "suzuki_selectivity (pareto)": 0.126,
+        "amidation (context)": 0.196,
+    }
+)
+TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret during, on one table.
+
+
+def judge(results: Sequence[Result], replays: Sequence[TableResult] = ()) -> Report:
+    """Make every check that the campaigns allow, and list the others as unjudged."""
+    verdicts: list[Verdict] = []
+    for name in (*sorted(SUITES), TABLES):
+        of_suite = [result for result in results if result.task.suite.name == name]
+        played: Sequence[Scored] = replays if name == TABLES else of_suite
+        if not played or OURS not in played[0].runs:
+            verdicts.append(f"every check of the {name} suite ({f'needs {OURS}' if played else 'not run'})")
+        else:
+            verdicts += _table_checks(replays) if name == TABLES else _suite_checks(of_suite)
+    for name, played in three_suites(results, replays).items():
+        if played and OURS in played[0].runs:
+            verdicts.append(_keeps_up_with_rules(name, played))
+    checks = tuple(verdict for verdict in verdicts if isinstance(verdict, Check))
+    unjudged = tuple(verdict for verdict in verdicts if isinstance(verdict, str))
+    return Report(checks, tuple(_beaten_optima(results)), unjudged)
+
+
+def _suite_checks(results: Sequence[Result]) -> Iterator[Verdict]:
+    suite = results[0].task.suite
+    for record in RECORDED_SCORES:
+        if record.suite.name == suite.name:
+            yield _meets_record(record, results)
+    if suite.name == HIDDEN.name:
+        for family in CONFOUNDINGS:
+            members = [result for result in results if result.task.group == family]
+            for metric in ("final", "parent_brier"):
+                name = f"{suite.name}: not clearly behind {TRIALS_ONLY} on {family}, {metric}"
+                yield _not_clearly_behind(name, members, TRIALS_ONLY, metric)
+    if suite.name == NETWORKS.name:
+        name = f"{suite.name}: parent F1"
+        yield _lack(name, results) or _finds_parents(name, results)
+        yield from _costs(results)
+
+
+def _table_checks(replays: Sequence[TableResult]) -> Iterator[Verdict]:
+    """Compare each table with its record, or with random choice if it has none, and then their mean."""
+    recorded = [replay for replay in replays if replay.task.name in RECORDED_TABLE_REGRETS]
+    for replay in replays:
+        if replay in recorded:
+            yield _meets_table_records(replay.task.name, [replay])
+        else:
+            name = f"{TABLES}: not clearly behind random on {replay.task.name}"
+            yield _not_clearly_behind(name, [replay], CHANCE, "during")
+    if len(targets := [replay for replay in recorded if replay.task.kind == "target"]) > 1:
+        yield _meets_table_records("all tables", targets)
+
+
+def _meets_record(record: Record, everything: Sequence[Result]) -> Verdict:
+    suite, method = record.suite, record.method
+    results = [result for result in everything if record.group in (None, result.task.group)]
+    if suite == NETWORKS:  # The record says nothing about other networks or targets.
+        usual = {f"{label}/{target}" for label, targets in TARGETS.items() for target in targets}
+        results = [result for result in results if result.task.name in usual]
+    name = f"{suite.name}: {record.metric}{f' on {record.group}' * bool(record.group)}"
+    name += f" of {method}" * (method != OURS)
+    if lack := _lack(name, results, method):
+        return lack
+    values = scores(results, method, record.metric)
+    fraction = min(len(results) / suite.systems, 1) * min(len(results[0].seeds) / suite.seeds, 1)
+    default_units = suite.systems if suite.systems > 1 else suite.seeds
+    # A few proportions are often all 0 or all 1, so their own spread understates their noise.
+    proportion = record.most if record.metric in _PROPORTIONS else 0.0
+    spread = max(values.std(ddof=1), math.sqrt(proportion * (1 - proportion)))
+    room = _room(record.margin, default_units, fraction, spread)
+    return _within(name, values, record.least, record.most, room)
+
+
+def _meets_table_records(label: str, replays: Sequence[TableResult]) -> Verdict:
+    """The tables are fixed, so the independent units are the seeds, each averaged over the tables."""
+    name = f"{TABLES}: during on {label}"
+    if lack := _lack(name, replays[:1]):
+        return lack
+    values = np.mean([replay.metric(OURS, "during") for replay in replays], axis=0)
+    most = float(np.mean([RECORDED_TABLE_REGRETS[replay.task.name] for replay in replays]))
+    margin, fraction = TABLE_MARGIN / math.sqrt(len(replays)), min(len(values) / SEEDS, 1)
+    return _within(name, values, -math.inf, most, _room(margin, SEEDS, fraction, values.std(ddof=1)))
+
+
+def _room(margin: float, default_units: int, fraction: float, spread: float) -> float:
+    """How far a run's mean may lie beyond a record that was measured on `default_units` units.
+
+    The variance is that of the record, plus that of a `fraction` of the units around the mean of them all.
+    The latter uses the larger of the record's standard deviation and the run's own, `spread`.
+    """
+    recorded = (margin / stats.t.ppf(0.975, default_units - 1)) ** 2
+    subsample = max(recorded, spread**2 / default_units) * (1 / fraction - 1)
+    return STANDARD_ERRORS * math.sqrt(recorded + subsample)
+
+
+def _within(name: str, values: NDArray, least: float, most: float, room: float) -> Check:
+    mean = mean_interval(values)
+    limits = [("at least", least, least - room), ("at most", most, most + room)]
+    finite = [limit for limit in limits if math.isfinite(limit[1])]
+    recorded = " to ".join(f"{value:.4g}" for _, value, _ in finite)
+    rule = " and ".join(f"{words} {value:.4g}" for words, _, value in finite)
+    passed = least - room <= mean.estimate <= most + room
+    return Check(name, passed, mean.estimate, mean.interval, f"recorded: {recorded}; {rule} passes")
+
+
+def _lack(name: str, results: Sequence[Scored], *methods: str) -> str | None:
+    """Why the check `name` cannot be made, or None if it can."""
+    if not results:
+        return f"{name} (not run)"
+    if absent := [method for method in methods if not played_by(results, [method])]:
+        return f"{name} (needs {', '.join(absent)})"
+    count, noun = (len(results), "systems") if len(results) > 1 else (len(results[0].seeds), "seeds")
+    return f"{name} (ran {count} {noun}, and needs {FEWEST_UNITS})" if count < FEWEST_UNITS else None
+
+
+def _not_clearly_behind(name: str, results: Sequence[Scored], rival: str, metric: str) -> Verdict:
+    """Fail if the 95% interval of our paired excess over `rival` lies above zero."""
+    if lack := _lack(name, results, rival):
+        return lack
+    ours, theirs = scores(results, OURS, metric), scores(results, rival, metric)
+    gap = mean_interval(ours - theirs)
+    detail = f"{ours.mean():.4f} less {theirs.mean():.4f} ({rival}); an interval above 0 fails"
+    return Check(name, not gap.above_zero, gap.estimate, gap.interval, detail)
+
+
+def _keeps_up_with_rules(suite: str, results: Sequence[Scored]) -> Verdict:
+    """Compare the policy with the best rule that ran. The suite's tuned rule must be among them."""
+    name = f"{suite}: not clearly behind its best rule, final plus during"
+    if lack := _lack(name, results, TUNED_RULES[suite]):
+        return lack
+    best = min(rules_in(results), key=lambda rule: scores(results, rule, "total").mean())
+    return _not_clearly_behind(name, results, best, "total")
+
+
+def _finds_parents(name: str, results: Sequence[Result]) -> Check:
+    ours, attainable = scores(results, OURS, "parent_f1"), attainable_f1(results)
+    gap = mean_interval(ours - SHARE_OF_ATTAINABLE_F1 * attainable)
+    detail = f"{ours.mean():.3f} less {SHARE_OF_ATTAINABLE_F1:g} x {attainable.mean():.3f} (attainable)"
+    return Check(name, not gap.below_zero, gap.estimate, gap.interval, f"{detail}; an interval below 0 fails")
+
+
+def _costs(results: Sequence[Result]) -> Iterator[Check]:
+    slowest = max(results, key=lambda result: result.metric(OURS, "seconds").mean())
+    seconds = mean_interval(slowest.metric(OURS, "seconds"))
+    detail = f"CPU seconds on the slowest, {slowest.task.name}; at most {MOST_SECONDS:g} passes"
+    passed = seconds.estimate <= MOST_SECONDS
+    yield Check(f"{NETWORKS.name}: seconds a decision", passed, seconds.estimate, seconds.interval, detail)
+    peak = max(run.peak_bytes for result in results for run in result.runs[OURS]) / 1e9
+    detail = f"GB held by the process; at most {MOST_GIGABYTES:g} passes"
+    yield Check(f"{NETWORKS.name}: peak memory", peak <= MOST_GIGABYTES, peak, None, detail)
+
+
+def _beaten_optima(results: Sequence[Result]) -> Iterator[str]:
+    for result in results:
+        steps = (step for runs in result.runs.values() for run in runs for step in (*run.trials, run.final))
+        if (least := min(map(result.regret, steps))) < -_SEARCH_TOLERANCE:
+            yield (
+                f"On {result.task.name} a method beat the optimum that the search had found, by {-least:.1%} "
+                "of the gain, so every regret there is too low."
+            )
