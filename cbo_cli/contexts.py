@@ -10,11 +10,15 @@ from core.campaign.state import Campaign
 from core.history import History
 from core.problem import Setting, Value
 
-_MOST_KEPT = 16
+_MOST_KEPT = 16  # fitted campaigns
 
 
 class Contexts:
-    """A variable has the value that a call states, else the `standing` one, else the `latest` in the rows."""
+    """The campaigns of one history, by context.
+
+    A context variable has the value that a call states, or else the `standing` one that the study was given,
+    or else its `latest` value in the rows.
+    """
 
     def __init__(self, campaign: Campaign, latest: Setting, standing: Setting) -> None:
         self._base = campaign
@@ -23,16 +27,18 @@ class Contexts:
         self._fitted = lru_cache(_MOST_KEPT)(lambda context: replace(campaign, context=context))
 
     def completed(self, stated: Setting) -> PMap[str, Value]:
+        """Fill in the values that `stated` omits."""
         return pmap({**self._latest, **self.standing, **stated})
 
     def campaign(self, stated: Setting) -> Campaign:
         return self._fitted(self.completed(stated))
 
     def after(self, history: History, latest: Setting) -> "Contexts":
+        """Return the contexts of a new history, whose last row had the `latest` values."""
         return Contexts(replace(self._base, history=history), {**self._latest, **latest}, self.standing)
 
     def notices(self, stated: Setting) -> Iterator[str]:
-        """What was assumed of the context."""
+        """Yield notices of what was assumed about the context, and of labels that no row has."""
         context, levels = self.completed(stated), self._base.history.levels
         unstated = [name for name in self._base.problem.context if name not in (*stated, *self.standing)]
         remedy = "--context NAME=VALUE (in Python, `context=`)"

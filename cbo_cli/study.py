@@ -100,17 +100,19 @@ class Study:
         self._cautions: dict[str, Sequence[str]] = {}
 
     def __copy__(self) -> "Study":
-        """A study that shares what has been fitted, and from now on keeps its own rows and warnings."""
+        """Return a study that shares what has been fitted, but keeps its own rows and warnings."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _notices=list(self._notices), _cautions=dict(self._cautions))
         return twin
 
     @property
     def problem(self) -> Problem:
+        """The problem as stated, with any ranges and choices that came from the log."""
         return self._campaign.problem
 
     @property
     def history(self) -> History:
+        """The rows so far, with the pending and failed experiments."""
         return self._campaign.history
 
     @property
@@ -120,7 +122,7 @@ class Study:
 
     @property
     def context(self) -> dict[str, Value]:
-        """What advice is for, unless a call says otherwise."""
+        """The context that advice is for, unless a call gives another."""
         context = self._contexts.completed({})
         return {name: context[name] for name in self.problem.context if name in context}
 
@@ -151,7 +153,7 @@ class Study:
         trials_left: int | None = None,
         context: Mapping[str, Any] | None = None,
     ) -> list[Option]:
-        """The next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
+        """Suggest the next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
         with _one_thread():
             answer = self._in(context).ask(batch, budget=budget, aim=aim, trials_left=trials_left)
         self._cautions["ask"] = answer.warnings
@@ -159,7 +161,7 @@ class Study:
         return list(answer.options)
 
     def cheapest(self) -> float:
-        """The cost of the cheapest experiment that the problem allows."""
+        """Return the cost of the cheapest experiment that the problem allows."""
         return self._campaign.space.cheapest
 
     def mark_pending(self, setting: Mapping[str, Any]) -> None:
@@ -186,29 +188,29 @@ class Study:
         self._calendar, self._offers = calendar, self._offers.discard(pmap(values))
 
     def row_offering(self, setting: Mapping[str, Any]) -> int | None:
-        """With `pending_as_candidates`, the number of the pending row that has this setting, if one has."""
+        """With `pending_as_candidates`, return the number of any pending row that has this setting."""
         return min(
             self._offers.get(pmap(checked_setting(self.problem, self.history, setting)), ()), default=None
         )
 
     def number_rows_as(self, logged: History) -> None:
-        """Take each row's place from a log to which every told row has been written."""
+        """Take the row numbers that cautions cite from a log to which every told row has been written."""
         self._adopt(replace(self.history, row_numbers=logged.row_numbers, row_word=logged.row_word))
 
     def best(self, *, context: Mapping[str, Any] | None = None) -> Option:
-        """What to adopt if the campaign stopped now."""
+        """Return the option to adopt if the campaign stopped now."""
         with _one_thread():
             answer = self._in(context).recommend()
         self._cautions["best"] = answer.warnings
         return answer.options[0]
 
     def best_measured(self) -> tuple[int, Trial] | None:
-        """The number and the contents of the best row that breaks no limit, if there is one."""
+        """Return the number and the contents of the best row that breaks no limit, if there is one."""
         history, record = self._belief.history, record_of(self._belief)
         return record and (history.row_number(record.row), row_trial(self.problem, history, record.row))
 
     def pareto(self, *, context: Mapping[str, Any] | None = None) -> list[Option]:
-        """Trade-offs between the objectives, none better than another in all, from the best target down."""
+        """Return options on the Pareto front of the objectives, from the best target down."""
         with _one_thread():
             answer = self._in(context).pareto()
         self._cautions["pareto"] = answer.warnings
@@ -217,7 +219,7 @@ class Study:
     def predict(
         self, settings: Iterable[Mapping[str, Any]] | Frame, *, context: Mapping[str, Any] | None = None
     ) -> list[Option]:
-        """What each of `settings` is expected to give. They are dicts, or the rows of a DataFrame."""
+        """Forecast each of `settings`, which are dicts or the rows of a DataFrame."""
         checked = checked_settings(self.problem, self.history, settings)
         with _one_thread():
             return list(self._in(context).predict(checked))
@@ -229,14 +231,17 @@ class Study:
         context: Mapping[str, Any] | None = None,
         numbers: Sequence[int] | None = None,
     ) -> list[str]:
-        """Why forecasts from `predict` may mislead: extrapolation, broken rules, and the state of the log."""
+        """Say why forecasts from `predict` may mislead: extrapolation, broken rules, or the log itself."""
         with _one_thread():
             return list(about_predictions(self._in(context).belief, options, numbers))
 
     def explain(
         self, *, tolerance: float | None = None, context: Mapping[str, Any] | None = None
     ) -> Explanation:
-        """What each knob does, and whether to stop. A gain below `tolerance` is not worth going on for."""
+        """Say what each knob does, and whether to stop.
+
+        A gain below `tolerance` is not worth going on for.
+        """
         with _one_thread():
             explanation = explain(self._in(context), tolerance)
         self._cautions["explain"] = explanation.warnings
@@ -250,11 +255,11 @@ class Study:
         return verdict
 
     def parents(self) -> dict[str, float]:
-        """Each other variable's probability of being a direct cause of the target."""
+        """Return each other variable's probability of being a direct cause of the target."""
         return dict(self._belief.parents())
 
     def edges(self) -> dict[tuple[str, str], float]:
-        """The probability of every (cause, effect) edge."""
+        """Return the probability of every (cause, effect) edge."""
         names, chances = self._belief.names, self._belief.edges.tolist()
         return {(a, b): chances[i][j] for i, a in enumerate(names) for j, b in enumerate(names) if i != j}
 
@@ -268,11 +273,13 @@ class Study:
         return self._contexts.campaign({})
 
     def _in(self, context: Mapping[str, Any] | None) -> Campaign:
+        """Return the campaign for a call's context, and note what had to be assumed of that context."""
         stated = checked_context(self.problem, self.history, context or {})
         self._context_notices = list(self._contexts.notices(stated))
         return self._contexts.campaign(stated)
 
     def _adopt(self, history: History, latest: Mapping[str, Value] | None = None) -> None:
+        """Replace the history, and forget the warnings about the old one."""
         self._contexts = self._contexts.after(history, latest or {})
         self._cautions, self._context_notices = {}, []
 
@@ -281,7 +288,10 @@ _thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a 
 
 
 def _one_thread() -> AbstractContextManager[object]:
-    """The matrices are small even for a long log, and on a busy machine BLAS threads spin for minutes."""
+    """Limit BLAS to one thread.
+
+    The matrices are small even for a long log, and on a busy machine its threads spin for minutes.
+    """
     return _thread_pools().limit(limits=1)
 
 
@@ -293,6 +303,7 @@ def _specification(
     designed: bool,
     value: float | None,
 ) -> Problem | Flags:
+    """Return the problem, or the flags from which the log will complete one."""
     if problem is None:
         if target is None or goal is None:
             raise InputError('Give a problem, or a target and a goal ("minimize", "maximize" or "match").')

@@ -41,6 +41,7 @@ class Equation:
 
     @property
     def inputs(self) -> frozenset[str]:
+        """The names of the variables that it reads."""
         return frozenset(str(step.operand) for step in self.program if step.operation == "variable")
 
     @property
@@ -72,6 +73,7 @@ class _Parser:
         self.program: list[Instruction] = []
 
     def take(self, *symbols: str) -> str | None:
+        """Consume and return the next token if it is one of `symbols`."""
         kind, token, _ = self.tokens[self.at]
         if kind != "symbol" or token not in symbols:
             return None
@@ -147,9 +149,10 @@ class _Parser:
 def evaluate(
     equation: Equation, values: Mapping[str, Array], draw: Callable[[str], Array], xp: ModuleType
 ) -> Array:
-    """Compute the equation. `draw(kind)` supplies standard normal, uniform or Laplace noise.
+    """Compute the equation with the array library `xp`.
 
-    A negative spread gives NaN, like any other operation outside its domain.
+    `draw(kind)` supplies standard normal, uniform or Laplace noise. A negative spread gives NaN, like any
+    other operation outside its domain.
     """
     stack: list[Array] = []
     for step in equation.program:

@@ -26,14 +26,13 @@ class History:
     values: NDArray[np.float64]
     was_set: NDArray[np.bool_]
     levels: PMap[str, tuple[str, ...]] = field(default_factory=pmap)
-    pending: PVector[Setting] = field(default_factory=pvector)
-    failed: PVector[Setting] = field(default_factory=pvector)
-    times: NDArray[np.float64] | None = (
-        None  # of the runs, in any unit and never NaN; None for the rows' order
-    )
+    pending: PVector[Setting] = field(default_factory=pvector)  # experiments that are under way
+    failed: PVector[Setting] = field(default_factory=pvector)  # experiments that gave no target
+    # When each run was made, in any unit and never NaN. Without it, runs are in the rows' order.
+    times: NDArray[np.float64] | None = None
     row_numbers: NDArray[np.int64] | None = None  # where each row stands in its file
-    row_word: str = "row"  # what that file calls them
-    failed_contexts: PMap[int, Setting] = field(default_factory=pmap)  # where known, by place in `failed`
+    row_word: str = "row"  # what that file calls them, such as "line"
+    failed_contexts: PMap[int, Setting] = field(default_factory=pmap)  # where known, by index in `failed`
 
     def __post_init__(self) -> None:
         if self.values.shape != self.was_set.shape or self.values.shape[1:] != (len(self.names),):
@@ -49,7 +48,7 @@ class History:
         return len(self.values)
 
     def run_times(self) -> NDArray[np.float64]:
-        """When each row was run."""
+        """Return when each row was run. Rows that were told since the log follow at its mean pace."""
         if self.times is None or not len(self.times):
             return np.arange(len(self), dtype=float)
         known = self.times[: len(self)]
@@ -57,13 +56,13 @@ class History:
         return np.concatenate([known, self.times.max() + step * np.arange(1, len(self) - len(known) + 1)])
 
     def row_number(self, row: int) -> int:
-        """The number by which a person finds a row."""
+        """Return the number by which a person finds a row in the log."""
         numbers = np.zeros(0, int) if self.row_numbers is None else self.row_numbers
         last = int(numbers[-1]) if len(numbers) else 0
         return int(numbers[row]) if row < len(numbers) else last + row - len(numbers) + 1
 
     def encode(self, name: str, value: Value) -> float:
-        """The number that stands for `value` in column `name`."""
+        """Return the number that stands for `value` in column `name`."""
         labels = self.levels.get(name)
         if labels is None and not isinstance(value, str):
             return float(value)
@@ -74,14 +73,14 @@ class History:
 
 
 def empty_history(problem: Problem, names: Iterable[str]) -> History:
-    """A history of the variables `names` with no rows yet."""
+    """Return a history of the variables `names` with no rows yet."""
     columns = tuple(names)
     levels = {knob.name: tuple(map(str, knob.choices)) for knob in problem.knobs if knob.categorical}
     return History(columns, np.empty((0, len(columns))), np.empty((0, len(columns)), bool), pmap(levels))
 
 
 def tell(history: History, setting: Setting, outcome: Mapping[str, Value]) -> History:
-    """The history with one more row. Variables absent from both mappings count as not measured."""
+    """Return the history with one more row. Variables absent from both mappings count as not measured."""
     cells = {**outcome, **setting}
     if unknown := sorted(set(cells) - set(history.names)):
         raise InputError(f"Unknown variable {unknown[0]!r}; the variables are {', '.join(history.names)}.")

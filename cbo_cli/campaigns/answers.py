@@ -1,4 +1,4 @@
-"""A study's answer as tables, which both the terminal and the HTML report show."""
+"""A study's answer as JSON, as tables for the terminal and the HTML report, and as lines for the terminal."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,13 @@ from core.advice.reasons import percent
 from core.campaign.advice import Estimate, Option
 from core.problem import Problem, Setting
 
-# MERGED A study's answer as JSON.
+_MOST_CAUSES_SHOWN = 12  # rows in the table of causes, unless more are notable
+_MOST_REASONS = 8  # A larger batch shows only its first reasons.
+_MOST_OBSERVED = 6  # knobs whose values are shown for a best row that was an observation
+_ONE_RUN = "One run"
+_NOTABLE_PROBABILITY = 0.1  # A cause with this probability is always named.
+
+_FEWEST_CAUSES = 3  # that the terminal names
 
 
 def option_document(problem: Problem, option: Option) -> dict[str, Any]:
@@ -42,13 +48,14 @@ def option_document(problem: Problem, option: Option) -> dict[str, Any]:
 
 
 def suggestion_document(study: Study, option: Option) -> dict[str, Any]:
+    """Return an option's JSON with its chance of improvement, and the pending row that offers it."""
     row = study.row_offering(option.setting)
     document = option_document(study.problem, option) | {"improvement": option.improvement}
     return document | ({} if row is None else {"row": row})
 
 
 def findings_document(study: Study, best: Option) -> dict[str, Any]:
-    """The keys that `suggest` and `optimize` have in common."""
+    """Return the JSON keys that `suggest` and `optimize` have in common."""
     problem = study.problem
     front = (
         {"pareto": [option_document(problem, option) for option in study.pareto()]}
@@ -60,7 +67,7 @@ def findings_document(study: Study, best: Option) -> dict[str, Any]:
         "goal": study.problem.goal,
         "objectives": {each.name: {"goal": each.goal, "value": each.value} for each in problem.goals},
         "best": option_document(study.problem, best),
-        "best_measured": best_measured(study),
+        "best_measured": _best_measured_document(study),
         "context": study.context,
         "limits": {
             limit.name: {"min": limit.low, "max": limit.high, "confidence": limit.confidence}
@@ -73,8 +80,8 @@ def findings_document(study: Study, best: Option) -> dict[str, Any]:
     }
 
 
-def best_measured(study: Study) -> dict[str, Any] | None:
-    """The row with the best target, of those in which no measurement breaks a limit."""
+def _best_measured_document(study: Study) -> dict[str, Any] | None:
+    """Describe the row with the best target, of those in which no measurement breaks a limit."""
     if (record := study.best_measured()) is None:
         return None
     row, trial = record
@@ -82,26 +89,63 @@ def best_measured(study: Study) -> dict[str, Any] | None:
     return {"row": row, "set": setting, "value": trial.outcome[study.problem.target]}
 
 
-# MERGED A study's answer as tables, which both the terminal and the HTML report show.
-
-
-_MOST_CAUSES_SHOWN = 12
-_MOST_REASONS = 8
-_MOST_OBSERVED = 6
-_ONE_RUN = "One run"
-NOTABLE_PROBABILITY = 0.1
-
-
 def has_forecast(option: Option) -> bool:
     return not math.isnan(option.target.mean)
 
 
 def headline(study: Study) -> str:
+    """Word the goal, the counts of rows and the context."""
     counts = ", ".join(
         f"{count:,} {kind}" for kind, count in vars(study.rows).items() if count or kind == "used"
     )
     context = f" Context: {context_text(study.context)}." if study.context else ""
     return f"Goal: {goals_text(study.problem)}. Rows: {counts}.{context}"
+
+
+def record_text(study: Study) -> tuple[str, list[str]]:
+    """Word the best row so far, as the start of a sentence and a list of its knobs' values.
+
+    Both are empty if there is no such row.
+    """
+    if (record := study.best_measured()) is None:
+        return "", []
+    problem, (row, trial) = study.problem, record
+    lead = (
+        f"Best measured{' within the limits' * bool(problem.limits)}: "
+        f"{_measured_text(trial.outcome, problem.target)} in {study.history.row_word} {row},"
+    )
+    if trial.setting:
+        return f"{lead} with", setting_text(problem, trial.setting).split("\n")
+    seen = {name: trial.outcome[name] for name in problem.knob_names if name in trial.outcome}
+    if 0 < len(seen) <= _MOST_OBSERVED:
+        return f"{lead} observed at", setting_text(problem, seen).split("\n")
+    return lead, ["an observation"]
+
+
+def _measured_text(outcome: Setting, name: str) -> str:
+    return number(float(outcome[name]), 6) if name in outcome else ""
+
+
+def margins_text(problem: Problem) -> list[str]:
+    """Return a sentence on the limits' safety margins, or none if there are no limits."""
+    margins = ", ".join(f"{100 * limit.confidence:g}% for {limit.name}" for limit in problem.limits)
+    sentence = (
+        f"Safety margin: a setting must keep its limit with a probability of {margins}. Set it with "
+        "`confidence` in [limits], from 0.5 (no margin) to below 1."
+    )
+    return [sentence] * bool(margins)
+
+
+def _kind_of(study: Study, name: str) -> str:
+    """Name a variable's role: "result", "context", "knob" or "measured"."""
+    problem = study.problem
+    roles = {"result": study.modelled_problem.results, "context": problem.context, "knob": problem.knob_names}
+    return next((kind for kind, names in roles.items() if name in names), "measured")
+
+
+def _ceiling_text(chance: float) -> str:
+    """Word an upper bound on a probability, as in "under 0.03"."""
+    return f"under {math.floor(100 * chance + 1) / 100:.2f}"
 
 
 def suggestions_listing(study: Study, options: Sequence[Option]) -> Listing:
@@ -122,36 +166,10 @@ def front_listing(study: Study) -> Listing:
     )
 
 
-def record_text(study: Study) -> tuple[str, list[str]]:
-    """The best row so far: the start of a sentence, and the knobs that it set. Both are empty if none is."""
-    if (record := study.best_measured()) is None:
-        return "", []
-    problem, (row, trial) = study.problem, record
-    lead = (
-        f"Best measured{' within the limits' * bool(problem.limits)}: "
-        f"{_measured_text(trial.outcome, problem.target)} in {study.history.row_word} {row},"
-    )
-    if trial.setting:
-        return f"{lead} with", setting_text(problem, trial.setting).split("\n")
-    seen = {name: trial.outcome[name] for name in problem.knob_names if name in trial.outcome}
-    if 0 < len(seen) <= _MOST_OBSERVED:
-        return f"{lead} observed at", setting_text(problem, seen).split("\n")
-    return lead, ["an observation"]
-
-
-def margins_text(problem: Problem) -> list[str]:
-    margins = ", ".join(f"{100 * limit.confidence:g}% for {limit.name}" for limit in problem.limits)
-    sentence = (
-        f"Safety margin: a setting must keep its limit with a probability of {margins}. Set it with "
-        "`confidence` in [limits], from 0.5 (no margin) to below 1."
-    )
-    return [sentence] * bool(margins)
-
-
 def options_listing(
     title: str, problem: Problem, options: Sequence[Option], failures: bool = False, gains: bool = True
 ) -> Listing:
-    """One row an option, with the reasons below. A column that would tell nothing is left out."""
+    """Tabulate the options, with their reasons below. A column that would tell nothing is left out."""
     columns = {"#": [str(index) for index in range(1, len(options) + 1)]} if len(options) > 1 else {}
     columns[SETTINGS] = [setting_text(problem, option.setting) for option in options]
     if forecast := any(map(has_forecast, options)):
@@ -174,7 +192,7 @@ def options_listing(
 
 
 def _reasons(options: Sequence[Option]) -> list[str]:
-    """Those of a large batch would bury its table, so only the first are given."""
+    """List the reasons. Those of a large batch would bury its table, so only the first few are given."""
     if len({option.reason for option in options}) == 1:
         return [f"Why: {options[0].reason}"]
     reasons = [f"Why {index}: {option.reason}" for index, option in enumerate(options, 1)]
@@ -195,38 +213,21 @@ def trials_listing(problem: Problem, trials: Sequence[Trial]) -> Listing:
     return Listing("Trials", ["#", SETTINGS, *(f"Measured {each.name}" for each in problem.goals)], rows)
 
 
-def _measured_text(outcome: Setting, name: str) -> str:
-    return number(float(outcome[name]), 6) if name in outcome else ""
-
-
 def causes_listing(study: Study) -> Listing:
-    """The likeliest direct causes of the target; a long tail of unlikely ones is summed up in one row."""
+    """Tabulate the likeliest direct causes of the target. One row sums up a tail of unlikely ones."""
     ranked = sorted(study.parents().items(), key=lambda item: -item[1])
-    count = max(_MOST_CAUSES_SHOWN, sum(chance >= NOTABLE_PROBABILITY for _, chance in ranked))
-    rows = [[name, f"{chance:.2f}", kind_of(study, name)] for name, chance in ranked[:count]]
+    count = max(_MOST_CAUSES_SHOWN, sum(chance >= _NOTABLE_PROBABILITY for _, chance in ranked))
+    rows = [[name, f"{chance:.2f}", _kind_of(study, name)] for name, chance in ranked[:count]]
     if rest := ranked[count:]:
-        rows.append([f"({len(rest)} more)", ceiling_text(rest[0][1]), ""])
+        rows.append([f"({len(rest)} more)", _ceiling_text(rest[0][1]), ""])
     return Listing(f"Direct causes of {study.problem.target}", ["Variable", "Probability", "Kind"], rows)
 
 
-def kind_of(study: Study, name: str) -> str:
-    problem = study.problem
-    roles = {"result": study.modelled_problem.results, "context": problem.context, "knob": problem.knob_names}
-    return next((kind for kind, names in roles.items() if name in names), "measured")
-
-
-def ceiling_text(chance: float) -> str:
-    return f"under {math.floor(100 * chance + 1) / 100:.2f}"
-
-
-# MERGED What to adopt and what causes the target, in a few lines of the terminal.
-
-
-_FEWEST_CAUSES = 3
-
-
 def conclusion_views(title: str, study: Study, best: Option) -> list[RenderableType]:
-    """Nothing, until the target has been measured."""
+    """Return what the terminal shows of the Pareto front, the setting to adopt and the causes.
+
+    That is nothing until the target has been measured.
+    """
     if not has_forecast(best):
         return []
     front = [front_listing(study)] if study.problem.objectives else []
@@ -258,25 +259,25 @@ def _inline(estimate: Estimate) -> str:
 
 
 def _causes(study: Study) -> Series:
-    """Every notable one, with its kind unless it is a knob. A tail of unlikely ones is summed up."""
+    """List every notable cause, with its kind unless it is a knob. A tail of unlikely ones is summed up."""
     ranked = sorted(study.parents().items(), key=lambda item: -item[1])
-    count = max(_FEWEST_CAUSES, sum(chance >= NOTABLE_PROBABILITY for _, chance in ranked))
+    count = max(_FEWEST_CAUSES, sum(chance >= _NOTABLE_PROBABILITY for _, chance in ranked))
     if len(ranked) <= count + 2:
         count = len(ranked)
     items = [
-        f"{name} {chance:.2f}" + ("" if (kind := kind_of(study, name)) == "knob" else f" ({kind})")
+        f"{name} {chance:.2f}" + ("" if (kind := _kind_of(study, name)) == "knob" else f" ({kind})")
         for name, chance in ranked[:count]
     ]
     if rest := ranked[count:]:
-        items.append(f"{len(rest)} more {ceiling_text(rest[0][1])}")
+        items.append(f"{len(rest)} more {_ceiling_text(rest[0][1])}")
     return Series(f"Direct causes of {study.problem.target}, by probability:", items)
 
 
-# MERGED A study's warnings on the terminal: notices above the answer, and cautions below it.
-
-
 def show_remarks(study: Study) -> None:
-    """Call it once the log is read, and again before `emit`. Nothing is said twice."""
+    """Print the study's notices above the answer, and hold its cautions to go below it.
+
+    Call it once the log is read, and again before `emit`. Nothing is said twice.
+    """
     cautions = study.cautions
     notice(*(message for message in study.warnings if message not in cautions))
     caution(*cautions)

@@ -16,7 +16,7 @@ _DIGITS = 3
 
 
 def ranked(problem: Problem, effects: Mapping[str, Effect]) -> dict[str, Effect]:
-    """The largest first, and otherwise as the user listed the knobs."""
+    """Order the effects with the largest first, and otherwise as the user listed the knobs."""
     sizes = {
         name: 0.0 if math.isnan(effects[name].size) else effects[name].size for name in problem.knob_names
     }
@@ -41,7 +41,7 @@ def explanation_document(problem: Problem, explanation: Explanation) -> dict[str
 
 
 def explanation_listings(problem: Problem, explanation: Explanation) -> list[Listing]:
-    """None until the target has been measured."""
+    """Tabulate the effects, interactions and remaining gain, once the target has been measured."""
     if math.isnan(explanation.remaining_gain.mean):
         return []
     outputs = {problem.target: explanation.effects} | {
@@ -49,17 +49,17 @@ def explanation_listings(problem: Problem, explanation: Explanation) -> list[Lis
     }
     return [
         *(
-            effects_listing(problem, name, effects)
+            _effects_listing(problem, name, effects)
             for name, effects in outputs.items()
             if not any(math.isnan(effect.size) for effect in effects.values())
         ),
         *interactions_listings(problem, explanation),
-        outlook_listing(problem, explanation.outlook),
+        _outlook_listing(problem, explanation.outlook),
     ]
 
 
-def effects_listing(problem: Problem, output: str, effects: Mapping[str, Effect]) -> Listing:
-    """A long tail of knobs with no clear effect is summed up in one row."""
+def _effects_listing(problem: Problem, output: str, effects: Mapping[str, Effect]) -> Listing:
+    """Tabulate the effects on one output. One row sums up a long tail of knobs with no clear effect."""
     order = ranked(problem, effects)
     rest = [name for name, effect in order.items() if effect.shape == "unclear"][_MOST_UNCLEAR_SHOWN:]
     rest = rest if len(rest) > 1 else []
@@ -77,7 +77,7 @@ def effects_listing(problem: Problem, output: str, effects: Mapping[str, Effect]
 
 
 def interactions_listings(problem: Problem, explanation: Explanation) -> list[Listing]:
-    """A table of those that are clear, if any is."""
+    """Return a table of the clear interactions, or no table if there are none."""
     rows = [
         [" and ".join(each.knobs), number(each.size, _DIGITS), interval(each.interval, _DIGITS)]
         for each in explanation.interactions
@@ -87,7 +87,8 @@ def interactions_listings(problem: Problem, explanation: Explanation) -> list[Li
     return [Listing(title, ["Knobs", "Size", "90% interval"], rows)] if rows else []
 
 
-def outlook_listing(problem: Problem, outlook: Outlook) -> Listing:
+def _outlook_listing(problem: Problem, outlook: Outlook) -> Listing:
+    """Tabulate the remaining gain, with the advice on stopping below."""
     gain = outlook.remaining_gain
     columns = {
         "Remaining gain": number(gain.mean, _DIGITS),
@@ -109,5 +110,5 @@ def advice_text(outlook: Outlook) -> str:
 
 
 def _size_text(size: float, ends: tuple[float, float]) -> str:
-    """Digits far below the interval's width would only be noise."""
+    """Format a size, as 0 if it is far below the top of its interval, where its digits would be noise."""
     return number(size if size > 1e-3 * ends[1] else 0.0, _DIGITS)

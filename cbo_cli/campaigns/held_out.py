@@ -14,7 +14,7 @@ _DIGITS = 3
 
 
 def validation_document(study: Study, verdict: ModelValidation) -> dict[str, Any]:
-    """The keys beside those of every checking command."""
+    """Return the JSON keys that `validate-model` adds to those of every checking command."""
     found = verdict.cross_validation
     return {
         "target": verdict.target,
@@ -40,6 +40,7 @@ def _row_document(row: HeldOutRow) -> dict[str, Any]:
 
 
 def validation_listings(study: Study, verdict: ModelValidation) -> Iterator[Listing]:
+    """Yield a table of the scores and one of the worst forecasts, if any row was held out."""
     if not verdict.scores.rows:
         return
     scores = {name: verdict.cross_validation.scores[name] for name in study.problem.outputs}
@@ -75,6 +76,7 @@ def _shown(value: float, form: str = "") -> str:
 
 
 def _method(verdict: ModelValidation) -> str:
+    """Word how the rows were split and forecast."""
     found = verdict.cross_validation
     how = (
         f"Runs depend on earlier ones, so each of {found.folds} blocks was forecast from those before it."

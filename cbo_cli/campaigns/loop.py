@@ -16,12 +16,15 @@ from core.errors import InputError, RunError
 from core.policy.aims import Aim
 from core.problem import Setting
 
-# MERGED The loop of `cbo optimize`: ask, measure, write down, tell.
+_SHEET_ROWS = 2**20 - 1  # What a worksheet holds under its header.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What the log should hold in the end. Rows that it holds already count, and so does their cost."""
+    """How many observations and trials the log should hold in the end.
+
+    Rows that it holds already count, and so does their cost.
+    """
 
     observations: int
     trials: int
@@ -31,8 +34,24 @@ class Plan:
     context: Setting = field(default_factory=dict)  # of each call that does not return its own
 
 
+def check_room(plan: Plan, log: Path | None, study: Study | None = None) -> None:
+    """Refuse a campaign that would outgrow its log. With a budget, the number of trials is only a cap."""
+    limit = _SHEET_ROWS if log is not None and log.suffix.lower() == ".xlsx" else table.MAX_ROWS
+    trials = plan.trials if plan.budget is None else 0
+    rows = plan.observations + trials
+    if study is not None:
+        done = int(study.history.was_set.any(axis=1).sum())
+        to_come = max(plan.observations - (len(study.history) - done), 0) + max(trials - done, 0)
+        rows = sum(vars(study.rows).values()) + to_come
+    if rows > limit:
+        raise InputError(
+            f"--observations {plan.observations} and --trials {plan.trials} would bring the log to {rows:,} "
+            f"rows; the limit is {limit:,}. Ask for fewer."
+        )
+
+
 class Loop:
-    """Brings a study up to its plan. A measurement is in the log before the next one is asked for."""
+    """Runs the simulator until a study meets its plan. Each measurement is logged before the next call."""
 
     def __init__(self, study: Study, simulator: Simulator, writer: LogWriter | None, plan: Plan) -> None:
         self._study = study
@@ -77,7 +96,10 @@ class Loop:
         return max(round(self._plan.budget - spent, 12), 0.0)
 
     def _measure(self, setting: Setting) -> Setting | None:
-        """One call of the simulator; None if it failed and the run may go on."""
+        """Call the simulator once, and record its outcome.
+
+        Returns None if it failed and the run may go on.
+        """
         study = self._study
         try:
             returned = self._simulator(setting, len(study.history) + len(study.history.failed))
@@ -125,6 +147,7 @@ class Loop:
 
 
 def _check_complete(study: Study, setting: Setting, outcome: Setting) -> None:
+    """Raise unless the simulator returned a value for every variable that was not set."""
     for name, value in outcome.items():
         if is_missing(value) and name not in study.problem.ignore:
             raise RunError(f"The simulator returned NaN or None for {name!r}.")
@@ -132,25 +155,3 @@ def _check_complete(study: Study, setting: Setting, outcome: Setting) -> None:
         if name not in outcome and name not in setting:
             returned = ", ".join(outcome) or "an empty dict"
             raise RunError(f"The simulator omitted {name!r}; it returned {returned}.")
-
-
-# MERGED Whether a log can hold a whole campaign.
-
-
-_SHEET_ROWS = 2**20 - 1  # What a worksheet holds under its header.
-
-
-def check_room(plan: Plan, log: Path | None, study: Study | None = None) -> None:
-    """Refuse a campaign that would outgrow its log. With a budget, the number of trials is only a cap."""
-    limit = _SHEET_ROWS if log is not None and log.suffix.lower() == ".xlsx" else table.MAX_ROWS
-    trials = plan.trials if plan.budget is None else 0
-    rows = plan.observations + trials
-    if study is not None:
-        done = int(study.history.was_set.any(axis=1).sum())
-        to_come = max(plan.observations - (len(study.history) - done), 0) + max(trials - done, 0)
-        rows = sum(vars(study.rows).values()) + to_come
-    if rows > limit:
-        raise InputError(
-            f"--observations {plan.observations} and --trials {plan.trials} would bring the log to {rows:,} "
-            f"rows; the limit is {limit:,}. Ask for fewer."
-        )

@@ -1,4 +1,4 @@
-"""Putting questions to a study, and showing its forecasts as JSON and as a table."""
+"""The forecasts of `cbo predict`, as JSON and as a table."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,10 +13,12 @@ from cbo_cli.terminal.output import caution
 from core.campaign.advice import Option
 from core.problem import Value
 
-_AT_ONCE = 500
+_AT_ONCE = 500  # settings in one call, between updates of the progress bar
 
 
 class Prediction(NamedTuple):
+    """The forecast for one setting, and the context that it is for."""
+
     option: Option
     context: dict[str, Value]
     row: int | None  # in the table of settings
@@ -25,7 +27,7 @@ class Prediction(NamedTuple):
 def answer(
     study: Study, questions: Sequence[Question], advance: Callable[[int], None]
 ) -> tuple[list[Prediction], list[str]]:
-    """The forecasts in the order of the questions, and the cautions. Each context is fitted once."""
+    """Return the forecasts in the order of the questions, and the cautions. Each context is fitted once."""
     alike = defaultdict(list)
     for at, question in enumerate(questions):
         alike[tuple(question.context.items())].append(at)

@@ -22,7 +22,7 @@ _COMMON_NAMES = ("core", "validation")
 
 
 def system_simulator(system: System, seed: int) -> Simulator:
-    """Draws from `system`. A row's noise depends on its place alone, so a resumed run repeats no draw."""
+    """Simulate `system`. A row's noise depends only on its index, so a resumed run repeats no draw."""
 
     def simulate(setting: Setting, row: int) -> Mapping[str, object]:
         return {name: float(draws[0]) for name, draws in sample(system, setting, (seed, row), 1).items()}
@@ -31,7 +31,7 @@ def system_simulator(system: System, seed: int) -> Simulator:
 
 
 def load_simulator(spec: str) -> Simulator:
-    """The function named by `FILE.py:FUNCTION`. Whatever goes wrong inside it becomes a `RunError`."""
+    """Load the function named by `FILE.py:FUNCTION`. Whatever goes wrong inside it becomes a `RunError`."""
     file, _, name = spec.rpartition(":")
     if not file.lower().endswith(".py") or not name.isidentifier():
         raise InputError(f"--simulator must be FILE.py:FUNCTION, such as model.py:run, not {spec!r}.")
@@ -83,7 +83,7 @@ class _Script:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """The user's imports in place, their prints on stderr, and their exceptions as `RunError`."""
+        """Run the user's code with its own imports, its prints on stderr and its exceptions as `RunError`."""
         self._swap()
         try:
             with redirect_stdout(sys.stderr):
@@ -94,6 +94,7 @@ class _Script:
             self._swap()
 
     def _swap(self) -> None:
+        """Exchange the modules, search path and working folder in use for those of the other side."""
         active = [name for name in list(sys.modules) if name.partition(".")[0] in self._names]
         leaving = {name: sys.modules.pop(name) for name in active}
         sys.modules.update(self._resting_modules)
@@ -103,7 +104,7 @@ class _Script:
         os.chdir(destination)
 
     def _describe(self, error: BaseException) -> str:
-        """The exception, and the last line of the user's own code that it passed through."""
+        """Word the exception, with the last line of the user's own code that it passed through."""
         frames = traceback.extract_tb(error.__traceback__)
         own = [f for f in frames if f.filename != __file__ and Path(f.filename).parent == self._path.parent]
         place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""

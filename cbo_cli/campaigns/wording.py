@@ -12,7 +12,7 @@ _MANY_ZEROS = 6
 
 
 def in_knob_order(problem: Problem, setting: Setting) -> dict[str, Value]:
-    """`setting` in the order in which the user listed the knobs, then any other variable that was set."""
+    """Order `setting` as the user listed the knobs, followed by any other variable that was set."""
     names = [name for name in problem.knob_names if name in setting]
     return {name: setting[name] for name in (*names, *sorted(set(setting) - set(names)))}
 
@@ -25,18 +25,19 @@ def goals_text(problem: Problem) -> str:
 
 
 def baseline_text(problem: Problem) -> str:
-    """What a gain is measured from."""
+    """Word what a gain is measured from."""
     return "the average row" if problem.designed else "doing nothing"
 
 
 def zeros_of(problem: Problem, setting: Setting) -> list[str]:
-    """The knobs at 0 in a setting of all of them, if they are so many that they would bury the others."""
+    """Name the knobs at 0 in a setting of all the knobs, if they are so many as to bury the others."""
     zeros = [name for name in problem.knob_names if setting.get(name) == 0]
     whole = setting.keys() == set(problem.knob_names)
     return zeros if whole and _MANY_ZEROS <= len(zeros) < len(setting) else []
 
 
 def setting_text(problem: Problem, setting: Setting, separator: str = "\n") -> str:
+    """Word a setting as `NAME = VALUE` for each knob, or as "nothing"."""
     zeros = zeros_of(problem, setting)
     parts = [
         f"{name} = {_value_text(problem.knob(name), value, _tolerance(problem, problem.knob(name)))}"
@@ -49,7 +50,7 @@ def setting_text(problem: Problem, setting: Setting, separator: str = "\n") -> s
 
 
 def estimate_text(estimate: Estimate) -> str:
-    """The mean and its interval, with enough digits to tell the two ends apart."""
+    """Format the mean and, on a second line, its interval, with enough digits to tell the ends apart."""
     if math.isnan(estimate.mean):
         return NO_FORECAST
     return f"{number(estimate.mean, _digits(*estimate.interval))}\n{interval_text(estimate.interval)}"
@@ -60,6 +61,7 @@ def interval_text(ends: tuple[float, float]) -> str:
 
 
 def _digits(low: float, high: float) -> int:
+    """Return the significant digits, at least 3, that it takes to resolve the width of an interval."""
     digits = 3
     while digits < _MOST_DIGITS and max(abs(low), abs(high)) > (high - low) * 10 ** (digits - 1) > 0:
         digits += 1
@@ -67,7 +69,7 @@ def _digits(low: float, high: float) -> int:
 
 
 def _tolerance(problem: Problem, knob: Knob) -> float:
-    """How far a value may be rounded without breaking a rule."""
+    """Return how far the knob's value may be rounded for display without breaking a rule."""
     ruled = problem.constraints or problem.exclude or problem.limits or problem.candidates is not None
     if ruled or knob.choices or knob.grid:
         return 0
@@ -76,7 +78,7 @@ def _tolerance(problem: Problem, knob: Knob) -> float:
 
 
 def _value_text(knob: Knob, value: Value, tolerance: float) -> str:
-    """A short form that is safe to type back in."""
+    """Format a value as briefly as `tolerance` and the range allow, so that it can be typed back in."""
     if isinstance(value, str):
         return value
     for digits in range(4, _MOST_DIGITS):

@@ -1,4 +1,8 @@
-"""Plots along one axis: a knob's response, the chance of failing, and progress through the log."""
+"""The report's line and scatter plots, and the frames, axes and marks that all its plots share.
+
+They show a knob's response, the chance of failing, progress through the log, held-out forecasts against
+measurements, and the Pareto front.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -15,10 +19,7 @@ from cbo_cli.storage.plots import ACCENT, HIGHLIGHT, MUTED, label
 from core.analysis.forecast_scores import HeldOutRow, coverage
 from core.campaign.advice import Option
 from core.history import History
-from core.problem import Knob, Objective, Problem, Value
-
-# MERGED What the report's plots have in common: their size, their axes, and what each mark means.
-
+from core.problem import Objective, Problem, Value
 
 Style = dict[str, Any]
 
@@ -29,12 +30,16 @@ BARRED: Style = {"facecolor": "#b9bec6", "edgecolor": "#b9bec6"}
 BREACH: Style = {"facecolor": "#fdeed9a8", "edgecolor": "#8c4a04", "hatch": "\\\\\\"}
 RISKY: Style = {"facecolor": "#fbdcd8b8", "edgecolor": "#c0392b", "hatch": "xx"}
 
-MOST_DOTS = 400
+_MOST_DOTS = 400  # of one kind in a plot
 
 _WIDTH = 4.0  # inches: a phone shows a plot at nearly its full size
 
+_DIRECTIONS = {"maximize": "higher is better", "minimize": "lower is better"}
+_LABEL_ROOM = 0.06  # between numbered points of a front, as a share of the axes
+
 
 def frame(height: float = 3.2) -> tuple[Figure, Axes]:
+    """Start a figure of the report's width, `height` inches high."""
     figure = Figure((_WIDTH, height), layout="constrained")
     axes = figure.subplots()
     axes.locator_params(nbins=5)
@@ -43,7 +48,7 @@ def frame(height: float = 3.2) -> tuple[Figure, Axes]:
 
 
 def legend(figure: Figure, keys: Sequence[Any] | None = None) -> None:
-    """Below the plot. By default it explains everything that was drawn with a label."""
+    """Add a legend below the plot. By default it explains everything that was drawn with a label."""
     keys = figure.axes[0].get_legend_handles_labels()[0] if keys is None else keys
     longest = max((len(str(key.get_label())) for key in keys), default=0)
     columns = max(columns for columns in (2, 3, 4) if columns == 2 or columns * (longest + 4) <= 60)
@@ -58,8 +63,8 @@ def legend(figure: Figure, keys: Sequence[Any] | None = None) -> None:
         )
 
 
-def rule(axes: Axes, side: Literal["x", "y"], ruler: Ruler, margin: float = 0) -> None:
-    """Make one side of a plot show a knob's values. Labels are read from the top."""
+def label_axis(axes: Axes, side: Literal["x", "y"], ruler: Ruler, margin: float = 0) -> None:
+    """Label and scale one side of a plot for a knob's values. Labels are read from the top."""
     axis, ends = getattr(axes, f"{side}axis"), ruler.edges[[0, -1]].tolist()
     if not ruler.labels:
         spare = np.array([-margin, margin])
@@ -73,14 +78,14 @@ def rule(axes: Axes, side: Literal["x", "y"], ruler: Ruler, margin: float = 0) -
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         axis.set_ticks(range(len(texts)), texts, fontsize=8, **slant)
     elif ruler.logged:
-        log_scale(axes, side, *ends)
+        _log_scale(axes, side, *ends)
     elif ruler.knob.integer:
         axis.set_major_locator(MaxNLocator(5, integer=True))
     axes.set(**{f"{side}lim": ends[::-1] if side == "y" and ruler.knob.categorical else ends})
 
 
-def log_scale(axes: Axes, side: Literal["x", "y"], low: float, high: float) -> None:
-    """With plain numbers, since matplotlib's own labels are mathtext."""
+def _log_scale(axes: Axes, side: Literal["x", "y"], low: float, high: float) -> None:
+    """Give one side a log scale with plain numbers, since matplotlib's own labels are mathtext."""
     axes.set(**{f"{side}scale": "log"})
     axis = getattr(axes, f"{side}axis")
     if high < 10 * low:
@@ -92,12 +97,14 @@ def log_scale(axes: Axes, side: Literal["x", "y"], low: float, high: float) -> N
 
 
 def thinned(rows: NDArray) -> NDArray:
-    """A random sample of many rows, which keeps the page small."""
-    return np.random.default_rng(0).choice(rows, MOST_DOTS, replace=False) if len(rows) > MOST_DOTS else rows
+    """Return the rows, or a random sample if they are many, to keep the page small."""
+    return (
+        np.random.default_rng(0).choice(rows, _MOST_DOTS, replace=False) if len(rows) > _MOST_DOTS else rows
+    )
 
 
-def dots(axes: Axes, x: NDArray, y: NDArray, name: str, colour: str, chosen: NDArray | bool = True) -> None:
-    """Rows of the log. A sample of many keeps the most extreme."""
+def _dots(axes: Axes, x: NDArray, y: NDArray, name: str, colour: str, chosen: NDArray | bool = True) -> None:
+    """Plot the `chosen` rows of the log. A sample of many keeps the most extreme."""
     rows = np.flatnonzero(chosen & np.isfinite(x) & np.isfinite(y))
     if len(rows):
         shown = np.union1d(
@@ -108,15 +115,134 @@ def dots(axes: Axes, x: NDArray, y: NDArray, name: str, colour: str, chosen: NDA
         axes.plot(x[shown], y[shown], "o", color=colour, mew=0, ms=3.5, alpha=alpha, label=name, zorder=1.5)
 
 
-# MERGED Plots of one outcome against another: predicted against measured, and the Pareto front.
+def response(problem: Problem, history: History, cut: Slice, best: Value | None) -> Figure:
+    """Plot the expected target along one knob, with its interval, over the rows of the log.
+
+    `best` is the knob's value to adopt, if it has one.
+    """
+    (ruler,), curve = cut.rulers, cut.options
+    knob, allowed, firm = ruler.knob, cut.barred <= 0, cut.unsupported <= 0
+    values = np.array([history.encode(knob.name, option.setting[knob.name]) for option in curve])
+    means, lows, highs = np.where(
+        allowed, np.array([(o.target.mean, *o.target.interval) for o in curve]).T, np.nan
+    )
+    figure, axes = _framed(ruler, problem.target)
+    column = history.names.index(knob.name)
+    x, y = _spread(ruler, history.values[:, column]), _targets(problem, history)
+    for was_set, name, colour in ((False, "observed", MUTED), (True, "set", ACCENT)):
+        _dots(axes, *_turned(ruler, x, y), name, colour, history.was_set[:, column] == was_set)
+    if ruler.smooth:
+        axes.fill_between(values, lows, highs, color=ACCENT, alpha=0.2, linewidth=0, label="90% interval")
+        if (allowed & ~firm).any():
+            axes.plot(values, means, ":", color="black", linewidth=1.2, label="too little data")
+        if (allowed & firm).any():
+            axes.plot(values, np.where(firm, means, np.nan), color="black", label="expected")
+    else:
+        places = np.where(ruler.binned, values, ruler.places)
+        bars = axes.hlines if knob.categorical else axes.vlines
+        bars(places, lows, highs, color="black", linewidth=1.2, label="90% interval")
+        for chosen, fill, name in ((firm, "black", "expected"), (~firm, "white", "too little data")):
+            if (shown := chosen & allowed).any():
+                points = _turned(ruler, places[shown], means[shown])
+                axes.plot(*points, "o", color="black", mfc=fill, ms=5, label=name)
+    _shade(axes, ruler, allowed & (cut.breach > 0), "breaks a limit", BREACH | {"edgecolor": "#dcb98f"})
+    _shade(axes, ruler, allowed & (cut.success < 0.5), "likely to fail", RISKY | {"edgecolor": "#eaaaa3"})
+    _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
+    if problem.value is not None:
+        mark = axes.axvline if knob.categorical else axes.axhline
+        mark(problem.value, color=MUTED, linewidth=1, zorder=1, label="to match")
+    return _finished(figure, axes, ruler, None if best is None else history.encode(knob.name, best))
 
 
-_DIRECTIONS = {"maximize": "higher is better", "minimize": "lower is better"}
-_LABEL_ROOM = 0.06  # of the axes
+def failures(cut: Slice, worked: NDArray, failed: NDArray, best: NDArray) -> Figure:
+    """Plot the chance of failing along one knob. `worked`, `failed` and `best` are each `[count, knobs]`."""
+    (ruler,), allowed = cut.rulers, cut.barred <= 0
+    figure, axes = _framed(ruler, "chance of failing", 3.9)
+    x = _spread(ruler, worked[:, ruler.column])
+    _dots(axes, *_turned(ruler, x, 0 * x), "worked", ACCENT)
+    x = thinned(_spread(ruler, failed[:, ruler.column]))
+    axes.plot(*_turned(ruler, x, 1 + 0 * x), linestyle="", **FAILED)
+    for chosen, line, fill, name in (
+        (allowed & (cut.untried > 0), ":", "white", "no run nearby"),
+        (allowed & (cut.untried <= 0), "-", "black", "expected"),
+    ):
+        if (chosen & ~np.isnan(cut.success)).any():
+            risk = np.where(allowed if ruler.smooth and line == ":" else chosen, 1 - cut.success, np.nan)
+            form = line if ruler.smooth else "o"
+            axes.plot(*_turned(ruler, ruler.places, risk), form, color="black", mfc=fill, label=name)
+    _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
+    (axes.xaxis if ruler.knob.categorical else axes.yaxis).set_major_formatter(PercentFormatter(1))
+    axes.set(**{"xlim" if ruler.knob.categorical else "ylim": (-0.05, 1.05)})
+    return _finished(figure, axes, ruler, best[0, ruler.column] if len(best) else None)
+
+
+def _framed(ruler: Ruler, outcome: str, height: float = 3.2) -> tuple[Figure, Axes]:
+    """Start a plot along one knob. Labels run down the side, which leaves room for long ones."""
+    sideways = ruler.knob.categorical
+    lines = 1 + (max(map(len, ruler.labels), default=0) > 18)
+    figure, axes = frame(max(height, 1.3 + (0.04 + 0.13 * lines) * len(ruler.labels) * sideways))
+    axes.set(**{"xlabel" if sideways else "ylabel": label(outcome, 30, lines=3)})
+    return figure, axes
+
+
+def _turned(ruler: Ruler, along: NDArray, outcome: NDArray) -> tuple[NDArray, NDArray]:
+    """Order the coordinates as (x, y), which are swapped for a categorical knob."""
+    return (outcome, along) if ruler.knob.categorical else (along, outcome)
+
+
+def _spread(ruler: Ruler, numbers: NDArray) -> NDArray:
+    """Return where rows are drawn along the knob. Those that share a label are jittered apart."""
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(numbers))
+    return ruler.place(numbers) + jitter * bool(ruler.labels)
+
+
+def _shade(axes: Axes, ruler: Ruler, chosen: NDArray, name: str, style: dict) -> None:
+    """Shade the stretches of the knob's values that are `chosen`."""
+    span = axes.axhspan if ruler.knob.categorical else axes.axvspan
+    ends = ruler.edges[np.flatnonzero(np.diff(chosen, prepend=False, append=False))].reshape(-1, 2)
+    for index, (start, stop) in enumerate(ends.tolist()):
+        span(start, stop, linewidth=0, zorder=0, label=None if index else name, **style)
+
+
+def _finished(figure: Figure, axes: Axes, ruler: Ruler, best: float | None) -> Figure:
+    """Mark the value to adopt, and add the knob's axis and the legend."""
+    sideways = ruler.knob.categorical
+    if best is not None and np.isfinite(place := ruler.place(np.array([best]))[0]):
+        mark = axes.axhline if sideways else axes.axvline
+        mark(place, color=HIGHLIGHT, linestyle="--", linewidth=1.2, zorder=1, label="adopt")
+    label_axis(axes, "y" if sideways else "x", ruler, margin=0.03)
+    legend(figure)
+    return figure
+
+
+def progress(problem: Problem, history: History) -> Figure:
+    """Plot the target run by run, and the best value measured so far within the limits."""
+    figure, axes = frame(3.9)
+    order = np.argsort(history.run_times(), kind="stable")
+    y, experiments = _targets(problem, history)[order], history.was_set[order].sum(1) > 0
+    rows = np.arange(1, len(y) + 1)
+    _dots(axes, rows, y, "observation", MUTED, ~experiments)
+    _dots(axes, rows, y, "experiment", ACCENT, experiments)
+    for limit in problem.limits:
+        limited = history.values[order, history.names.index(limit.name)]
+        y = np.where((limited < limit.low) | (limited > limit.high), np.nan, y)
+    merit = problem.goals[0].merit(y)
+    record = y[np.maximum.accumulate(np.where(merit == np.fmax.accumulate(merit), rows - 1, 0))]
+    corners = np.isfinite(record) & ((np.diff(record, prepend=np.nan) != 0) | (rows == len(y)))
+    name = "best within the limits" if problem.limits else "best measured so far"
+    axes.step(rows[corners], record[corners], where="post", color=HIGHLIGHT, label=name)
+    axes.set(xlabel="measurement", ylabel=label(problem.target, 30, lines=3))
+    axes.locator_params(axis="x", integer=True)
+    legend(figure)
+    return figure
+
+
+def _targets(problem: Problem, history: History) -> NDArray:
+    return history.values[:, history.names.index(problem.target)]
 
 
 def predicted(name: str, rows: Sequence[HeldOutRow]) -> Figure:
-    """Each measurement against its forecast by a model that had not seen it. Slips are left out."""
+    """Plot each measurement against its held-out forecast. Outliers are left out."""
     figure, axes = frame(3.9)
     kept = [row for row in rows if not row.discounted]
     shown = [kept[at] for at in thinned(np.arange(len(kept)))]
@@ -126,7 +252,7 @@ def predicted(name: str, rows: Sequence[HeldOutRow]) -> Figure:
         if numbers:
             x, y, low, high = np.transpose(numbers)
             axes.vlines(x, low, high, color=colour, alpha=0.25 if len(shown) < 150 else 0.1, linewidth=0.8)
-            dots(axes, x, y, words + sample, colour)
+            _dots(axes, x, y, words + sample, colour)
     values = [value for row in shown for value in (row.measured, row.predicted)]
     spare = 0.08 * (np.ptp(values) or abs(values[0]) or 1)
     ends = (min(values) - spare, max(values) + spare)
@@ -138,7 +264,7 @@ def predicted(name: str, rows: Sequence[HeldOutRow]) -> Figure:
 
 
 def rates(name: str, rows: Sequence[HeldOutRow]) -> Figure:
-    """For an outcome of 0 or 1: how often it was 1, among rows with about the same forecast."""
+    """Plot the calibration of a 0/1 outcome: how often it was 1, among rows with similar forecasts."""
     figure, axes = frame(3.9)
     chances, outcomes = np.transpose(sorted((row.predicted, row.measured) for row in rows))
     groups = np.array_split(np.arange(len(rows)), np.clip(len(rows) // 15, 2, 10))
@@ -160,10 +286,10 @@ def front(
     best: Option,
     suggestions: Sequence[Option],
 ) -> Figure:
-    """Two objectives of the Pareto `options`, which are numbered from 1, over the rows of the log."""
+    """Plot two objectives of the Pareto `options`, which are numbered from 1, over the rows of the log."""
     figure, axes = frame(3.9)
     x, y = (history.values[:, history.names.index(goal.name)] for goal in goals)
-    dots(axes, x, y, "measured", MUTED)
+    _dots(axes, x, y, "measured", MUTED)
     x, y = _estimates(goals, options)
     axes.hlines(y[0], x[1], x[2], color=ACCENT, alpha=0.4, linewidth=1, label="90% interval")
     axes.vlines(x[0], y[1], y[2], color=ACCENT, alpha=0.4, linewidth=1)
@@ -188,13 +314,16 @@ def front(
 
 
 def _estimates(goals: Sequence[Objective], options: Sequence[Option]) -> NDArray:
-    """`[goals, 3, options]`: the means, and the ends of their intervals."""
+    """Return the options' means and the ends of their intervals, as `[goals, 3, options]`."""
     outcomes = [[option.outcomes[goal.name] for option in options] for goal in goals]
     return np.array([[(each.mean, *each.interval) for each in row] for row in outcomes]).transpose(0, 2, 1)
 
 
 def _number(axes: Axes, x: NDArray, y: NDArray, better: Sequence[int]) -> None:
-    """The ends first, then those between for which there is room. The `better` side has the fewest marks."""
+    """Number the ends of the front, and then the points between for which there is room.
+
+    The numbers go on the `better` side, which has the fewest marks.
+    """
     axes.margins(0.1)
     style: Style = {
         "textcoords": "offset points",
@@ -209,139 +338,3 @@ def _number(axes: Axes, x: NDArray, y: NDArray, better: Sequence[int]) -> None:
         if all(np.abs(places[other] - places[at]).max() > _LABEL_ROOM for other in named):
             named.append(at)
             axes.annotate(str(at + 1), (x[at], y[at]), (8 * better[0], 8 * better[1]), **style)
-
-
-# MERGED Plots along one axis: a knob's response, the chance of failing, and progress through the log.
-
-
-def response(
-    problem: Problem,
-    history: History,
-    knob: Knob,
-    curve: Sequence[Option],
-    best: Value | None,
-    cut: Slice | None = None,
-) -> Figure:
-    """The expected target along `curve`, with its band, over the rows of the log.
-
-    `cut` is the slice that `curve` comes from, and says where it is not allowed or not supported.
-    """
-    values = np.array([history.encode(knob.name, option.setting[knob.name]) for option in curve])
-    labels = tuple(str(option.setting[knob.name]) for option in curve) if knob.categorical else ()
-    ruler = cut.rulers[0] if cut else Ruler(knob, 0, values, labels)
-    allowed = cut.barred <= 0 if cut else np.ones(len(curve), bool)
-    firm = cut.unsupported <= 0 if cut else allowed
-    means, lows, highs = np.where(
-        allowed, np.array([(o.target.mean, *o.target.interval) for o in curve]).T, np.nan
-    )
-    figure, axes = _framed(ruler, problem.target)
-    column = history.names.index(knob.name)
-    x, y = _spread(ruler, history.values[:, column]), _targets(problem, history)
-    for was_set, name, colour in ((False, "observed", MUTED), (True, "set", ACCENT)):
-        dots(axes, *_turned(ruler, x, y), name, colour, history.was_set[:, column] == was_set)
-    if ruler.smooth:
-        axes.fill_between(values, lows, highs, color=ACCENT, alpha=0.2, linewidth=0, label="90% interval")
-        if (allowed & ~firm).any():
-            axes.plot(values, means, ":", color="black", linewidth=1.2, label="too little data")
-        if (allowed & firm).any():
-            axes.plot(values, np.where(firm, means, np.nan), color="black", label="expected")
-    else:
-        places = np.where(ruler.binned, values, ruler.places)
-        bars = axes.hlines if knob.categorical else axes.vlines
-        bars(places, lows, highs, color="black", linewidth=1.2, label="90% interval")
-        for chosen, fill, name in ((firm, "black", "expected"), (~firm, "white", "too little data")):
-            if (shown := chosen & allowed).any():
-                points = _turned(ruler, places[shown], means[shown])
-                axes.plot(*points, "o", color="black", mfc=fill, ms=5, label=name)
-    if cut:
-        _shade(axes, ruler, allowed & (cut.breach > 0), "breaks a limit", BREACH | {"edgecolor": "#dcb98f"})
-        _shade(axes, ruler, allowed & (cut.success < 0.5), "likely to fail", RISKY | {"edgecolor": "#eaaaa3"})
-        _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
-    if problem.value is not None:
-        mark = axes.axvline if knob.categorical else axes.axhline
-        mark(problem.value, color=MUTED, linewidth=1, zorder=1, label="to match")
-    return _finished(figure, axes, ruler, None if best is None else history.encode(knob.name, best))
-
-
-def failures(cut: Slice, worked: NDArray, failed: NDArray, best: NDArray) -> Figure:
-    """The chance of failing along one knob, over the runs. Each of those is `[count, knobs]`."""
-    (ruler,), allowed = cut.rulers, cut.barred <= 0
-    figure, axes = _framed(ruler, "chance of failing", 3.9)
-    x = _spread(ruler, worked[:, ruler.column])
-    dots(axes, *_turned(ruler, x, 0 * x), "worked", ACCENT)
-    x = thinned(_spread(ruler, failed[:, ruler.column]))
-    axes.plot(*_turned(ruler, x, 1 + 0 * x), linestyle="", **FAILED)
-    for chosen, line, fill, name in (
-        (allowed & (cut.untried > 0), ":", "white", "no run nearby"),
-        (allowed & (cut.untried <= 0), "-", "black", "expected"),
-    ):
-        if (chosen & ~np.isnan(cut.success)).any():
-            risk = np.where(allowed if ruler.smooth and line == ":" else chosen, 1 - cut.success, np.nan)
-            form = line if ruler.smooth else "o"
-            axes.plot(*_turned(ruler, ruler.places, risk), form, color="black", mfc=fill, label=name)
-    _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
-    (axes.xaxis if ruler.knob.categorical else axes.yaxis).set_major_formatter(PercentFormatter(1))
-    axes.set(**{"xlim" if ruler.knob.categorical else "ylim": (-0.05, 1.05)})
-    return _finished(figure, axes, ruler, best[0, ruler.column] if len(best) else None)
-
-
-def progress(problem: Problem, history: History) -> Figure:
-    """The target run by run, and the best value measured so far within the limits."""
-    figure, axes = frame(3.9)
-    order = np.argsort(history.run_times(), kind="stable")
-    y, experiments = _targets(problem, history)[order], history.was_set[order].sum(1) > 0
-    rows = np.arange(1, len(y) + 1)
-    dots(axes, rows, y, "observation", MUTED, ~experiments)
-    dots(axes, rows, y, "experiment", ACCENT, experiments)
-    for limit in problem.limits:
-        limited = history.values[order, history.names.index(limit.name)]
-        y = np.where((limited < limit.low) | (limited > limit.high), np.nan, y)
-    merit = problem.goals[0].merit(y)
-    record = y[np.maximum.accumulate(np.where(merit == np.fmax.accumulate(merit), rows - 1, 0))]
-    corners = np.isfinite(record) & ((np.diff(record, prepend=np.nan) != 0) | (rows == len(y)))
-    name = "best within the limits" if problem.limits else "best measured so far"
-    axes.step(rows[corners], record[corners], where="post", color=HIGHLIGHT, label=name)
-    axes.set(xlabel="measurement", ylabel=label(problem.target, 30, lines=3))
-    axes.locator_params(axis="x", integer=True)
-    legend(figure)
-    return figure
-
-
-def _targets(problem: Problem, history: History) -> NDArray:
-    return history.values[:, history.names.index(problem.target)]
-
-
-def _framed(ruler: Ruler, outcome: str, height: float = 3.2) -> tuple[Figure, Axes]:
-    """Labels run down the side, which leaves room for long ones."""
-    sideways = ruler.knob.categorical
-    lines = 1 + (max(map(len, ruler.labels), default=0) > 18)
-    figure, axes = frame(max(height, 1.3 + (0.04 + 0.13 * lines) * len(ruler.labels) * sideways))
-    axes.set(**{"xlabel" if sideways else "ylabel": label(outcome, 30, lines=3)})
-    return figure, axes
-
-
-def _turned(ruler: Ruler, along: NDArray, outcome: NDArray) -> tuple[NDArray, NDArray]:
-    return (outcome, along) if ruler.knob.categorical else (along, outcome)
-
-
-def _spread(ruler: Ruler, numbers: NDArray) -> NDArray:
-    """Where rows are drawn. Those that share a label are jittered apart."""
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(numbers))
-    return ruler.place(numbers) + jitter * bool(ruler.labels)
-
-
-def _shade(axes: Axes, ruler: Ruler, chosen: NDArray, name: str, style: dict) -> None:
-    span = axes.axhspan if ruler.knob.categorical else axes.axvspan
-    ends = ruler.edges[np.flatnonzero(np.diff(chosen, prepend=False, append=False))].reshape(-1, 2)
-    for index, (start, stop) in enumerate(ends.tolist()):
-        span(start, stop, linewidth=0, zorder=0, label=None if index else name, **style)
-
-
-def _finished(figure: Figure, axes: Axes, ruler: Ruler, best: float | None) -> Figure:
-    sideways = ruler.knob.categorical
-    if best is not None and np.isfinite(place := ruler.place(np.array([best]))[0]):
-        mark = axes.axhline if sideways else axes.axvline
-        mark(place, color=HIGHLIGHT, linestyle="--", linewidth=1.2, zorder=1, label="adopt")
-    rule(axes, "y" if sideways else "x", ruler, margin=0.03)
-    legend(figure)
-    return figure

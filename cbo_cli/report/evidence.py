@@ -1,4 +1,4 @@
-"""The sections that set the answer beside the log: the Pareto front, the check of the model, the graph."""
+"""The report's sections on the knobs' effects, the Pareto front, the check of the model, and the graph."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,6 @@ from cbo_cli.campaigns.explanations import interactions_listings, ranked
 from cbo_cli.campaigns.held_out import validation_listings
 from cbo_cli.campaigns.wording import estimate_text
 from cbo_cli.report import charts, graph
-from cbo_cli.report import charts as scatters
 from cbo_cli.report.markup import (
     Element,
     bullets,
@@ -33,13 +32,14 @@ from core.campaign.advice import Estimate, Option
 from core.problem import Problem
 from validation.model_checks import ModelValidation
 
-# MERGED The knobs ranked by their effects, as bars that a narrow screen can rearrange.
+_MOST_SHOWN = 10  # effects, before the rest are folded away
 
-
-_MOST_SHOWN = 10
+_MOST_FRONTS = 6  # pairs of objectives that are plotted
+_MOST_WITH_UNLINKED = 10  # variables in a graph that also draws those without an edge
 
 
 def what_matters(problem: Problem, explanation: Explanation, cautions: Sequence[str]) -> Element:
+    """Build the section that ranks the knobs by their effects, in HTML bars that fit a narrow screen."""
     others = [
         part
         for name, effects in sorted(explanation.outcomes.items())
@@ -90,15 +90,8 @@ def _size(effect: Effect) -> str:
     return estimate_text(Estimate(size, effect.interval)).replace("\n", " ")
 
 
-# MERGED The sections that set the answer beside the log: the Pareto front, the check of the
-# MERGED model, the graph.
-
-
-_MOST_FRONTS = 6
-_MOST_WITH_UNLINKED = 10  # variables in a graph that also draws those without an edge
-
-
 def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) -> Element | None:
+    """Build the section on the Pareto front, if there are several objectives."""
     study, problem = slicer.study, slicer.study.problem
     if not problem.objectives:
         return None
@@ -107,7 +100,7 @@ def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) ->
     figures = [
         panel(
             f"{goals[0].name} and {goals[1].name}",
-            scatters.front(problem, slicer.plotted, goals, options, best, suggestions),
+            charts.front(problem, slicer.plotted, goals, options, best, suggestions),
             f"The Pareto front of {goals[0].name} and {goals[1].name}",
         )
         for goals in islice(combinations(known, 2), _MOST_FRONTS)
@@ -122,7 +115,7 @@ def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) ->
 
 
 def model_check(slicer: Slicer, validation: ModelValidation) -> Element:
-    """Predicted against measured for each variable that is forecast, and the log's progress."""
+    """Build the section with each output's held-out forecasts, and the log's progress."""
     problem, scores = slicer.study.problem, validation.cross_validation.scores
     figures = [_predicted(name, scores[name]) for name in problem.outputs if scores[name].rows]
     progress = charts.progress(problem, slicer.plotted)
@@ -143,7 +136,23 @@ def model_check(slicer: Slicer, validation: ModelValidation) -> Element:
     )
 
 
+def _predicted(name: str, scores: Scores) -> Element:
+    binary = {row.measured for row in scores.rows} == {0, 1}
+    figure = (charts.rates if binary else charts.predicted)(name, scores.rows)
+    outliers = sum(row.discounted for row in scores.rows)
+    counted = len(scores.rows) - outliers
+    return panel(
+        name,
+        figure,
+        f"Predicted against measured {name}",
+        f"R² is {scores.r2:z.2f}, and {scores.coverage:.0%} of {counted:,} rows lie inside."
+        * math.isfinite(scores.r2),
+        f"Left out as outliers: {outliers}." * bool(outliers),
+    )
+
+
 def causes(study: Study) -> Element:
+    """Build the section with the likely causal graph and the direct causes of the target."""
     problem, names = study.problem, study.history.names
     edges = graph.likely_edges(study.edges())
     linked = {problem.target, *(name for edge in edges for name in edge)}
@@ -169,18 +178,4 @@ def causes(study: Study) -> Element:
         folded(f"Variables with no likely edge ({len(unlinked)})", bullets("notices", unlinked))
         if unlinked
         else None,
-    )
-
-
-def _predicted(name: str, scores: Scores) -> Element:
-    binary = {row.measured for row in scores.rows} == {0, 1}
-    figure = (scatters.rates if binary else scatters.predicted)(name, scores.rows)
-    slips = sum(row.discounted for row in scores.rows)
-    return panel(
-        name,
-        figure,
-        f"Predicted against measured {name}",
-        f"R² is {scores.r2:z.2f}, and {scores.coverage:.0%} of {len(scores.rows) - slips:,} rows lie inside."
-        * math.isfinite(scores.r2),
-        f"Left out as slips: {slips}." * bool(slips),
     )

@@ -1,4 +1,8 @@
-"""A drawing of the likely causal graph, with causes above their effects and every name on one line."""
+"""Draw the likely causal graph, with causes above their effects and every name on one line.
+
+A graph that fits the page is laid out in layers. Any other is a *ladder*: one variable to a line, with the
+edges as arcs at the side.
+"""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,112 +23,14 @@ from scipy.sparse.csgraph import connected_components
 from cbo_cli.storage.plots import HIGHLIGHT, printable
 from core.problem import Problem
 
-# MERGED Where the variables of a graph go, so that causes stand above their effects.
-
-
 Edge = tuple[str, str]
 Place = str | tuple[Edge, int]  # a variable, or where an edge passes through a layer
 
-_SWEEPS = 8
-
-
-class Layers(NamedTuple):
-    x: dict[Place, float]
-    depth: dict[Place, int]
-    routes: dict[Edge, list[Place]]  # from the cause to the effect
-
-
-def acyclic(edges: Iterable[Edge]) -> list[Edge]:
-    """The edges without those that close a cycle with earlier ones."""
-    kept: list[Edge] = []
-    for cause, effect in edges:
-        if effect not in causal_order([cause], kept):
-            kept.append((cause, effect))
-    return kept
-
-
-def causal_order(nodes: Iterable[str], edges: Sequence[Edge]) -> list[str]:
-    """Each of `nodes`, straight after those of its ancestors that are not yet listed."""
-    order: dict[str, None] = {}
-
-    def visit(name: str) -> None:
-        if name not in order:
-            for cause in reversed([cause for cause, effect in edges if effect == name]):
-                visit(cause)
-            order[name] = None
-
-    for name in nodes:
-        visit(name)
-    return list(order)
-
-
-def components(order: Sequence[str], edges: Sequence[Edge]) -> list[list[str]]:
-    """The groups of variables that edges join, each in the given `order`."""
-    linked = np.zeros((len(order), len(order)))
-    for cause, effect in edges:
-        linked[order.index(cause), order.index(effect)] = 1
-    groups: dict[int, list[str]] = {}
-    for name, group in zip(order, connected_components(linked, directed=False)[1], strict=True):
-        groups.setdefault(group, []).append(name)
-    return list(groups.values())
-
-
-def shortened(order: Sequence[str], edges: Sequence[Edge]) -> list[str]:
-    """Another causal order, in which each variable in turn has moved to where the edges are shortest."""
-    places = np.arange(len(order), dtype=float)
-    causes, effects = np.array([[order.index(name) for name in edge] for edge in edges], int).reshape(-1, 2).T
-    for at in np.tile(np.arange(len(order)), _SWEEPS):
-        trials = np.tile(places, (len(order) + 2, 1))  # It stays, or goes into one of the gaps.
-        trials[1:, at] = np.arange(len(order) + 1) - 0.5
-        trials = trials.argsort(1).argsort(1)
-        spans = trials[:, effects] - trials[:, causes]
-        places = 1.0 * trials[np.where((spans > 0).all(1), spans.sum(1), np.inf).argmin()]
-    return [order[at] for at in places.argsort()]
-
-
-def layers(widths: Mapping[str, float], edges: Sequence[Edge], gap: float) -> Layers:
-    """Sugiyama's method: longest-path layers, ordered and placed by the barycentres of their neighbours."""
-    depth: dict[Place, int] = dict(_depths(list(widths), edges).items())
-    routes: dict[Edge, list[Place]] = {}
-    for edge in edges:
-        passing = {(edge, level): level for level in range(depth[edge[0]] + 1, depth[edge[1]])}
-        routes[edge] = [edge[0], *passing, edge[1]]
-        depth.update(passing.items())
-    steps = [step for route in routes.values() for step in pairwise(route)]
-    rows = [[place for place in depth if depth[place] == level] for level in range(max(depth.values()) + 1)]
-    x = dict.fromkeys(depth, 0.0)
-    for sweep in range(2 * _SWEEPS):
-        # Each layer looks back at the last one until the order has settled, and then both ways.
-        sides = [steps, [step[::-1] for step in steps]]
-        links = sides[sweep % 2] if sweep < _SWEEPS else sides[0] + sides[1]
-        for row in rows[:: -1 if sweep % 2 else 1]:
-            wanted = {place: np.mean([x[a] for a, b in links if b == place] or x[place]) for place in row}
-            row.sort(key=wanted.__getitem__)
-            room = np.array([(widths[place] if isinstance(place, str) else 0) + gap for place in row])
-            packed = room.cumsum() - room / 2
-            x.update(zip(row, packed + isotonic_regression([*map(wanted.get, row)] - packed).x, strict=True))
-    return Layers(x, depth, routes)
-
-
-def _depths(nodes: list[str], edges: Sequence[Edge]) -> dict[str, int]:
-    """Each variable lies just above its highest effect, or else just below its lowest cause."""
-    causes = {name: [cause for cause, effect in edges if effect == name] for name in nodes}
-    order, depth = list(TopologicalSorter(causes).static_order()), dict.fromkeys(nodes, 0)
-    for name in order:
-        depth[name] = max((depth[cause] + 1 for cause in causes[name]), default=0)
-    for name in reversed(order):
-        if causes[name]:
-            continue
-        depth[name] = min((depth[effect] - 1 for cause, effect in edges if cause == name), default=0)
-    return depth
-
-
-# MERGED A drawing of the likely causal graph, with causes above their effects and every name on one line.
-
+_SWEEPS = 8  # of each iterative layout
 
 Edges = Mapping[tuple[str, str], float]
 
-LIKELY = 0.25
+LIKELY = 0.25  # the probability from which an edge is drawn
 MOST_NODES = 48
 
 # Lengths are in points, from the top left.
@@ -134,6 +40,14 @@ _RUNG_STEP, _ARC = 21.0, 20.0
 _KNOB, _OTHER, _ARROW = "#cfe2f4", "#eceef1", "#4a4f57"
 
 
+class Layers(NamedTuple):
+    """A layered layout: the horizontal position and the layer of each place, and each edge's places."""
+
+    x: dict[Place, float]
+    depth: dict[Place, int]
+    routes: dict[Edge, list[Place]]  # from the cause to the effect
+
+
 class _Layout(NamedTuple):
     centres: dict[str, tuple[float, float]]
     widths: dict[str, float]
@@ -141,12 +55,12 @@ class _Layout(NamedTuple):
 
 
 def likely_edges(edges: Edges) -> Edges:
-    """The edges worth showing, likeliest first."""
+    """Return the edges worth showing, the likeliest first."""
     return dict(sorted((item for item in edges.items() if item[1] >= LIKELY), key=lambda item: -item[1]))
 
 
 def nearest(problem: Problem, names: tuple[str, ...], edges: Edges) -> list[str]:
-    """The variables to draw: the target, its causes and theirs, then other neighbours, knobs and the rest."""
+    """Choose the variables to draw: the target, its ancestors, their neighbours, the knobs, then the rest."""
     found = [problem.target]
     for name in found:
         found += [cause for cause, effect in edges if effect == name and cause not in found]
@@ -156,13 +70,13 @@ def nearest(problem: Problem, names: tuple[str, ...], edges: Edges) -> list[str]
 
 
 def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
-    """In layers if they fit a page, and otherwise a variable to a line. An arrow's weight is its probability.
+    """Draw the graph, with each arrow weighted by its probability.
 
     The likelier edges decide the order. One that would close a cycle with them gets a head at the top.
     """
     shown = {edge: edges[edge] for edge in likely_edges(edges) if set(edge) <= set(nodes)}
     widths = {name: _width(name) + 2 * _PADDING for name in nodes}
-    order = causal_order(nodes, acyclic(shown))
+    order = _causal_order(nodes, _acyclic(shown))
     downward = list(dict.fromkeys((a, b) if order.index(a) < order.index(b) else (b, a) for a, b in shown))
     centres, widths, paths = _layered(widths, downward) or _ladder(widths, order, downward)
     sizes = np.array([(widths[name], _HEIGHT) for name in centres]) / 2
@@ -186,25 +100,65 @@ def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
     return figure
 
 
+def _acyclic(edges: Iterable[Edge]) -> list[Edge]:
+    """Drop the edges that close a cycle with earlier ones."""
+    kept: list[Edge] = []
+    for cause, effect in edges:
+        if effect not in _causal_order([cause], kept):
+            kept.append((cause, effect))
+    return kept
+
+
+def _causal_order(nodes: Iterable[str], edges: Sequence[Edge]) -> list[str]:
+    """Sort topologically, with each of `nodes` straight after its ancestors that are not yet listed."""
+    order: dict[str, None] = {}
+
+    def visit(name: str) -> None:
+        if name not in order:
+            for cause in reversed([cause for cause, effect in edges if effect == name]):
+                visit(cause)
+            order[name] = None
+
+    for name in nodes:
+        visit(name)
+    return list(order)
+
+
 def _width(name: str) -> float:
-    """The browser draws the text, in its own fonts where the plots' font lacks a glyph."""
+    """Estimate a name's width in points. The browser's own fonts draw wide glyphs that ours lacks."""
     narrow = "".join(c for c in printable(name) if unicodedata.east_asian_width(c) not in "WF")
     width = text_to_path.get_text_width_height_descent(narrow, FontProperties(size=_FONT), False)[0]
     return width + 1.1 * _FONT * (len(name) - len(narrow))
 
 
+def _arrow(path: Path, edge: Edge, edges: Edges, target: str) -> FancyArrowPatch:
+    down, up = edges.get(edge, 0), edges.get(edge[::-1], 0)
+    chance, into_target = max(down, up), (down and edge[1] == target) or (up and edge[0] == target)
+    return FancyArrowPatch(
+        path=path,
+        arrowstyle=f"{'<|' * (up > 0)}-{'|>' * (down > 0)}",
+        mutation_scale=10,
+        linewidth=0.3 + chance,
+        linestyle="-" if chance > 0.5 else (0, (4, 2.5)),
+        color=HIGHLIGHT if into_target else _ARROW,
+        alpha=0.45 + 0.55 * chance,
+        zorder=2 + bool(into_target),
+    )
+
+
 def _layered(widths: dict[str, float], edges: list[Edge]) -> _Layout | None:
+    """Lay the graph out in layers, or return None if that would be too wide or too crowded."""
     if len(edges) > _MOST_LAYERED_EDGES:
         return None
     crowds = {name: max(sum(edge[end] == name for edge in edges) for end in (0, 1)) for name in widths}
     widths = {name: max(width, _PORT * crowds[name]) for name, width in widths.items()}
-    x, depth, routes = layers(widths, edges, _GAP)
+    x, depth, routes = _layers(widths, edges, _GAP)
     ends = [x[name] + side * width / 2 for name, width in widths.items() for side in (-1, 1)]
     if max(ends) - min(ends) > _WIDEST_LAYERS:
         return None
 
     def port(place: Place, other: Place) -> tuple[float, float]:
-        """Where the step from `other` meets `place`. The arrows on one side of a box are spread along it."""
+        """Return where the step from `other` meets `place`. Arrows are spread along a box's side."""
         side = depth[other] - depth[place]
         y = depth[place] * _LAYER_STEP + side * (_HEIGHT / 2 + 1)
         if not isinstance(place, str):
@@ -227,10 +181,47 @@ def _layered(widths: dict[str, float], edges: list[Edge]) -> _Layout | None:
     return _Layout({name: (x[name], depth[name] * _LAYER_STEP) for name in widths}, widths, paths)
 
 
+def _layers(widths: Mapping[str, float], edges: Sequence[Edge], gap: float) -> Layers:
+    """Apply Sugiyama's method: longest-path layers, ordered and placed by their neighbours' barycentres."""
+    depth: dict[Place, int] = dict(_depths(list(widths), edges).items())
+    routes: dict[Edge, list[Place]] = {}
+    for edge in edges:
+        passing = {(edge, level): level for level in range(depth[edge[0]] + 1, depth[edge[1]])}
+        routes[edge] = [edge[0], *passing, edge[1]]
+        depth.update(passing.items())
+    steps = [step for route in routes.values() for step in pairwise(route)]
+    rows = [[place for place in depth if depth[place] == level] for level in range(max(depth.values()) + 1)]
+    x = dict.fromkeys(depth, 0.0)
+    for sweep in range(2 * _SWEEPS):
+        # Each layer looks back at the last one until the order has settled, and then both ways.
+        sides = [steps, [step[::-1] for step in steps]]
+        links = sides[sweep % 2] if sweep < _SWEEPS else sides[0] + sides[1]
+        for row in rows[:: -1 if sweep % 2 else 1]:
+            wanted = {place: np.mean([x[a] for a, b in links if b == place] or x[place]) for place in row}
+            row.sort(key=wanted.__getitem__)
+            room = np.array([(widths[place] if isinstance(place, str) else 0) + gap for place in row])
+            packed = room.cumsum() - room / 2
+            x.update(zip(row, packed + isotonic_regression([*map(wanted.get, row)] - packed).x, strict=True))
+    return Layers(x, depth, routes)
+
+
+def _depths(nodes: list[str], edges: Sequence[Edge]) -> dict[str, int]:
+    """Put each variable just below its lowest cause or, if it has none, just above its highest effect."""
+    causes = {name: [cause for cause, effect in edges if effect == name] for name in nodes}
+    order, depth = list(TopologicalSorter(causes).static_order()), dict.fromkeys(nodes, 0)
+    for name in order:
+        depth[name] = max((depth[cause] + 1 for cause in causes[name]), default=0)
+    for name in reversed(order):
+        if causes[name]:
+            continue
+        depth[name] = min((depth[effect] - 1 for cause, effect in edges if cause == name), default=0)
+    return depth
+
+
 def _ladder(widths: dict[str, float], order: list[str], edges: list[Edge]) -> _Layout:
-    """Unconnected groups stand apart. Arrows leave a box just below where others arrive."""
+    """Lay out one variable to a line, with gaps between unconnected groups."""
     rungs: dict[str, float] = {}
-    for gaps, group in enumerate(components(order, edges)):
+    for gaps, group in enumerate(_components(order, edges)):
         for name in shortened(group, [edge for edge in edges if edge[0] in group]):
             rungs[name] = len(rungs) + gaps / 2
     paths = {}
@@ -242,16 +233,25 @@ def _ladder(widths: dict[str, float], order: list[str], edges: list[Edge]) -> _L
     return _Layout({name: (widths[name] / 2, at * _RUNG_STEP) for name, at in rungs.items()}, widths, paths)
 
 
-def _arrow(path: Path, edge: Edge, edges: Edges, target: str) -> FancyArrowPatch:
-    down, up = edges.get(edge, 0), edges.get(edge[::-1], 0)
-    chance, into_target = max(down, up), (down and edge[1] == target) or (up and edge[0] == target)
-    return FancyArrowPatch(
-        path=path,
-        arrowstyle=f"{'<|' * (up > 0)}-{'|>' * (down > 0)}",
-        mutation_scale=10,
-        linewidth=0.3 + chance,
-        linestyle="-" if chance > 0.5 else (0, (4, 2.5)),
-        color=HIGHLIGHT if into_target else _ARROW,
-        alpha=0.45 + 0.55 * chance,
-        zorder=2 + bool(into_target),
-    )
+def _components(order: Sequence[str], edges: Sequence[Edge]) -> list[list[str]]:
+    """Return the connected components, each in the given `order`."""
+    linked = np.zeros((len(order), len(order)))
+    for cause, effect in edges:
+        linked[order.index(cause), order.index(effect)] = 1
+    groups: dict[int, list[str]] = {}
+    for name, group in zip(order, connected_components(linked, directed=False)[1], strict=True):
+        groups.setdefault(group, []).append(name)
+    return list(groups.values())
+
+
+def shortened(order: Sequence[str], edges: Sequence[Edge]) -> list[str]:
+    """Improve a causal order, by moving each variable in turn to where the edges are shortest."""
+    places = np.arange(len(order), dtype=float)
+    causes, effects = np.array([[order.index(name) for name in edge] for edge in edges], int).reshape(-1, 2).T
+    for at in np.tile(np.arange(len(order)), _SWEEPS):
+        trials = np.tile(places, (len(order) + 2, 1))  # It stays, or goes into one of the gaps.
+        trials[1:, at] = np.arange(len(order) + 1) - 0.5
+        trials = trials.argsort(1).argsort(1)
+        spans = trials[:, effects] - trials[:, causes]
+        places = 1.0 * trials[np.where((spans > 0).all(1), spans.sum(1), np.inf).argmin()]
+    return [order[at] for at in places.argsort()]

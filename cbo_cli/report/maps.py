@@ -14,7 +14,18 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from cbo_cli.report.charts import ADOPT, BARRED, BREACH, FAILED, NEXT, RISKY, frame, legend, rule, thinned
+from cbo_cli.report.charts import (
+    ADOPT,
+    BARRED,
+    BREACH,
+    FAILED,
+    NEXT,
+    RISKY,
+    frame,
+    label_axis,
+    legend,
+    thinned,
+)
 from cbo_cli.report.slices import Slice
 from cbo_cli.storage.plots import label
 from core.problem import Objective
@@ -34,7 +45,10 @@ class Marks(NamedTuple):
 
 
 def shared_levels(slices: Sequence[Slice]) -> NDArray:
-    """One colour scale for all the maps. It spans an interval at least, so that noise is not made a hill."""
+    """Choose one colour scale for all the maps.
+
+    It spans at least a typical 90% interval, so that noise does not look like a hill.
+    """
     means = np.concatenate([each.mean[each.barred <= 0] for each in slices])
     ends = np.array([option.target.interval for each in slices for option in each.options])
     span = max(np.median(np.ptp(ends, axis=1)), np.ptp(means))
@@ -44,7 +58,7 @@ def shared_levels(slices: Sequence[Slice]) -> NDArray:
 
 
 def surface(cut: Slice, goal: Objective, levels: NDArray, marks: Marks) -> Figure:
-    """The expected target, brighter where it is better."""
+    """Map the expected target, brighter where it is better."""
     merit = goal.merit((levels[1:] + levels[:-1]) / 2)
     colours = matplotlib.colormaps["viridis"](0.1 + 0.9 * (merit - merit.min()) / (np.ptp(merit) or 1))
     figure, axes = _coloured(cut, cut.mean, levels, colours, f"expected {goal.name}", "{x:.6g}")
@@ -60,7 +74,7 @@ def surface(cut: Slice, goal: Objective, levels: NDArray, marks: Marks) -> Figur
 
 
 def failures(cut: Slice, marks: Marks) -> Figure:
-    """The chance that a run fails."""
+    """Map the chance that a run fails."""
     colours = matplotlib.colormaps["Reds"](np.linspace(0.02, 0.62, _LEVELS))
     levels, risk = np.linspace(0, 1, _LEVELS + 1), 1 - cut.success
     figure, axes = _coloured(cut, risk, levels, colours, "chance of failing", PercentFormatter(1))
@@ -72,6 +86,7 @@ def failures(cut: Slice, marks: Marks) -> Figure:
 def _coloured(
     cut: Slice, field: NDArray, levels: NDArray, colours: NDArray, title: str, form: Any
 ) -> tuple[Figure, Axes]:
+    """Start a map that colours `field` by its `levels`, with a colour bar."""
     across, down = cut.rulers
     slanted = across.knob.categorical * 0.5
     figure, axes = frame(max(3.9, 2.0 + 0.21 * len(down.labels)) + slanted)
@@ -93,6 +108,7 @@ def _coloured(
 
 
 def _finished(figure: Figure, axes: Axes, cut: Slice, marks: Marks, keys: list[Any]) -> Figure:
+    """Cover what is not allowed, and add the marks, the axes and the legend."""
     keys += _region(axes, cut, cut.barred, "not allowed", BARRED | {"zorder": 3}, anywhere=True)
     across, down = cut.rulers
     in_cells = bool(across.labels and down.labels)
@@ -109,8 +125,8 @@ def _finished(figure: Figure, axes: Axes, cut: Slice, marks: Marks, keys: list[A
         if len(places):
             shown = places[thinned(np.arange(len(places)))]
             keys += axes.plot(*shown.T, linestyle="", clip_on=False, zorder=5 + index, **style)
-    rule(axes, "x", across)
-    rule(axes, "y", down)
+    label_axis(axes, "x", across)
+    label_axis(axes, "y", down)
     axes.spines[:].set_visible(False)
     legend(figure, keys)
     return figure
@@ -134,7 +150,7 @@ def _region(
 
 
 def _line(axes: Axes, cut: Slice, field: NDArray, name: str) -> list[Any]:
-    """The contour on which `field` is 0."""
+    """Draw the contour on which `field` is 0. Returns the legend's key, if there is such a contour."""
     across, down = cut.rulers
     if not (across.smooth and down.smooth and field.min() < 0 < field.max()):
         return []
@@ -143,7 +159,7 @@ def _line(axes: Axes, cut: Slice, field: NDArray, name: str) -> list[Any]:
 
 
 def _cells(cut: Slice, chosen: NDArray) -> Path:
-    """One outline for the chosen cells, with neighbours in a row joined."""
+    """Return one outline for the chosen cells, with neighbours in a row joined."""
     xs, ys = (ruler.edges for ruler in cut.rulers)
     changes = np.diff(chosen.T.astype(int), prepend=0, append=0)
     corners = [
@@ -154,16 +170,15 @@ def _cells(cut: Slice, chosen: NDArray) -> Path:
 
 
 def _write_cells(axes: Axes, cut: Slice, levels: NDArray, colours: NDArray) -> None:
-    """The forecasts in figures, if they fit. Those that rest on too little data are in brackets."""
+    """Write the forecasts in the cells, if they fit. Those that rest on too little data are in brackets."""
     digits = max(0, 1 - int(np.floor(np.log10(np.ptp(levels)))))
     texts = {
         (x, y): ("({})" if cut.unsupported[x, y] > 0 else "{}").format(f"{cut.mean[x, y]:z.{digits}f}")
         for x, y in np.argwhere(cut.barred <= 0).tolist()
     }
     if max(map(len, texts.values())) * len(cut.mean) <= _CHARACTERS_ACROSS:
-        brightness = colours[
-            np.digitize(cut.mean, levels[1:-1]), 1
-        ]  # Green counts most, and rises in viridis.
+        # Green counts most towards brightness, and rises along viridis.
+        brightness = colours[np.digitize(cut.mean, levels[1:-1]), 1]
         veiled = (cut.unsupported > 0) | (cut.breach > 0) | (cut.success < 0.5)
         for (x, y), words in texts.items():
             ink = "black" if veiled[x, y] or brightness[x, y] > 0.6 else "white"

@@ -1,4 +1,4 @@
-"""The page's elements. They are built as a tree, so that no text of the user's can turn into markup."""
+"""The page's HTML elements and tables. They are built as a tree, so that no user's text can become markup."""
 
 import base64
 import io
@@ -11,9 +11,6 @@ from matplotlib.figure import Figure
 
 from cbo_cli.terminal.listing import SETTINGS, Listing
 
-# MERGED The page's elements. They are built as a tree, so that no text of the user's can turn into markup.
-
-
 Element: TypeAlias = HtmlElement
 Content: TypeAlias = Element | str | None
 
@@ -22,9 +19,13 @@ _PIXELS_PER_INCH = 96
 _PHONE_WIDTH = 360
 _LEAST_SCALE, _MOST_SCALE, _COMFORTABLE_WIDTH = 0.8, 1.25, 640
 
+_MOST_PHONE_COLUMNS = 3
+_MOST_KNOB_CHARACTERS = 90  # across the columns of all the knobs
+_ESTIMATE = re.compile(r"([-+.\de]+\n)?\[\S+, \S+\]")
+
 
 def tag(kind: str, /, *children: Content, **attributes: str) -> Element:
-    """An element of a `kind` such as "p" or "p.note". Children that are None or empty text are left out."""
+    """Make an element of a `kind` such as "p" or "p.note". Children that are None are left out."""
     name, *classes = kind.split(".")
     attributes |= {"class": " ".join(classes)} if classes else {}
     return builder.E(
@@ -32,6 +33,10 @@ def tag(kind: str, /, *children: Content, **attributes: str) -> Element:
         {key.replace("_", "-"): _clean(value) for key, value in attributes.items()},
         *(_clean(child) if isinstance(child, str) else child for child in children if child is not None),
     )
+
+
+def _clean(text: str) -> str:
+    return _NOT_IN_HTML.sub(" ", text)
 
 
 def section(title: str, *children: Content) -> Element:
@@ -52,15 +57,15 @@ def folded(summary: str, *children: Content) -> Element:
 
 def panel(title: str, figure: Figure, description: str, *remarks: str) -> Element:
     caption = tag("figcaption", title)
-    return tag("figure", caption, image(figure, description), note(*remarks) if any(remarks) else None)
+    return tag("figure", caption, _image(figure, description), note(*remarks) if any(remarks) else None)
 
 
 def panels(figures: Iterable[Element]) -> Element:
     return tag("div.panels", *figures)
 
 
-def image(figure: Figure, description: str) -> Element:
-    """Each plot is an image of its own, so that ids and styles of two SVG files cannot clash."""
+def _image(figure: Figure, description: str) -> Element:
+    """Embed a plot as an image of its own, so that the ids and styles of two SVG files cannot clash."""
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     data = base64.b64encode(svg.getvalue()).decode()
@@ -68,8 +73,8 @@ def image(figure: Figure, description: str) -> Element:
 
 
 def wide_image(figure: Figure, description: str) -> Element:
-    """An image that scrolls sideways sooner than shrink until it cannot be read."""
-    picture = image(figure, description)
+    """Embed a plot that scrolls sideways rather than shrink until it cannot be read."""
+    picture = _image(figure, description)
     width = _PIXELS_PER_INCH * figure.get_figwidth()
     enlarged = min(_MOST_SCALE * width, max(width, _COMFORTABLE_WIDTH))
     picture.set("style", f"width: {enlarged:.0f}px; min-width: {_LEAST_SCALE * width:.0f}px")
@@ -79,25 +84,24 @@ def wide_image(figure: Figure, description: str) -> Element:
     return tag("div", hint, tag("div.scroll", picture))
 
 
-def _clean(text: str) -> str:
-    return _NOT_IN_HTML.sub(" ", text)
-
-
-# MERGED Listings as HTML tables that a phone can show too.
-
-
-_MOST_PHONE_COLUMNS = 3
-_MOST_KNOB_CHARACTERS = 90  # across the columns of all the knobs
-_ESTIMATE = re.compile(r"([-+.\de]+\n)?\[\S+, \S+\]")
-
-
 def table(listing: Listing, stack: bool = False) -> Element:
-    """With `stack`, a table that is too wide for a phone is shown there as a card for each row."""
+    """Make a table. With `stack`, one that is too wide for a phone is shown there as a card for each row."""
     headers = listing.headers
     rows = [tag("tr", *(_cell(*pair) for pair in zip(headers, row, strict=True))) for row in listing.rows]
     kind = "table.stacked" if stack and len(headers) > _MOST_PHONE_COLUMNS else "table"
     head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in headers)))
     return tag("div.scroll", tag(kind, head, tag("tbody", *rows)))
+
+
+def _cell(header: str, text: str) -> Element:
+    if header == SETTINGS:
+        content = tag("div.lines", *(tag("div", line) for line in text.split("\n")))
+    elif _ESTIMATE.fullmatch(text):  # It takes one line if there is room, and never breaks in the interval.
+        *mean, ends = text.split("\n")
+        content = tag("div", *(f"{each} " for each in mean), tag("span.interval", ends))
+    else:
+        content = tag("div", text)
+    return tag("td", content, data_label=header)
 
 
 def listing_section(listing: Listing, stack: bool = True) -> Element:
@@ -109,7 +113,7 @@ def folded_table(listing: Listing) -> Element:
 
 
 def by_knob(listing: Listing, knobs: Sequence[str]) -> Listing:
-    """With a column for each knob in place of the one that holds the settings, if there is room."""
+    """Replace a listing's column of settings with a column for each knob, if there is room."""
     if SETTINGS not in listing.headers:
         return listing
     at = list(listing.headers).index(SETTINGS)
@@ -129,20 +133,9 @@ def by_knob(listing: Listing, knobs: Sequence[str]) -> Listing:
 
 
 def _values(setting: str, knobs: Sequence[str]) -> dict[str, str]:
-    """Of the lines `NAME = VALUE` that can only be about one of the `knobs`."""
+    """Parse the lines `NAME = VALUE` of a setting, skipping any that could be about several `knobs`."""
     values = {}
     for line in setting.split("\n"):
         if len(names := [name for name in knobs if line.startswith(f"{name} = ")]) == 1:
             values[names[0]] = line.removeprefix(f"{names[0]} = ")
     return values
-
-
-def _cell(header: str, text: str) -> Element:
-    if header == SETTINGS:
-        content = tag("div.lines", *(tag("div", line) for line in text.split("\n")))
-    elif _ESTIMATE.fullmatch(text):  # It takes one line if there is room, and never breaks in the interval.
-        *mean, ends = text.split("\n")
-        content = tag("div", *(f"{each} " for each in mean), tag("span.interval", ends))
-    else:
-        content = tag("div", text)
-    return tag("td", content, data_label=header)

@@ -1,4 +1,7 @@
-"""Puts the report together as one HTML file that loads nothing and runs nothing."""
+"""Put the report together as one HTML file that loads nothing and runs nothing.
+
+The page opens with the answer and how far to trust it. The evidence follows.
+"""
 
 import copy
 import math
@@ -21,7 +24,6 @@ from cbo_cli.campaigns.wording import (
     zeros_of,
 )
 from cbo_cli.report import evidence, responses
-from cbo_cli.report import evidence as effects
 from cbo_cli.report.markup import Element, bullets, by_knob, folded, listing_section, note, section, tag
 from cbo_cli.report.slices import Slicer
 from cbo_cli.storage.files import write_atomically
@@ -35,110 +37,8 @@ from core.campaign.advice import Estimate, Option
 from core.problem import Limit
 from validation.model_checks import ModelValidation
 
-# MERGED The top of the page: the answer, and how far to trust it.
-
-
-def answer(study: Study, best: Option) -> Element:
-    problem = study.problem
-    if not has_forecast(best):
-        words = f"{problem.target} has not been measured yet, so there is nothing to adopt and no forecast."
-        return tag("section.card", tag("h2", "No answer yet"), tag("p", words))
-    zeros = zeros_of(problem, best.setting)
-    pairs = [
-        (name, setting_text(problem, {name: value}).removeprefix(f"{name} = "))
-        for name, value in in_knob_order(problem, best.setting).items()
-        if name not in zeros
-    ] + [(f"the other {len(zeros)} knobs", "0")] * bool(zeros)
-    values = [tag("div", tag("dt", name), tag("dd", value)) for name, value in pairs]
-    idle = "Leave the other knobs alone." if 0 < len(best.setting) < len(problem.knobs) else ""
-    lead, record = record_text(study)
-    return tag(
-        "section.card",
-        tag("h2", "Adopt if you stop now"),
-        tag("dl.setting", *values) if values else tag("p.verdict", "Set nothing: leave every knob alone."),
-        tag("dl.tiles", *_forecasts(study, best)),
-        note(
-            best.reason, idle, "Intervals are 90%.", f"One run should give {interval_text(best.single_run)}."
-        ),
-        *(note(_limit(limit)) for limit in problem.limits),
-        *map(note, margins_text(problem)),
-        note(f"{lead} {', '.join(record)}.") if lead else None,
-    )
-
-
-def trust(validation: ModelValidation, outlook: Outlook, cautions: Sequence[str]) -> Element:
-    """Green only if the model has passed its checks and nothing calls for caution."""
-    if not validation.passed:
-        tone, grade = "bad", "The model has not passed its check"
-    elif cautions:
-        tone, grade = (
-            "doubtful",
-            f"The model passed its check, but see the caution{'s' * (len(cautions) > 1)}",
-        )
-    else:
-        tone, grade = "good", "The model passed its check"
-    scores = validation.scores
-    tiles = [
-        _tile(name, form(value), remark)
-        for name, value, form, remark in (
-            ("R² on unseen rows", scores.r2, "{:z.2f}".format, "1 is perfect"),
-            ("Intervals hold", scores.coverage, "{:.0%}".format, "90% is right"),
-            ("Noise of one run", scores.noise, lambda x: number(x, 2), "standard deviation"),
-        )
-        if math.isfinite(value)
-    ]
-    return tag(
-        f"section.card.{tone}",
-        tag("h2", "How far to trust it"),
-        tag("p.verdict", grade),
-        tag("p", validation.verdict),
-        tag("dl.tiles", *tiles) if tiles else None,
-        tag("h3", "Is it time to stop?"),
-        tag("p", _stop(validation, outlook)),
-    )
-
-
-def caution_box(cautions: Sequence[str]) -> Element | None:
-    return tag("section.warning", tag("h2", "Cautions"), bullets("plain", cautions)) if cautions else None
-
-
-def _stop(validation: ModelValidation, outlook: Outlook) -> str:
-    if outlook.stop and not validation.passed:
-        return f"Only if you believe a model that has not passed its check. It says: {outlook.reason}"
-    return f"{'Yes' if outlook.stop else 'Not yet'}. {outlook.reason}"
-
-
-def _forecasts(study: Study, best: Option) -> Iterator[Element]:
-    problem = study.problem
-    yield _estimate(f"Expected {problem.target}", best.target)
-    for name in problem.outputs[1:]:
-        yield _estimate(f"Expected {name}", best.outcomes[name])
-    if best.setting:
-        yield _estimate(f"Gain over {baseline_text(problem)}", best.gain)
-    if study.rows.failed:
-        yield _tile("Chance that a run works", percent(best.success), f"{study.rows.failed:,} failed so far")
-
-
-def _limit(limit: Limit) -> str:
-    ends = (("at least", limit.low), ("at most", limit.high))
-    wanted = " and ".join(f"{words} {end:.12g}" for words, end in ends if math.isfinite(end))
-    return f"Limit: {limit.name} must be {wanted}."
-
-
-def _estimate(name: str, estimate: Estimate) -> Element:
-    mean, _, ends = estimate_text(estimate).partition("\n")
-    return _tile(name, mean, ends or "never measured")
-
-
-def _tile(name: str, value: str, remark: str) -> Element:
-    return tag("div", tag("dt", name), tag("dd", value), tag("dd", remark))
-
-
-# MERGED Puts the report together as one HTML file that loads nothing and runs nothing.
-
-
 _NOTHING_LOADED = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_MOST_OPEN_CHARACTERS = 1000
+_MOST_OPEN_CHARACTERS = 1000  # of the notices, before they are folded away
 _UNCHECKED = "The model has not passed its check on this log, so take these pictures as guesses."
 
 
@@ -179,21 +79,15 @@ def write_report(
     write_atomically(path, page + b"\n")
 
 
-def _notices(notices: Sequence[str]) -> Element | None:
-    if (listed := bullets("notices", notices)) is None:
-        return None
-    long = sum(map(len, notices)) > _MOST_OPEN_CHARACTERS
-    return section("How the log was read", folded(f"Notices ({len(notices)})", listed) if long else listed)
-
-
 def _findings(
     study: Study, best: Option, advice: Sequence[Listing], suggestions: Sequence[Option]
 ) -> Iterator[Element | None]:
+    """Yield the sections of the page in order, with None for any that does not apply."""
     cautions, slicer = study.cautions, Slicer(study, best.setting)
     marks = responses.marks_of(slicer, suggestions)
     if not has_forecast(best):
-        yield tag("div.opening", answer(study, best))
-        yield caution_box(cautions)
+        yield tag("div.opening", _answer(study, best))
+        yield _caution_box(cautions)
         yield from map(listing_section, advice)
         yield responses.failure_region(slicer, marks)
         return
@@ -204,13 +98,117 @@ def _findings(
     validation, explanation = study.validate_model(), study.explain()
     alert = "" if validation.passed else _UNCHECKED
     cautions += further(validation.warnings)
-    yield tag("div.opening", answer(study, best), trust(validation, explanation.outlook, cautions))
-    yield caution_box(cautions)
+    yield tag("div.opening", _answer(study, best), _trust(validation, explanation.outlook, cautions))
+    yield _caution_box(cautions)
     yield from map(listing_section, advice)
     yield evidence.pareto_front(slicer, best, suggestions)
-    yield effects.what_matters(study.problem, explanation, further(explanation.warnings))
+    yield evidence.what_matters(study.problem, explanation, further(explanation.warnings))
     yield responses.pairs(slicer, explanation, marks, alert)
     yield responses.curves(slicer, explanation, alert)
     yield responses.failure_region(slicer, marks)
     yield evidence.model_check(slicer, validation)
     yield evidence.causes(study)
+
+
+def _answer(study: Study, best: Option) -> Element:
+    """Build the card with the setting to adopt and its forecasts."""
+    problem = study.problem
+    if not has_forecast(best):
+        words = f"{problem.target} has not been measured yet, so there is nothing to adopt and no forecast."
+        return tag("section.card", tag("h2", "No answer yet"), tag("p", words))
+    zeros = zeros_of(problem, best.setting)
+    pairs = [
+        (name, setting_text(problem, {name: value}).removeprefix(f"{name} = "))
+        for name, value in in_knob_order(problem, best.setting).items()
+        if name not in zeros
+    ] + [(f"the other {len(zeros)} knobs", "0")] * bool(zeros)
+    values = [tag("div", tag("dt", name), tag("dd", value)) for name, value in pairs]
+    idle = "Leave the other knobs alone." if 0 < len(best.setting) < len(problem.knobs) else ""
+    lead, record = record_text(study)
+    return tag(
+        "section.card",
+        tag("h2", "Adopt if you stop now"),
+        tag("dl.setting", *values) if values else tag("p.verdict", "Set nothing: leave every knob alone."),
+        tag("dl.tiles", *_forecasts(study, best)),
+        note(
+            best.reason, idle, "Intervals are 90%.", f"One run should give {interval_text(best.single_run)}."
+        ),
+        *(note(_limit(limit)) for limit in problem.limits),
+        *map(note, margins_text(problem)),
+        note(f"{lead} {', '.join(record)}.") if lead else None,
+    )
+
+
+def _forecasts(study: Study, best: Option) -> Iterator[Element]:
+    problem = study.problem
+    yield _estimate(f"Expected {problem.target}", best.target)
+    for name in problem.outputs[1:]:
+        yield _estimate(f"Expected {name}", best.outcomes[name])
+    if best.setting:
+        yield _estimate(f"Gain over {baseline_text(problem)}", best.gain)
+    if study.rows.failed:
+        yield _tile("Chance that a run works", percent(best.success), f"{study.rows.failed:,} failed so far")
+
+
+def _limit(limit: Limit) -> str:
+    ends = (("at least", limit.low), ("at most", limit.high))
+    wanted = " and ".join(f"{words} {end:.12g}" for words, end in ends if math.isfinite(end))
+    return f"Limit: {limit.name} must be {wanted}."
+
+
+def _estimate(name: str, estimate: Estimate) -> Element:
+    mean, _, ends = estimate_text(estimate).partition("\n")
+    return _tile(name, mean, ends or "never measured")
+
+
+def _tile(name: str, value: str, remark: str) -> Element:
+    return tag("div", tag("dt", name), tag("dd", value), tag("dd", remark))
+
+
+def _trust(validation: ModelValidation, outlook: Outlook, cautions: Sequence[str]) -> Element:
+    """Build the card on how far to trust the answer. It is green if the model passed with no caution."""
+    if not validation.passed:
+        tone, grade = "bad", "The model has not passed its check"
+    elif cautions:
+        tone, grade = (
+            "doubtful",
+            f"The model passed its check, but see the caution{'s' * (len(cautions) > 1)}",
+        )
+    else:
+        tone, grade = "good", "The model passed its check"
+    scores = validation.scores
+    tiles = [
+        _tile(name, form(value), remark)
+        for name, value, form, remark in (
+            ("R² on unseen rows", scores.r2, "{:z.2f}".format, "1 is perfect"),
+            ("Intervals hold", scores.coverage, "{:.0%}".format, "90% is right"),
+            ("Noise of one run", scores.noise, lambda x: number(x, 2), "standard deviation"),
+        )
+        if math.isfinite(value)
+    ]
+    return tag(
+        f"section.card.{tone}",
+        tag("h2", "How far to trust it"),
+        tag("p.verdict", grade),
+        tag("p", validation.verdict),
+        tag("dl.tiles", *tiles) if tiles else None,
+        tag("h3", "Is it time to stop?"),
+        tag("p", _stop(validation, outlook)),
+    )
+
+
+def _stop(validation: ModelValidation, outlook: Outlook) -> str:
+    if outlook.stop and not validation.passed:
+        return f"Only if you believe a model that has not passed its check. It says: {outlook.reason}"
+    return f"{'Yes' if outlook.stop else 'Not yet'}. {outlook.reason}"
+
+
+def _caution_box(cautions: Sequence[str]) -> Element | None:
+    return tag("section.warning", tag("h2", "Cautions"), bullets("plain", cautions)) if cautions else None
+
+
+def _notices(notices: Sequence[str]) -> Element | None:
+    if (listed := bullets("notices", notices)) is None:
+        return None
+    long = sum(map(len, notices)) > _MOST_OPEN_CHARACTERS
+    return section("How the log was read", folded(f"Notices ({len(notices)})", listed) if long else listed)

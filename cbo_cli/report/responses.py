@@ -21,13 +21,14 @@ _NOTABLE_RISK = 0.1
 
 
 def marks_of(slicer: Slicer, suggestions: Sequence[Option]) -> maps.Marks:
+    """Collect the measured, failed, suggested and recommended settings, to be marked on the maps."""
     adopted = [slicer.best] if len(slicer.measured) else []
     settings = (slicer.study.history.failed, [option.setting for option in suggestions], adopted)
-    return maps.Marks(slicer.measured, *map(slicer.numbers, settings))
+    return maps.Marks(slicer.measured, *map(slicer.space.encoding.encoded, settings))
 
 
-def strongest_pairs(slicer: Slicer, explanation: Explanation) -> list[Slice]:
-    """The clear interactions, then pairs of clear effects. Failing those, the likeliest pair alone."""
+def _strongest_pairs(slicer: Slicer, explanation: Explanation) -> list[Slice]:
+    """Slice along the clear interactions and pairs of clear effects, or else along the likeliest pair."""
     effects = ranked(slicer.study.problem, explanation.effects)
     clear = {name for name, effect in effects.items() if effect.interval[0] > 0}
     names = sorted(effects, key=lambda name: name not in clear)[:_PAIRED_KNOBS]
@@ -38,14 +39,15 @@ def strongest_pairs(slicer: Slicer, explanation: Explanation) -> list[Slice]:
 
 
 def _surfaces(slicer: Slicer, wanted: Iterable[tuple[str, str]], most: int) -> list[Slice]:
-    """Of the first pairs that can be varied apart."""
+    """Slice along the first `most` of the `wanted` pairs whose knobs can be varied independently."""
     distinct = {frozenset(pair): pair for pair in wanted}.values()
     return list(islice(filter(None, (slicer.surface(*pair) for pair in distinct)), most))
 
 
 def pairs(slicer: Slicer, explanation: Explanation, marks: maps.Marks, alert: str) -> Element | None:
+    """Build the section with maps of the strongest pairs of knobs, if any pair can be mapped."""
     problem = slicer.study.problem
-    if not (cuts := strongest_pairs(slicer, explanation)):
+    if not (cuts := _strongest_pairs(slicer, explanation)):
         return None
     clear = any(each.interval[0] > 0 for each in explanation.effects.values())
     if not (clear or any(each.interval[0] > 0 for each in explanation.interactions)):
@@ -68,6 +70,7 @@ def pairs(slicer: Slicer, explanation: Explanation, marks: maps.Marks, alert: st
 
 
 def curves(slicer: Slicer, explanation: Explanation, alert: str) -> Element:
+    """Build the section with the target's response to each knob."""
     study, best = slicer.study, slicer.best
     problem, effects = study.modelled_problem, explanation.effects
     names = sorted(ranked(problem, effects), key=lambda name: name not in best)
@@ -75,7 +78,7 @@ def curves(slicer: Slicer, explanation: Explanation, alert: str) -> Element:
     figures = [
         panel(
             name,
-            charts.response(problem, slicer.plotted, problem.knob(name), cut.options, best.get(name), cut),
+            charts.response(problem, slicer.plotted, cut, best.get(name)),
             f"Response of {problem.target} to {name}",
         )
         for name, cut in cuts.items()
@@ -92,6 +95,7 @@ def curves(slicer: Slicer, explanation: Explanation, alert: str) -> Element:
 
 
 def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:
+    """Build the section on where runs fail, if any has."""
     problem, failed = slicer.study.problem, slicer.study.history.failed
     if not failed:
         return None
@@ -115,9 +119,10 @@ def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:
 
 
 def _blame(slicer: Slicer, marks: maps.Marks) -> dict[str, float]:
-    """For the knobs that failed runs set, how far each moves the chance of failing, from the furthest down.
+    """Rank the knobs that failed runs set by how far each moves the chance of failing.
 
-    That is judged along the knob, and by moving it from failed settings to its value in the best one.
+    That is the larger of the range along the knob, and the gain from moving it in the failed settings to its
+    value in the best one.
     """
     study, best, blame = slicer.study, slicer.best, {}
     failed = [
@@ -150,6 +155,7 @@ def _failure_plots(slicer: Slicer, names: list[str], marks: maps.Marks) -> Itera
 
 
 def _the_rest(slicer: Slicer) -> str:
+    """Finish a sentence on how the knobs that a plot does not vary are held."""
     problem = slicer.study.problem
     return " ".join(
         [
@@ -166,6 +172,7 @@ def _pair(cut: Slice) -> str:
 
 
 def _shortened(slicer: Slicer, cut: Slice) -> str:
+    """Return a note if a map shows only some of a knob's labels."""
     names = [r.knob.name for r in cut.rulers if 0 < len(r.labels) < len(slicer.curve(r.knob.name).options)]
     return f"Drawn: the {MOST_LABELS} most promising labels of {' and of '.join(names)}." if names else ""
 

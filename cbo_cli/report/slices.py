@@ -18,18 +18,22 @@ from core.problem import Setting
 from core.space.search_space import Space, build_space
 
 # A forecast is drawn in full only within these bounds.
-REACH = 0.3  # from the nearest row, as a share of the knobs' ranges
-OVERHANG = 0.05  # beyond a knob's lowest and highest rows, likewise
-WIDEST = 0.5  # its interval, as a share of the spread of the measurements
+_REACH = 0.3  # from the nearest row, as a share of the knobs' ranges
+_OVERHANG = 0.05  # beyond a knob's lowest and highest rows, likewise
+_WIDEST = 0.5  # its interval, as a share of the spread of the measurements
 
 MOST_LABELS = 14
 
-_FEWEST_CELLS = 3
-_OFF_THE_SCALE = 5.0  # spans of a column's other values
+_FEWEST_CELLS = 3  # allowed ones, for a map to be worth drawing
+_OFF_THE_SCALE = 5.0  # A value this many spans of the other values beyond them is not plotted.
 
 
 class Slice(NamedTuple):
-    """The arrays have an axis for each ruler. The last four are above 0 where the trouble is."""
+    """The forecasts over a grid of one or two knobs.
+
+    Each array has an axis for each ruler. The last four are above 0 where their condition holds, and vary
+    smoothly so that a contour can trace its boundary.
+    """
 
     rulers: tuple[Ruler, ...]
     options: Sequence[Option]
@@ -70,34 +74,32 @@ class Slicer:
 
     @cached_property
     def measured(self) -> NDArray:
-        """`[rows, knobs]`: the values in the rows that have a target."""
+        """The knobs' values `[rows, knobs]` in the rows that have a target."""
         history = self.study.history
         columns = [history.names.index(knob.name) for knob in self.space.knobs]
         return history.values[~np.isnan(self._targets)][:, columns]
 
     @cached_property
     def spread(self) -> float:
-        """The range of the target's measurements, but for the most extreme."""
+        """The range of the central 95% of the target's measurements."""
         targets = self._targets[~np.isnan(self._targets)]
         return float(np.ptp(np.quantile(targets, [0.025, 0.975])) or np.ptp(targets)) if len(targets) else 0.0
 
-    def numbers(self, settings: Sequence[Setting]) -> NDArray:
-        """`[settings, knobs]`, NaN where a knob is left alone."""
-        names, encode = [knob.name for knob in self.space.knobs], self.study.history.encode
-        rows = [[encode(n, setting[n]) if n in setting else np.nan for n in names] for setting in settings]
-        return np.array(rows, float).reshape(-1, len(names))
-
     def curve(self, name: str) -> Slice:
+        """Return the slice along one knob."""
         if name not in self._curves:
             grid = grid_of(self.space, self.best, [ruler_of(self.space, name, CURVE_POINTS)])
             self._curves[name] = self._forecast(grid)
         return self._curves[name]
 
     def surface(self, first: str, second: str) -> Slice | None:
-        """None if the two cannot be varied apart. Labels run down the side, where there is room for them."""
+        """Return the slice over two knobs, or None if they cannot be varied independently.
+
+        Labels run down the side, where there is room for them.
+        """
         places = self.space.encoding.places([first, second])
         joined = [set(members) for members, _ in self.space.rules.blends if len(members) == 2]
-        drivers = {link.driven: link.driver for link in self.space.links}
+        drivers = {coupling.driven: coupling.driver for coupling in self.space.couplings}
         if set(places) in joined or len({drivers.get(at, at) for at in places}) < 2:
             return None
         rulers = [self._shortened(ruler_of(self.space, name, MAP_POINTS)) for name in (first, second)]
@@ -116,7 +118,7 @@ class Slicer:
         return self.plotted.values[:, self.plotted.names.index(self.study.problem.target)]
 
     def _shortened(self, ruler: Ruler) -> Ruler:
-        """Of many labels, the one to adopt and the most promising others."""
+        """Keep, of too many labels, the one to adopt and the most promising others."""
         if len(ruler.labels) <= MOST_LABELS:
             return ruler
         curve = self.curve(ruler.knob.name)
@@ -126,10 +128,10 @@ class Slicer:
         return ruler._replace(values=ruler.values[kept], labels=tuple(ruler.labels[at] for at in kept))
 
     def _forecast(self, grid: Grid) -> Slice:
-        """Settings that are not allowed are forecast too, so that contours run right up to a boundary."""
+        """Forecast the whole grid, even where it is not allowed, so that contours reach a boundary."""
         options = self.study.predict(map(self.space.encoding.written, grid.numbers))
         widths = np.array([np.ptp(option.target.interval) for option in options])
-        vague = widths / (WIDEST * self.spread) - 1 if self.spread else np.ones(len(options))
+        vague = widths / (_WIDEST * self.spread) - 1 if self.spread else np.ones(len(options))
         breach = np.full(len(options), -1.0)
         for limit in self.study.problem.limits:
             means = np.array([option.outcomes[limit.name].mean for option in options])
@@ -141,14 +143,19 @@ class Slicer:
             [option.success for option in options],
             grid.barred,
             np.maximum(self._remoteness(grid, self.measured), vague).clip(max=1),
-            self._remoteness(grid, np.vstack([self.measured, self.numbers(self.study.history.failed)])),
+            self._remoteness(
+                grid, np.vstack([self.measured, self.space.encoding.encoded(self.study.history.failed)])
+            ),
             breach,
         )
         shape = [len(ruler.values) for ruler in grid.rulers]
         return Slice(grid.rulers, options, *(np.reshape(field, shape) for field in fields))
 
     def _remoteness(self, grid: Grid, rows: NDArray) -> NDArray:
-        """Above 0 where no row is within reach, in the knobs that are varied. Another label never is."""
+        """Return a score that is above 0 where no row is within reach in the varied knobs.
+
+        A row with another label is never within reach.
+        """
         columns = np.array([ruler.column for ruler in grid.rulers])
         rows = rows[:, columns]
         rows = rows[(~np.isnan(rows) & ((rows > 0) | ~self.space.encoding.logged[columns])).all(1)]
@@ -156,4 +163,4 @@ class Slicer:
             return np.ones(len(grid.numbers))
         seen, points = (self.space.encoding.positions(x, columns) for x in (rows, grid.numbers[:, columns]))
         beyond = np.maximum(seen.min(0) - points, points - seen.max(0)).max(1)
-        return np.minimum(np.maximum(KDTree(seen).query(points)[0] - REACH, beyond - OVERHANG) / REACH, 1)
+        return np.minimum(np.maximum(KDTree(seen).query(points)[0] - _REACH, beyond - _OVERHANG) / _REACH, 1)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.history import empty_history
-from core.problem import Knob, Problem, Setting
-from core.space import rules as mixtures
+from core.problem import Knob, Setting
 from core.space.layout import Table
-from core.space.search_space import Space, build_space
+from core.space.rules import project
+from core.space.search_space import Space
 
 CURVE_POINTS, MAP_POINTS = 41, 25
 
@@ -21,7 +20,7 @@ class Ruler(NamedTuple):
     """A knob as the axis of a plot. `values` are as a history holds them."""
 
     knob: Knob
-    column: int  # its place in a point
+    column: int  # its index in a point
     values: NDArray
     labels: tuple[str, ...] = ()  # If it has any, the values are drawn evenly spaced, at 0, 1, 2 and so on.
     binned: bool = False  # Each value stands for the candidates that are nearest to it.
@@ -39,7 +38,7 @@ class Ruler(NamedTuple):
         return self.place(self.values)
 
     def place(self, numbers: NDArray) -> NDArray:
-        """Where these values are drawn; NaN for those that the axis has no room for."""
+        """Return where these values are drawn, or NaN for those that are not on the axis."""
         if not self.labels:
             return numbers
         if self.knob.categorical:
@@ -49,7 +48,7 @@ class Ruler(NamedTuple):
 
     @property
     def edges(self) -> NDArray:
-        """Of the cells around the values."""
+        """The boundaries of the cells around the values."""
         if self.labels:
             return np.arange(len(self.values) + 1) - 0.5
         scaled = np.log(self.values) if self.logged else self.values
@@ -65,15 +64,8 @@ class Grid(NamedTuple):
     barred: NDArray  # [settings] above 0 where the setting is not allowed, and 0 on a constraint's boundary
 
 
-def sweep(problem: Problem, best: Setting, knob: Knob) -> list[Setting]:
-    """The allowed settings that run through `knob`'s values; see `grid_of`."""
-    space = build_space(problem, empty_history(problem, problem.knob_names))
-    grid = grid_of(space, best, [ruler_of(space, knob.name, CURVE_POINTS)])
-    return [space.encoding.written(numbers) for numbers in grid.numbers[grid.barred <= 0]]
-
-
 def ruler_of(space: Space, name: str, count: int) -> Ruler:
-    """All of a knob's values if they are few or labels, and otherwise `count` of them along its scale."""
+    """Make an axis of all a knob's values if they are few or labels, or else `count` along its scale."""
     (at,) = space.encoding.places([name]).tolist()
     knob, axis, few = space.knobs[at], space.axes[at], None
     if space.table is not None and space.tabled[at]:
@@ -93,19 +85,20 @@ def ruler_of(space: Space, name: str, count: int) -> Ruler:
             others = [space.axes[other] for other in members if other != at]
             low = max(low, total - sum(other.high for other in others))
             high = min(high, total - sum(other.low for other in others))
-    for link in space.links:
-        if link.driven == at:
-            ends = sorted(link.offset + link.slope * end for end in space.axes[link.driver][:2])
+    for coupling in space.couplings:
+        if coupling.driven == at:
+            ends = sorted(coupling.offset + coupling.slope * end for end in space.axes[coupling.driver][:2])
             low, high = max(low, ends[0]), min(high, ends[1])
     values = np.unique(axis.nearest(spaced(low, high, count), low, high))
     return Ruler(knob, at, values, () if len(values) > 1 else (f"{values[0]:.6g}",))
 
 
 def grid_of(space: Space, best: Setting, rulers: Sequence[Ruler]) -> Grid:
-    """Knobs that must be set stay at `best`, and the others are left alone, as in most rows of the log.
+    """Make the settings in which the rulers' knobs take every combination of their values.
 
-    The rest of a mixture makes up its total, copies keep in step, and a table of candidates gives the one
-    that is nearest to `best`.
+    Other knobs that must be set stay at `best`, and the rest are left alone, as in most rows of the log. The
+    rest of a mixture makes up its total, copies keep in step, and a table of candidates gives the one that is
+    nearest to `best`.
     """
     varied = [ruler.column for ruler in rulers]
     mesh = np.meshgrid(*(ruler.values for ruler in rulers), indexing="ij")
@@ -128,7 +121,7 @@ def grid_of(space: Space, best: Setting, rulers: Sequence[Ruler]) -> Grid:
 
 
 def _held(space: Space, best: Setting, varied: list[int]) -> NDArray:
-    """The values of the knobs that every experiment sets, or that a rule joins to those `varied`."""
+    """Return values for the knobs that every experiment sets, or that a rule joins to those `varied`."""
     encode = space.encoding.history.encode
     held = np.array([encode(k.name, best[k.name]) if k.name in best else np.nan for k in space.knobs])
     needed = ~space.optional | np.isin(space.blocks, space.blocks[varied])
@@ -143,7 +136,7 @@ def _held(space: Space, best: Setting, varied: list[int]) -> NDArray:
 
 
 def _candidates(space: Space, table: Table, rulers: Sequence[Ruler], held: NDArray) -> NDArray:
-    """For each setting of the grid, the row of the table that is nearest to `held`, or -1 if it has none."""
+    """Return, for each setting of the grid, its row of the table that is nearest to `held`, or -1."""
     members = table.members.tolist()
     others = ~np.isin(members, [ruler.column for ruler in rulers])
     gaps = np.abs(table.positions - space.encoding.positions(held[members], table.members))[:, others]
@@ -164,7 +157,7 @@ def _candidates(space: Space, table: Table, rulers: Sequence[Ruler], held: NDArr
 
 
 def _blend(space: Space, numbers: NDArray, varied: list[int]) -> list[NDArray]:
-    """Scale the free parts of each mixture to meet its total. Returns by how much they cannot."""
+    """Scale the free parts of each mixture in place to meet its total, and return by how much they cannot."""
     margins = []
     for members, total in space.rules.blends:
         fixed, parts = np.isin(members, varied) | space.tabled[members], numbers[:, members]
@@ -176,24 +169,24 @@ def _blend(space: Space, numbers: NDArray, varied: list[int]) -> list[NDArray]:
             low = np.array([axis.low for axis in axes])
             shares = ((parts - low).clip(0) + 1e-9 * (most - least or 1)) * ~fixed
             scaled = low + (rest - least)[:, None] * shares / shares.sum(1, keepdims=True)
-            moved = mixtures.project(axes, total, np.where(fixed, parts, scaled), fixed)
+            moved = project(axes, total, np.where(fixed, parts, scaled), fixed)
             numbers[:, members] = np.where(fixed, parts, moved)
     return margins
 
 
 def _follow(space: Space, numbers: NDArray, varied: list[int]) -> None:
     """Keep the copies of the varied knobs in step with them."""
-    for link in space.links:
-        if link.driven in varied:
-            implied = (numbers[:, link.driven] - link.offset) / link.slope
-            numbers[:, link.driver] = space.axes[link.driver].nearest(implied)
-    for link in space.links:
-        if link.driven not in varied:
-            numbers[:, link.driven] = space.axes[link.driven].nearest(link.implied(numbers))
+    for coupling in space.couplings:
+        if coupling.driven in varied:
+            implied = (numbers[:, coupling.driven] - coupling.offset) / coupling.slope
+            numbers[:, coupling.driver] = space.axes[coupling.driver].nearest(implied)
+    for coupling in space.couplings:
+        if coupling.driven not in varied:
+            numbers[:, coupling.driven] = space.axes[coupling.driven].nearest(coupling.implied(numbers))
 
 
 def _relative(excess: NDArray) -> NDArray:
-    """As a share of its largest size, with 1 where it is undefined. One that never changes bounds nothing."""
+    """Scale an excess by its largest size, with 1 where it is undefined and -1 if it never changes."""
     known = excess[np.isfinite(excess)]
     if not len(known) or not np.ptp(known):
         return np.full(len(excess), -1.0)

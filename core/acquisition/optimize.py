@@ -17,8 +17,8 @@ from core.errors import InputError
 from core.priors import Effort
 from core.space.encoding import keys
 from core.space.sampling import keep_best, random_points, random_values
-from core.space.search_space import Space, snap
-from core.space.snapping import allowed_near, least_move
+from core.space.search_space import Space
+from core.space.snapping import allowed_near, least_move, snap
 
 DrawsFunction = Utility | Callable[[NDArray], NDArray]  # from points to draws [points, draws] of their gain
 
@@ -221,9 +221,9 @@ def _gradient_probes(space: Space, starts: NDArray) -> Probes:
         np.where(starts[owner, knob] > 0.5, -_PROBE_LENGTH, _PROBE_LENGTH) * space.widths[knob],
     )
     points[np.arange(len(owner)), knob] += nudge
-    for link in space.links:
-        implied = link.implied(space.encoding.numbers(points)).clip(*space.axes[link.driven][:2])
-        points[:, link.driven] = space.encoding.positions(implied, link.driven)
+    for coupling in space.couplings:
+        implied = coupling.implied(space.encoding.numbers(points)).clip(*space.axes[coupling.driven][:2])
+        points[:, coupling.driven] = space.encoding.positions(implied, coupling.driven)
     return Probes(points, owner, knob, nudge)
 
 

@@ -108,7 +108,7 @@ def about_outliers(belief: Belief) -> Iterator[str]:
         )
     if rest := cells[_MOST_NAMED:]:
         places = ", ".join(map(str, sorted({history.row_number(row) for row, _ in rest})[:30]))
-        yield f"{len(rest)} more values are discounted as wild, starting with {history.row_word}s {places}."
+        yield f"{len(rest)} more outliers are discounted, starting with {history.row_word}s {places}."
 
 
 def _unset_causes(belief: Belief) -> Iterator[str]:

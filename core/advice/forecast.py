@@ -84,7 +84,7 @@ def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> 
     mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
     numbers = centre + scale * np.array([mean, min(low, mean), max(high, mean)])
     if not np.isfinite(numbers).all():
-        raise RunError("The belief gave a prediction that is not finite. Check the log for wild values.")
+        raise RunError("The belief gave a prediction that is not finite. Check the log for outliers.")
     mean, low, high = numbers.clip(support.low, support.high).tolist()
     return Estimate(mean, (low, high))
 

@@ -233,8 +233,8 @@ def _causes_tested(belief: Belief, point: NDArray, for_causes: bool) -> Iterator
     moved = np.flatnonzero(belief.edges[chosen].max(0, initial=0) > 0.5).tolist() if for_causes else []
     alike = {names.index(name) for group in belief.copies for name in group}  # No run tells these apart.
     tested = sorted({*chosen, *moved} - {target, *alike}, key=lambda at: (abs(parents[at] - 0.5), at))
-    doubtful = [at for at in tested if _SETTLED < parents[at] < 1 - _SETTLED]
-    if named := doubtful or tested[:1] * for_causes:
+    unsettled = [at for at in tested if _SETTLED < parents[at] < 1 - _SETTLED]
+    if named := unsettled or tested[:1] * for_causes:
         listed = joined((f"{names[at]} (now {parents[at]:.2f})" for at in named), _MOST_IN_A_REASON)
         yield f"It tests whether {names[target]} depends directly on {listed}."
     spare = belief.knobs.columns[is_set & belief.space.optional & (reach_of(belief, is_set) < _SETTLED)]

@@ -64,7 +64,7 @@ def cross_validate(problem: Problem, whole: Belief, seed: int) -> CrossValidatio
         known = np.concatenate([results[f.held_out, at] & results[f.training, at].any() for f in folds])
         own = Forecasts(*(part[at, known] for part in forecasts))
         if not np.isfinite(own).all():
-            raise RunError("The belief gave a prediction that is not finite. Check the log for wild values.")
+            raise RunError("The belief gave a prediction that is not finite. Check the log for outliers.")
         scores[name] = score(whole, outputs[at], held[known], own, groups, sure)
     return CrossValidation(
         pmap(scores),

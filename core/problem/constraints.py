@@ -16,7 +16,7 @@ _COMPARISON = re.compile(r"`[^`]*`|([<>=!≤≥]+)")
 
 @dataclass(frozen=True)
 class Constraint:
-    """`less <= more`."""
+    """A parsed constraint, in the form `less <= more`."""
 
     text: str
     less: Equation
@@ -27,7 +27,7 @@ class Constraint:
         return self.less.inputs | self.more.inputs
 
     def sides(self, values: Mapping[str, NDArray]) -> tuple[NDArray, NDArray]:
-        """Either is NaN where a function is outside its domain."""
+        """Evaluate both sides. Either is NaN where a function is outside its domain."""
         with np.errstate(all="ignore"):
             less, more = (evaluate(side, values, _no_draw, np) for side in (self.less, self.more))
         return less, more
@@ -39,6 +39,7 @@ def _no_draw(kind: str) -> NDArray:
 
 @lru_cache(maxsize=1024)
 def parse_constraint(text: str) -> Constraint:
+    """Parse one comparison of two expressions, with <= or >=."""
     marks = [match for match in _COMPARISON.finditer(text) if match[1]]
     if len(marks) != 1 or marks[0][1] not in ("<=", ">="):
         raise InputError(
@@ -46,7 +47,7 @@ def parse_constraint(text: str) -> Constraint:
             "constraint, and a fixed sum under [[mixtures]]."
         )
     (mark,) = marks
-    try:  # The blanks keep the positions in a message true.
+    try:  # Padding with blanks keeps the character positions in an error message right.
         left, right = parse(text[: mark.start()]), parse(" " * mark.end() + text[mark.end() :])
     except InputError as error:
         raise InputError(f"Constraint {text!r}: {error}.") from error

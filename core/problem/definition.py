@@ -1,4 +1,7 @@
-"""The problem as one record."""
+"""The `Problem` record, and the checks that its parts fit together.
+
+Whether any setting can keep all the rules is found later, when the search space is built.
+"""
 
 import math
 from collections import Counter
@@ -13,10 +16,81 @@ from core.errors import InputError
 from core.problem.constraints import parse_constraint
 from core.problem.parts import Bound, Candidates, Goal, Knob, Limit, Mixture, Objective, Setting, Tie
 
-# MERGED Whether the rules on settings speak of the knobs rightly. The space finds whether they can be kept.
+
+@dataclass(frozen=True)
+class Problem:
+    """A target, a goal, the knobs and what is known. An experiment costs the sum of its knobs' costs."""
+
+    target: str
+    goal: Goal
+    knobs: tuple[Knob, ...]
+    max_set_size: int | None = None  # the most knobs that one experiment may set
+    designed: bool = False  # whether every row and every suggestion sets every knob
+    ignore: tuple[str, ...] = ()  # columns that are not variables
+    required: tuple[tuple[str, str], ...] = ()  # (cause, effect) edges that are known to exist
+    forbidden: tuple[tuple[str, str], ...] = ()  # and those that are known not to
+    limits: tuple[Limit, ...] = ()
+    mixtures: tuple[Mixture, ...] = ()
+    context: tuple[str, ...] = ()  # known before a run; never set, and never an effect
+    results: tuple[str, ...] = ()  # measured with the target or worked out from it; never its cause
+    order: str | None = None  # the column that orders the runs in time, which `History.times` holds
+    bounds: tuple[Bound, ...] = ()
+    value: float | None = None  # for the goal "match"
+    objectives: tuple[Objective, ...] = ()  # beside the target
+    constraints: tuple[str, ...] = ()  # on knobs, in the equation language, with <= or >=
+    exclude: tuple[Setting, ...] = ()  # combinations that are never suggested or adopted
+    candidates: Candidates | None = None  # if given, only its rows are suggested or adopted
+    ties: tuple[Tie, ...] = ()  # found in a log; the user never states them
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "exclude", tuple(map(pmap, self.exclude)))
+        _check(self)
+
+    @property
+    def sign(self) -> float:
+        """The factor that turns the target into something to maximise. It is meaningless for "match"."""
+        return 1.0 if self.goal == "maximize" else -1.0
+
+    @property
+    def goals(self) -> tuple[Objective, ...]:
+        """Every objective, the target's first."""
+        return (Objective(self.target, self.goal, self.value), *self.objectives)
+
+    @property
+    def knob_names(self) -> tuple[str, ...]:
+        return tuple(knob.name for knob in self.knobs)
+
+    @property
+    def always_set(self) -> tuple[str, ...]:
+        """The knobs that no row leaves alone."""
+        return self.knob_names if self.designed else ()
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The variables that are forecast: the target, the other objectives, then those with limits."""
+        return tuple(
+            dict.fromkeys([self.target, *(x.name for x in self.objectives), *(x.name for x in self.limits)])
+        )
+
+    @property
+    def set_size(self) -> int:
+        """The most knobs that one experiment may set."""
+        return min(self.max_set_size or len(self.knobs), len(self.knobs))
+
+    def knob(self, name: str) -> Knob:
+        return self.knobs[self.knob_names.index(name)]
+
+    def cost(self, setting: Setting) -> float:
+        """Return the sum of the costs of the knobs that `setting` sets."""
+        return float(sum(self.knob(name).cost for name in setting))
 
 
-def check_rules(problem: "Problem") -> None:
+def _check(problem: Problem) -> None:
+    _check_objectives(problem)
+    _check_knobs(problem)
+    _check_mixtures(problem)
+    _check_graph(problem)
+    _check_roles(problem)
     for text in problem.constraints:
         _check_constraint(problem, text)
     for combination in problem.exclude:
@@ -26,76 +100,7 @@ def check_rules(problem: "Problem") -> None:
     _check_ties(problem)
 
 
-def _knob(problem: "Problem", name: str, place: str, hint: str = "") -> Knob:
-    if name not in problem.knob_names:
-        raise InputError(
-            f"{place}: {name!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.{hint}"
-        )
-    return problem.knob(name)
-
-
-def _check_constraint(problem: "Problem", text: str) -> None:
-    place, names = f"Constraint {text!r}", sorted(parse_constraint(text).knobs)
-    hint = " A name with spaces or signs goes between backticks, and a measured variable under [limits]."
-    if not names:
-        raise InputError(f"{place} names no knob; remove it.")
-    for name in names:
-        if _knob(problem, name, place, hint).categorical:
-            raise InputError(f"{place}: {name!r} has text choices. Rule those out with `exclude`.")
-
-
-def _check_exclusion(problem: "Problem", combination: Setting) -> None:
-    if not combination:
-        raise InputError('An entry of `exclude` is empty. Write it like { solvent = "THF", base = "NaH" }.')
-    for name, value in sorted(combination.items()):
-        knob = _knob(problem, name, "`exclude`")
-        if knob.choices and value not in knob.choices:
-            choices = ", ".join(map(repr, knob.choices))
-            raise InputError(f"`exclude`: {name!r} is never {value!r}; its choices are {choices}.")
-        if not knob.choices and (isinstance(value, str) or not knob.low <= value <= knob.high):
-            raise InputError(
-                f"`exclude`: {name!r} is never {value!r}; it runs from {knob.low} to {knob.high}."
-            )
-
-
-def _check_candidates(problem: "Problem", table: Candidates) -> None:
-    for name, column in zip(table.names, table.values.T, strict=True):
-        knob, blank = _knob(problem, name, table.title), np.isnan(column)
-        if problem.designed and blank.any():
-            raise InputError(
-                f"{table.title}: candidate {blank.argmax() + 1} has no {name!r}, but a designed experiment "
-                "sets every knob. Fill it in."
-            )
-        if knob.categorical != (name in table.levels) and not blank.all():
-            kinds = ("text", "numbers") if knob.categorical else ("numbers", "text")
-            raise InputError(f"{table.title}: the knob {name!r} takes {kinds[0]}, but they give {kinds[1]}.")
-
-
-def _check_ties(problem: "Problem") -> None:
-    followers = [tie.follower for tie in problem.ties]
-    for tie in problem.ties:
-        place = f"The tie of {tie.follower!r} to {tie.leader!r}"
-        if any(_knob(problem, name, place).categorical for name in (tie.leader, tie.follower)):
-            raise InputError(f"{place} needs two knobs that take numbers.")
-        if tie.leader in followers or followers.count(tie.follower) > 1:
-            raise InputError(f"{place}: tie each copy once, to a knob that follows none.")
-        if not (math.isfinite(tie.offset) and math.isfinite(tie.slope) and tie.slope):
-            raise InputError(f"{place} needs a finite offset, and a finite slope other than 0.")
-
-
-# MERGED Whether the parts of a problem fit together.
-
-
-def check(problem: "Problem") -> None:
-    _check_objectives(problem)
-    _check_knobs(problem)
-    _check_mixtures(problem)
-    _check_graph(problem)
-    _check_roles(problem)
-    check_rules(problem)
-
-
-def _check_objectives(problem: "Problem") -> None:
+def _check_objectives(problem: Problem) -> None:
     for name, count in Counter(objective.name for objective in problem.goals).items():
         if count > 1:
             raise InputError(f"{name!r} has {count} goals. List it once, as the target or as an objective.")
@@ -107,7 +112,7 @@ def _check_objectives(problem: "Problem") -> None:
             )
 
 
-def _check_knobs(problem: "Problem") -> None:
+def _check_knobs(problem: Problem) -> None:
     names = problem.knob_names
     if not names:
         raise InputError("The problem has no knobs. Name at least one variable that can be set.")
@@ -131,7 +136,7 @@ def _check_knobs(problem: "Problem") -> None:
             raise InputError(f"{name!r} is both used and ignored; remove it from `ignore`.")
 
 
-def _check_mixtures(problem: "Problem") -> None:
+def _check_mixtures(problem: Problem) -> None:
     mixed: set[str] = set()
     for mixture in problem.mixtures:
         label = f"Mixture of {', '.join(mixture.knobs)}"
@@ -159,7 +164,7 @@ def _check_mixtures(problem: "Problem") -> None:
             raise InputError(f"{label}: whole-number knobs cannot sum to {mixture.total}.")
 
 
-def _check_graph(problem: "Problem") -> None:
+def _check_graph(problem: Problem) -> None:
     sorter: TopologicalSorter[str] = TopologicalSorter()
     for cause, effect in problem.required:
         if (cause, effect) in problem.forbidden:
@@ -173,7 +178,7 @@ def _check_graph(problem: "Problem") -> None:
         raise InputError(f"The required edges form a cycle: {' -> '.join(error.args[1])}.") from error
 
 
-def _check_roles(problem: "Problem") -> None:
+def _check_roles(problem: Problem) -> None:
     roles = {
         "the target": (problem.target,),
         "a knob": problem.knob_names,
@@ -202,71 +207,59 @@ def _check_roles(problem: "Problem") -> None:
             raise InputError(f"{cause!r} is a result, so it cannot cause {effect!r}; drop the required edge.")
 
 
-# MERGED The problem as one record.
+def _check_constraint(problem: Problem, text: str) -> None:
+    place, names = f"Constraint {text!r}", sorted(parse_constraint(text).knobs)
+    hint = " A name with spaces or signs goes between backticks, and a measured variable under [limits]."
+    if not names:
+        raise InputError(f"{place} names no knob; remove it.")
+    for name in names:
+        if _knob(problem, name, place, hint).categorical:
+            raise InputError(f"{place}: {name!r} has text choices. Rule those out with `exclude`.")
 
 
-@dataclass(frozen=True)
-class Problem:
-    """A target, a goal, the knobs and what is known. An experiment costs the sum of its knobs' costs."""
+def _check_exclusion(problem: Problem, combination: Setting) -> None:
+    if not combination:
+        raise InputError('An entry of `exclude` is empty. Write it like { solvent = "THF", base = "NaH" }.')
+    for name, value in sorted(combination.items()):
+        knob = _knob(problem, name, "`exclude`")
+        if knob.choices and value not in knob.choices:
+            choices = ", ".join(map(repr, knob.choices))
+            raise InputError(f"`exclude`: {name!r} is never {value!r}; its choices are {choices}.")
+        if not knob.choices and (isinstance(value, str) or not knob.low <= value <= knob.high):
+            raise InputError(
+                f"`exclude`: {name!r} is never {value!r}; it runs from {knob.low} to {knob.high}."
+            )
 
-    target: str
-    goal: Goal
-    knobs: tuple[Knob, ...]
-    max_set_size: int | None = None
-    designed: bool = False
-    ignore: tuple[str, ...] = ()
-    required: tuple[tuple[str, str], ...] = ()
-    forbidden: tuple[tuple[str, str], ...] = ()
-    limits: tuple[Limit, ...] = ()
-    mixtures: tuple[Mixture, ...] = ()
-    context: tuple[str, ...] = ()  # known before a run; never set, and never an effect
-    results: tuple[str, ...] = ()  # measured with the target or worked out from it; never its cause
-    order: str | None = None  # the column that orders the runs in time, which `History.times` holds
-    bounds: tuple[Bound, ...] = ()
-    value: float | None = None  # for the goal "match"
-    objectives: tuple[Objective, ...] = ()  # beside the target
-    constraints: tuple[str, ...] = ()  # on knobs, in the equation language, with <= or >=
-    exclude: tuple[Setting, ...] = ()  # combinations that are never suggested or adopted
-    candidates: Candidates | None = None
-    ties: tuple[Tie, ...] = ()  # found in a log, never stated
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "exclude", tuple(map(pmap, self.exclude)))
-        check(self)
+def _check_candidates(problem: Problem, table: Candidates) -> None:
+    for name, column in zip(table.names, table.values.T, strict=True):
+        knob, blank = _knob(problem, name, table.title), np.isnan(column)
+        if problem.designed and blank.any():
+            raise InputError(
+                f"{table.title}: candidate {blank.argmax() + 1} has no {name!r}, but a designed experiment "
+                "sets every knob. Fill it in."
+            )
+        if knob.categorical != (name in table.levels) and not blank.all():
+            kinds = ("text", "numbers") if knob.categorical else ("numbers", "text")
+            raise InputError(f"{table.title}: the knob {name!r} takes {kinds[0]}, but they give {kinds[1]}.")
 
-    @property
-    def sign(self) -> float:
-        """The factor that turns the target into something to maximise. It does not serve to match a value."""
-        return 1.0 if self.goal == "maximize" else -1.0
 
-    @property
-    def goals(self) -> tuple[Objective, ...]:
-        """Every objective, the target's first."""
-        return (Objective(self.target, self.goal, self.value), *self.objectives)
+def _check_ties(problem: Problem) -> None:
+    followers = [tie.follower for tie in problem.ties]
+    for tie in problem.ties:
+        place = f"The tie of {tie.follower!r} to {tie.leader!r}"
+        if any(_knob(problem, name, place).categorical for name in (tie.leader, tie.follower)):
+            raise InputError(f"{place} needs two knobs that take numbers.")
+        if tie.leader in followers or followers.count(tie.follower) > 1:
+            raise InputError(f"{place}: tie each copy once, to a knob that follows none.")
+        if not (math.isfinite(tie.offset) and math.isfinite(tie.slope) and tie.slope):
+            raise InputError(f"{place} needs a finite offset, and a finite slope other than 0.")
 
-    @property
-    def knob_names(self) -> tuple[str, ...]:
-        return tuple(knob.name for knob in self.knobs)
 
-    @property
-    def always_set(self) -> tuple[str, ...]:
-        """The knobs that no row leaves alone."""
-        return self.knob_names if self.designed else ()
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """The variables that a campaign forecasts: the target, the other objectives, then those limited."""
-        return tuple(
-            dict.fromkeys([self.target, *(x.name for x in self.objectives), *(x.name for x in self.limits)])
+def _knob(problem: Problem, name: str, place: str, hint: str = "") -> Knob:
+    """Return the knob that a rule names, or raise an error that begins with `place`."""
+    if name not in problem.knob_names:
+        raise InputError(
+            f"{place}: {name!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.{hint}"
         )
-
-    @property
-    def set_size(self) -> int:
-        """The most knobs that one experiment may set."""
-        return min(self.max_set_size or len(self.knobs), len(self.knobs))
-
-    def knob(self, name: str) -> Knob:
-        return self.knobs[self.knob_names.index(name)]
-
-    def cost(self, setting: Setting) -> float:
-        return float(sum(self.knob(name).cost for name in setting))
+    return problem.knob(name)

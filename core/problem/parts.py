@@ -1,4 +1,4 @@
-"""What a problem can say of its variables."""
+"""The parts of a problem: knobs, objectives, limits, bounds, mixtures, ties and a table of candidates."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,12 +15,13 @@ from pyrsistent import PMap, pmap
 from core.arrays import Array
 from core.errors import InputError
 
-# MERGED A variable that can be set.
-
-
 Value = float | int | str
 Setting = Mapping[str, Value]
 Scale = Literal["linear", "log"]
+
+MOST_CANDIDATES = 1_000_000
+
+Goal = Literal["minimize", "maximize", "match"]
 
 
 class Grid(NamedTuple):
@@ -31,7 +32,7 @@ class Grid(NamedTuple):
     last: int
 
     def value(self, n: int) -> float:
-        """As a person would work it out: three steps of 0.1 make 0.3."""
+        """Return the `n`th number in decimal arithmetic, so that three steps of 0.1 make 0.3."""
         return float(Decimal(repr(self.start)) + n * Decimal(repr(self.step)))
 
 
@@ -99,90 +100,16 @@ class Knob:
 
     @property
     def categorical(self) -> bool:
+        """Whether its choices are unordered labels."""
         return bool(self.choices) and isinstance(self.choices[0], str)
 
     @property
     def grid(self) -> Grid | None:
-        """The values of a knob that has a step, or takes whole numbers."""
+        """The values of a knob that has a step or takes whole numbers, and None for any other."""
         if self.choices or not (self.step or self.integer):
             return None
         start, step = float(math.ceil(self.low) if self.integer else self.low), float(self.step or 1)
         return Grid(start, step, math.floor((self.high - start) / step * (1 + 1e-13) + 1e-9))
-
-
-# MERGED A table of the settings that are on offer.
-
-
-MOST_CANDIDATES = 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """The knobs `names` take the values of one row together; any others are free.
-
-    `values[row, column]` is a number, the index of a label for a column in `levels`, or NaN where the row
-    leaves that knob alone. Tables with the same cells are equal, whatever their `source`.
-    """
-
-    names: tuple[str, ...]
-    values: NDArray[np.float64] = field(repr=False)
-    levels: PMap[str, tuple[str, ...]] = field(default_factory=pmap)
-    source: str = ""  # the file, for messages
-    notices: tuple[str, ...] = ()  # from reading it
-
-    def __post_init__(self) -> None:
-        values = np.array(self.values, float)
-        values.flags.writeable = False
-        object.__setattr__(self, "values", values)
-        if values.shape[1:] != (len(set(self.names)),) or not values.size or np.isinf(values).any():
-            raise InputError(f"{self.title} need a row or more, and one column of finite values for a knob.")
-        if len(values) > MOST_CANDIDATES:
-            raise InputError(f"{self.title} have {len(values):,} rows; keep at most {MOST_CANDIDATES:,}.")
-
-    @classmethod
-    def of(cls, settings: Sequence[Setting], source: str = "") -> "Candidates":
-        """From a setting for each row."""
-        names = dict.fromkeys(name for setting in settings for name in setting)
-        return cls.of_columns({name: [row.get(name) for row in settings] for name in names}, source)
-
-    @classmethod
-    def of_columns(cls, columns: Mapping[str, Sequence[Value | None]], source: str = "") -> "Candidates":
-        """From each knob's values, which are all text or all numbers, and None where it is left alone."""
-        levels, numbers = {}, []
-        for name, cells in columns.items():
-            kinds = {isinstance(cell, str) for cell in set(cells) - {None}}
-            if len(kinds) > 1:
-                raise InputError(f"The candidates give {name!r} both text and numbers; use one kind.")
-            if True in kinds:
-                levels[name] = tuple(sorted(map(str, set(cells) - {None})))
-                index: dict[Value | None, int] = {label: at for at, label in enumerate(levels[name])}
-                cells = [index.get(cell) for cell in cells]
-            numbers.append(np.array(cells, float))
-        return cls(tuple(columns), np.array(numbers).T, pmap(levels), source)
-
-    @property
-    def title(self) -> str:
-        return f"The candidates in {self.source}" if self.source else "The candidates"
-
-    @cached_property
-    def digest(self) -> str:
-        heading = repr((self.names, sorted(self.levels.items())))
-        return sha256(heading.encode() + self.values.tobytes()).hexdigest()
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Candidates) and (self is other or self.digest == other.digest)
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
-
-
-# MERGED What a problem can say of its variables.
-
-
-Goal = Literal["minimize", "maximize", "match"]
 
 
 @dataclass(frozen=True)
@@ -204,7 +131,7 @@ class Objective:
             raise InputError(f'`value` goes with the goal "match", not "{self.goal}"; remove one of them.')
 
     def merit(self, values: Array) -> Array:
-        """Values of the variable as something to maximise."""
+        """Turn values of the variable into something to maximise."""
         if self.value is not None:
             return -abs(values - self.value)
         return values if self.goal == "maximize" else -values
@@ -214,7 +141,7 @@ class Objective:
 class Limit:
     """A measured variable whose expected value must stay within `low`..`high`.
 
-    A setting keeps the limit if it does so with probability `confidence`, which is the safety margin.
+    A setting keeps the limit if the posterior probability of that is at least `confidence`.
     """
 
     name: str
@@ -262,3 +189,69 @@ class Tie:
     follower: str
     offset: float
     slope: float
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """A table of the settings on offer: the knobs `names` take the values of one row together.
+
+    `values[row, column]` is a number, the index of a label for a column in `levels`, or NaN where the row
+    leaves that knob alone. Other knobs are free. Tables with the same cells are equal, whatever their
+    `source`.
+    """
+
+    names: tuple[str, ...]
+    values: NDArray[np.float64] = field(repr=False)
+    levels: PMap[str, tuple[str, ...]] = field(default_factory=pmap)
+    source: str = ""  # the file, for messages
+    notices: tuple[str, ...] = ()  # from reading it
+
+    def __post_init__(self) -> None:
+        values = np.array(self.values, float)
+        values.flags.writeable = False
+        object.__setattr__(self, "values", values)
+        if values.shape[1:] != (len(set(self.names)),) or not values.size or np.isinf(values).any():
+            raise InputError(f"{self.title} need a row or more, and one column of finite values for a knob.")
+        if len(values) > MOST_CANDIDATES:
+            raise InputError(f"{self.title} have {len(values):,} rows; keep at most {MOST_CANDIDATES:,}.")
+
+    @classmethod
+    def of(cls, settings: Sequence[Setting], source: str = "") -> "Candidates":
+        """Make a table with a row for each setting."""
+        names = dict.fromkeys(name for setting in settings for name in setting)
+        return cls.of_columns({name: [row.get(name) for row in settings] for name in names}, source)
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, Sequence[Value | None]], source: str = "") -> "Candidates":
+        """Make a table from each knob's values: all text or all numbers, and None where it is left alone."""
+        levels, numbers = {}, []
+        for name, cells in columns.items():
+            kinds = {isinstance(cell, str) for cell in set(cells) - {None}}
+            if len(kinds) > 1:
+                raise InputError(f"The candidates give {name!r} both text and numbers; use one kind.")
+            if True in kinds:
+                levels[name] = tuple(sorted(map(str, set(cells) - {None})))
+                index: dict[Value | None, int] = {label: at for at, label in enumerate(levels[name])}
+                cells = [index.get(cell) for cell in cells]
+            numbers.append(np.array(cells, float))
+        return cls(tuple(columns), np.array(numbers).T, pmap(levels), source)
+
+    @property
+    def title(self) -> str:
+        """What messages call the table."""
+        return f"The candidates in {self.source}" if self.source else "The candidates"
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the names, labels and values."""
+        heading = repr((self.names, sorted(self.levels.items())))
+        return sha256(heading.encode() + self.values.tobytes()).hexdigest()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Candidates) and (self is other or self.digest == other.digest)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)

@@ -1,4 +1,7 @@
-"""The settings that a problem allows, as points (see `encoding`)."""
+"""The `Space` of settings that a problem allows, its table of candidates, and distances between its points.
+
+Distances are shares of as much of each knob's range as the rules leave.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,22 +14,26 @@ from numpy.typing import NDArray
 
 from core.errors import InputError
 from core.problem import Candidates, Knob
-from core.space.axes import Axis, Link
+from core.space.axes import Axis, Coupling
 from core.space.encoding import Encoding
 from core.space.rules import Rules
 
-# MERGED The candidates that the knobs' ranges and the rules allow, and the nearest of them to any point.
+_UNSET = -2.0  # stands for NaN in a k-d tree; further from any position than those are from each other
+_EXACT_COLUMNS = 8  # With more, an exact nearest neighbour costs as much as reading every row.
 
+_FINE = 25  # A knob with more steps than this is treated much like a continuous one.
 
-_UNSET = -2.0  # further from every position than they are from each other
-_EXACT_COLUMNS = 8  # with more, an exact nearest neighbour costs as much as reading every row
+ALIKE = 1e-4  # Settings closer than this might print the same.
+_CELL = 0.04  # the width of a grid cell, as a share of a knob's range
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    members: NDArray  # the places of its knobs in a point
+    """The user's candidates, encoded."""
+
+    members: NDArray  # the indices of its knobs in a point
     numbers: NDArray  # [rows, members]
-    positions: NDArray
+    positions: NDArray  # the same rows as positions
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -38,7 +45,7 @@ class Table:
         return KDTree(np.nan_to_num(self.positions, nan=_UNSET), 32, compact_nodes=False, balanced_tree=False)
 
     def nearest(self, points: NDArray) -> tuple[NDArray, NDArray]:
-        """For each point, whether it is a row, and the nearest row."""
+        """Return whether each point is a row of the table, and the index of its nearest row."""
         slack = 0 if len(self.members) <= _EXACT_COLUMNS else 3
         distances, rows = self._tree.query(np.nan_to_num(points[:, self.members], nan=_UNSET), eps=slack)
         return distances < 1e-9, rows
@@ -48,6 +55,7 @@ class Table:
 
 
 def table_of(candidates: Candidates, encoding: Encoding, axes: Sequence[Axis], rules: Rules) -> Table:
+    """Encode the candidates, without the rows that the knobs' ranges or the rules do not allow."""
     members = encoding.places(candidates.names)
     numbers = np.full((len(candidates), len(axes)), np.nan, order="F")
     kept = ~np.isnan(candidates.values).all(1)
@@ -65,31 +73,29 @@ def table_of(candidates: Candidates, encoding: Encoding, axes: Sequence[Axis], r
     return Table(members, numbers, encoding.positions(numbers, members))
 
 
-# MERGED The settings that a problem allows, as points (see `encoding`).
-
-
-_FINE = 25
-
-
 @dataclass(frozen=True, eq=False)
 class Space:
-    """A block is knobs that are set together or not at all, such as a mixture, or else one knob."""
+    """The settings that a problem allows, as points.
+
+    A *block* is a group of knobs that are set together or not at all, such as a mixture. Any other knob is a
+    block by itself.
+    """
 
     encoding: Encoding
     optional: NDArray  # [knobs] true for those that an experiment may leave alone
-    most: int  # knobs in one experiment
+    most: int  # the most knobs that one experiment may set
     axes: tuple[Axis, ...]
     rules: Rules
-    links: tuple[Link, ...]
+    couplings: tuple[Coupling, ...]
     table: Table | None
-    together: tuple[NDArray, ...]  # the places of the knobs of each mixture, constraint and tie
+    together: tuple[NDArray, ...]  # the indices of the knobs of each mixture, constraint and tie
     blocks: NDArray  # [knobs] the block of each
-    sizes: NDArray  # [knobs] what each counts towards `most`, which for a copy is nothing
+    sizes: NDArray  # [knobs] what each counts towards `most`: 1, or 0 for a copy of another
     costs: NDArray  # [knobs]
-    widths: NDArray  # [knobs] about how much of each range the rules leave
-    anchors: NDArray  # allowed points, where there are rules that a random point may break
+    widths: NDArray  # [knobs] the approximate share of each range that the rules leave
+    anchors: NDArray  # some allowed points, if there are rules that a random point may break
     every: NDArray | None = None  # all the allowed points, whatever they cost, if they are few
-    budget: float = math.inf  # for one experiment
+    budget: float = math.inf  # the most that one experiment may cost
 
     @property
     def knobs(self) -> tuple[Knob, ...]:
@@ -97,38 +103,41 @@ class Space:
 
     @cached_property
     def tabled(self) -> NDArray:
+        """True for the knobs that take their values from the table of candidates."""
         return np.isin(np.arange(len(self.knobs)), [] if self.table is None else self.table.members)
 
     @cached_property
     def driven(self) -> NDArray:
-        return np.isin(np.arange(len(self.knobs)), [link.driven for link in self.links])
+        """True for the knobs whose values follow from another knob's."""
+        return np.isin(np.arange(len(self.knobs)), [coupling.driven for coupling in self.couplings])
 
     @cached_property
     def continuous(self) -> NDArray:
-        """The knobs that can be moved by any amount."""
+        """True for the knobs that can be moved by any amount."""
         return np.isinf([axis.size for axis in self.axes]) & ~self.tabled & ~self.driven
 
     @cached_property
     def fine(self) -> NDArray:
-        """The knobs with so many values that neighbouring ones are nearly the same experiment."""
+        """True for the knobs with so many values that neighbouring ones are nearly the same experiment."""
         return np.array([axis.choices is None and axis.size > _FINE + 1 for axis in self.axes])
 
     @cached_property
     def ordered(self) -> NDArray:
+        """True for the numeric knobs."""
         return ~self.encoding.labelled
 
     @cached_property
     def ends(self) -> NDArray:
-        """`[2, knobs]`: the lowest positions and the highest."""
+        """The lowest and the highest positions, as `[2, knobs]`."""
         return self.encoding.positions(np.array([axis[:2] for axis in self.axes], float).T)
 
     @cached_property
     def members(self) -> NDArray:
-        """`[knobs, blocks]`, as 0 and 1."""
+        """The indicator matrix `[knobs, blocks]` of which knob is in which block."""
         return 1.0 * (self.blocks[:, None] == np.arange(self.blocks.max() + 1))
 
     def per_block(self, amounts: NDArray) -> NDArray:
-        """The least that `amounts` `[knobs]` sum to when each block is set."""
+        """Return, for each block, the least that `amounts` `[knobs]` can sum to when it is set."""
         totals = amounts @ self.members
         if self.table is not None and self.optional.all():
             saved = np.isnan(self.table.numbers) @ amounts[self.table.members]
@@ -145,11 +154,12 @@ class Space:
 
     @cached_property
     def listed(self) -> NDArray | None:
-        """All the allowed points, if they are few enough to list."""
+        """All the allowed points within the budget, or None if they are too many to list."""
         return None if self.every is None else self.every[self.fits(self.every)]
 
     @cached_property
     def cheapest(self) -> float:
+        """The cost of the cheapest allowed experiment."""
         if self.every is not None:
             return float(self.cost(self.every).min())
         return float(self.block_costs.min() if self.optional.all() else self.costs[~self.optional].sum())
@@ -158,7 +168,7 @@ class Space:
         return ~np.isnan(points) @ self.costs
 
     def values(self, points: NDArray) -> NDArray:
-        """The numbers that snapped points stand for, free of the encoding's rounding errors."""
+        """Return the numbers that snapped points stand for, free of the encoding's rounding errors."""
         numbers = self.encoding.numbers(points)
         for at, axis in enumerate(self.axes):
             low, high = np.abs(points[:, at] - self.ends[:, at, None]) < 1e-12
@@ -169,28 +179,28 @@ class Space:
         return numbers
 
     def fits(self, points: NDArray) -> NDArray:
-        """Whether each point sets an allowed number of knobs and is affordable."""
+        """Mark the points that set an allowed number of knobs and are within the budget."""
         is_set = ~np.isnan(points)
         enough = is_set.any(1) & (is_set | self.optional).all(1)
         return enough & (is_set @ self.sizes <= self.most) & (self.cost(points) <= self.budget * (1 + 1e-9))
 
     def keeps(self, numbers: NDArray) -> NDArray:
-        """Whether `values` keep the rules that join knobs."""
+        """Mark the rows of `numbers` that keep every rule that involves several knobs."""
         kept = self.rules.kept(numbers)
-        for link in self.links:
-            kept &= link.holds(numbers)
+        for coupling in self.couplings:
+            kept &= coupling.holds(numbers)
         for members in self.together:
             unset = np.isnan(numbers[:, members])
             kept &= unset.all(1) | ~unset.any(1)
         return kept
 
     def allows(self, points: NDArray) -> NDArray:
-        """Whether each snapped point is an experiment that may be run."""
+        """Mark the snapped points that are experiments which may be run."""
         allowed = self.fits(points)
-        return allowed & self.keeps(self.values(points)) if self.rules or self.links else allowed
+        return allowed & self.keeps(self.values(points)) if self.rules or self.couplings else allowed
 
     def within(self, budget: float) -> "Space":
-        """The experiments that cost at most `budget`."""
+        """Return the space of the experiments that cost at most `budget`."""
         if not budget * (1 + 1e-9) >= self.cheapest:
             raise InputError(
                 f"The budget is {budget:g}, but the cheapest experiment costs {self.cheapest:g}. Raise it."
@@ -198,15 +208,11 @@ class Space:
         return self if budget == self.budget else replace(self, budget=budget)
 
 
-# MERGED How alike settings are. Distances are shares of as much of each range as the rules leave.
-
-
-ALIKE = 1e-4  # Settings closer than this might print the same.
-_CELL = 0.04
-
-
 def near(space: Space, points: NDArray, others: NDArray, radius: float, matter: NDArray) -> NDArray:
-    """Whether a point is nearly the same as one of `others` in all the knobs that `matter`."""
+    """Mark the points that are within `radius` of one of `others` in all the knobs that `matter`.
+
+    Labels and coarse steps must be equal.
+    """
     loose = space.fine & (space.continuous | space.driven | (radius > ALIKE))
     found, tolerance = np.zeros(len(points), bool), np.where(loose, radius * space.widths, 1e-9)
     for other in others:
@@ -215,11 +221,14 @@ def near(space: Space, points: NDArray, others: NDArray, radius: float, matter: 
 
 
 def cells(space: Space, points: NDArray) -> NDArray:
-    """Equal for points that are as good as one experiment."""
+    """Round points to a coarse grid, so that those which are practically one experiment become equal."""
     return np.where(space.fine, np.rint(points / (_CELL * space.widths)), points)
 
 
 def squared_distances(space: Space, points: NDArray, others: NDArray) -> NDArray:
-    """`[points, others]`. Another label is a whole range away, and so is leaving a knob alone."""
+    """Return the squared distances `[points, others]`.
+
+    Another label is a whole range away, and so is leaving a knob alone.
+    """
     gaps = np.minimum(np.abs(points[:, None] - others) / space.widths, 1)
     return np.where(np.isnan(gaps), np.isnan(points[:, None]) != np.isnan(others), gaps**2).sum(2)

@@ -1,3 +1,5 @@
+"""`cbo predict` and `Study.predict`."""
+
 import re
 
 import numpy as np

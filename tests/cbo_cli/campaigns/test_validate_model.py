@@ -1,3 +1,5 @@
+"""`cbo validate-model` and `Study.validate_model`."""
+
 from xml.etree import ElementTree
 
 import numpy as np

@@ -74,7 +74,7 @@ HEAT, TARGET, COST, LABEL = '<script>"x"</script>', "$\\y$ <b>収率</b>", "$a^$
 
 @pytest.fixture(scope="module")
 def awkward(tmp_path_factory):
-    """Two objectives, a limit, a label, a log scale, a slip, failures above 30, and markup in every name."""
+    """Two objectives, a limit, a label, a log scale, an outlier, failures above 30, markup in names."""
     generator, rows = np.random.default_rng(0), []
     for at, heat in enumerate(generator.permutation(np.geomspace(1, 100, 40))):
         label, level = LABEL if at % 2 else "b\x07", np.log(heat)
@@ -110,7 +110,7 @@ def test_the_front_the_limit_and_the_failures_are_drawn(awkward):
     assert {HEAT, "failed", "chance of failing"} <= page.plot("The chance of failing over")
 
 
-def test_a_slip_is_named_but_squashes_no_plot(awkward):
+def test_an_outlier_is_named_but_squashes_no_plot(awkward):
     _, _, page = awkward
     assert "-9999" in page.section("Cautions").text_content()
     assert "Too far off the scale to draw: 1 value." in page.text

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from cbo_cli.report.sweeps import grid_of, ruler_of, sweep
+from cbo_cli.report.sweeps import CURVE_POINTS, grid_of, ruler_of
 from core.history import empty_history
-from core.problem import Candidates, Knob, Mixture, Problem
+from core.problem import Candidates, Knob, Mixture, Problem, Tie
 from core.space.search_space import build_space
 
 UNIT = tuple(Knob(name, 0, 1) for name in "abc")
@@ -14,6 +14,22 @@ UNIT = tuple(Knob(name, 0, 1) for name in "abc")
 def grid(problem, best, *names):
     space = build_space(problem, empty_history(problem, problem.knob_names))
     return grid_of(space, best, [ruler_of(space, name, 11) for name in names])
+
+
+def sweep(problem, best, knob):
+    """The allowed settings along one knob."""
+    space = build_space(problem, empty_history(problem, problem.knob_names))
+    _, numbers, barred = grid_of(space, best, [ruler_of(space, knob.name, CURVE_POINTS)])
+    return [space.encoding.written(row) for row in numbers[barred <= 0]]
+
+
+def test_a_sweep_follows_the_scale_and_keeps_a_tie():
+    knobs = (Knob("x", 0.01, 100, scale="log"), Knob("z", 1, 201))
+    problem = Problem("y", "maximize", knobs, designed=True, ties=(Tie("x", "z", 1, 2),))
+    along = sweep(problem, {"x": 1, "z": 3}, knobs[0])
+    assert [setting["x"] for setting in along[::10]] == pytest.approx([0.01, 0.1, 1, 10, 100])
+    for setting in (*along, *sweep(problem, {"x": 1, "z": 3}, knobs[1])):
+        assert setting["z"] == pytest.approx(1 + 2 * setting["x"])
 
 
 def test_a_sweep_through_a_mixture_keeps_its_total_and_ranges():

@@ -12,8 +12,7 @@ from core.campaign.recommend import recommend
 from core.policy.policies import RULES
 from core.problem import Knob, Mixture, Problem
 from core.space.sampling import random_points
-from core.space.search_space import snap
-from core.space.snapping import setting_of
+from core.space.snapping import setting_of, snap
 from tests.support.beliefs import belief_of
 from tests.support.properties import seeded
 

@@ -1,7 +1,6 @@
 """Advice for a context, and the parts of an answer that say how far to trust it."""
 
 import math
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -10,11 +9,10 @@ from pyrsistent import pmap
 
 from cbo_cli import InputError, Study
 from cbo_cli.campaigns.answers import option_document, options_listing
-from cbo_cli.report.sweeps import sweep
 from cbo_cli.terminal.output import plain_data
 from core.campaign import state
 from core.campaign.advice import Estimate, Option
-from core.problem import Knob, Problem, Tie
+from core.problem import Knob, Problem
 from tests.support.cli import cbo, cbo_json
 
 PROBLEM = Problem("y", "maximize", (Knob("x", 0, 1),), designed=True, context=("lot",), order="day")
@@ -151,12 +149,3 @@ def test_a_missing_forecast_is_null_or_a_dash():
     assert options_listing("", PROBLEM, [option]).rows == [("x = 0.5",)]
     known = Option(pmap({"x": 1.0}), Estimate(1.0, (0.0, 2.0)), unknown, pmap(), 1.0, "")
     assert options_listing("", PROBLEM, [option, known]).rows[0] == ("1", "x = 0.5", "-", "-", "-")
-
-
-def test_a_sweep_follows_the_scale_and_keeps_a_tie():
-    knobs = (Knob("x", 0.01, 100, scale="log"), Knob("z", 1, 201))
-    problem = replace(PROBLEM, knobs=knobs, ties=(Tie("x", "z", 1, 2),))
-    along = sweep(problem, {"x": 1, "z": 3}, knobs[0])
-    assert [setting["x"] for setting in along[::10]] == pytest.approx([0.01, 0.1, 1, 10, 100])
-    for setting in (*along, *sweep(problem, {"x": 1, "z": 3}, knobs[1])):
-        assert setting["z"] == pytest.approx(1 + 2 * setting["x"])
