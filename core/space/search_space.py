@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -201,7 +202,11 @@ def _removals(problem: Problem) -> Iterator[tuple[str, Removal]]:
     """Yield each rule's name, and a function that removes it from a problem."""
 
     def dropping(key: str, rule: object) -> Removal:
-        return lambda p: replace(p, **{key: tuple(x for x in getattr(p, key) if x != rule)})
+        def remove(p: Problem) -> Problem:
+            changes: dict[str, Any] = {key: tuple(x for x in getattr(p, key) if x != rule)}
+            return replace(p, **changes)
+
+        return remove
 
     def unstepping(name: str) -> Removal:
         return lambda p: replace(
