@@ -1,4 +1,4 @@
-"""From the rows of a designed campaign to its `FunctionNetwork`."""
+"""Fitting a designed campaign's `FunctionNetwork`: run the inference, then prepare it for forecasts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from core.belief.network.hyperparameters import GIVEN, TIME
 from core.belief.network.inference import infer
 from core.belief.network.membership import Variables, measured_columns, variables_of
 from core.belief.network.model import FunctionNetwork, Node
-from core.belief.network.warps import Link
+from core.belief.network.warps import ResponseTable
 from core.belief.surrogate import Diagnostics, Inputs
 
 _DRAWS_PER_GRAPH = 4
@@ -22,6 +22,10 @@ _SINGLE_PRECISION_NOISE = 2e-5  # With a smaller share of noise, rounding would 
 
 
 def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwork:
+    """Fit the surrogate of a designed campaign.
+
+    Its baseline is the mean result of the runs so far, and its noise is that at the four best of them.
+    """
     data, knobs, priors = inputs.data, inputs.knobs, inputs.data.priors.network
     measured, edges = _screened(inputs, generator)
     variables = variables_of(inputs, measured)
@@ -30,10 +34,8 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
     draws = _DRAWS_PER_GRAPH * inputs.detail.graphs
 
     nodes: dict[int, Node] = {}
-    regressors, fitted = (
-        variables.learner.regressors,
-        [learned.node for learned in network.mechanisms.values()],
-    )
+    regressors = variables.learner.regressors
+    fitted = [learned.node for learned in network.mechanisms.values()]
     least_noise = min(
         (node.noise / (node.kernel.variances.sum(1) + node.kernel.joint)).min() for node in fitted
     )
@@ -45,7 +47,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
     outputs = [columns.index(output) for output in inputs.outputs]
     tables = {at: network.mechanisms[at].link() for at in outputs}
     links = {
-        at: Link(*(np.resize(table, (samples, table.shape[1])) for table in link))
+        at: ResponseTable(*(np.resize(table, (samples, table.shape[1])) for table in link))
         for at, link in tables.items()
     }
     real = np.flatnonzero(variables.columns >= 0)
@@ -93,17 +95,16 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
 
 
 def _screened(inputs: Inputs, generator: np.random.Generator) -> tuple[list[int], NDArray]:
-    """The measured columns for the network, and `[cause, effect]` probabilities for those left out.
+    """Choose the measured columns that enter the network, and return edge probabilities for the others.
 
-    If there are too many, the quicker scores of `core.belief.graph` say which lie nearest the outputs.
+    If there are more than `most_columns`, the faster scores of `core.belief.graph` pick those nearest the
+    outputs.
     """
     measured, most = measured_columns(inputs), inputs.data.priors.network.most_columns
     if len(measured) <= most:
         return measured, np.zeros(inputs.knowledge.allowed.shape)
-    edges, outputs = (
-        learn_structure(inputs.data, inputs.knowledge, generator).edges.copy(),
-        list(inputs.outputs),
-    )
+    edges = learn_structure(inputs.data, inputs.knowledge, generator).edges.copy()
+    outputs = list(inputs.outputs)
     nearness = 2 * edges[:, outputs].sum(1) + edges[outputs].sum(0) + _reaching(edges, outputs)
     needed = inputs.knowledge.may_affect(outputs[0]) & inputs.knowledge.required.any(1)
     needed[outputs] = True
@@ -112,6 +113,7 @@ def _screened(inputs: Inputs, generator: np.random.Generator) -> tuple[list[int]
 
 
 def _direction_cautions(inputs: Inputs, columns: Sequence[int]) -> Iterator[str]:
+    """Warn of the columns that fit both as a cause and as an effect of the target."""
     if names := [inputs.data.names[at] for at in columns]:
         yield (
             f"The knobs alone do not explain how closely {inputs.problem.target} goes with "
@@ -122,14 +124,17 @@ def _direction_cautions(inputs: Inputs, columns: Sequence[int]) -> Iterator[str]
 
 
 def _without_constants(inputs: Inputs, edges: NDArray) -> NDArray:
-    """A column that never varied shows neither a cause nor an effect, however well a flat kernel fits."""
+    """Remove the edges into constant columns, and cap the probability of those out of them at 0.5.
+
+    A column that never varied is no evidence of a cause or an effect, however well a flat kernel fits it.
+    """
     constant = np.array([inputs.data.constant(at) for at in range(len(edges))])
     shown = np.where(constant[:, None], np.minimum(edges, 0.5), edges) * ~constant
     return np.where(inputs.knowledge.required, edges, shown)
 
 
 def _reaching(edges: NDArray, ends: list[int]) -> NDArray:
-    """The chance of a path to one of `ends`, taking the edges to be independent."""
+    """Return each variable's probability of a path to one of `ends`, treating the edges as independent."""
     is_end = np.isin(np.arange(len(edges)), ends)
     chance = 1.0 * is_end
     for _ in range(4):
@@ -138,7 +143,10 @@ def _reaching(edges: NDArray, ends: list[int]) -> NDArray:
 
 
 def _untried(inputs: Inputs) -> dict[int, NDArray]:
-    """The effects of labels have heavier tails than a Gaussian's, so one that few rows have may surprise."""
+    """Return the extra forecast variance of each label of each categorical knob, halved by each of its rows.
+
+    The effects of labels have heavier tails than a Gaussian, so a label with few rows may yet surprise.
+    """
     data, priors, untried = inputs.data, inputs.data.priors.network, {}
     rows = data.usable(inputs.outputs[0])
     for knob in np.flatnonzero(inputs.knobs.labelled).tolist():
@@ -152,7 +160,11 @@ def _untried(inputs: Inputs) -> dict[int, NDArray]:
 def _fixed(
     inputs: Inputs, variables: Variables, samples: int, generator: np.random.Generator
 ) -> dict[int, NDArray]:
-    """The latest time and the current context. Any other given column takes its values in random rows."""
+    """Return the next run's values of the regressors that are neither knobs nor measured.
+
+    Time takes its latest value and the context its current one. Any other given column is drawn from its past
+    values.
+    """
     learner, fixed = variables.learner, {}
     for at, column in enumerate(variables.columns.tolist()):
         if learner.classes[at] == TIME:
@@ -165,7 +177,7 @@ def _fixed(
 
 
 def _shocks(samples: int, repeats: int, generator: np.random.Generator) -> NDArray:
-    """Evenly spread normal draws `[samples, repeats]`. A sample's own repeats cancel in pairs."""
+    """Return stratified normal draws `[samples, repeats]`, in which a sample's repeats are antithetic."""
     if repeats == 1:
         return generator.permutation(normal_quantiles(samples))[:, None]
     half = generator.permuted(

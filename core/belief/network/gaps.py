@@ -1,8 +1,8 @@
-"""Measured columns that have gaps beside the target.
+"""Missing values in the measured columns that may be parents of the target.
 
-A filled value is noise to the target's mechanism, so a few of them would hide a close cause, and it favours
-the direction in which it was drawn. So the graph is judged on complete rows. While those are few, forecasts
-also rest on the others, whose gaps are drawn by the network's own kind of mechanism.
+An imputed value is noise to the target's mechanism, so a few of them would hide a strong cause. It also
+favours the direction in which it was imputed. So the graph is judged on the complete rows. While those are
+few, forecasts also use the others, with each gap drawn from a Gaussian process on the other columns.
 """
 
 from collections.abc import Iterator
@@ -19,11 +19,11 @@ from core.belief.network.membership import Variables
 from core.belief.surrogate import Inputs
 
 _FEWEST_ROWS, _SAMPLES = 8, 16
-_LEAST_SHARE = 0.5  # of the target's rows, that must stay complete
+_LEAST_SHARE = 0.5  # the share of the target's rows that must remain complete
 
 
 def gappy_causes(inputs: Inputs, variables: Variables) -> tuple[list[int], list[int]]:
-    """The target's possible parents that have gaps: those that leave enough complete rows, and the rest."""
+    """Split the target's possible parents that have gaps: those that leave enough complete rows, and not."""
     data, target, columns = inputs.data, inputs.outputs[0], variables.columns
     seen = data.measured[data.usable(target)][:, columns]
     gappy = [at for at in variables.warps if inputs.knowledge.allowed[columns[at], target]]
@@ -36,6 +36,7 @@ def gappy_causes(inputs: Inputs, variables: Variables) -> tuple[list[int], list[
 
 
 def gap_cautions(inputs: Inputs, variables: Variables) -> Iterator[str]:
+    """Warn of the columns that have too many gaps to be judged as causes."""
     if left := [inputs.data.names[variables.columns[at]] for at in gappy_causes(inputs, variables)[1]]:
         yield (
             f"Too many rows lack {', '.join(left)} to judge whether {'it' if len(left) == 1 else 'each'} "
@@ -51,7 +52,7 @@ def on_complete_rows(
     steps: int,
     generator: np.random.Generator,
 ) -> Variables:
-    """With chains that see only rows that have all of `gappy`, and with those columns' gaps drawn anew."""
+    """Restrict the chains to the rows that have all the `gappy` columns, and impute their gaps anew."""
     learner, columns = variables.learner, variables.columns
     target, each = data.usable(columns[-1]), np.arange(len(columns))
     complete = target[data.measured[target][:, columns[gappy]].all(1)]
@@ -81,6 +82,6 @@ def on_complete_rows(
 
 
 def _one_draw(mean: NDArray, variance: NDArray, generator: np.random.Generator) -> NDArray:
-    """For each point, from a random one of the samples `[samples, points]`."""
+    """Draw each point's value from the Gaussian of one random sample. The inputs are `[samples, points]`."""
     cells = generator.integers(len(mean), size=mean.shape[1]), np.arange(mean.shape[1])
     return generator.normal(mean[cells], np.sqrt(variance[cells]))

@@ -1,9 +1,9 @@
-"""A mechanism's parents and kernel, their prior, and the evidence that the rows give for them.
+"""The hyperparameters of a Gaussian-process mechanism: their prior, and their marginal likelihood.
 
     response = sd * (level + sum_i effect_i(x_i) + joint(x) + noise)
 
-Everything within the brackets has variance 1 apart from the level, and sd^2 ~ InverseGamma is integrated out.
-A state holds the parents as booleans and the other hyperparameters as standard normal numbers.
+The variances of the terms after the level sum to 1, and sd^2 ~ InverseGamma is integrated out. A state of the
+sampler holds the parents as booleans, and the other hyperparameters as standard normal values.
 """
 
 from typing import NamedTuple
@@ -14,12 +14,15 @@ from scipy.special import expit, gammaln
 
 from core.priors import NetworkPriors
 
-GIVEN, MEASURED, TIME = range(3)  # The classes of regressor, whose numbers of parents have separate priors.
+# The classes of regressor, each with its own prior. Knobs, context and labels are given: they have no causes.
+GIVEN, MEASURED, TIME = range(3)
 NOISE, JOINT, DENSE = SHARED = range(3)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 
 
 class States(NamedTuple):
+    """A batch of states of the sampler."""
+
     parents: NDArray  # [states, regressors]
     normals: NDArray  # [states, 2 * regressors + 3]: each one's size, each one's roughness, then `SHARED`
 
@@ -28,7 +31,7 @@ class States(NamedTuple):
 
 
 class Shares(NamedTuple):
-    """Shares of the variance, and the joint process's inverse squared length scales."""
+    """Each term's share of the variance, and the joint process's inverse squared length scales (`rates`)."""
 
     lines: NDArray  # [states, regressors]
     curves: NDArray
@@ -38,7 +41,10 @@ class Shares(NamedTuple):
 
 
 def shares_of(states: States, classes: NDArray, faint: NDArray, priors: NetworkPriors) -> Shares:
-    """`faint` marks the regressors that may all act a little at once, without counting as parents."""
+    """Transform the states' standard normal values into the hyperparameters of the kernel.
+
+    `faint` marks the regressors that may all have small linear effects at once, without counting as parents.
+    """
     parents, count = states.parents, len(classes)
     size, roughness, shared = states.normals[:, :count], states.normals[:, count:-3], states.normals[:, -3:]
     interacting = parents & (classes != TIME)
@@ -61,10 +67,10 @@ def shares_of(states: States, classes: NDArray, faint: NDArray, priors: NetworkP
 
 
 def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:
-    """The log probability of one particular set of each size, among `available` regressors of a class.
+    """Return the log prior of one particular parent set of each size, among `available` regressors.
 
-    The size is 0 with probability `none`, and otherwise falls off as a Cauchy density does. Sets of one size
-    share its probability, which corrects for trying many (Scott and Berger 2010).
+    The size is 0 with probability `none`, and otherwise falls off as a Cauchy density does. The sets of one
+    size share its probability, which corrects for multiplicity (Scott and Berger 2010).
     """
     sizes = np.arange(available + 1)
     weights = 1 / (1 + (sizes[1:] / priors.usual_parents) ** 2)
@@ -73,7 +79,10 @@ def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:
 
 
 def covariances(shares: Shares, grams: NDArray, priors: NetworkPriors) -> NDArray:
-    """`[states, cells]`, without the noise. `grams` is `Regressor.grams` as `[3, regressors, cells]`."""
+    """Return each state's flattened covariance matrix `[states, cells]`, without the noise.
+
+    `grams` holds every regressor's `Regressor.grams`, as `[3, regressors, cells]`.
+    """
     total = (shares.rates / -2).astype(grams.dtype) @ grams[2]
     np.exp(total, total)
     total *= shares.joint[:, None].astype(grams.dtype)
@@ -85,10 +94,10 @@ def covariances(shares: Shares, grams: NDArray, priors: NetworkPriors) -> NDArra
 
 
 def log_evidence(log_det: NDArray, misfit: NDArray, rows: NDArray, priors: NetworkPriors) -> NDArray:
-    """A multivariate Student-t density, up to a constant. `misfit` is y' K^-1 y."""
+    """Return the log marginal likelihood, a multivariate t, up to a constant. `misfit` is y' K^-1 y."""
     return -log_det / 2 - (priors.scale_freedom + rows) / 2 * np.log(priors.scale_freedom + misfit)
 
 
 def scale_of(misfit: NDArray, rows: int, priors: NetworkPriors) -> NDArray:
-    """The posterior mean of sd^2."""
+    """Return the posterior mean of sd^2."""
     return (priors.scale_freedom + misfit) / (priors.scale_freedom + rows - 2)

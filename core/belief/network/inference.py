@@ -1,13 +1,14 @@
-"""The posterior over a designed campaign's network.
+"""The posterior over the network of a designed campaign: which columns are causes, and their mechanisms.
 
 Each measured column either comes before the target, and may then be its parent, or may be its child. With Z
-the evidence for a column's own mechanism, making it a parent of the target therefore costs the factor
+the marginal likelihood of a column's own mechanism, making it a parent of the target therefore costs the
+factor
 
     Z(the target may not be its parent) / Z(it may),
 
 which keeps the target's effects from passing for its causes. So the columns are learned first, in both ways.
-That is enough to choose an experiment, but it ignores how columns depend on one another. Where the answer is
-to be relied on, `precedence` then compares whole networks.
+That is enough to choose an experiment, but it ignores how the columns depend on one another. Where the answer
+is reported to the user, `_weigh_precedence` goes on to compare whole networks.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,187 +23,61 @@ from scipy.special import expit, logit
 from core.arrays import softmax, subsample
 from core.belief.network.gaps import gappy_causes, on_complete_rows
 from core.belief.network.hyperparameters import MEASURED, TIME, States
-from core.belief.network.learner import Child, Learned, find_outliers, missed_parents
+from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents
 from core.belief.network.membership import Variables
 from core.belief.network.sampler import Trace
 from core.belief.network.warps import warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
 
-# MERGED How much sampling a log can afford.
-
-
-_PROJECTION_CELLS = 4_000_000
+_PROJECTION_CELLS = 4_000_000  # the most that the samples' projections should hold together
 _EXACT_ROWS = 2000
-CHEAP_ROWS = 40  # Up to here a step's time is overhead, so more chains cost little.
-
-
-def is_careful(inputs: Inputs) -> bool:
-    return inputs.detail.particles > 4
-
-
-def chain_budget(inputs: Inputs, variables: Variables) -> tuple[int, int]:
-    """The target's chains and their steps. Many regressors take longer to sift, and many rows cost more."""
-    priors, care = inputs.data.priors.network, inputs.detail.particles / 4
-    steps = care**1.3 * (priors.steps + priors.steps_per_regressor * len(variables.columns))
-    affordable = np.clip(40 * care**1.3 / max(len(variables.learner.rows), 1), 0.4, 1)
-    return priors.chains, round(steps * affordable)
-
-
-def sample_budget(inputs: Inputs, child: Child, has_measured: bool) -> tuple[int, int]:
-    """How many posterior samples can be afforded, and up to how many rows they are exact."""
-    anchors, rows = inputs.data.priors.network.anchors, int(child.used.sum())
-    exact_rows = anchors if has_measured else _EXACT_ROWS
-    samples, cells = inputs.detail.graphs, (rows if rows <= exact_rows else anchors) ** 2
-    while samples > (16 if has_measured else 2) and samples * cells > _PROJECTION_CELLS:
-        samples //= 2
-    return samples, exact_rows
-
-
-# MERGED Which measured columns come after the target, judged by the evidence for whole networks.
-# MERGED
-# MERGED The rival to "every column may precede the target" is "column c comes last": c may then
-# MERGED depend on the target
-# MERGED and on every other column, and nothing depends on c. A rival that clearly wins is
-# MERGED adopted, and the others are
-# MERGED compared again without that column. What stays close is averaged over.
-# MERGED
-# MERGED A chain cannot cross between such networks, and the evidence that it gives is off by a
-# MERGED few nats. So the log
-# MERGED Bayes factors are tempered before they become probabilities.
-
-
-_USED = 0.1  # the probability of being a parent, below which ruling a column out changes nothing
-_CLEAR, _HOPELESS = 2.5, -4.5  # tempered log odds
-_RELATIVE_ERROR = 1 / 40  # Large differences between evidences are the less precise.
-
-
-class Precedence(NamedTuple):
-    rivals: NDArray  # [networks, regressors] what the target may not depend on in each network that is left
-    weights: NDArray  # [networks]
-    log_odds: (
-        NDArray  # [regressors] against being the target's parent, for those that have no rival of their own
-    )
-    effects: NDArray  # [regressors] the probability of being a child of the target
-    traces: dict[int, Trace]  # of the columns that may precede it
-
-
-def without(child: Child, banned: NDArray) -> Child:
-    return child._replace(allowed=child.allowed & (~banned | child.required))
-
-
-def weigh_precedence(
-    children: Mapping[int, Child],
-    suspects: Sequence[int],
-    allowed: NDArray,
-    priors: NetworkPriors,
-    explore: Callable[[list[Child]], list[Trace]],
-) -> Precedence:
-    """`children` are by regressor, with the target last, and `allowed` is `[cause, effect]` among regressors.
-
-    Only the `suspects` are tried after the target.
-    """
-    *_, target = children
-    marks, effects = np.eye(target + 1, dtype=bool), np.zeros(target + 1)
-    after = np.zeros(target + 1, bool)
-    while True:
-        live = {at: without(child, after) for at, child in children.items() if not after[at]}
-        tried = [at for at in suspects if at in live]
-        last = [
-            live[at]._replace(
-                allowed=live[at].allowed | allowed[:, at] & ~after,
-                required=live[at].required | marks[target],
-                no_measured_parent=children[target].no_measured_parent,
-            )
-            for at in tried
-        ]
-        found = explore([*live.values(), *last])
-        traces = dict(zip(live, found, strict=False))
-        gains = np.array(
-            [trace.score - traces[at].score for at, trace in zip(tried, found[len(live) :], strict=True)]
-        )
-        temperatures = priors.direction_temperature + _RELATIVE_ERROR * np.abs(gains)
-        users = [
-            (place, user)
-            for place, at in enumerate(tried)
-            for user in live
-            if traces[user].inclusion[at] > _USED
-        ]
-        deprived = (
-            explore([without(live[user], marks[tried[place]]) for place, user in users]) if users else []
-        )
-        for (place, user), trace in zip(users, deprived, strict=True):
-            gains[place] += trace.score - traces[user].score
-        gains = gains / temperatures + priors.effect_log_odds
-        effects[tried] = expit(gains)
-        if not tried or gains.max() < _CLEAR:
-            break
-        after[tried[gains.argmax()]] = True
-    close = [place for place, user in users if user == target and gains[place] > _HOPELESS]
-    rivals = np.array([after, *(after | marks[tried[place]] for place in close)])
-    log_odds = np.zeros(target + 1)
-    log_odds[tried] = -np.logaddexp(0, gains) * ~rivals[:, tried].any(0)
-    del traces[target]
-    return Precedence(rivals, softmax(np.array([0, *gains[close]])), log_odds, effects, traces)
-
-
-def pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
-    """One trace of the same length, with a share of each."""
-    count = len(traces[0].warps)
-    owners = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count).clip(max=len(traces) - 1)
-    # A trace holds one chain after another, so a stride that is prime to its length samples them all.
-    index = owners * count + np.arange(count) * 7919 % count
-    parents, normals, warps, misfits = (
-        np.concatenate(parts)[index]
-        for parts in zip(*((*t.states, t.warps, t.misfits) for t in traces), strict=True)
-    )
-    return traces[0]._replace(states=States(parents, normals), warps=warps, misfits=misfits)
-
-
-# MERGED The posterior over a designed campaign's network.
-# MERGED
-# MERGED Each measured column either comes before the target, and may then be its parent, or may
-# MERGED be its child. With Z
-# MERGED the evidence for a column's own mechanism, making it a parent of the target therefore
-# MERGED costs the factor
-# MERGED
-# MERGED     Z(the target may not be its parent) / Z(it may),
-# MERGED
-# MERGED which keeps the target's effects from passing for its causes. So the columns are learned
-# MERGED first, in both ways.
-# MERGED That is enough to choose an experiment, but it ignores how columns depend on one another.
-# MERGED Where the answer is
-# MERGED to be relied on, `precedence` then compares whole networks.
-
-
-_AMPLE_ROWS = 100  # With this many complete rows, filled ones add more bias than they take away doubt.
+_CHEAP_ROWS = 40  # Up to here a step's time is overhead, so more chains cost little.
+_USED = 0.1  # a column that is less likely than this to be a parent can be ruled out at no cost
+_CLEAR, _HOPELESS = 2.5, -4.5  # tempered log odds at which a rival network is adopted, and dropped
+_RELATIVE_ERROR = 1 / 40  # the Monte Carlo error of a log Bayes factor, as a share of its size
+_AMPLE_ROWS = 100  # With this many complete rows, imputed ones add more bias than they remove variance.
 _CLEAR_COST = 7.0  # nats, beyond which the target clearly helps to predict a column
-_SUSPECT_COST, _REQUIRED_COST = 1.5, 1e6
-_NEGLIGIBLE = 0.02  # probability of being a parent
+_SUSPECT_COST = 1.5  # nats, beyond which a column is tried after the target
+_REQUIRED_COST = 1e6  # that of a column which is known to be an effect of the target
+_NEGLIGIBLE = 0.02  # a column with gaps that is less likely to be a parent is dropped
 _COLUMN_ROWS = 20_000  # The target's mechanism uses every row, and the others at most this many.
 
 
 class Network(NamedTuple):
-    mechanisms: dict[int, Learned]  # by regressor, parents first; only those that an output depends on
+    """The fitted mechanisms, and the posterior over the graph."""
+
+    mechanisms: dict[int, FittedChild]  # by regressor, parents first; only those that an output depends on
     edges: NDArray  # [cause, effect] probabilities, between regressors
     outliers: tuple[int, ...]  # rows in which the target was discounted
-    samples: int
+    samples: int  # how many posterior samples forecasts use
     reversible: tuple[int, ...]  # the data's columns that fit both as the target's cause and as its effect
 
 
 class _Directions(NamedTuple):
     """What the columns' own mechanisms say of whether each comes before the target or after it."""
 
-    target: Child  # with the log odds that this leaves to its possible parents
-    networks: tuple[NDArray, NDArray]  # the `rivals` and `weights` of `Precedence`
-    traces: dict[int, Trace]  # of the columns, if they precede the target
+    target: Child  # with the log odds of its possible parents lowered accordingly
+    networks: tuple[NDArray, NDArray]  # the `rivals` and `weights` of `_Precedence`
+    traces: dict[int, Trace]  # of each column, assuming that it precedes the target
     costs: NDArray  # [regressors] the log cost of assuming that
     effects: NDArray  # [regressors] the probability of being a child of the target
 
 
+class _Precedence(NamedTuple):
+    """The posterior over which measured columns come after the target."""
+
+    rivals: NDArray  # [networks, regressors] the columns that come after the target in each plausible network
+    weights: NDArray  # [networks] their probabilities
+    log_odds: NDArray  # [regressors] the penalty as the target's parent, for columns that are in no rival
+    effects: NDArray  # [regressors] the probability of being a child of the target
+    traces: dict[int, Trace]  # of the columns that may precede the target
+
+
 def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) -> Network:
+    """Learn the measured columns and their directions, then the target, then the mechanisms that it needs."""
     *measured, target = variables.warps
-    chains, steps = chain_budget(inputs, variables)
+    chains, steps = _chain_budget(inputs, variables)
     rows, (gappy, _) = variables.learner.rows, gappy_causes(inputs, variables)
     if gappy:
         variables = on_complete_rows(inputs.data, variables, gappy, chains, steps, generator)
@@ -217,7 +92,7 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
         variables = variables._replace(learner=replace(learner, rows=rows))
     elif (complete := child.used & inputs.data.measured[:, columns[gappy]].all(1)).sum() >= _AMPLE_ROWS:
         child = child._replace(used=complete)
-    samples, exact_rows = sample_budget(inputs, child, bool(measured))
+    samples, exact_rows = _sample_budget(inputs, child, bool(measured))
     learned, trace, outliers = _learn_target(
         inputs, variables, child, directions.networks, samples, exact_rows, generator
     )
@@ -228,63 +103,15 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
         if wanted[at]:
             mechanisms[at] = learner.learn(_thinned(children[at]), traces[at], samples, exact_rows, generator)
             wanted |= mechanisms[at].parents.any(0)
-    edges, reversible = (
-        _edges(inputs, variables, traces, directions.effects),
-        _reversible(inputs, columns, directions),
-    )
+    edges = _edges(inputs, variables, traces, directions.effects)
+    reversible = _reversible(inputs, columns, directions)
     return Network(dict(sorted(mechanisms.items())), edges, outliers, samples, reversible)
 
 
-def _directions(
-    inputs: Inputs,
-    variables: Variables,
-    children: dict[int, Child],
-    chains: int,
-    steps: int,
-    generator: np.random.Generator,
-) -> _Directions:
-    """Learn the columns in both ways, and with care go on to compare whole networks."""
-    learner, columns, target = variables.learner, variables.columns, len(variables.columns) - 1
-    chains = chains if len(learner.rows) <= CHEAP_ROWS and is_careful(inputs) else chains // 2
-    traces, costs = _explore_columns(inputs, variables, children, chains, steps, generator)
-    child, effects = _child(inputs, variables, target), -np.expm1(-costs)
-    child = child._replace(log_odds=child.log_odds - costs)
-    suspects = [at for at in children if _SUSPECT_COST < costs[at] < _REQUIRED_COST]
-    if not (suspects and is_careful(inputs)):
-        return _Directions(child, (np.zeros((1, len(columns)), bool), np.ones(1)), traces, costs, effects)
-
-    log_odds = child.log_odds + costs * np.isin(np.arange(len(costs)), suspects)
-    alike = children | {target: child._replace(warps=[variables.warps[target]], log_odds=log_odds)}
-    explore = partial(learner.explore, chains=chains, steps=steps, generator=generator)
-    allowed = inputs.knowledge.allowed[np.ix_(columns, columns)] & (columns >= 0)[:, None]
-    found = weigh_precedence(alike, suspects, allowed, inputs.data.priors.network, explore)
-    child, effects[suspects] = child._replace(log_odds=log_odds + found.log_odds), found.effects[suspects]
-    return _Directions(child, (found.rivals, found.weights), traces | found.traces, costs, effects)
-
-
-def _reversible(inputs: Inputs, columns: NDArray, directions: _Directions) -> tuple[int, ...]:
-    """See `Network`."""
-    allowed, required = inputs.knowledge.allowed, inputs.knowledge.required
-    open_to_both = allowed[columns, columns[-1]] & ~required[columns[-1], columns]
-    found = columns[
-        open_to_both & (directions.costs > _CLEAR_COST) & (np.abs(directions.effects - 0.5) < 0.48)
-    ]
-    return tuple(found[~inputs.data.was_set[:, found].any(0)].tolist())
-
-
-def _thinned(child: Child) -> Child:
-    kept = subsample(np.flatnonzero(child.used), _COLUMN_ROWS)
-    return child._replace(used=np.isin(np.arange(len(child.used)), kept))
-
-
 def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
-    """Regressor number `at`, with the regressors before it as its possible parents."""
-    data, columns, classes, priors = (
-        inputs.data,
-        variables.columns,
-        variables.learner.classes,
-        inputs.data.priors.network,
-    )
+    """Describe the mechanism of regressor `at`, whose possible parents are the regressors before it."""
+    data, priors = inputs.data, inputs.data.priors.network
+    columns, classes = variables.columns, variables.learner.classes
     column, is_target, is_time = columns[at], at == len(columns) - 1, classes == TIME
     used, earlier = data.measured[:, column] & ~data.was_set[:, column], np.arange(len(columns)) < at
     binary = data.supports[column].kind == "binary" and is_target
@@ -304,6 +131,39 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
     )
 
 
+def _thinned(child: Child) -> Child:
+    """Limit the child to a subsample of its rows."""
+    kept = subsample(np.flatnonzero(child.used), _COLUMN_ROWS)
+    return child._replace(used=np.isin(np.arange(len(child.used)), kept))
+
+
+def _directions(
+    inputs: Inputs,
+    variables: Variables,
+    children: dict[int, Child],
+    chains: int,
+    steps: int,
+    generator: np.random.Generator,
+) -> _Directions:
+    """Learn each column both before and after the target, and for a careful belief compare whole networks."""
+    learner, columns, target = variables.learner, variables.columns, len(variables.columns) - 1
+    chains = chains if len(learner.rows) <= _CHEAP_ROWS and _is_careful(inputs) else chains // 2
+    traces, costs = _explore_columns(inputs, variables, children, chains, steps, generator)
+    child, effects = _child(inputs, variables, target), -np.expm1(-costs)
+    child = child._replace(log_odds=child.log_odds - costs)
+    suspects = [at for at in children if _SUSPECT_COST < costs[at] < _REQUIRED_COST]
+    if not (suspects and _is_careful(inputs)):
+        return _Directions(child, (np.zeros((1, len(columns)), bool), np.ones(1)), traces, costs, effects)
+
+    log_odds = child.log_odds + costs * np.isin(np.arange(len(costs)), suspects)
+    alike = children | {target: child._replace(warps=[variables.warps[target]], log_odds=log_odds)}
+    explore = partial(learner.explore, chains=chains, steps=steps, generator=generator)
+    allowed = inputs.knowledge.allowed[np.ix_(columns, columns)] & (columns >= 0)[:, None]
+    found = _weigh_precedence(alike, suspects, allowed, inputs.data.priors.network, explore)
+    child, effects[suspects] = child._replace(log_odds=log_odds + found.log_odds), found.effects[suspects]
+    return _Directions(child, (found.rivals, found.weights), traces | found.traces, costs, effects)
+
+
 def _explore_columns(
     inputs: Inputs,
     variables: Variables,
@@ -312,7 +172,7 @@ def _explore_columns(
     steps: int,
     generator: np.random.Generator,
 ) -> tuple[dict[int, Trace], NDArray]:
-    """Each column's trace if it precedes the target, and `[regressors]` the log cost of assuming so."""
+    """Return each column's trace if it precedes the target, and the log cost `[regressors]` of that."""
     columns, costs = variables.columns, np.zeros(len(variables.columns))
     if not children:
         return {}, costs
@@ -335,6 +195,72 @@ def _explore_columns(
     return traces, costs
 
 
+def _weigh_precedence(
+    children: Mapping[int, Child],
+    suspects: Sequence[int],
+    allowed: NDArray,
+    priors: NetworkPriors,
+    explore: Callable[[list[Child]], list[Trace]],
+) -> _Precedence:
+    """Judge which of the `suspects` come after the target, by the evidence for whole networks.
+
+    The rival to "every column may precede the target" is "column c comes last": c may then depend on the
+    target and on every other column, and nothing depends on c. A rival that clearly wins is adopted, and the
+    others are compared again without that column. Those that stay close are averaged over.
+
+    A chain cannot cross between such networks, and its estimate of the evidence is off by a few nats, so the
+    log Bayes factors are tempered. `children` are keyed by regressor, with the target last, and `allowed` is
+    `[cause, effect]` among the regressors.
+    """
+    *_, target = children
+    marks, effects = np.eye(target + 1, dtype=bool), np.zeros(target + 1)
+    after = np.zeros(target + 1, bool)
+    while True:
+        live = {at: _without(child, after) for at, child in children.items() if not after[at]}
+        tried = [at for at in suspects if at in live]
+        last = [
+            live[at]._replace(
+                allowed=live[at].allowed | allowed[:, at] & ~after,
+                required=live[at].required | marks[target],
+                no_measured_parent=children[target].no_measured_parent,
+            )
+            for at in tried
+        ]
+        found = explore([*live.values(), *last])
+        traces = dict(zip(live, found, strict=False))
+        gains = np.array(
+            [trace.score - traces[at].score for at, trace in zip(tried, found[len(live) :], strict=True)]
+        )
+        temperatures = priors.direction_temperature + _RELATIVE_ERROR * np.abs(gains)
+        users = [
+            (place, user)
+            for place, at in enumerate(tried)
+            for user in live
+            if traces[user].inclusion[at] > _USED
+        ]
+        deprived = (
+            explore([_without(live[user], marks[tried[place]]) for place, user in users]) if users else []
+        )
+        for (place, user), trace in zip(users, deprived, strict=True):
+            gains[place] += trace.score - traces[user].score
+        gains = gains / temperatures + priors.effect_log_odds
+        effects[tried] = expit(gains)
+        if not tried or gains.max() < _CLEAR:
+            break
+        after[tried[gains.argmax()]] = True
+    close = [place for place, user in users if user == target and gains[place] > _HOPELESS]
+    rivals = np.array([after, *(after | marks[tried[place]] for place in close)])
+    log_odds = np.zeros(target + 1)
+    log_odds[tried] = -np.logaddexp(0, gains) * ~rivals[:, tried].any(0)
+    del traces[target]
+    return _Precedence(rivals, softmax(np.array([0, *gains[close]])), log_odds, effects, traces)
+
+
+def _without(child: Child, banned: NDArray) -> Child:
+    """Remove the `banned` regressors from the child's possible parents, unless they are required."""
+    return child._replace(allowed=child.allowed & (~banned | child.required))
+
+
 def _learn_target(
     inputs: Inputs,
     variables: Variables,
@@ -343,28 +269,26 @@ def _learn_target(
     samples: int,
     exact_rows: int,
     generator: np.random.Generator,
-) -> tuple[Learned, Trace, tuple[int, ...]]:
+) -> tuple[FittedChild, Trace, tuple[int, ...]]:
     """Learn the target's mechanism, and again if its residuals show outliers or missed parents.
 
-    `networks` are the `rivals` and `weights` of `Precedence`.
+    `networks` are the `rivals` and `weights` of `_Precedence`.
     """
     data, learner, target = inputs.data, variables.learner, inputs.outputs[0]
-    priors, wild = data.priors.network, [row for row, column in data.wild if column == target]
-    chains, steps = chain_budget(inputs, variables)
-    chains *= 2 if len(learner.rows) <= CHEAP_ROWS else 1
+    priors, gross_outliers = data.priors.network, [row for row, column in data.wild if column == target]
+    chains, steps = _chain_budget(inputs, variables)
+    chains *= 2 if len(learner.rows) <= _CHEAP_ROWS else 1
     outliers: list[int] = []
     for attempt in range(3):
-        trace = pooled(
-            learner.explore([without(child, banned) for banned in networks[0]], chains, steps, generator),
+        trace = _pooled(
+            learner.explore([_without(child, banned) for banned in networks[0]], chains, steps, generator),
             networks[1],
         )
-        learned, rows = (
-            learner.learn(child, trace, samples, exact_rows, generator),
-            np.flatnonzero(child.used),
-        )
+        learned = learner.learn(child, trace, samples, exact_rows, generator)
+        rows = np.flatnonzero(child.used)
         found, missed = rows[:0], np.zeros(len(child.allowed), bool)
         if attempt < 2 and len(rows) <= exact_rows and not data.supports[target].discrete:
-            found = rows[find_outliers(learned, np.isin(rows, wild), inputs.problem.sign, priors)]
+            found = rows[find_outliers(learned, np.isin(rows, gross_outliers), inputs.problem.sign, priors)]
         if (
             attempt == 0
             and len(rows) > priors.chain_rows
@@ -381,7 +305,21 @@ def _learn_target(
     return learned, trace, tuple(sorted(outliers))
 
 
+def _pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
+    """Mix the traces in the proportions `weights`, into one trace of the same length."""
+    count = len(traces[0].warps)
+    owners = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count).clip(max=len(traces) - 1)
+    # A trace holds one chain after another, so a stride that is prime to its length samples them all.
+    index = owners * count + np.arange(count) * 7919 % count
+    parents, normals, warps, misfits = (
+        np.concatenate(parts)[index]
+        for parts in zip(*((*t.states, t.warps, t.misfits) for t in traces), strict=True)
+    )
+    return traces[0]._replace(states=States(parents, normals), warps=warps, misfits=misfits)
+
+
 def _edges(inputs: Inputs, variables: Variables, traces: dict[int, Trace], effects: NDArray) -> NDArray:
+    """Return the edge probabilities `[cause, effect]` between the regressors."""
     columns, target = variables.columns, len(variables.columns) - 1
     edges = np.zeros((len(columns), len(columns)))
     for at, trace in traces.items():
@@ -397,3 +335,36 @@ def _edges(inputs: Inputs, variables: Variables, traces: dict[int, Trace], effec
         edges * reversible * expit((variables.explained - variables.explained[:, None]) / 4).clip(0.15, 0.5)
     )
     return edges - turned + turned.T
+
+
+def _reversible(inputs: Inputs, columns: NDArray, directions: _Directions) -> tuple[int, ...]:
+    """Return the columns that are closely tied to the target, in a direction that stays uncertain."""
+    allowed, required = inputs.knowledge.allowed, inputs.knowledge.required
+    open_to_both = allowed[columns, columns[-1]] & ~required[columns[-1], columns]
+    found = columns[
+        open_to_both & (directions.costs > _CLEAR_COST) & (np.abs(directions.effects - 0.5) < 0.48)
+    ]
+    return tuple(found[~inputs.data.was_set[:, found].any(0)].tolist())
+
+
+def _is_careful(inputs: Inputs) -> bool:
+    """Say whether the belief is for a reported answer, and not merely for choosing an experiment."""
+    return inputs.detail.particles > 4
+
+
+def _chain_budget(inputs: Inputs, variables: Variables) -> tuple[int, int]:
+    """Return the number of chains and of steps: more steps for many regressors, and fewer for many rows."""
+    priors, care = inputs.data.priors.network, inputs.detail.particles / 4
+    steps = care**1.3 * (priors.steps + priors.steps_per_regressor * len(variables.columns))
+    affordable = np.clip(40 * care**1.3 / max(len(variables.learner.rows), 1), 0.4, 1)
+    return priors.chains, round(steps * affordable)
+
+
+def _sample_budget(inputs: Inputs, child: Child, has_measured: bool) -> tuple[int, int]:
+    """Return how many posterior samples to keep, and up to how many rows they are conditioned exactly."""
+    anchors, rows = inputs.data.priors.network.anchors, int(child.used.sum())
+    exact_rows = anchors if has_measured else _EXACT_ROWS
+    samples, cells = inputs.detail.graphs, (rows if rows <= exact_rows else anchors) ** 2
+    while samples > (16 if has_measured else 2) and samples * cells > _PROJECTION_CELLS:
+        samples //= 2
+    return samples, exact_rows

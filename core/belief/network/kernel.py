@@ -1,6 +1,10 @@
-"""A mechanism's kernel in each posterior sample, evaluated for all the samples by a few matrix products.
+"""The kernel of a mechanism in each posterior sample, evaluated for all samples by a few matrix products.
 
-k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2)
+A mechanism is a sum of one main effect for each parent, plus a squared-exponential process on all of them
+together. A main effect is a line plus a curve, each a weighted sum of features. The joint process works on
+coordinates u:
+
+    k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2)
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,15 +18,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from core.belief.network.hyperparameters import Shares
 
-# MERGED The variables that a mechanism may depend on, as coordinates and features.
-# MERGED
-# MERGED A mechanism is a sum of one effect for each parent, plus a squared-exponential process on
-# MERGED all of them
-# MERGED together. An effect is a line plus a curve, each a weighted sum of features; the joint
-# MERGED process works on
-# MERGED coordinates.
-
-
 # A curve is a stationary process with this spectrum, on a value whose standard deviation is 1.
 _FREQUENCIES = 0.9 * np.array([1, 2, 3, 4, 6])[:, None]
 _AMPLITUDES = np.sqrt([0.4, 0.33, 0.17, 0.07, 0.03])[:, None]
@@ -32,6 +27,8 @@ _ROWS_FOR_OWN_SCALE = 8
 
 @dataclass(frozen=True, eq=False)
 class Regressor:
+    """A variable that a mechanism may depend on, with the map from its values to coordinates and features."""
+
     kind: Literal["number", "label", "time"]
     size: int = 0  # how many labels, or terms of the Karhunen-Loève expansion of a random walk in time
     centre: float = 0.0
@@ -40,7 +37,7 @@ class Regressor:
     high: float = np.inf
 
     def beyond(self, values: NDArray) -> NDArray:
-        """How far each value lies outside the data, in units of `scale`."""
+        """Return how far each value lies outside the range of the data, in units of `scale`."""
         u = (values - self.centre) / self.scale
         return u - np.minimum(np.maximum(u, self.low), self.high)
 
@@ -53,10 +50,10 @@ class Regressor:
         return {"number": 1 + 2 * len(_FREQUENCIES), "label": self.size, "time": 1 + self.size}[self.kind]
 
     def expand(self, values: NDArray) -> tuple[NDArray, NDArray]:
-        """Coordinates and features `[..., count, points]` of `values` `[..., points]`.
+        """Return the coordinates and the features `[..., count, points]` of `values` `[..., points]`.
 
-        The features are the line and then the curve, which both have a variance of about 1. Distances beyond
-        the data are compressed.
+        The features are those of the line and then the curve, which both have a variance of about 1.
+        Distances beyond the data are compressed.
         """
         values, dtype = values[..., None, :], values.dtype
         if self.kind == "label":
@@ -73,7 +70,7 @@ class Regressor:
         return u, np.concatenate([u, amplitudes * np.cos(angles), amplitudes * np.sin(angles)], -2)
 
     def grams(self, values: NDArray) -> NDArray:
-        """`[3, rows, rows]`: the covariances of the line and of the curve, and the squared distances."""
+        """Return `[3, rows, rows]`: the line's and the curve's covariances, and the squared distances."""
         if self.kind == "label":
             same = 1.0 * (values[:, None] == values)
             return np.array([same, same, 2 - 2 * same])
@@ -82,18 +79,21 @@ class Regressor:
         return np.array([line.T @ line, curve.T @ curve, (u[:, None] - u) ** 2])
 
     def variances(self, line: NDArray, curve: NDArray) -> NDArray:
-        """`[samples, features]`, from the line's and the curve's `[samples]`. A label gets their sum."""
+        """Spread the line's and the curve's variances over `[samples, features]`. A label gets their sum."""
         variances = np.repeat((line + curve if self.kind == "label" else curve)[:, None], self.features, 1)
         variances[:, 0] = variances[:, 0] if self.kind == "label" else line
         return variances
 
     def attenuation(self, noise: NDArray) -> NDArray:
-        """`[samples, features]`: what is left of a number's features when averaged over Gaussian `noise`."""
+        """Return the factors `[samples, features]` by which Gaussian input `noise` shrinks the features."""
         return np.exp(noise[:, None] * np.concatenate([[[0]], _FREQUENCIES, _FREQUENCIES]).T ** 2 / -2)
 
 
 def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regressor:
-    """Scaled by its own values, so that a knob's range has no say; by its `reach` while those are too few."""
+    """Build a numeric regressor, scaled by its own values so that a knob's stated range has no influence.
+
+    While the values are too few, or constant, it is scaled by `reach`.
+    """
     count = len(values)
     least, most = (float(values.min()), float(values.max())) if count else (0.0, 0.0)
     if reach and (count < _ROWS_FOR_OWN_SCALE or most - least <= 1e-12 * (reach[1] - reach[0])):
@@ -104,28 +104,21 @@ def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regres
     return Regressor("number", 0, centre, scale, (least - centre) / scale, (most - centre) / scale)
 
 
-# MERGED A mechanism's kernel in each posterior sample, evaluated for all the samples by a few
-# MERGED matrix products.
-# MERGED
-# MERGED k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + joint * exp(-sum_c rate_c (u_c -
-# MERGED u'_c)^2 / 2)
-
-
 class Design:
-    """Points as kernels see them, `[samples, ..., points]`, filled in one regressor after another.
+    """The features and coordinates of some points, `[samples, ..., points]`, filled regressor by regressor.
 
-    `features` start with the constant, and `powers` are 1 and then each coordinate followed by its square.
+    `features` start with the constant. `powers` start with 1, then hold each coordinate and its square.
     """
 
     def __init__(self, regressors: Sequence[Regressor], samples: int, points: int, dtype: DTypeLike) -> None:
         self._regressors = regressors
-        self._features, self._coordinates = layout(regressors)
+        self._features, self._coordinates = _layout(regressors)
         self.features = np.zeros((samples, self._features[-1], points), dtype)
         self.powers = np.zeros((samples, 1 + 2 * self._coordinates[-1], points), dtype)
         self.features[:, 0] = self.powers[:, 0] = 1
 
     def put(self, at: int, values: NDArray) -> None:
-        """`values` of regressor number `at` are `[points]`, or `[samples, points]`."""
+        """Fill in regressor number `at`, from `values` that are `[points]` or `[samples, points]`."""
         coordinates, features = self._regressors[at].expand(values.astype(self.features.dtype))
         self.features[:, self._features[at] : self._features[at + 1]] = features
         first, end = 1 + 2 * self._coordinates[at], 1 + 2 * self._coordinates[at + 1]
@@ -137,8 +130,8 @@ class Design:
         return part
 
 
-def layout(regressors: Sequence[Regressor]) -> tuple[list[int], list[int]]:
-    """Where each regressor's features start, and its coordinates, with the ends last."""
+def _layout(regressors: Sequence[Regressor]) -> tuple[list[int], list[int]]:
+    """Return the offsets of each regressor's features and of its coordinates, with the totals last."""
     features, coordinates = [1], [0]
     for regressor in regressors:
         features.append(features[-1] + regressor.features)
@@ -147,7 +140,7 @@ def layout(regressors: Sequence[Regressor]) -> tuple[list[int], list[int]]:
 
 
 def design_of(regressors: Sequence[Regressor], values: Sequence[NDArray], rows: NDArray) -> Design:
-    """Of rows of the data, which all samples share."""
+    """Build the design of some rows of the data, which all samples share."""
     design = Design(regressors, 1, len(rows), np.float64)
     for at, column in enumerate(values[: len(regressors)]):
         design.put(at, column[rows])
@@ -155,14 +148,14 @@ def design_of(regressors: Sequence[Regressor], values: Sequence[NDArray], rows: 
 
 
 class Cross(NamedTuple):
-    """The covariances with some anchors, as weights `[samples, anchors, ...]` on a design's `places`."""
+    """The covariance with fixed anchor points, as weights `[samples, anchors, ...]` on a design's rows."""
 
     features: NDArray
     powers: NDArray  # which give the logarithm of the joint process's part
-    places: tuple[NDArray, NDArray]  # among the features, and among the powers
+    places: tuple[NDArray, NDArray]  # the rows of the design's features, and of its powers, that are used
 
     def __call__(self, points: Design) -> NDArray:
-        """`[samples, anchors, points]`."""
+        """Return the covariances `[samples, anchors, points]`."""
         total = self.powers @ points.powers.take(self.places[1], 1)
         np.exp(np.maximum(total, -40, out=total), total)
         total += self.features @ points.features.take(self.places[0], 1)
@@ -177,16 +170,19 @@ class Cross(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
+    """The kernel of the module's formula, in each posterior sample."""
+
     variances: NDArray  # [samples, features]
     rates: NDArray  # [samples, coordinates]
     joint: NDArray  # [samples]
 
     @cached_property
     def _used(self) -> tuple[NDArray, NDArray]:
-        """The features and the coordinates that some sample has. Most regressors are parents in none."""
+        """The features and coordinates that some sample uses. Most regressors are parents in none."""
         return np.flatnonzero(self.variances.any(0)), np.flatnonzero(self.rates.any(0))
 
     def against(self, anchors: Design) -> Cross:
+        """Precompute the covariance with `anchors` as a function of other points."""
         used, coordinates = self._used
         rates, u = self.rates[:, None, coordinates], anchors.powers[:, 1 + 2 * coordinates].swapaxes(1, 2)
         powers = np.empty((len(rates), u.shape[1], 1 + 2 * len(coordinates)))
@@ -196,7 +192,7 @@ class Kernel:
         return Cross(features, powers, (used, np.append(0, 2 * coordinates[:, None] + (1, 2))))
 
     def diagonal(self, points: Design) -> NDArray:
-        """`[samples, points]`."""
+        """Return the prior variances `[samples, points]`."""
         features = points.features.take(self._used[0], 1)
         variances = self.variances[:, None, self._used[0]].astype(features.dtype)
         return (variances @ (features * features))[:, 0] + self.joint.astype(features.dtype)[:, None]
@@ -208,13 +204,13 @@ class Kernel:
         return Kernel(self.variances * factors[:, None], self.rates, self.joint * factors)
 
     def averaged(self, regressors: Sequence[Regressor], noises: Mapping[int, NDArray]) -> "Kernel":
-        """Averaged over Gaussian noise in x - x', of variance `noises[regressor]` `[samples]`.
+        """Average the kernel over Gaussian noise in x - x', of variance `noises[regressor]` `[samples]`.
 
         A sinusoid of frequency w shrinks by exp(-v w^2 / 2), and a squared-exponential of rate r becomes one
         of rate r / (1 + r v), times (1 + r v)^-1/2 (Girard et al. 2003).
         """
         variances, widening = self.variances.copy(), np.ones_like(self.rates)
-        features, coordinates = layout(regressors)
+        features, coordinates = _layout(regressors)
         for at, noise in noises.items():
             if coordinates[at] < self.rates.shape[1]:
                 variance = noise / regressors[at].scale ** 2
@@ -224,7 +220,10 @@ class Kernel:
 
 
 def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray) -> Kernel:
-    """On the first regressors, which `regressors` are. `level` `[samples]` is the constant's variance."""
+    """Build the kernel on `regressors`, which are the first of those in `shares`.
+
+    `level` `[samples]` is the variance of the constant.
+    """
     variances = [r.variances(shares.lines[:, at], shares.curves[:, at]) for at, r in enumerate(regressors)]
     owners = np.arange(len(regressors)).repeat([regressor.coordinates for regressor in regressors])
     return Kernel(np.column_stack([level, *variances]), shares.rates[:, owners], shares.joint)

@@ -1,4 +1,7 @@
-"""Learning mechanisms: sample their hyperparameters, then condition on the rows."""
+"""Learning Gaussian-process mechanisms: sample their hyperparameters, condition on the rows, check the fit.
+
+The checks look for outliers, and in a long log for parents that the chains missed on their subsample.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +13,150 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri
 
 from core.arrays import chunks, pick, subsample
-from core.belief.network import hyperparameters as hyper
-from core.belief.network.hyperparameters import GIVEN
+from core.belief.network.hyperparameters import GIVEN, scale_of, shares_of
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
 from core.belief.network.model import Node, condition, condition_sparsely
-from core.belief.network.sampler import Regression, Trace, sample
-from core.belief.network.warps import Link, Warp, gaussian_link, probit_link
+from core.belief.network.sampler import ChainProblem, Trace, sample
+from core.belief.network.warps import ResponseTable, Warp, gaussian_link, probit_link
 from core.priors import NetworkPriors
 
-# MERGED Zeros and ones as Gaussian pseudo-observations of a probit model, by expectation propagation.
-# MERGED
-# MERGED The updates are those of Rasmussen and Williams (2006), made for all the rows at once.
+_SWEEPS, _DAMPING = 8, 0.7  # of expectation propagation
+_ROW_FITS = 40_000  # the most samples times rows; a long log gets fewer samples
+_FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000
+_MOST_OUTLIERS = 6
+_MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
 
 
-_SWEEPS, _DAMPING = 8, 0.7
+class Child(NamedTuple):
+    """A variable whose mechanism is to be learned."""
+
+    z: NDArray  # [rows] its standardised values
+    used: NDArray  # [rows] true where it was measured and not set
+    warps: list[Warp]  # the transformations to average over
+    allowed: NDArray  # [regressors] its possible parents
+    required: NDArray  # [regressors] its known parents
+    log_odds: NDArray  # [regressors] added to the log prior for each parent
+    no_measured_parent: float  # the prior probability that no measured column is a parent
+    limits: tuple[float, float] = (-np.inf, np.inf)  # the standardised ends of its support
+    binary: bool = False
+
+
+class FittedChild(NamedTuple):
+    """Posterior samples of one variable's mechanism."""
+
+    node: Node
+    link: Callable[[], ResponseTable]  # built on demand, since only an output needs it
+    parents: NDArray  # [samples, regressors]
+    responses: NDArray  # [samples, used rows], warped
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """The regressors that the mechanisms of one log share, and the two steps that fit a mechanism to them."""
+
+    regressors: Sequence[Regressor]
+    classes: NDArray  # [regressors]
+    values: Sequence[NDArray]  # for each regressor, [rows]
+    rows: NDArray  # the subsample on which the hyperparameters are sampled
+    priors: NetworkPriors
+    serial: bool = False  # whether the target is autocorrelated, so that some chains should start with drift
+
+    @cached_property
+    def grams(self) -> NDArray:
+        pairs = zip(self.regressors, self.values, strict=True)
+        return np.stack([regressor.grams(values[self.rows]) for regressor, values in pairs], 1)
+
+    def explore(
+        self, children: Sequence[Child], chains: int, steps: int, generator: np.random.Generator
+    ) -> list[Trace]:
+        """Sample each child's parents and hyperparameters. The children must have equally many warps."""
+        regressions = []
+        for child in children:
+            z, used = child.z[self.rows], child.used[self.rows]
+            weights = np.array([warp.log_prior + warp.log_jacobian(z[used]) for warp in child.warps])
+            responses = np.array([warp(z) for warp in child.warps])
+            regressions.append(
+                ChainProblem(
+                    responses,
+                    weights,
+                    used,
+                    child.allowed,
+                    child.required,
+                    child.log_odds,
+                    child.no_measured_parent,
+                    self.serial,
+                )
+            )
+        return sample(regressions, self.grams, self.classes, chains, steps, self.priors, generator)
+
+    def learn(
+        self, child: Child, trace: Trace, samples: int, exact_rows: int, generator: np.random.Generator
+    ) -> FittedChild:
+        """Condition up to `samples` of the trace's states on all the child's rows."""
+        rows, priors = np.flatnonzero(child.used), self.priors
+        while samples > 1 and samples * len(rows) > _ROW_FITS:
+            samples //= 2
+        # Spread over the numbers of parents, so that a few samples still show the chance of none.
+        ranked = trace.states.parents.sum(1).argsort(kind="stable")
+        index = generator.permutation(
+            ranked[((np.arange(samples) + 0.5) * len(ranked) / samples).astype(int)]
+        )
+        states, chosen = trace.states.take(index), pick(trace.warps[index], generator.random(samples))
+        shares = shares_of(states, self.classes, trace.faint, priors)
+        responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
+        possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
+        kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance))
+
+        def design_at(places: NDArray) -> Design:
+            return design_of(possible, self.values, rows[places])
+
+        if child.binary and len(rows) <= priors.anchors:
+            ones = child.z[rows] > sum(child.limits) / 2
+            node = _probit(kernel, shares.noise, design_at(np.arange(len(rows))), ones, priors)
+            return FittedChild(node, partial(probit_link, samples, child.limits), states.parents, responses)
+        if len(rows) <= exact_rows:
+            node = condition(kernel, design_at(np.arange(len(rows))), responses, shares.noise[:, None])
+            scale = scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
+        else:
+            node = condition_sparsely(
+                kernel, design_at, _anchors(child.z[rows], priors.anchors), responses, shares.noise
+            )
+            scale = scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
+        node = replace(node, noise=shares.noise).scaled(scale)
+        link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
+        return FittedChild(node, link, states.parents, responses)
+
+
+def _anchors(z: NDArray, count: int) -> NDArray:
+    """Choose inducing points: a sample of the rows, plus the extremes, where the optimum is likeliest."""
+    ranked = z.argsort()
+    return np.unique(
+        np.r_[subsample(np.arange(len(z)), count * 3 // 4), ranked[: count // 8], ranked[-count // 8 :]]
+    )
+
+
+def _probit(kernel: Kernel, noise: NDArray, rows: Design, ones: NDArray, priors: NetworkPriors) -> Node:
+    """Fit a probit model with kernels that were sampled under a Gaussian likelihood.
+
+    The slope of the probit at the observed rate of ones converts their signal-to-noise ratio into a latent
+    variance.
+    """
+    rate = (ones.sum() + 0.5) / (len(ones) + 1)
+    mean = float(ndtri(rate))
+    kernel = kernel.scaled(
+        np.minimum(rate * (1 - rate) * 2 * np.pi * np.exp(mean**2) / noise, priors.most_latent_variance)
+    )
+    responses, variances = pseudo_observations(kernel.against(rows)(rows), mean, ones)
+    return replace(condition(kernel, rows, responses, variances), noise=np.ones(len(noise)), mean=mean)
 
 
 def pseudo_observations(prior: NDArray, mean: float, ones: NDArray) -> tuple[NDArray, NDArray]:
-    """Responses less `mean`, and their variances, `[samples, rows]`. `prior` is `[samples, rows, rows]`."""
+    """Approximate binary outcomes under a probit link by Gaussian ones, by expectation propagation.
+
+    `prior` holds the covariances `[samples, rows, rows]`. The results are the sites' means, less `mean`, and
+    their variances, both `[samples, rows]`. The updates are those of Rasmussen and Williams (2006), made for
+    all the rows at once.
+    """
     sign, identity = np.where(ones, 1.0, -1.0), np.eye(len(ones))
     precision, shifted = np.full(prior.shape[:2], 0.3), np.tile(0.3 * (1.5 * sign - mean), (len(prior), 1))
     for _ in range(_SWEEPS):
@@ -45,145 +174,13 @@ def pseudo_observations(prior: NDArray, mean: float, ones: NDArray) -> tuple[NDA
     return shifted / precision, 1 / precision
 
 
-# MERGED Learning mechanisms: sample their hyperparameters, then condition on the rows.
+def find_outliers(learned: FittedChild, gross: NDArray, sign: float, priors: NetworkPriors) -> list[int]:
+    """Return the indices, among the used rows, of those whose leave-one-out residuals are outliers.
 
-
-_ROW_FITS = 40_000  # A long log gets so few distinct fits that they cover about this many rows together.
-
-
-class Child(NamedTuple):
-    """A variable whose mechanism is to be learned."""
-
-    z: NDArray  # [rows]
-    used: NDArray  # [rows]
-    warps: list[Warp]
-    allowed: NDArray  # [regressors]
-    required: NDArray
-    log_odds: NDArray
-    no_measured_parent: float
-    limits: tuple[float, float] = (-np.inf, np.inf)
-    binary: bool = False
-
-
-class Learned(NamedTuple):
-    node: Node
-    link: Callable[[], Link]  # Only an output's is needed.
-    parents: NDArray  # [samples, regressors]
-    responses: NDArray  # [samples, used rows], warped
-
-
-@dataclass(frozen=True, eq=False)
-class Learner:
-    regressors: Sequence[Regressor]
-    classes: NDArray  # [regressors]
-    values: Sequence[NDArray]  # for each regressor, [rows]
-    rows: NDArray  # those that the chains see
-    priors: NetworkPriors
-    serial: bool = False  # whether the target is autocorrelated, so that some chains should start with drift
-
-    @cached_property
-    def grams(self) -> NDArray:
-        pairs = zip(self.regressors, self.values, strict=True)
-        return np.stack([regressor.grams(values[self.rows]) for regressor, values in pairs], 1)
-
-    def explore(
-        self, children: Sequence[Child], chains: int, steps: int, generator: np.random.Generator
-    ) -> list[Trace]:
-        """The posterior over each child's parents and kernel. They must have equally many warps."""
-        regressions = []
-        for child in children:
-            z, used = child.z[self.rows], child.used[self.rows]
-            weights = np.array([warp.log_prior + warp.log_jacobian(z[used]) for warp in child.warps])
-            responses = np.array([warp(z) for warp in child.warps])
-            regressions.append(
-                Regression(
-                    responses,
-                    weights,
-                    used,
-                    child.allowed,
-                    child.required,
-                    child.log_odds,
-                    child.no_measured_parent,
-                    self.serial,
-                )
-            )
-        return sample(regressions, self.grams, self.classes, chains, steps, self.priors, generator)
-
-    def learn(
-        self, child: Child, trace: Trace, samples: int, exact_rows: int, generator: np.random.Generator
-    ) -> Learned:
-        """Condition up to `samples` of the trace's states on all the child's rows."""
-        rows, priors = np.flatnonzero(child.used), self.priors
-        while samples > 1 and samples * len(rows) > _ROW_FITS:
-            samples //= 2
-        # Spread over the numbers of parents, so that a few samples still show the chance of none.
-        ranked = trace.states.parents.sum(1).argsort(kind="stable")
-        index = generator.permutation(
-            ranked[((np.arange(samples) + 0.5) * len(ranked) / samples).astype(int)]
-        )
-        states, chosen = trace.states.take(index), pick(trace.warps[index], generator.random(samples))
-        shares = hyper.shares_of(states, self.classes, trace.faint, priors)
-        responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
-        possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
-        kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance))
-
-        def design_at(places: NDArray) -> Design:
-            return design_of(possible, self.values, rows[places])
-
-        if child.binary and len(rows) <= priors.anchors:
-            ones = child.z[rows] > sum(child.limits) / 2
-            node = _probit(kernel, shares.noise, design_at(np.arange(len(rows))), ones, priors)
-            return Learned(node, partial(probit_link, samples, child.limits), states.parents, responses)
-        if len(rows) <= exact_rows:
-            node = condition(kernel, design_at(np.arange(len(rows))), responses, shares.noise[:, None])
-            scale = hyper.scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
-        else:
-            node = condition_sparsely(
-                kernel, design_at, _anchors(child.z[rows], priors.anchors), responses, shares.noise
-            )
-            scale = hyper.scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
-        node = replace(node, noise=shares.noise).scaled(scale)
-        link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
-        return Learned(node, link, states.parents, responses)
-
-
-def _probit(kernel: Kernel, noise: NDArray, rows: Design, ones: NDArray, priors: NetworkPriors) -> Node:
-    """A probit model with kernels that were sampled by least squares.
-
-    The slope of the probit at the rate of ones turns their ratio of signal to noise into a latent variance.
-    """
-    rate = (ones.sum() + 0.5) / (len(ones) + 1)
-    mean = float(ndtri(rate))
-    kernel = kernel.scaled(
-        np.minimum(rate * (1 - rate) * 2 * np.pi * np.exp(mean**2) / noise, priors.most_latent_variance)
-    )
-    responses, variances = pseudo_observations(kernel.against(rows)(rows), mean, ones)
-    return replace(condition(kernel, rows, responses, variances), noise=np.ones(len(noise)), mean=mean)
-
-
-def _anchors(z: NDArray, count: int) -> NDArray:
-    """A sample of the rows, and the most extreme ones, since the optimum is likeliest to be near them."""
-    ranked = z.argsort()
-    return np.unique(
-        np.r_[subsample(np.arange(len(z)), count * 3 // 4), ranked[: count // 8], ranked[-count // 8 :]]
-    )
-
-
-# MERGED Checks of a learned mechanism against its rows: for outliers, and for parents that were missed.
-
-
-_FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000
-_MOST_OUTLIERS = 6
-_MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
-
-
-def find_outliers(learned: Learned, wild: NDArray, sign: float, priors: NetworkPriors) -> list[int]:
-    """The rows whose leave-one-out residuals are far out, among the used rows, of which `wild` marks some.
-
-    They are taken one at a time, so that an outlier does not incriminate its neighbours. A surprise may be a
-    discovery, so a row counts only where the others forecast it well: one that is better than expected, only
-    if they also explain most of the response. And it must stand apart from the rest: where large residuals
-    are common, they belong to the process.
+    They are removed one at a time, so that an outlier does not incriminate its neighbours. A surprise may be
+    a discovery, so a row counts only where the others forecast it precisely, and one that is better than
+    expected only if they also explain most of the response. It must also stand apart from the rest, since
+    large residuals that are common belong to the process. Rows marked as `gross` outliers need less.
     """
     responses, noise = learned.responses[:_SAMPLES], learned.node.noise[:_SAMPLES, None]
     if (count := responses.shape[1]) < _FEWEST_ROWS:
@@ -201,11 +198,11 @@ def find_outliers(learned: Learned, wild: NDArray, sign: float, priors: NetworkP
         robust = sizes / np.clip(_MAD * np.median(sizes), 0.3, 1)
         known = (noise * diagonal).mean(0) > 0.4
         explained = np.median(np.abs(residuals)) < 0.7 * spread
-        suspect = np.where(wild, robust > 3, (robust > priors.outlier_score) & (sizes > 2.5) & known)
+        suspect = np.where(gross, robust > 3, (robust > priors.outlier_score) & (sizes > 2.5) & known)
         suspect &= (sign * scores < 0) | explained
-        if not suspect.any() or len(found) == min(count // 10, _MOST_OUTLIERS + wild.sum()):
+        if not suspect.any() or len(found) == min(count // 10, _MOST_OUTLIERS + gross.sum()):
             return [
-                row for row, size in found.items() if wild[row] or size > priors.outlier_gap * sizes.max()
+                row for row, size in found.items() if gross[row] or size > priors.outlier_gap * sizes.max()
             ]
         row = int((sizes * suspect).argmax())
         found[row] = sizes[row]
@@ -214,8 +211,8 @@ def find_outliers(learned: Learned, wild: NDArray, sign: float, priors: NetworkP
         )
 
 
-def residuals_of(learner: Learner, child: Child, learned: Learned) -> tuple[NDArray, NDArray]:
-    """Places among the used rows, and their residuals in units of the noise."""
+def _residuals_of(learner: Learner, child: Child, learned: FittedChild) -> tuple[NDArray, NDArray]:
+    """Return a sample of indices among the used rows, and their residuals in units of the noise."""
     used = np.flatnonzero(child.used)
     places, node = subsample(np.arange(len(used)), _CHECKED_ROWS), learned.node
     parts = chunks(used[places], node.projection[:, 0].size)
@@ -225,18 +222,15 @@ def residuals_of(learner: Learner, child: Child, learned: Learned) -> tuple[NDAr
     return places, ((learned.responses[:, places] - means) / np.sqrt(node.noise)[:, None]).mean(0)
 
 
-def missed_parents(learner: Learner, child: Child, learned: Learned) -> NDArray:
-    """`[regressors]`: the given ones that a long log's residuals follow, by a Bayes factor over 1,000."""
-    places, residuals = residuals_of(learner, child, learned)
-    rows, residuals = (
-        np.flatnonzero(child.used)[places],
-        (residuals - residuals.mean()) / (residuals.std() or 1),
-    )
+def missed_parents(learner: Learner, child: Child, learned: FittedChild) -> NDArray:
+    """Mark the given regressors that explain a long log's residuals, with a Bayes factor above 1,000."""
+    places, residuals = _residuals_of(learner, child, learned)
+    rows = np.flatnonzero(child.used)[places]
+    residuals = (residuals - residuals.mean()) / (residuals.std() or 1)
     missed = np.zeros(len(learner.classes), bool)
     for at in np.flatnonzero(child.allowed & (learner.classes == GIVEN) & ~learned.parents.all(0)).tolist():
         features = 0.1 * learner.regressors[at].expand(learner.values[at][rows])[1].T
         precision, overlap = np.eye(features.shape[1]) + features.T @ features, residuals @ features
-        missed[at] = overlap @ np.linalg.solve(precision, overlap) - np.linalg.slogdet(precision)[
-            1
-        ] > 2 * np.log(1e3)
+        explained, log_det = overlap @ np.linalg.solve(precision, overlap), np.linalg.slogdet(precision)[1]
+        missed[at] = explained - log_det > 2 * np.log(1e3)
     return missed

@@ -1,4 +1,4 @@
-"""Which of a designed log's columns enter the network, in which roles and in which order."""
+"""Which columns of a designed log enter the network, in which roles and in which order."""
 
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
@@ -15,36 +15,7 @@ from core.belief.network.warps import Warp, identity_warp, warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
 
-# MERGED A quick additive model in closed form, for choices that must be made before the chains can run.
-
-
 _SIGNAL_TO_NOISE = np.array([0, 0.3, 1, 3, 10, 30, 100])[:, None]
-
-
-def log_bayes_factors(
-    regressors: Sequence[Regressor],
-    values: Sequence[NDArray],
-    responses: NDArray,
-    shares: NDArray | None = None,
-) -> NDArray:
-    """For each of `responses` `[responses, rows]`: a sum of the regressors' effects, against pure noise.
-
-    The effects take `shares` of the signal, by default equal ones, and its ratio to the noise is summed over.
-    """
-    shares = np.full(len(regressors), 1 / len(regressors)) if shares is None else shares
-    parts = zip(regressors, values, shares, strict=True)
-    features = np.vstack([np.sqrt(share) * regressor.expand(column)[1] for regressor, column, share in parts])
-    features -= features.mean(1, keepdims=True)
-    spectrum, vectors = np.linalg.eigh(features.T @ features)
-    squares = ((responses - responses.mean(1, keepdims=True)) @ vectors) ** 2
-    variances = 1 + _SIGNAL_TO_NOISE * spectrum.clip(0)
-    evidence = -np.log(variances).sum(1) / 2 - len(vectors) / 2 * np.log(squares @ (1 / variances.T) + 1e-9)
-    return log_sum_exp(evidence, 1) - evidence[:, 0]
-
-
-# MERGED Which of a designed log's columns enter the network, in which roles and in which order.
-
-
 _FEWEST_ROWS = 4
 _WALK_TERMS = {False: 8, True: 128}  # Fine detail in time is worth its cost only if the rows show some.
 
@@ -53,12 +24,13 @@ class Variables(NamedTuple):
     """The regressors, in order: the given columns, time if known, the measured columns and the target."""
 
     learner: Learner
-    columns: NDArray  # [regressors] of the data; -1 for time
+    columns: NDArray  # [regressors] the column of the data; -1 for time
     warps: dict[int, Warp]  # for each measured regressor, by its number
-    explained: NDArray  # [regressors] the log Bayes factor for following the given columns
+    explained: NDArray  # [regressors] the log Bayes factor for depending on the given columns
 
 
 def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
+    """Build the regressors of a network that has the columns `measured`, and pick the rows for its chains."""
     data, knobs, priors, target = inputs.data, inputs.knobs, inputs.data.priors.network, inputs.outputs[0]
     usable = data.measured & ~data.was_set
     rows = np.flatnonzero(usable[:, target])
@@ -70,7 +42,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
         at: (low, low + span)
         for at, low, span in zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
     }
-    columns = given_columns(inputs)
+    columns = _given_columns(inputs)
     values = [data.z[:, at] for at in columns]
     regressors = [
         Regressor("label", int(data.levels[at]))
@@ -103,8 +75,8 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     )
 
 
-def given_columns(inputs: Inputs) -> list[int]:
-    """Knobs, context and whatever else has no causes: labels, and columns that were always set."""
+def _given_columns(inputs: Inputs) -> list[int]:
+    """Return the columns that have no causes: knobs, context, labels and whatever was always set."""
     data = inputs.data
     given = ~inputs.knowledge.allowed.any(0) & ~(data.measured & ~data.was_set).any(0) & data.was_set.any(0)
     given |= (data.levels > 0) | np.isin(data.names, inputs.problem.context)
@@ -113,8 +85,8 @@ def given_columns(inputs: Inputs) -> list[int]:
 
 
 def measured_columns(inputs: Inputs) -> list[int]:
-    """The other columns that have a mechanism to learn, apart from the target."""
-    data, given, target = inputs.data, given_columns(inputs), inputs.outputs[0]
+    """Return the columns, apart from the target, that have a mechanism to learn."""
+    data, given, target = inputs.data, _given_columns(inputs), inputs.outputs[0]
     needed = inputs.knowledge.required.any(1) | np.isin(np.arange(len(data.names)), inputs.outputs)
     varies = [
         len(rows := data.usable(at)) >= _FEWEST_ROWS and np.ptp(data.z[rows, at]) > 0
@@ -124,21 +96,21 @@ def measured_columns(inputs: Inputs) -> list[int]:
 
 
 def _autocorrelated(z: NDArray, time: NDArray, rows: NDArray) -> bool:
-    """Whether neighbours in time agree by more than two standard errors."""
+    """Say whether the lag-one autocorrelation in time order exceeds two standard errors."""
     series = z[rows[time[rows].argsort(kind="stable")]]
     series = series - series.sum() / max(len(series), 1)
     return bool(series[1:] @ series[:-1] * np.sqrt(len(series)) > 2 * series @ series)
 
 
 def _unskewing(z: NDArray, priors: NetworkPriors) -> Warp:
-    """The identity, unless a long tail would leave the column's other values hard to tell apart."""
+    """Return the identity warp, or for a strongly skewed column the warp that leaves it least skewed."""
     if abs(skewness(z)) <= priors.tolerated_skewness:
         return identity_warp(z)
     return min(warps_of(z, priors), key=lambda warp: abs(skewness(warp(z))))
 
 
 def _in_order(measured: list[int], explained: dict[int, float], required: NDArray) -> list[int]:
-    """Those that the given columns explain best come first, as far as the required edges allow."""
+    """Sort the columns by how well the given ones explain them, best first, respecting required edges."""
     sorter = TopologicalSorter({at: [cause for cause in measured if required[cause, at]] for at in measured})
     sorter.prepare()
     ready: list[int] = []
@@ -147,3 +119,26 @@ def _in_order(measured: list[int], explained: dict[int, float], required: NDArra
         order.append(ready.pop())
         sorter.done(order[-1])
     return order
+
+
+def log_bayes_factors(
+    regressors: Sequence[Regressor],
+    values: Sequence[NDArray],
+    responses: NDArray,
+    shares: NDArray | None = None,
+) -> NDArray:
+    """Return the log Bayes factor of an additive model against pure noise, for each of `responses`.
+
+    It has a closed form, and serves the choices that must be made before the chains can run. `responses` is
+    `[responses, rows]`. The regressors take `shares` of the signal, by default equal ones, and the
+    signal-to-noise ratio is summed over a grid.
+    """
+    shares = np.full(len(regressors), 1 / len(regressors)) if shares is None else shares
+    parts = zip(regressors, values, shares, strict=True)
+    features = np.vstack([np.sqrt(share) * regressor.expand(column)[1] for regressor, column, share in parts])
+    features -= features.mean(1, keepdims=True)
+    spectrum, vectors = np.linalg.eigh(features.T @ features)
+    squares = ((responses - responses.mean(1, keepdims=True)) @ vectors) ** 2
+    variances = 1 + _SIGNAL_TO_NOISE * spectrum.clip(0)
+    evidence = -np.log(variances).sum(1) / 2 - len(vectors) / 2 * np.log(squares @ (1 / variances.T) + 1e-9)
+    return log_sum_exp(evidence, 1) - evidence[:, 0]

@@ -1,6 +1,7 @@
-"""The network as a surrogate: each posterior sample passes values from the knobs on to the outputs.
+"""The network as a `Surrogate`: each posterior sample passes values from the knobs on to the outputs.
 
 This is a function network (Astudillo and Frazier 2021), except that its graph is a part of the posterior.
+Each `Node` is a Gaussian process conditioned on the rows.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,32 +13,37 @@ from numpy.typing import DTypeLike, NDArray
 from core.arrays import chunks
 from core.belief.linalg import cholesky, inverse_root
 from core.belief.network.kernel import Cross, Design, Kernel, Regressor
-from core.belief.network.warps import Link, look_up
+from core.belief.network.warps import ResponseTable, look_up
 from core.belief.surrogate import Diagnostics, Knobs
 from core.priors import Effort, NetworkPriors
 
-# MERGED One variable's mechanism in each posterior sample: a Gaussian process, conditioned on the rows.
+_MOST_CELLS = 1_000_000
+_RUNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """mean = weights . k and variance = prior - |root k|^2, where k is the covariance with the anchors."""
+    """One variable's mechanism in each posterior sample, as a conditioned Gaussian process.
+
+    With k the covariance with the anchors (the rows, or inducing points), the mean is weights . k and the
+    variance is the prior's less |root k|^2.
+    """
 
     kernel: Kernel
     anchors: Design
     cross: Cross
     projection: NDArray  # [samples, 1 + anchors, anchors]: the weights, then the root
-    noise: NDArray  # [samples] variance
+    noise: NDArray  # [samples] the variance of the noise
     mean: float = 0.0  # of the prior
 
     def marginal(self, points: Design) -> tuple[NDArray, NDArray]:
-        """Means and variances `[samples, points]`."""
+        """Return the posterior means and variances `[samples, points]`."""
         projected = self.projection @ self.cross(points)
         explained = np.einsum("sap,sap->sp", projected[:, 1:], projected[:, 1:])
         return self.mean + projected[:, 0], np.maximum(self.kernel.diagonal(points) - explained, 0)
 
     def correlation_root(self, points: Design) -> NDArray:
-        """A square root of the correlation between the points, pooled over a few of the samples."""
+        """Return a square root of the points' posterior correlation, pooled over a few samples."""
         few = slice(None, None, max(len(self.noise) // 4, 1))
         design = points.take(few)
         explained = self.projection[few, 1:] @ self.cross.take(few)(design)
@@ -47,7 +53,7 @@ class Node:
         return root / np.linalg.norm(root, axis=1, keepdims=True)
 
     def scaled(self, factors: NDArray) -> "Node":
-        """With every variance of each sample multiplied alike, which leaves its mean as it is."""
+        """Multiply all the variances of each sample by its factor, which leaves its mean unchanged."""
         kernel, projection = self.kernel.scaled(factors), self.projection / np.sqrt(factors)[:, None, None]
         projection[:, 0] /= np.sqrt(factors)[:, None]
         noise = self.noise * factors
@@ -58,7 +64,7 @@ class Node:
     def for_forecasts(
         self, regressors: Sequence[Regressor], noises: Mapping[int, NDArray], samples: int, dtype: DTypeLike
     ) -> "Node":
-        """Repeated to `samples`, and averaged over the `noises` of its measured parents.
+        """Repeat the samples up to `samples`, and average over the `noises` of the measured parents.
 
         That noise enters once in a forecast's covariance with the rows, and twice in its own variance.
         """
@@ -72,7 +78,7 @@ class Node:
 
 
 def condition(kernel: Kernel, rows: Design, responses: NDArray, noise: NDArray) -> Node:
-    """Exactly, on `responses` with the variances `noise`, both `[samples, rows]`."""
+    """Condition the kernel exactly on `responses` with the variances `noise`, both `[samples, rows]`."""
     cross, count = kernel.against(rows), responses.shape[1]
     matrices = cross(rows)
     matrices.reshape(len(noise), count**2)[:, :: count + 1] += noise
@@ -88,9 +94,9 @@ def condition_sparsely(
     responses: NDArray,
     noise: NDArray,
 ) -> Node:
-    """With all the rows projected on the `anchors` among them (FITC; Snelson and Ghahramani 2006).
+    """Condition on all the rows through the inducing points `anchors` (FITC; Snelson and Ghahramani 2006).
 
-    What the projection misses counts as more noise. `noise` is `[samples]`.
+    The variance that the inducing points miss counts as more noise. `noise` is `[samples]`.
     """
     basis, identity = design_at(anchors), np.eye(len(anchors))
     cross = kernel.against(basis)
@@ -110,29 +116,21 @@ def condition_sparsely(
     return Node(kernel, basis, cross, projection, noise)
 
 
-# MERGED The network as a surrogate: each posterior sample passes values from the knobs on to the outputs.
-# MERGED
-# MERGED This is a function network (Astudillo and Frazier 2021), except that its graph is a part
-# MERGED of the posterior.
-
-
-_MOST_CELLS = 1_000_000
-_RUNS_AT_ONCE = 64
-
-
 @dataclass(frozen=True, eq=False)
 class FunctionNetwork:
-    """A `Surrogate` for settings of all the knobs, whose baseline is the average row's setting."""
+    """A `Surrogate` for settings of all the knobs, whose baseline is the mean result of the runs so far."""
 
     knobs: Knobs
     regressors: Sequence[Regressor]
-    settable: Sequence[int]  # the knobs' numbers among them
+    settable: Sequence[int]  # each knob's index among the regressors
     fixed: Mapping[int, NDArray]  # [samples, 1] the other given regressors' values in the next run
-    columns: NDArray  # [regressors] of the data; -1 for time
+    columns: NDArray  # [regressors] the column of the data; -1 for time
     nodes: Mapping[int, Node]  # parents first
     shocks: Mapping[int, NDArray]  # for each node, [samples, repeats] standard normal
-    links: Mapping[int, Link]  # for each output, in order
-    untried: Mapping[int, NDArray]  # for each knob of labels, by its place, the variance that each label adds
+    links: Mapping[int, ResponseTable]  # for each output, in order
+    untried: Mapping[
+        int, NDArray
+    ]  # for each categorical knob, by its index, the variance that each label adds
     priors: NetworkPriors
     edges: NDArray
     ancestors: NDArray
@@ -142,14 +140,10 @@ class FunctionNetwork:
     diagnostics: Diagnostics
 
     def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        step = max(
-            _MOST_CELLS
-            // max(
-                node.cross.features[:, 0:1].size + node.projection[:, 0].size + 1
-                for node in self.nodes.values()
-            ),
-            32,
+        cells = max(
+            node.cross.features[:, 0:1].size + node.projection[:, 0].size + 1 for node in self.nodes.values()
         )
+        step = max(_MOST_CELLS // cells, 32)
         draws = np.hstack(
             [self._draws(points[at : at + step], None) for at in range(0, max(len(points), 1), step)]
         )
@@ -174,7 +168,7 @@ class FunctionNetwork:
         return self._run_variance(points, next(iter(self.links)))
 
     def _run_variance(self, points: NDArray, target: int) -> NDArray:
-        """An output's own noise, and to first order what its parents' noise passes on."""
+        """Return an output's own noise variance plus, to first order, what its parents' noise passes on."""
         link = self.links[target]
         (design, latent), node = self._propagate(points, None), self.nodes[target]
         variance = look_up(link.variance, latent[target]).mean((0, 2))
@@ -195,7 +189,10 @@ class FunctionNetwork:
     def _propagate(
         self, points: NDArray, generator: np.random.Generator | None
     ) -> tuple[Design, dict[int, NDArray]]:
-        """The design, and each node's draws `[samples, points, repeats]`, whose first its children get."""
+        """Draw each node in turn, and return the design and the draws `[samples, points, repeats]`.
+
+        A node passes only its first repeat on to its children.
+        """
         last = self.nodes[len(self.regressors) - 1]
         design, far = Design(self.regressors, len(last.noise), len(points), last.projection.dtype), 0.0
         for at, z in zip(self.settable, (self.knobs.low + points * self.knobs.span).T, strict=True):

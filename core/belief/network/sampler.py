@@ -1,9 +1,9 @@
-"""Markov chains over the parents and kernels of several mechanisms at once.
+"""Markov chain Monte Carlo over the parents and kernels of several mechanisms at once.
 
 A Metropolis step toggles one or two parents, or moves the other hyperparameters by a preconditioned
 Crank-Nicolson step, which leaves their prior unchanged (Cotter et al. 2013). During the burn-in, chains that
-lag far behind restart from the leaders, and the toggles learn to favour the parents and the regressors that
-the residuals follow. The states after the burn-in are the posterior sample.
+lag far behind restart from the leaders, and the toggles adapt to favour the current parents and the
+regressors that correlate with the residuals. The states after the burn-in are the posterior sample.
 """
 
 from collections.abc import Sequence
@@ -14,19 +14,19 @@ from numpy.typing import NDArray
 
 from core.arrays import pick
 from core.belief.linalg import gaussian_terms
-from core.belief.network import hyperparameters as hyper
+from core.belief.network import hyperparameters
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
 from core.priors import NetworkPriors
 
-_ROUND = 5  # steps
-_FEW_REGRESSORS = 12
+_ROUND = 5  # steps between restarts
+_FEW_REGRESSORS = 12  # with no more, the toggles do not adapt
 _SINGLE_PRECISION_NOISE = 3e-4  # With a smaller share of noise, rounding could make a covariance indefinite.
-_LAG = 4.0  # nats
-_BURN_IN = 0.6
+_LAG = 4.0  # nats behind the best chain at which a chain restarts
+_BURN_IN = 0.6  # as a share of the steps
 
 
-class Regression(NamedTuple):
-    """One mechanism to be learned."""
+class ChainProblem(NamedTuple):
+    """One mechanism as the sampler sees it: its warped responses, and its prior over parents."""
 
     responses: NDArray  # [warps, rows]
     warp_weights: NDArray  # [warps] their log priors and Jacobians
@@ -39,27 +39,26 @@ class Regression(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """One regression's posterior sample."""
+    """The posterior sample of one mechanism's parents and hyperparameters."""
 
     states: States
     warps: NDArray  # [states, warps] log weights
-    misfits: NDArray  # [states, warps]
-    faint: NDArray  # [regressors]
-    score: (
-        float  # log of the parents' prior times the evidence: its upper quartile, which lagging chains spare
-    )
+    misfits: NDArray  # [states, warps] y' K^-1 y
+    faint: NDArray  # [regressors] see `hyperparameters.shares_of`
+    score: float  # estimates the log evidence: the log density's upper quartile, which ignores lagging chains
 
     @property
     def inclusion(self) -> NDArray:
+        """Each regressor's posterior probability of being a parent."""
         return self.states.parents.mean(0)
 
 
 class _Posterior:
-    """The log density of states, of which each regression has `chains` in turn."""
+    """The log posterior density of a batch of states, which holds `chains` for each regression in turn."""
 
     def __init__(
         self,
-        regressions: Sequence[Regression],
+        regressions: Sequence[ChainProblem],
         grams: NDArray,
         classes: NDArray,
         chains: int,
@@ -82,11 +81,14 @@ class _Posterior:
         self.pairs = None if self.used.all() else self.used[:, None] & self.used[..., None]
         self.counts = self.used.sum(1, keepdims=True)
 
-    def _count_priors(self, regression: Regression) -> NDArray:
-        """`[given parents, measured parents]`, with a share of its own for having none at all."""
+    def _count_priors(self, regression: ChainProblem) -> NDArray:
+        """Return the log prior of a parent set by its counts `[given parents, measured parents]`.
+
+        The empty set has a probability of its own.
+        """
         available, table = regression.allowed @ self.members, np.full(self.members.sum(0) + 1, -np.inf)
-        given = hyper.count_prior(available[0], self.priors.no_given_parent, self.priors)
-        measured = hyper.count_prior(available[1], regression.no_measured_parent, self.priors)
+        given = hyperparameters.count_prior(available[0], self.priors.no_given_parent, self.priors)
+        measured = hyperparameters.count_prior(available[1], regression.no_measured_parent, self.priors)
         table[: len(given), : len(measured)] = given[:, None] + measured
         nothing = self.priors.no_parent
         table[0, 0] = np.log(nothing / (1 - nothing) * max(-np.expm1(table[0, 0]), 1e-9))
@@ -97,9 +99,11 @@ class _Posterior:
         return self.count_priors[np.arange(len(parents)), given, measured] + np.vecdot(parents, self.log_odds)
 
     def covariances(self, states: States) -> NDArray:
-        shares = hyper.shares_of(states, self.classes, self.faint, self.priors)
+        shares = hyperparameters.shares_of(states, self.classes, self.faint, self.priors)
         grams = self.short_grams if shares.noise.min() > _SINGLE_PRECISION_NOISE else self.grams
-        matrices = hyper.covariances(shares, grams, self.priors).reshape(len(self.used), self.rows, self.rows)
+        matrices = hyperparameters.covariances(shares, grams, self.priors).reshape(
+            len(self.used), self.rows, self.rows
+        )
         if self.pairs is not None:
             matrices *= self.pairs
         matrices.reshape(len(matrices), self.rows**2)[:, :: self.rows + 1] += np.where(
@@ -108,13 +112,13 @@ class _Posterior:
         return matrices
 
     def __call__(self, states: States) -> NDArray:
-        """`[states, 2, warps]`: the log density without the prior of the normals, and the misfit."""
+        """Return `[states, 2, warps]`: the log density without the normals' prior, and the misfit."""
         log_det, misfits = gaussian_terms(self.covariances(states), self.responses)
-        evidence = hyper.log_evidence(log_det, misfits, self.counts, self.priors)
+        evidence = hyperparameters.log_evidence(log_det, misfits, self.counts, self.priors)
         return np.stack([evidence + self.warp_weights + self.log_prior(states.parents)[:, None], misfits], 1)
 
     def promise(self, states: States, warps: NDArray) -> NDArray:
-        """`[states, regressors]`: how much of the residuals each effect could explain, where 1 is chance."""
+        """Score `[states, regressors]` how much of the residuals each could explain, where 1 is chance."""
         responses = self.responses[np.arange(len(warps)), warps.argmax(1), :, None]
         residuals = np.linalg.solve(self.covariances(states), responses)
         outer = (residuals * residuals.swapaxes(1, 2)).reshape(len(warps), self.rows**2)
@@ -124,7 +128,11 @@ class _Posterior:
 
 
 def _start(posterior: _Posterior, chains: int, generator: np.random.Generator) -> States:
-    """In turn: no parents, all given ones, all measured ones, and a random half (a few, among many)."""
+    """Return dispersed starting states.
+
+    The chains cycle through no parents, all the given ones, all the measured ones and a random half of both,
+    thinned to about ten where there are many.
+    """
     classes, (states, count) = posterior.classes, posterior.allowed.shape
     kind = (np.arange(states) % chains % 4)[:, None]
     wanted = (kind % 2 == 1) & (classes == GIVEN) | (kind >= 2) & (classes == MEASURED)
@@ -149,7 +157,7 @@ class _Moves(NamedTuple):
 
 
 def _moves(appeal: NDArray, steps: int, generator: np.random.Generator) -> _Moves:
-    """`appeal` `[states, regressors]` weighs the toggles."""
+    """Draw a round of proposals, toggling each regressor in proportion to `appeal` `[states, regressors]`."""
     states, count = appeal.shape
     kind, size, first, second = generator.random((4, steps, states))
     totals, each = appeal.cumsum(1), np.arange(count)
@@ -167,7 +175,7 @@ def _moves(appeal: NDArray, steps: int, generator: np.random.Generator) -> _Move
 
 
 def _propose(states: States, toggles: NDArray, strides: NDArray, shocks: NDArray) -> States:
-    """The normals of regressors that are not parents both before and after are drawn afresh."""
+    """Apply the moves. A regressor that is not a parent both before and after gets fresh normals."""
     parents, normals = states
     proposed = parents ^ toggles
     idle = ~(parents & proposed)
@@ -176,7 +184,7 @@ def _propose(states: States, toggles: NDArray, strides: NDArray, shocks: NDArray
 
 
 def _restarts(density: NDArray, chains: int, generator: np.random.Generator) -> NDArray:
-    """For each chain, the one that it goes on from."""
+    """Return the chain that each chain continues from: itself, or a random leader if it lags."""
     density = density.reshape(-1, chains)
     keeping_up = density > density.max(1, keepdims=True) - _LAG
     leaders = pick(np.where(keeping_up, 0.0, -np.inf)[:, None], generator.random(density.shape))
@@ -186,7 +194,7 @@ def _restarts(density: NDArray, chains: int, generator: np.random.Generator) -> 
 
 
 def sample(
-    regressions: Sequence[Regression],
+    regressions: Sequence[ChainProblem],
     grams: NDArray,
     classes: NDArray,
     chains: int,
@@ -194,7 +202,10 @@ def sample(
     priors: NetworkPriors,
     generator: np.random.Generator,
 ) -> list[Trace]:
-    """`grams` is `[3, regressors, rows, rows]`, and `classes` gives each regressor's."""
+    """Run the chains, and return each regression's trace.
+
+    `grams` is `[3, regressors, rows, rows]`, and `classes` holds each regressor's class.
+    """
     posterior = _Posterior(regressions, grams, classes, chains, priors)
     states, appeal = _start(posterior, chains, generator), 1.0 * posterior.free
     fits = posterior(states)
@@ -223,10 +234,8 @@ def sample(
             states = States(
                 *(np.where(accept[:, None], new, old) for new, old in zip(proposed, states, strict=True))
             )
-            fits, density = (
-                np.where(accept[:, None, None], new_fits, fits),
-                np.where(accept, new_density, density),
-            )
+            fits = np.where(accept[:, None, None], new_fits, fits)
+            density = np.where(accept, new_density, density)
             if number >= burn_in:
                 kept.append((*states, fits[:, 0], fits[:, 1], density[:, None]))
     # [regressions, chains * kept steps, ...], each chain's states together.

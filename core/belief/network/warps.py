@@ -1,7 +1,8 @@
-"""Monotone maps of a response on which a mechanism may be simpler (Snelson et al. 2004, warped processes).
+"""Monotone transformations of a response, as in warped Gaussian processes (Snelson et al. 2004).
 
-Besides the identity they are asinh((z - anchor) / width), anchored at either end of the data: a logarithm for
-a long tail, with no floor of its own. Beyond the data they go on straight, so that no forecast explodes.
+Besides the identity they are asinh((z - anchor) / width), anchored at either end of the data or at both. That
+acts as a logarithm on a long tail, but has no floor. Beyond the data a warp is linear, so that no forecast
+explodes.
 """
 
 from typing import NamedTuple
@@ -15,12 +16,12 @@ from core.priors import NetworkPriors
 
 _KNOTS = (1 - np.cos(np.linspace(0, np.pi, 48))) / 2
 _FEWEST_ROWS, _FAR = 8, 1e3
-GRID = np.sinh(np.linspace(-4, 4, 257))  # of the warped response, on which `Link` is tabulated
+_GRID = np.sinh(np.linspace(-4, 4, 257))  # the latent values at which a `ResponseTable` is tabulated
 _NOISE = normal_quantiles(12)
 
 
 class Warp(NamedTuple):
-    """Piecewise linear, and standardised on the data."""
+    """A piecewise linear map from `z` to `warped`, under which the data have mean 0 and variance 1."""
 
     z: NDArray
     warped: NDArray
@@ -38,13 +39,13 @@ class Warp(NamedTuple):
 
 
 def identity_warp(z: NDArray) -> Warp:
-    """It only standardises the responses `z`."""
+    """Return the warp that only standardises the responses `z`."""
     ends, varies = np.array([-_FAR, _FAR]), len(z) and np.ptp(z) > 1e-12
     return Warp(z.sum() / max(len(z), 1) + ends * (z.std() if varies else 1), ends, 0.0)
 
 
 def warps_of(z: NDArray, priors: NetworkPriors) -> list[Warp]:
-    """The candidates for the responses `z`, of which the first is the identity."""
+    """Return the candidate warps for the responses `z`, of which the first is the identity."""
     if len(np.unique(z)) < _FEWEST_ROWS or (span := np.ptp(z)) < 1e-9:
         return [identity_warp(z)]
     least, rising = z.min(), [np.arcsinh(_KNOTS / width) for width in priors.warp_widths]
@@ -65,33 +66,39 @@ def warps_of(z: NDArray, priors: NetworkPriors) -> list[Warp]:
     ]
 
 
-class Link(NamedTuple):
-    """`[samples, GRID]`: the mean and variance of a measurement, given its mechanism's value."""
+class ResponseTable(NamedTuple):
+    """The mean and variance `[samples, grid]` of a measurement, given its mechanism's latent value."""
 
     mean: NDArray
     variance: NDArray
 
 
-def gaussian_link(warps: list[Warp], chosen: NDArray, noise: NDArray, limits: tuple[float, float]) -> Link:
-    """E[clip(inverse(f + noise))] by quadrature. Sample s has the warp `chosen[s]` and `noise[s]`."""
-    values = GRID[:, None] + np.sqrt(noise)[:, None, None] * _NOISE
+def gaussian_link(
+    warps: list[Warp], chosen: NDArray, noise: NDArray, limits: tuple[float, float]
+) -> ResponseTable:
+    """Tabulate the moments of clip(inverse(f + noise)) by quadrature.
+
+    Sample s has the warp `chosen[s]` and the noise variance `noise[s]`.
+    """
+    values = _GRID[:, None] + np.sqrt(noise)[:, None, None] * _NOISE
     for at in np.unique(chosen).tolist():
         values[chosen == at] = warps[at].inverse(values[chosen == at])
     # The mean goes on a little past a bound, so that a search still has a slope to follow there.
     kept = values.clip(*limits)
-    return Link((kept + 1e-3 * np.tanh(values - kept)).mean(-1), kept.var(-1))
+    return ResponseTable((kept + 1e-3 * np.tanh(values - kept)).mean(-1), kept.var(-1))
 
 
-def probit_link(samples: int, limits: tuple[float, float]) -> Link:
-    chance, (low, high) = np.tile(ndtr(GRID), (samples, 1)), limits
-    return Link(low + (high - low) * chance, (high - low) ** 2 * chance * (1 - chance))
+def probit_link(samples: int, limits: tuple[float, float]) -> ResponseTable:
+    """Tabulate the moments of a binary variable whose two values are `limits`."""
+    chance, (low, high) = np.tile(ndtr(_GRID), (samples, 1)), limits
+    return ResponseTable(low + (high - low) * chance, (high - low) ** 2 * chance * (1 - chance))
 
 
 def look_up(table: NDArray, values: NDArray) -> NDArray:
     """Interpolate each sample's row of `table` at its `values` `[samples, ...]`."""
-    values = values.clip(GRID[0], GRID[-1])
-    below = ((np.arcsinh(values) + 4) * 32).astype(np.intp).clip(0, len(GRID) - 2)
-    slopes = (table[:, 1:] - table[:, :-1]) / (GRID[1:] - GRID[:-1])
-    intercepts = table[:, :-1] - slopes * GRID[:-1]
+    values = values.clip(_GRID[0], _GRID[-1])
+    below = ((np.arcsinh(values) + 4) * 32).astype(np.intp).clip(0, len(_GRID) - 2)
+    slopes = (table[:, 1:] - table[:, :-1]) / (_GRID[1:] - _GRID[:-1])
+    intercepts = table[:, :-1] - slopes * _GRID[:-1]
     below += slopes.shape[1] * np.arange(len(table)).reshape(-1, *[1] * (values.ndim - 1))
     return intercepts.take(below) + slopes.take(below) * values

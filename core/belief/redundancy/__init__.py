@@ -1,1 +1,1 @@
-"""What a log says twice: repeated rows, copied columns, and columns worked out from the target."""
+"""Redundancy in a log: duplicated rows, copied columns, and columns computed from the target."""

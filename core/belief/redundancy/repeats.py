@@ -1,4 +1,4 @@
-"""Rows that were entered more than once, as against those that agree by chance or as replicates."""
+"""Telling rows that were entered more than once from those that agree by chance or as replicates."""
 
 from dataclasses import replace
 
@@ -9,11 +9,15 @@ from core.history import History
 
 _FEWEST_REPEATED = 3
 _FEWEST_IN_BLOCK = 4
-_ODDS = 1e3  # against a block agreeing by chance
+_ODDS = 1e3  # the least odds against a block of rows repeating by chance
 
 
 def repeated_rows(history: History, target: int) -> NDArray:
-    """`[rows]`: true where a row only repeats an earlier one."""
+    """Mark the rows that only duplicate an earlier one.
+
+    That is so if duplicates are far commoner than chance allows, if the whole log appears several times, or
+    if a block of rows recurs in order.
+    """
     repeated = np.zeros(len(history), bool)
     cells = _hashes(history)
     _, first, kind, counts = np.unique(
@@ -24,7 +28,7 @@ def repeated_rows(history: History, target: int) -> NDArray:
     was_set, is_target = history.was_set, np.arange(cells.shape[1]) == target
     outcomes = (cells * ~was_set).sum(1)
     conditions = (cells * np.where(was_set.any(1, keepdims=True), was_set, ~is_target)).sum(1)
-    # Different runs seldom give the same outcome, so a replicate would not either.
+    # If different runs seldom give the same outcome, true replicates would seldom do so either.
     telling = 2 * len(np.unique(outcomes)) > len(first)
     earlier = _earlier(kind)
 
@@ -44,7 +48,7 @@ def repeated_rows(history: History, target: int) -> NDArray:
 
 
 def without(history: History, rows: NDArray) -> History:
-    """The history less the rows marked true. The others keep their times and their numbers."""
+    """Return the history without the marked rows. The others keep their times and their row numbers."""
     kept = np.flatnonzero(~rows)
     return replace(
         history,
@@ -56,7 +60,7 @@ def without(history: History, rows: NDArray) -> History:
 
 
 def _hashes(history: History) -> NDArray:
-    """`[rows, columns]`, such that the sum over some cells identifies them. The mix is SplitMix64's."""
+    """Hash each cell with SplitMix64's mixer, so that the sum over some cells of a row identifies them."""
     values = np.where(np.isnan(history.values), np.inf, history.values + 0.0)
     salts = 2 * np.arange(1, values.shape[1] + 1, dtype=np.uint64) + history.was_set
     mixed = values.view(np.uint64) + salts * np.uint64(0x9E3779B97F4A7C15)
@@ -66,7 +70,7 @@ def _hashes(history: History) -> NDArray:
 
 
 def _earlier(keys: NDArray) -> NDArray:
-    """How many earlier rows have each row's key."""
+    """Count the earlier rows that have each row's key."""
     order = np.argsort(keys, kind="stable")
     counts = np.empty(len(keys), int)
     counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
@@ -74,7 +78,7 @@ def _earlier(keys: NDArray) -> NDArray:
 
 
 def _beyond_chance(others: NDArray, conditions: NDArray, counts: NDArray) -> bool:
-    """Whether far more of the distinct rows recur than replicates and coarse columns account for.
+    """Say whether far more of the distinct rows recur than replicates and coarse columns account for.
 
     Columns may depend on one another, so only the two finest are taken to tell rows apart.
     """
@@ -85,7 +89,7 @@ def _beyond_chance(others: NDArray, conditions: NDArray, counts: NDArray) -> boo
 
 
 def _collision(column: NDArray) -> float:
-    """The chance that two rows have the same value."""
+    """Estimate the probability that two rows have the same value in the column."""
     values, counts = np.unique(column, return_counts=True)
     if len(values := values[~np.isnan(values)] / 2) < 2:
         return 1.0
@@ -94,7 +98,7 @@ def _collision(column: NDArray) -> float:
 
 
 def _blocks(kind: NDArray, lag: int) -> list[NDArray]:
-    """The longest stretches of varied rows that equal those `lag` rows before them."""
+    """Return the longest stretches of varied rows that equal the rows `lag` before them."""
     same = np.concatenate([[0], kind[lag:] == kind[:-lag], [0]])
     starts, ends = lag + np.flatnonzero(np.diff(same)).reshape(-1, 2).T
     stretches = (np.arange(starts[at], ends[at]) for at in np.argsort(starts - ends, kind="stable")[:8])

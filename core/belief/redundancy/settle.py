@@ -1,4 +1,4 @@
-"""A problem and its rows with what they say twice taken out, so that it cannot pass for evidence."""
+"""Removing redundancy from a problem and its rows, so that it cannot pass for evidence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +19,8 @@ _SIZES = 1e-100, 1e100  # The squares of columns beyond these would leave float6
 
 
 class Settled(NamedTuple):
+    """A problem and a history with their redundancy removed, and what to tell the user of that."""
+
     problem: Problem
     history: History
     copies: tuple[tuple[str, ...], ...] = ()  # groups of columns that are one quantity, the leader first
@@ -50,7 +52,7 @@ def settle(problem: Problem, history: History) -> Settled:
     if derived or links:
         stated = {*problem.required, *problem.forbidden}
         silent = [(link.follower, name) for link in links for name in names if name != link.follower]
-        silent += [  # A formula leaves room for no other cause. An output is forecast from the knobs, though.
+        silent += [  # A computed column has no causes outside its formula, unless it is an output.
             (cause, name)
             for name, others in derived.items()
             for cause in names
@@ -67,7 +69,10 @@ def settle(problem: Problem, history: History) -> Settled:
 
 
 def worked_out(history: History, target: str, kept: Sequence[str] = ()) -> dict[str, tuple[str, ...]]:
-    """The columns, other than `kept`, that come from the target, and the others that each comes from."""
+    """Map each column that was computed from the target to the other columns in its formula.
+
+    The columns in `kept` are never taken to be computed.
+    """
     if len(history) < _FEWEST_ROWS:
         return {}
     history = without(history, repeated_rows(history, history.names.index(target)))
@@ -76,13 +81,17 @@ def worked_out(history: History, target: str, kept: Sequence[str] = ()) -> dict[
 
 
 def _numeric(history: History, but: Sequence[str]) -> list[int]:
+    """Return the numeric columns, except `but`, whose values can safely be squared."""
     sizes = np.fmax.reduce(np.abs(history.values), axis=0)
     usable = np.flatnonzero((sizes > _SIZES[0]) & (sizes < _SIZES[1])).tolist()
     return [at for at in usable if history.names[at] not in (*but, *history.levels)]
 
 
 def _copies(problem: Problem, history: History, required: set[str]) -> list[Copy]:
-    """A part of a mixture is tied by its sum already, and a required cause is taken as given."""
+    """Find the copied columns, preferring as leaders the knobs, required causes and context.
+
+    A part of a mixture is never a follower, since its sum already ties it, and nor is a required cause.
+    """
     names, gaps, settings = history.names, np.isnan(history.values).sum(0), history.was_set.sum(0)
     leading = required.union(*(mixture.knobs for mixture in problem.mixtures))
 
@@ -120,6 +129,7 @@ def _listed(words: Sequence[str]) -> str:
 
 
 def _stretches(history: History, rows: NDArray) -> Iterator[str]:
+    """Yield the row numbers as ranges, such as "4 to 9"."""
     for stretch in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
         first, last = history.row_number(stretch[0]), history.row_number(stretch[-1])
         yield str(first) if first == last else f"{first} to {last}"

@@ -20,20 +20,20 @@ def chain(noise, uneven=False):
     return dict(zip(NAMES, columns, strict=True))
 
 
-def doubts(belief):
+def misfit_cautions(belief):
     return [caution for caution in belief.surrogate.diagnostics.cautions if "fits this log badly" in caution]
 
 
 @pytest.mark.parametrize("tails", ["normal", "laplace"])
 def test_independent_noise_passes_and_curves_give_the_direction(tails):
     belief = belief_of(maximise_y("A"), chain(getattr(np.random.default_rng(0), tails)(size=(5, 1500))))
-    assert not doubts(belief)
+    assert not misfit_cautions(belief)
     assert min(edge(belief, *pair) for pair in ("AB", "BC", "CD", "DY")) > 0.9
 
 
 def test_uneven_noise_leaves_the_links_but_not_their_directions():
     belief = belief_of(maximise_y("A"), chain(normals(0, 5, 1500), uneven=True))
-    assert "size of the noise" in doubts(belief)[0]
+    assert "size of the noise" in misfit_cautions(belief)[0]
     for first, second in ("AB", "BC", "CD", "DY"):
         assert edge(belief, first, second) + edge(belief, second, first) > 0.8
     assert 0.02 < edge(belief, "A", "Y") < 0.2 and belief.edges.max() < 0.9
@@ -42,7 +42,7 @@ def test_uneven_noise_leaves_the_links_but_not_their_directions():
 def test_what_is_known_still_holds_when_the_model_fits_badly():
     problem = maximise_y("B", context=("A",), required=(("C", "D"),), forbidden=(("Y", "D"),))
     belief = belief_of(problem, chain(normals(0, 5, 1500), uneven=True))
-    assert doubts(belief)
+    assert misfit_cautions(belief)
     assert min(edge(belief, *pair) for pair in ("AB", "CD", "DY")) > 0.9
     assert edge(belief, "Y", "D") == edge(belief, "B", "A") == edge(belief, "D", "C") == 0
 
@@ -52,7 +52,7 @@ def test_a_hidden_cause_of_everything_gives_no_certain_cause():
     belief = belief_of(
         maximise_y("A"), {name: hidden + own for name, own in zip("ABCDEFGY", noise, strict=True)}
     )
-    assert "hidden common cause" in doubts(belief)[0]
+    assert "hidden common cause" in misfit_cautions(belief)[0]
     assert belief.edges.max() < 0.9
 
 

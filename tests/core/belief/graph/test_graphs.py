@@ -1,3 +1,5 @@
+"""The posterior over graphs against an enumeration of every graph."""
+
 from collections import Counter
 
 import jax

@@ -1,3 +1,5 @@
+"""The conjugate regressions and the screening against their textbook formulas."""
+
 import jax
 import numpy as np
 import pytest

@@ -136,7 +136,7 @@ def test_a_knob_is_cleared_only_where_it_has_been():
 
 
 @pytest.mark.parametrize("slip", [2624.0, -999.0, 12.0], ids=["typo", "placeholder", "within the range"])
-def test_a_wild_result_is_named_and_changes_nothing(slip):
+def test_an_outlying_result_is_named_and_changes_nothing(slip):
     (a, b, c), noise = uniforms(1, 3, 50), normals(1, 1, 50)[0]
     y = 20 + 8 * b - 6 * a**2 + 0.3 * noise
     y[row := int(y.argmax())] = slip

@@ -8,16 +8,16 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp, ndtr
 
-from core.belief.network import hyperparameters as hyper
+from core.belief.network import hyperparameters
 from core.belief.network.kernel import Design, Regressor, design_of, kernel_of, numeric
 from core.belief.network.learner import pseudo_observations
 from core.belief.network.model import condition, condition_sparsely
-from core.belief.network.sampler import Regression, sample
+from core.belief.network.sampler import ChainProblem, sample
 from core.belief.network.warps import gaussian_link, look_up, warps_of
 from core.priors import PRIORS
 
 NETWORK = PRIORS.network
-CLASSES = np.array([hyper.GIVEN, hyper.GIVEN, hyper.MEASURED])
+CLASSES = np.array([hyperparameters.GIVEN, hyperparameters.GIVEN, hyperparameters.MEASURED])
 
 
 def table(rows, seed=0):
@@ -27,8 +27,10 @@ def table(rows, seed=0):
 
 
 def shares(count=2, seed=1, parents=(True, True, True)):
-    states = hyper.States(np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 9)))
-    return hyper.shares_of(states, CLASSES, np.zeros(3, bool), NETWORK)
+    states = hyperparameters.States(
+        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 9))
+    )
+    return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), NETWORK)
 
 
 def grams_of(regressors, values):
@@ -47,7 +49,9 @@ def test_the_chains_and_the_forecasts_use_the_same_kernel():
     kernel, design_at, _ = kernel_and_design(15)
     design, grams = design_at(np.arange(15)), grams_of(*table(15)).reshape(3, 3, -1)
     matrices = kernel.against(design)(design)
-    assert_allclose(matrices.reshape(2, -1), hyper.covariances(shares(), grams, NETWORK), atol=1e-10)
+    assert_allclose(
+        matrices.reshape(2, -1), hyperparameters.covariances(shares(), grams, NETWORK), atol=1e-10
+    )
     assert_allclose(matrices.diagonal(0, 1, 2), kernel.diagonal(design))
 
 
@@ -87,22 +91,22 @@ def test_the_chains_find_the_parents_as_often_as_integrating_over_the_prior_does
     response = stats.zscore(1.5 * values[0] + 0.3 * values[2] + 0.4 * generator.normal(size=12))
     grams, sets = grams_of(regressors, values), np.array(list(product([False, True], repeat=3)))
     given, measured = (
-        hyper.count_prior(2, NETWORK.no_given_parent, NETWORK),
-        hyper.count_prior(1, 0.4, NETWORK),
+        hyperparameters.count_prior(2, NETWORK.no_given_parent, NETWORK),
+        hyperparameters.count_prior(1, 0.4, NETWORK),
     )
     priors = np.exp(given[sets[:, :2].sum(1)] + measured[1 * sets[:, 2]])
     priors = np.r_[NETWORK.no_parent, (1 - NETWORK.no_parent) * priors[1:] / priors[1:].sum()]
     evidence = []
     for parents in sets:
         drawn = shares(1500, parents=parents)
-        matrices = hyper.covariances(drawn, grams.reshape(3, 3, -1), NETWORK).reshape(-1, 12, 12)
+        matrices = hyperparameters.covariances(drawn, grams.reshape(3, 3, -1), NETWORK).reshape(-1, 12, 12)
         matrices += drawn.noise[:, None, None] * np.eye(12)
         misfits = np.linalg.solve(matrices, response[:, None])[..., 0] @ response
         # The multivariate t density with 4 degrees of freedom.
         evidence.append(logsumexp(-np.linalg.slogdet(matrices)[1] / 2 - 8 * np.log1p(misfits / 4)))
     posterior = priors * np.exp(evidence - np.max(evidence))
     expected, every = posterior @ sets / posterior.sum(), np.ones(3, bool)
-    regression = Regression(response[None], np.zeros(1), np.ones(12, bool), every, ~every, np.zeros(3), 0.4)
+    regression = ChainProblem(response[None], np.zeros(1), np.ones(12, bool), every, ~every, np.zeros(3), 0.4)
     (trace,) = sample([regression], grams, CLASSES, 64, 600, NETWORK, generator)
     assert ((expected > 0.1) & (expected < 0.9)).sum() >= 2, "the data should leave some doubt"
     assert_allclose(trace.inclusion, expected, atol=0.05)
@@ -110,7 +114,7 @@ def test_the_chains_find_the_parents_as_often_as_integrating_over_the_prior_does
 
 def test_the_priors_of_all_parent_sets_sum_to_one():
     sizes = np.arange(8)
-    assert np.exp(hyper.count_prior(7, 0.3, NETWORK)) @ (
+    assert np.exp(hyperparameters.count_prior(7, 0.3, NETWORK)) @ (
         stats.binom(7, 0.5).pmf(sizes) * 2**7
     ) == pytest.approx(1)
 

@@ -1,3 +1,5 @@
+"""Duplicated rows, copied columns and columns computed from the target."""
+
 from dataclasses import replace
 from itertools import product
 

@@ -85,8 +85,8 @@ def test_experiments_tell_a_confounded_cause_from_a_mere_correlate(effect):
 
 def test_a_few_outliers_do_not_bend_the_curve():
     columns = line(200)
-    wild = np.argsort(np.abs(columns["X"] - 1.5))[:3]
-    columns["Y"][wild] += 15
+    outliers = np.argsort(np.abs(columns["X"] - 1.5))[:3]
+    columns["Y"][outliers] += 15
     belief = belief_of(X_CAUSES_Y, columns)
     rise = predict(belief, X=1.5).target.mean - predict(belief, X=0).target.mean
     assert rise == pytest.approx(3, abs=0.7)  # The average of the rows near 1.5 is off by about 3.
