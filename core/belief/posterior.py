@@ -15,7 +15,7 @@ from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
 from core.belief.scales import choose_scales
 from core.belief.scm.model import fit_causal_model
-from core.belief.surrogate import Detail, Fit, Inputs, Knobs, Surrogate, knobs_of
+from core.belief.surrogate import Detail, Inputs, Knobs, Surrogate, knobs_of
 from core.history import History
 from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
@@ -84,15 +84,14 @@ def believe(
     seed: int,
     detail: Detail = CAREFUL,
     priors: Priors = PRIORS,
-    fit: Fit | None = None,
     context: Setting | None = None,
     carrying_seed: int | None = None,
 ) -> Belief:
     """Fit the posterior to all the rows, or raise if that cannot be done.
 
-    A designed campaign gets a network of Gaussian processes and any other a structural causal model, unless
-    `fit` supplies another surrogate. With a `carrying_seed` that stays the same as rows are added, the causal
-    model may update its earlier samples and not draw new ones.
+    A designed campaign gets a network of Gaussian processes, and any other a structural causal model. With a
+    `carrying_seed` that stays the same as rows are added, the causal model may update its earlier samples and
+    not draw new ones.
     """
     generator = np.random.default_rng([seed % 2**64, 3])
     context = current_context(problem, history, context or {})
@@ -110,7 +109,7 @@ def believe(
         problem,
         carrying_seed,
     )
-    surrogate = (fit or (fit_network if problem.designed else fit_causal_model))(inputs, generator)
+    surrogate = (fit_network if problem.designed else fit_causal_model)(inputs, generator)
     failed = space.encoding.points(history.failed)
     failures = (
         fit_failures(inputs, failed, failed_contexts(history, data), generator) if len(failed) else None

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from core.problem import Bound
 
-_FEWEST_ROWS = 8
-_LARGEST_COUNT = 30
+_FEWEST_ROWS = 8  # from which a support is inferred
+_LARGEST_COUNT = 30  # the highest median of a count
 
 
 class Support(NamedTuple):

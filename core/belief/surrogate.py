@@ -1,6 +1,5 @@
 """The interface between a campaign and its model: what a surrogate is fitted to, and what it must answer."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -119,7 +118,3 @@ class Surrogate(Protocol):
 
         `given` `[points, variables]` takes the place of `Inputs.context`, and is NaN where nothing is given.
         """
-
-
-# A function that fits a surrogate. `believe` accepts one in place of the built-in models.
-Fit = Callable[[Inputs, np.random.Generator], Surrogate]

@@ -17,8 +17,8 @@ _GRID = 96  # points
 LINE, TREND, SMOOTH, WAVY, WIGGLY, BEYOND = range(6)
 _FIRST_SINE = 4
 _FACTORS = 3  # functions of a numeric variable that can enter a product
-_HIGHEST_FREQUENCY = 4.2
-_KNEE = 3.0
+_HIGHEST_FREQUENCY = 4.2  # of the sines, in radians per robust standard deviation
+_KNEE = 3.0  # the grid turns logarithmic this many robust standard deviations from the median
 # The sines vanish this share of their domain beyond each end of the grid.
 _MARGIN = 0.1
 _HARMONICS = np.pi * np.arange(1, 29)

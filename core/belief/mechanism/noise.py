@@ -19,7 +19,7 @@ from core.priors import MechanismPriors
 _SCORING_ROUNDS = 12
 _LONGEST_STEP = 3.0  # in the argument of the link
 _MOST_OUTLIERS = 5
-_OUTLIER_ROWS = 20
+_OUTLIER_ROWS = 20  # the fewest rows in which outliers are sought
 
 
 class Tuned(NamedTuple):

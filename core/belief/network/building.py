@@ -17,7 +17,7 @@ from core.belief.network.warps import ResponseTable
 from core.belief.surrogate import Diagnostics, Inputs
 
 _DRAWS_PER_GRAPH = 4
-_BASELINE_ROWS = 128
+_BASELINE_ROWS = 128  # the most past settings over which a forecast baseline is averaged
 _SINGLE_PRECISION_NOISE = 2e-5  # With a smaller share of noise, rounding would show in the variances.
 
 

@@ -31,7 +31,7 @@ from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
 
 _PROJECTION_CELLS = 4_000_000  # the most that the samples' projections should hold together
-_EXACT_ROWS = 2000
+_EXACT_ROWS = 2000  # the most that are conditioned on exactly, in a network with no intermediates
 _CHEAP_ROWS = 40  # Up to here a step's time is overhead, so more chains cost little.
 _USED = 0.1  # a column that is less likely than this to be a parent can be ruled out at no cost
 _CLEAR, _HOPELESS = 2.5, -4.5  # tempered log odds at which a rival network is adopted, and dropped

@@ -22,7 +22,7 @@ from core.priors import NetworkPriors
 
 _SWEEPS, _DAMPING = 8, 0.7  # of expectation propagation
 _ROW_FITS = 40_000  # the most samples times rows; a long log gets fewer samples
-_FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000
+_FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000  # for the checks of a fit
 _MOST_OUTLIERS = 6
 _MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
 

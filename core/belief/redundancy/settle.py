@@ -14,7 +14,7 @@ from core.history import History
 from core.problem import Problem, Tie
 
 _FEWEST_ROWS = 5
-_SAMPLE = 1000
+_SAMPLE = 1000  # the most rows in which formulas are sought
 _SIZES = 1e-100, 1e100  # The squares of columns beyond these would leave float64.
 
 
