@@ -25,7 +25,7 @@ import numpy as np
 
 from cbo_cli.main import run
 from core.simulation import course, evaluation
-from validation.gates import arms as forms
+from validation.gates import arms
 
 GATES = {
     "sanity-check": [],
@@ -34,11 +34,11 @@ GATES = {
     "compare-weights": [],
 }
 CASES = {"passed": ([], 0), "failed at rate 0": (["--learning-rate", "0", "--steps", "1"], 1)}
-PURE = ((evaluation, "_play"), (course, "random_bank"), (forms, "_bank"))
+PURE = ((evaluation, "_play"), (course, "random_bank"), (arms, "_bank"))
 
 
 def remembering(function: Callable) -> Callable:
-    """`functools.cache` for a pure function that takes arrays."""
+    """Cache the results of a pure function that takes arrays, which `functools.cache` cannot hash."""
     results = {}
 
     def remembered(*given, **named):

@@ -33,7 +33,7 @@ def cbo(*arguments: object, codes: tuple[int, ...] = (0,)) -> dict:
 
 
 def suggest() -> None:
-    """The same log as UTF-8, as Windows-1252 and as a workbook."""
+    """Read the same log as UTF-8, as Windows-1252 and as a workbook."""
     cbo("example", "demo")
     text = Path("demo/log.csv").read_text("utf-8")
     Path("windows.csv").write_text(text.replace("viscosity", "viscosité"), "cp1252")
@@ -59,7 +59,7 @@ def sanity_check() -> None:
 
 
 def classifier() -> None:
-    """The server refuses json_object, and then one request as too frequent."""
+    """Train against a loopback server that refuses json_object, and then limits the rate of requests."""
     with runpy.run_path(str(TESTS / "support" / "chat_server.py"))["chat_server"]() as server:
         os.environ.update(OPENAI_API_KEY="sk-test", OPENAI_BASE_URL=server.url, no_proxy="127.0.0.1")
         good, replies = server.answer, [(429, "{}", ("Retry-After", "1"))] * 2
@@ -71,7 +71,7 @@ def classifier() -> None:
 
 
 def tune() -> None:
-    """So short a search may find no winner, which is exit 1."""
+    """Start a study and resume it. So short a search may find no winner, which is exit 1."""
     flags = ("--out", "my study 100%?#", "--steps", 2, "--group-size", 16, "--seeds", 2)
     cbo("tune", *SMALL, *flags, "--trials", 1, codes=(0, 1))
     # The seventh trial is the first that Optuna's model chooses.

@@ -17,7 +17,7 @@ from validation.scores import BRIER, HEADLINE, REGRET, Score
 from validation.statistics import Mean, mean_interval
 
 _NO_ROOM = 0.01  # An untrained score below this leaves nothing to learn.
-RANDOM_SYSTEMS = 512  # `random` is far behind, so that it takes fewer systems to tell.
+_RANDOM_SYSTEMS = 512  # `random` is far behind, so fewer systems are enough to show it.
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,18 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Improvement:
+    """A comparison on the objective that the run was trained for, and on each headline score."""
+
     objective: Comparison
     scores: tuple[Comparison, ...]
 
     @property
     def improved(self) -> bool:
-        """A significant gain in what this run was paid for, whichever components that is."""
+        """Whether the interval of the gain in the run's own objective lies above 0."""
         return self.objective.over_untrained.above_zero
 
     def unimproved(self, weights: Weights) -> tuple[Comparison, ...]:
-        """Regret during and the parents' Brier score, if they were paid for and show no significant gain."""
+        """Return regret during and the parent Brier score, where rewarded but not significantly better."""
         paid = {REGRET: weights.optimization, BRIER: weights.structure}
         return tuple(
             row
@@ -53,7 +55,7 @@ class Improvement:
 
 
 def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) -> NDArray:
-    """The mean reward of a trial on each system, under the run's own weights and scale."""
+    """Return a trial's mean reward on each system, under the run's own weights and scale."""
     per_trial = outcomes.rewards[:, :, 0].mean(1)
     recommendation = outcomes.recommended[:, -1] - outcomes.recommended[:, 0]
     channels = np.column_stack([per_trial[:, : len(COMPONENTS)], recommendation]) / units
@@ -64,7 +66,10 @@ def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) 
 def measure_improvement(
     config: TrainConfig, course: Course, params: hk.Params, units: NDArray, systems: int
 ) -> Improvement:
-    """All three players meet the same systems, observations and noise, but `random` only the first ones."""
+    """Compare the trained policy with the untrained one and `random`, on the same systems and noise.
+
+    `random` plays only the first 512 systems.
+    """
     play = partial(
         evaluate,
         training.arena_of(config, course),
@@ -73,7 +78,7 @@ def measure_improvement(
         relative=config.optimization_reward == "relative",
     )
     initial = training.untrained(config, course).learner.params
-    bank, first = course.unseen(config.seed, systems), slice(RANDOM_SYSTEMS)
+    bank, first = course.unseen(config.seed, systems), slice(_RANDOM_SYSTEMS)
     trained = play(params, bank)
     players = (
         trained,
@@ -85,7 +90,11 @@ def measure_improvement(
 
 
 def compare(score: Score, trained: Outcomes, untrained: Outcomes, random: Outcomes) -> Comparison:
-    """`random` may have played only the first systems. Its mean over all follows from its paired gap."""
+    """Compare three policies on one score.
+
+    `random` may have played only the first systems. Its mean is then the trained policy's, shifted by their
+    paired difference.
+    """
     mean = float(score.of(trained).mean())
     over_random = mean_interval(score.improvement(take(trained, slice(len(random.optimum))), random))
     return Comparison(

@@ -1,7 +1,7 @@
-"""What campaigns achieved, one number for each system.
+"""The scores of simulated campaigns, each one number for a system.
 
-These are computed from what was done and what is true, never through the reward code, so that they can
-catch a fault in it.
+They are computed from what was done and what is true, never through the reward code, so that they can catch a
+fault in it.
 """
 
 from collections.abc import Callable
@@ -26,12 +26,12 @@ class Score:
 
 
 def brier_path(outcomes: Outcomes) -> NDArray:
-    """`[systems, trials + 1]` summed squared errors of the parent probabilities."""
+    """Return the Brier score of the parent probabilities after each trial, as `[systems, trials + 1]`."""
     return np.square(outcomes.parents - outcomes.truth[:, None]).sum(-1)
 
 
 def hit_path(outcomes: Outcomes) -> NDArray:
-    """`[systems, trials]` shares of the knobs set that are true parents."""
+    """Return the share of the knobs set that are true parents, as `[systems, trials]`."""
     return np.mean(np.broadcast_to(outcomes.truth[:, None], outcomes.sets.shape), -1, where=outcomes.sets)
 
 
@@ -42,7 +42,7 @@ def _f1(outcomes: Outcomes) -> NDArray:
 
 
 def _coverage(outcomes: Outcomes) -> NDArray:
-    """The effective number of knobs tried, as a share of the knobs: 1 when all were tried equally often."""
+    """Return the effective number of knobs tried, as a share of the knobs; 1 if all were tried equally."""
     return np.exp(entropy(outcomes.sets.sum(1), axis=1)) / outcomes.knobs.sum(1)
 
 

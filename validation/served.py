@@ -1,4 +1,4 @@
-"""Whether training on the served loop helped, judged by real campaigns on worlds that it never met."""
+"""Whether training on the served loop helped, judged by real campaigns on systems that it never met."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,56 +6,65 @@ from typing import NamedTuple
 import numpy as np
 
 from core.policy.policies import Policy
-from core.served.experience import kept_places
+from core.served.experience import kept_indices
 from core.served.scenarios import Scenario, play
+from validation.agreement import Agreement, agreement, comparable, forecast, light_model_of
 from validation.improvement import Comparison, Improvement
 from validation.scores import BRIER, F1, FINAL_REGRET, REGRET, Score
 from validation.statistics import Mean, mean_interval
-from validation.twin import Agreement, agreement, comparable, opinion, twin_of
 
 _TOTAL = Score("total_regret", "Total regret", -1, lambda o: REGRET.of(o) + FINAL_REGRET.of(o))
 
 
-class Ending(NamedTuple):
-    """One campaign. Regrets are shares of the possible gain."""
+class CampaignScores(NamedTuple):
+    """The scores of one campaign. Regrets are shares of the possible gain."""
 
-    during: float  # of the best so far, where no setting is run twice
+    during: float  # the trials' mean regret; where no setting is run twice, that of the best so far
     final: float
     brier: float
     f1: float
     agreement: Agreement | None  # its mean over the campaign, if it was measured
 
 
-def judge(scenario: Scenario, policy: Policy, width: int | None = None) -> Ending:
-    """With the `width` of the light model's arrays, it also measures how far that model agrees."""
-    world, generator = scenario.world, np.random.default_rng((scenario.seed, 0, 1))
-    twin = twin_of(world, width, scenario.rows + scenario.trials) if width and comparable(world) else None
+def judge(scenario: Scenario, policy: Policy, width: int | None = None) -> CampaignScores:
+    """Play and score one campaign.
+
+    Given the `width` to pad the light model's arrays to, it also measures how closely that model agrees.
+    """
+    system, generator = scenario.system, np.random.default_rng((scenario.seed, 0, 1))
+    model = (
+        light_model_of(system, width, scenario.rows + scenario.trials)
+        if width and comparable(system)
+        else None
+    )
     agreements = []
     for turn in play(scenario, policy):
-        if twin and turn.decisions:
+        if model and turn.decisions:
             decision = turn.decisions[0]
-            belief, places = decision.prospects.utility.belief, kept_places(decision, generator)
-            twin = twin.caught_up(belief.history)
-            held = opinion(twin, world.values_at(belief.space, decision.pool[places]), generator)
-            agreements.append(agreement(held, decision, places, turn.trials_left, policy))
+            belief, indices = decision.prospects.utility.belief, kept_indices(decision, generator)
+            model = model.caught_up(belief.history)
+            held = forecast(model, system.values_at(belief.space, decision.pool[indices]), generator)
+            agreements.append(agreement(held, decision, indices, turn.trials_left, policy))
     campaign, history = turn.after, turn.after.history
-    shares = world.share(
-        *world.expected(np.where(history.was_set, history.values, np.nan)[-scenario.trials :])
+    shares = system.share(
+        *system.expected(np.where(history.was_set, history.values, np.nan)[-scenario.trials :])
     )
-    adopted = world.share(*world.expected(world.values_of([campaign.recommend().options[0].setting])))
-    chances = np.array([campaign.belief.parents().get(name, 0.0) for name in world.names])
-    total = (chances > 0.5).sum() + world.parents.sum()
-    return Ending(
-        float(1 - (shares if world.space.continuous.any() else np.maximum.accumulate(shares)).mean()),
+    adopted = system.share(*system.expected(system.values_of([campaign.recommend().options[0].setting])))
+    chances = np.array([campaign.belief.parents().get(name, 0.0) for name in system.names])
+    total = (chances > 0.5).sum() + system.parents.sum()
+    return CampaignScores(
+        float(1 - (shares if system.space.continuous.any() else np.maximum.accumulate(shares)).mean()),
         float(1 - adopted[0]),
-        float(np.square(chances - world.parents).sum()),
-        float(2 * world.parents[chances > 0.5].sum() / total) if total else 1.0,
+        float(np.square(chances - system.parents).sum()),
+        float(2 * system.parents[chances > 0.5].sum() / total) if total else 1.0,
         Agreement(*np.mean(agreements, 0).tolist()) if agreements else None,
     )
 
 
-def improvement(trained: Sequence[Ending], start: Sequence[Ending], random: Sequence[Ending]) -> Improvement:
-    """Of three players' campaigns on the same scenarios."""
+def improvement(
+    trained: Sequence[CampaignScores], start: Sequence[CampaignScores], random: Sequence[CampaignScores]
+) -> Improvement:
+    """Compare the campaigns of three policies on the same scenarios."""
     table = np.array(
         [[(*end[:4], end.during + end.final) for end in each] for each in (trained, start, random)]
     )
@@ -75,7 +84,7 @@ def improvement(trained: Sequence[Ending], start: Sequence[Ending], random: Sequ
     return Improvement(total, tuple(scores))
 
 
-def mean_agreement(endings: Sequence[Ending]) -> dict[str, Mean]:
-    """Over the campaigns in which it was measured. Empty if there were none."""
-    columns = zip(*(ending.agreement for ending in endings if ending.agreement), strict=True)
+def mean_agreement(campaigns: Sequence[CampaignScores]) -> dict[str, Mean]:
+    """Average each measure of agreement over the campaigns that have one. The result may be empty."""
+    columns = zip(*(scores.agreement for scores in campaigns if scores.agreement), strict=True)
     return {name: mean_interval(column) for name, column in zip(Agreement._fields, columns, strict=False)}

@@ -28,7 +28,7 @@ class Mean:
 
 
 def mean_interval(values: ArrayLike, level: float = 0.95) -> Mean:
-    """The mean with its two-sided Student t interval."""
+    """Return the mean with its two-sided Student t interval."""
     sample = np.asarray(values, dtype=float).ravel()
     if not sample.size or not np.isfinite(sample).all():
         raise RunError("Cannot average measurements that are missing or not finite.")
@@ -40,7 +40,7 @@ def mean_interval(values: ArrayLike, level: float = 0.95) -> Mean:
 
 
 def mean_of_means(samples: Sequence[ArrayLike], level: float = 0.95) -> Mean:
-    """Independent samples weighed equally, whatever their sizes, with Welch and Satterthwaite's interval."""
+    """Return the unweighted mean of independent samples' means, with a Welch–Satterthwaite interval."""
     means = [mean_interval(sample) for sample in samples]
     mean, counts = float(np.mean([each.estimate for each in means])), np.array([each.count for each in means])
     if counts.min() == 1:

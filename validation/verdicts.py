@@ -1,4 +1,4 @@
-"""What a checking command found, as data."""
+"""The results of a checking command, as records."""
 
 from dataclasses import dataclass
 

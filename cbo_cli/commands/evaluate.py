@@ -98,8 +98,8 @@ def evaluate(
             dict(zip((real_loop.RUN, real_loop.OTHER_RUN), map(load_policy, names), strict=False)) | rules
         )
         with ticking("Real loop") as tick, threadpool_limits(1):
-            worlds = real_loop.real_worlds(systems, real_campaigns, seed)
-            results = real_loop.play(policies, worlds, real_trials, seed, tick)
+            simulations = real_loop.real_systems(systems, real_campaigns, seed)
+            results = real_loop.play(policies, simulations, real_trials, seed, tick)
         claims = real_loop.real_claims(
             results, optimises=bool(ours.config.weights.optimization), rule=rule or None
         )

@@ -95,15 +95,17 @@ def _report(
     document: dict[str, Any],
     as_json: bool,
 ) -> bool:
-    """Judge the policy, save and print the result, and say whether it improved."""
+    """Judge the policy, save and print the result, and return whether it improved."""
     from cbo_cli.storage.files import write_atomically
     from cbo_cli.training.directory import CURVE, SUMMARY, RunDirectory
     from cbo_cli.training.summary import curve_png, summary_document, summary_table, summary_warnings
     from validation.improvement import measure_improvement
 
     config, state, directory = run.recipe.config, run.progress.state, RunDirectory(folder)
-    rounds = [f"round {number + 1}" for number in range(config.rounds)]
-    stages = [lesson.name for lesson in run.course.lessons] if run.course else rounds
+    if run.course:
+        stages = [lesson.name for lesson in run.course.lessons]
+    else:
+        stages = [f"round {number + 1}" for number in range(config.rounds)]
     write_atomically(folder / CURVE, curve_png(directory.metrics.rows(), config.steps, stages))
     rival, tables = "the one that it started from" if config.start else "the untrained one", []
     note(f"Comparing the policy with {rival} and with random.")
@@ -113,15 +115,13 @@ def _report(
         summary = summary_document(result)
     else:
         from cbo_cli.processes import usable_cores
-        from cbo_cli.training.served import rounds as closing
+        from cbo_cli.training.served import rounds
 
-        result, agreement = closing.measure(
-            run.recipe, state.carry.learner, unseen or closing.UNSEEN, jobs or usable_cores()
+        result, agreement = rounds.measure(
+            run.recipe, state.carry.learner, unseen or rounds.UNSEEN_CAMPAIGNS, jobs or usable_cores()
         )
-        summary, tables = (
-            summary_document(result) | {"agreement": agreement},
-            closing.agreement_tables(agreement),
-        )
+        summary = summary_document(result) | {"agreement": agreement}
+        tables = rounds.agreement_tables(agreement)
     if config.classifier == "llm":
         summary["classifier_failures"] = failures = int(state.carry.learner.extra)
         if failures:

@@ -83,7 +83,8 @@ _SOURCES = {
 def training_flags(*names: str, base: TrainConfig | None = None) -> Callable[[Command], Command]:
     """Give a command the named flags, or all of them, in its `**flags`. Those not given arrive as None.
 
-    `base` only supplies the defaults that the help shows. Pass `flags` to `runs.config_file.configure`.
+    `base` only supplies the defaults that the help shows. Pass `flags` to
+    `cbo_cli.training.config_file.configure`.
     """
     defaults = {
         item.name: getattr(settings, item.name)

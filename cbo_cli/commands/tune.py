@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from cbo_cli.training.tuning.tuner import Trial
 
-# Spelled out, because a stored study goes on only from the settings that it began with.
+# The settings that a search starts from. A stored study resumes only under the same ones, so they do not
+# follow the defaults.
 START = TrainConfig(steps=100, passes=4, entropy=0.01, learning_rate=3e-4)
 _SHOWN = 5
 
@@ -62,15 +63,14 @@ def tune(
     enable_compilation_cache()
     from cbo_cli.training.config_file import Recipe, configure_compiled
     from cbo_cli.training.tuning import racing
-    from cbo_cli.training.tuning import tuner as database
-    from cbo_cli.training.tuning.tuner import Tuner
+    from cbo_cli.training.tuning.tuner import Tuner, opened, space_of
     from validation.algorithms import tuning
 
     recipe = configure_compiled(Recipe(START), flags)
     start, tuner = recipe.config, Tuner(recipe, racing.courses_of(recipe, variables), unseen)
     sizes = tuning.group_sizes(start, group_size or ())
-    space = database.space_of(tuning.ranges(start), sizes)
-    with database.opened(out, space, start.seed, tuner.terms(variables, sizes)) as search:
+    space = space_of(tuning.ranges(start), sizes)
+    with opened(out, space, start.seed, tuner.terms(variables, sizes)) as search:
         resumed_from = len(search.trials())
         best = tuner.search(search, count)
         winner, trials = tuning.candidate(start, best.settings), search.trials()

@@ -1,4 +1,7 @@
-"""The checkpoint format: safetensors, with a version and a checksum. docs/formats.md describes it."""
+"""Reading and writing checkpoints: safetensors files with a version and a checksum.
+
+Nothing here imports JAX, so a policy loads quickly. docs/formats.md describes the format.
+"""
 
 import hashlib
 import json
@@ -18,9 +21,6 @@ from core.errors import InputError
 from core.policy.architectures import ARCHITECTURES, Params, architecture_name
 from core.policy.trained import blank_params
 
-# MERGED The checkpoint format: safetensors, with a version and a checksum. docs/formats.md describes it.
-
-
 VERSION = 2
 FILE_NAME = "checkpoint.safetensors"
 
@@ -30,14 +30,16 @@ _KEY = "cbo"
 
 @dataclass(frozen=True)
 class Header:
+    """What a checkpoint says about its run."""
+
     step: int
     steps: int
     network: str
     input_format: int  # the layout of the state that the weights were trained on
     simulator_version: int  # of the simulator that played the half-played campaigns
     knows_aims: bool
-    rollbacks: tuple[str, ...]  # what went wrong before each
-    config: dict[str, Any]  # ties the checkpoint to its run, as `systems` does
+    rollbacks: tuple[str, ...]  # the message of each rollback so far
+    config: dict[str, Any]  # with `systems`, lets a resume check that the run's files are unchanged
     systems: tuple[str, ...]
 
     @property
@@ -59,6 +61,7 @@ def encode(checkpoint: Checkpoint) -> bytes:
 
 
 def decode(data: bytes, source: str) -> Checkpoint:
+    """Verify a checkpoint's bytes, and migrate it to today's format. `source` names it in messages."""
     remedy = "Restore it from a copy, or train again into a new folder."
     try:
         arrays = safetensors.numpy.load(data)
@@ -96,11 +99,8 @@ def _checksum(header: Mapping[str, Any], arrays: Mapping[str, NDArray]) -> str:
     return digest.hexdigest()
 
 
-# MERGED A checkpoint's arrays, checked against what is expected of them. Reading a policy needs no JAX.
-
-
 def arrays_like(wanted: Mapping[str, Any], checkpoint: Checkpoint, prefix: str) -> dict[str, NDArray]:
-    """The arrays under `prefix`, which must have the names, shapes and types of `wanted`."""
+    """Return the arrays under `prefix`, and refuse any that differ from `wanted` in name, shape or type."""
     found = {
         name.removeprefix(prefix): array
         for name, array in checkpoint.arrays.items()
@@ -116,7 +116,7 @@ def arrays_like(wanted: Mapping[str, Any], checkpoint: Checkpoint, prefix: str) 
 
 
 def params_of(checkpoint: Checkpoint) -> Params:
-    """The policy's parameters, which can be read without the engine or the optimiser."""
+    """Return the policy's parameters, checked against the shapes of its network."""
     architecture = checkpoint.header.architecture
     if architecture not in ARCHITECTURES:
         raise InputError(f"{checkpoint.source} holds the unknown network {architecture!r}. Upgrade cbo.")

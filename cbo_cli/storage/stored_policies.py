@@ -1,4 +1,4 @@
-"""What `--policy` can name."""
+"""Loading the policy that `--policy` names: a rule, the pretrained policy or a run's folder."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +15,7 @@ PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 
 def run_folder(spec: str) -> Path:
-    """The folder that "pretrained", or the path of a run, stands for."""
+    """Return the folder of a run, given as a path or as "pretrained"."""
     if spec == "pretrained":
         return PRETRAINED
     if not spec or not Path(spec).is_dir():
@@ -27,7 +27,10 @@ def run_folder(spec: str) -> Path:
 
 
 def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Policy:
-    """A rule by its name, or the network of a run's last checkpoint. `warn` hears of an unfinished run."""
+    """Return a rule by its name, or the network of a run's last checkpoint.
+
+    `warn` is called if that run is unfinished.
+    """
     if is_rule(spec):
         return rule_named(spec)
     checkpoint = read_checkpoint(run_folder(spec))
@@ -41,7 +44,7 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
 
 
 def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
-    """A warning if `policy` may not follow `aim`. No rule does, and an untaught network may not."""
+    """Return a warning if `policy` was not trained to follow `aim`, which no rule was."""
     if aim == "balanced" or getattr(policy, "knows_causes" if aim == "causes" else "knows_aims", False):
         return ()
     return (

@@ -1,4 +1,7 @@
-"""Nested states as named arrays, and back. The structure comes from a template, so nothing is pickled."""
+"""Flattening a nested state into named arrays, and back.
+
+A template gives the structure; nothing is pickled.
+"""
 
 from typing import Any
 
@@ -10,11 +13,12 @@ from cbo_cli.storage.checkpoint_file import Checkpoint, arrays_like
 
 
 def named(tree: Any) -> dict[str, NDArray]:
+    """Return each array of `tree` under its path, such as `carry/learner/params/head/w`."""
     return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def restored(template: Any, checkpoint: Checkpoint, prefix: str = "") -> Any:
-    """The arrays under `prefix`, arranged like `template`, whose shapes and types they must have."""
+    """Arrange the arrays under `prefix` like `template`, whose shapes and types they must have."""
     wanted = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(template)}
     found = arrays_like(wanted, checkpoint, prefix)
     leaves = [found[name] if hasattr(leaf, "dtype") else found[name].item() for name, leaf in wanted.items()]

@@ -1,4 +1,4 @@
-"""Several processes that train as one, through `jax.distributed`."""
+"""Training in several processes through `jax.distributed`, started by hand or by SLURM."""
 
 import atexit
 import ipaddress
@@ -20,17 +20,17 @@ from cbo_cli.terminal.output import note
 from core.errors import InputError, RunError
 from core.learning.training import DivergedError
 
-# MERGED What SLURM's environment variables say about this task.
-
-
 _IN_A_STEP = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID")
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
+JOIN_SECONDS = 300
+HEARTBEAT_SECONDS = 30
+
 
 def task_place(environment: Mapping[str, str]) -> tuple[int, int]:
-    """How many tasks were started together, and this one's index. Outside `srun` it is alone.
+    """Return how many tasks `srun` started together, and this one's index; outside `srun`, (1, 0).
 
-    The step's count comes first. SLURM_NTASKS may be the whole allocation's, as in the shell of `salloc`.
+    The job step's count is preferred, because SLURM_NTASKS may count the whole allocation, as under `salloc`.
     """
     if not all(name in environment for name in _IN_A_STEP):
         return 1, 0
@@ -44,7 +44,7 @@ def task_place(environment: Mapping[str, str]) -> tuple[int, int]:
 
 
 def own_gpus(environment: Mapping[str, str]) -> list[int] | None:
-    """This task's GPUs, as positions among those that it can see. None leaves the choice to JAX.
+    """Return this task's GPUs, as positions among those that it can see, or None to let JAX choose.
 
     JAX takes position SLURM_LOCALID, which is right only if each task sees all of its node's GPUs. With
     --gpus-per-task or --gpu-bind it sees fewer.
@@ -58,7 +58,7 @@ def own_gpus(environment: Mapping[str, str]) -> list[int] | None:
 
 
 def _gpus_per_task(environment: Mapping[str, str]) -> int:
-    """The variable repeats the flag: a count, or types with counts such as `a100:2,v100:1`."""
+    """Parse SLURM_GPUS_PER_TASK, which is a count, or types with counts such as `a100:2,v100:1`."""
     counts = [part.rpartition(":")[2] for part in environment.get("SLURM_GPUS_PER_TASK", "").split(",")]
     return max(sum(int(count) for count in counts if count.isdecimal()), 1)
 
@@ -69,16 +69,9 @@ def _number(environment: Mapping[str, str], name: str) -> int:
     return int(environment[name])
 
 
-# MERGED Several processes that train as one, through `jax.distributed`.
-
-
-JOIN_SECONDS = 300
-HEARTBEAT_SECONDS = 30
-
-
 @dataclass(frozen=True)
 class Cluster:
-    """This process's place among `size`. Without a `coordinator`, several processes are SLURM's."""
+    """This process's index among `size` processes. Several without a `coordinator` were started by SLURM."""
 
     size: int = 1
     index: int = 0
@@ -89,7 +82,7 @@ class Cluster:
         return self.index == 0
 
     def gather(self, data: bytes) -> list[bytes]:
-        """What each process passed, in their order. All of them must call this at the same point."""
+        """Return the `data` of every process, in order. All of them must call this at the same point."""
         if self.size == 1:
             return [data]
         lengths = multihost_utils.process_allgather(np.int32(len(data)))
@@ -99,7 +92,7 @@ class Cluster:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Input that any process refuses in this block is refused by all, with the same message."""
+        """If any process raises `InputError` in this block, raise it in all of them."""
         if self.size == 1:
             yield
             return
@@ -114,7 +107,7 @@ class Cluster:
 
 
 def find_cluster(coordinator: str | None, size: int | None, index: int | None) -> Cluster:
-    """The cluster that the flags describe, or else the one that `srun` started, or else this process."""
+    """Return the cluster that the flags describe, or else the one that `srun` started, or this process."""
     if coordinator is None and size is None and index is None:
         return Cluster(*task_place(os.environ))
     if coordinator is None or size is None or index is None:
@@ -129,14 +122,14 @@ def find_cluster(coordinator: str | None, size: int | None, index: int | None) -
 
 @contextmanager
 def joined(cluster: Cluster) -> Iterator[None]:
-    """The span in which the processes work together. It must begin before JAX computes anything."""
+    """Connect the processes for the length of the block. It must begin before JAX computes anything."""
     if cluster.size == 1:
         yield
         return
     _connect(cluster)
     try:
         yield
-    except (InputError, DivergedError):  # These reach every process at once, so all can part in order.
+    except (InputError, DivergedError):  # Every process raises these, so all can shut down in order.
         jax.distributed.shutdown()
         raise
     except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -193,7 +186,11 @@ def _host_and_port(address: str) -> tuple[str, int]:
 
 
 def _listening_address(coordinator: str) -> str | None:
-    """Listen only where the user said. A host name gets every interface: its owner may map it to loopback."""
+    """Return the address for the coordinator to listen on, or None for every interface.
+
+    An IP address is used as given. A host name gets every interface, since its own machine may resolve it to
+    loopback.
+    """
     host, port = _host_and_port(coordinator)
     try:
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)

@@ -1,4 +1,7 @@
-"""Training settings from TOML files and flags. The keys are the fields of `TrainConfig` and `Safeguards`."""
+"""Reading a run's settings from TOML files and flags, and writing them back.
+
+The keys are `system`, and the fields of `TrainConfig` and `Safeguards`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -16,12 +19,12 @@ from core.rewards.weights import COMPONENTS, Weights, parse_weights
 from core.systems.builtin import BUILTIN
 from core.systems.system import System
 
-# MERGED What a user asks of a training run.
-
-
 if TYPE_CHECKING:
     from core.simulation.course import Course
-    from core.systems.system import System
+
+VERSION = 1
+_SystemName = Annotated[str, wanted("a name or a file in quotes", "Each `system`")]
+_SYSTEMS = Annotated[str | tuple[_SystemName, ...], wanted("a list of built-in names and files")]
 
 
 @dataclass(frozen=True)
@@ -40,22 +43,17 @@ class Safeguards:
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that a user asks of a training run."""
+
     config: TrainConfig = field(default_factory=TrainConfig)
-    systems: tuple["System", ...] = ()
+    systems: tuple[System, ...] = ()
     safeguards: Safeguards = field(default_factory=Safeguards)
 
     def course(self) -> "Course":
-        """The given systems, or else the curriculum."""
+        """Return the course of the given systems, or else of the curriculum."""
         from core.simulation.course import curriculum_course, system_course
 
         return system_course(self.systems) if self.systems else curriculum_course(self.config.seed)
-
-
-# MERGED Training settings from TOML files and flags. The keys are the fields of `TrainConfig` and
-# MERGED `Safeguards`.
-
-
-VERSION = 1
 
 
 class _InWeights(Table, frozen=True):
@@ -65,9 +63,7 @@ class _InWeights(Table, frozen=True):
 _WeightsTable: Any = msgspec.defstruct(
     "WeightsTable", [(name, Number, msgspec.UNSET) for name in COMPONENTS], bases=(_InWeights,)
 )
-_SystemName = Annotated[str, wanted("a name or a file in quotes", "Each `system`")]
-_SYSTEMS = Annotated[str | tuple[_SystemName, ...], wanted("a list of built-in names and files")]
-# A setting takes what the value that it replaces is.
+# The schema of a setting, by the Python type of its current value.
 _KINDS: dict[type, Any] = {
     bool: Switch,
     int: Whole,
@@ -78,7 +74,7 @@ _KINDS: dict[type, Any] = {
 
 
 def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
-    """`base`, changed by the file in `flags["config"]` and then by the other flags. None means not given."""
+    """Apply the file in `flags["config"]` to `base`, and then the other flags. None means not given."""
     from core.learning import presets  # Here, because the algorithms import JAX.
 
     changes = requested(base, flags)
@@ -88,7 +84,7 @@ def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
 
 
 def configure_compiled(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
-    """For the commands that train many policies, which only the compiled loop is quick enough for."""
+    """Do `configure` for a command that trains many policies, and refuse the slow served loop."""
     recipe = configure(base, flags)
     if recipe.config.loop != "compiled":
         raise InputError(
@@ -99,7 +95,7 @@ def configure_compiled(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
 
 
 def requested(base: Recipe, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that the file and the flags give, with their types checked and their systems read."""
+    """Return the settings that the file and the flags give, with their types checked and systems read."""
     given = {name: value for name, value in flags.items() if value is not None}
     current = settings_of(base)
     from_file = _read(given.pop("config"), current) if "config" in given else {}
@@ -107,17 +103,17 @@ def requested(base: Recipe, flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:
-    """Every setting, by its key in a config file."""
+    """Return every setting, by its key in a config file."""
     return {"system": recipe.systems, **vars(recipe.config), **vars(recipe.safeguards)}
 
 
 def changes_to(settings: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `changes` that are fields of the dataclass `settings`."""
+    """Return those of `changes` that are fields of the dataclass `settings`."""
     return {name: value for name, value in changes.items() if name in vars(settings)}
 
 
 def config_to_toml(*settings: Any, system_files: Sequence[str] = ()) -> str:
-    """A config file that gives every field of `settings`: a `TrainConfig`, and perhaps `Safeguards`."""
+    """Write a config file with every field of `settings`: a `TrainConfig`, and perhaps `Safeguards`."""
     document: dict[str, Any] = {"version": VERSION} | ({"system": system_files} if system_files else {})
     for part in settings:
         document |= asdict(part)
@@ -125,7 +121,7 @@ def config_to_toml(*settings: Any, system_files: Sequence[str] = ()) -> str:
 
 
 def _read(path: Path, current: Mapping[str, Any]) -> dict[str, Any]:
-    """A config file names its system files relative to itself."""
+    """Read and check a config file. The paths of its system files are relative to its own folder."""
     document = read_toml(path)
     try:
         version = expect(document.pop("version", VERSION), (int,), "`version`", "a whole number")
@@ -165,5 +161,8 @@ def _systems(names: Sequence[str], folder: Path) -> tuple[System, ...]:
 
 
 def _located(name: str, folder: Path) -> str:
-    """Joining would turn `./toy`, a file, into the name of a built-in system."""
+    """Resolve a system file's path.
+
+    In the current folder it stays as typed, or `./toy` would become `toy`.
+    """
     return name if folder == Path() else str(folder / name)

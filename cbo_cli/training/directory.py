@@ -1,4 +1,4 @@
-"""The folder of one run. Whoever writes to it holds `files.exclusive` on it."""
+"""A run's folder: its config, metrics and checkpoint. A writer must hold `files.exclusive` on it."""
 
 import json
 import platform
@@ -20,11 +20,17 @@ from cbo_cli.training.config_file import Recipe, config_to_toml, configure
 from core.arrays import Array
 from core.errors import InputError, RunError
 
-# MERGED `metrics.jsonl`: one JSON object for each step.
+CURVE, SUMMARY = "learning_curve.png", "summary.json"
+
+_CONFIG, _ENVIRONMENT, _METRICS = "config.toml", "environment.json", "metrics.jsonl"
+_LIBRARIES = ("cbo", "jax", "jaxlib", "dm-haiku", "optax", "numpy")
+_JSON_VERSION = 1
 
 
 @dataclass(frozen=True)
 class MetricsLog:
+    """The file `metrics.jsonl`, which has one JSON object for each step."""
+
     path: Path
 
     def append(self, metrics: Mapping[str, float]) -> None:
@@ -45,7 +51,7 @@ class MetricsLog:
             yield from map(json.loads, stream)
 
     def rewind(self, steps: int) -> None:
-        """Drop what follows the first `steps` lines. Those steps, and a torn line, are about to be redone."""
+        """Keep only the first `steps` lines, since the steps after them are about to be redone."""
         with self.path.open("r+b") as stream:
             for step in range(1, steps + 1):
                 if _step_of(stream.readline()) != step:
@@ -63,16 +69,6 @@ def _step_of(line: bytes) -> int | None:
         return None
 
 
-# MERGED The folder of one run. Whoever writes to it holds `files.exclusive` on it.
-
-
-CURVE, SUMMARY = "learning_curve.png", "summary.json"
-
-_CONFIG, _ENVIRONMENT, _METRICS = "config.toml", "environment.json", "metrics.jsonl"
-_LIBRARIES = ("cbo", "jax", "jaxlib", "dm-haiku", "optax", "numpy")
-_JSON_VERSION = 1
-
-
 @dataclass(frozen=True)
 class RunDirectory:
     path: Path
@@ -86,7 +82,7 @@ class RunDirectory:
         return self.path / checkpoint_file.FILE_NAME
 
     def create(self, recipe: Recipe) -> None:
-        """Make the folder beside its place and rename it, so that it never exists without its config."""
+        """Build the folder under a temporary name and rename it, so that it never lacks its config."""
         draft = RunDirectory(self.path.with_name(f".{self.path.name}.draft"))
         if draft.path.exists():
             shutil.rmtree(draft.path)
@@ -105,7 +101,7 @@ class RunDirectory:
                 shutil.rmtree(draft.path)
 
     def recipe(self, checkpoint: Checkpoint | None = None) -> Recipe:
-        """What the run was started with, which must be what `checkpoint` was trained with."""
+        """Read the run's settings, and check that they are those that `checkpoint` was trained with."""
         if not (self.path / _CONFIG).is_file():
             raise InputError(f"{self.path} holds no {_CONFIG}. Give a folder that `cbo train` wrote.")
         recipe = configure(Recipe(), {"config": self.path / _CONFIG})
@@ -127,7 +123,7 @@ class RunDirectory:
         return checkpoint_file.read_checkpoint(self.path) if self.checkpoint_path.exists() else None
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """The metrics reach the disk first, so that a checkpoint is never ahead of them."""
+        """Write the checkpoint, after syncing the metrics so that it is never ahead of them."""
         self.metrics.sync()
         write_atomically(self.checkpoint_path, checkpoint_file.encode(checkpoint))
 
@@ -136,7 +132,7 @@ class RunDirectory:
         write_atomically(self.path / name, f"{text}\n".encode())
 
     def changed_libraries(self) -> list[str]:
-        """The libraries that have another version now than when the run began."""
+        """Describe each library whose version has changed since the run began."""
         path = self.path / _ENVIRONMENT
         try:
             then = dict(json.loads(path.read_bytes())["versions"])
@@ -159,11 +155,10 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
 
 
-# MERGED Reading a run, for the commands that study one.
-
-
 @dataclass(frozen=True, eq=False)
 class Run:
+    """A stored run, as the commands that judge one need it."""
+
     recipe: Recipe
     step: int  # of the last checkpoint, which is less than `recipe.config.steps` until the run has finished
     params: hk.Params

@@ -7,7 +7,7 @@ from typing import Any
 
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.output import progress
-from cbo_cli.training.config_file import Recipe
+from cbo_cli.training.config_file import Recipe, configure_compiled
 from core.learning.config import TrainConfig
 
 # The training flags that every gate takes.
@@ -15,8 +15,10 @@ GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorith
 
 
 def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
-    """A slow learner, or the larger network, gets more steps, unless the user gives their number."""
-    from cbo_cli.training.config_file import configure_compiled
+    """Apply the flags to a gate's settings.
+
+    Unless the user gives the steps, a slow algorithm and the larger network each get more.
+    """
     from core.learning.algorithms import ALGORITHMS
 
     enable_compilation_cache()
@@ -27,6 +29,6 @@ def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
 
 @contextmanager
 def ticking(description: str) -> Iterator[Callable[[str, int], None]]:
-    """A progress bar in per cent, for work that tells its size as it goes."""
+    """Show a progress bar. Yield a function to call after each piece of work, with its name and the total."""
     with progress(description, 100) as advance:
         yield lambda name, total: advance(100 / total + 1e-9, name)

@@ -1,4 +1,7 @@
-"""One invocation of `cbo train`, from its checks to its last checkpoint, on one process or several."""
+"""One invocation of `cbo train`, new or resumed, on one process or several.
+
+Every check that can refuse the run is made before anything on disk is changed.
+"""
 
 import json
 import os
@@ -29,11 +32,11 @@ from core.learning import sharding
 from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
 
-# MERGED Starting or resuming a run: every check that can refuse it, and then its folder.
-
 
 @dataclass(frozen=True)
 class Start:
+    """The settings of a run, and the checkpoint to resume from if there is one."""
+
     recipe: Recipe
     checkpoint: Checkpoint | None = None
 
@@ -44,8 +47,8 @@ def choose_folder(out: Path | None, resume: bool) -> Path:
     return out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
 
 
-def read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
-    """Where a run left off. Settings may be repeated, and the safeguards changed."""
+def _read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
+    """Read where a run left off. The flags may repeat its settings, and may change only its safeguards."""
     checkpoint = directory.last_checkpoint()
     recipe = _amended(directory.recipe(checkpoint), flags, f"The run in {directory.path}")
     if changed := directory.changed_libraries():
@@ -60,7 +63,7 @@ def read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
     return Start(recipe, checkpoint)
 
 
-def check_folder(path: Path, resume: bool) -> None:
+def _check_folder(path: Path, resume: bool) -> None:
     if resume and not path.is_dir():
         raise InputError(f"There is no run to resume in {path}. Check --out, or drop --resume to start it.")
     if not resume and os.path.lexists(path):
@@ -68,7 +71,7 @@ def check_folder(path: Path, resume: bool) -> None:
 
 
 def share_start(cluster: Cluster, start: Start | None, flags: Mapping[str, Any]) -> Start:
-    """Process 0's start, on every process. The others need no access to its disk."""
+    """Send process 0's settings and checkpoint to the others, which need no access to its disk."""
     settings, checkpoint = b"", b""
     if start:
         systems = [system_to_toml(system) for system in start.recipe.systems]
@@ -86,6 +89,7 @@ def share_start(cluster: Cluster, start: Start | None, flags: Mapping[str, Any])
 
 
 def _amended(recipe: Recipe, flags: Mapping[str, Any], owner: str) -> Recipe:
+    """Apply the flags' safeguards to `recipe`, and refuse a flag that would change any other setting."""
     changes, current = requested(recipe, flags), settings_of(recipe)
     for name, value in changes.items():
         if value != current[name] and name not in vars(recipe.safeguards):
@@ -93,9 +97,6 @@ def _amended(recipe: Recipe, flags: Mapping[str, Any], owner: str) -> Recipe:
             difference = "other systems" if name == "system" else f"{name} {current[name]}, not {value}"
             raise InputError(f"{owner} has {difference}. Drop or correct {flag}, or start a new run.")
     return replace(recipe, safeguards=replace(recipe.safeguards, **changes_to(recipe.safeguards, changes)))
-
-
-# MERGED One invocation of `cbo train`, from its checks to its last checkpoint, on one process or several.
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Request:
 @dataclass(frozen=True)
 class Finished:
     recipe: Recipe
-    course: Course | None  # of the compiled loop
+    course: Course | None  # None in the served loop
     progress: Progress
     resumed_from: int | None
     mesh: Mapping[str, int]
@@ -148,7 +149,7 @@ def _compiled(request: Request, start: Start, locks: ExitStack) -> Finished:
 
 
 def _served(request: Request, start: Start, locks: ExitStack) -> Finished:
-    """The processes share out the campaigns, and each takes the same updates."""
+    """Train on the served loop. The processes divide the campaigns, and all make the same updates."""
     from cbo_cli.training.served.collector import Collector
     from cbo_cli.training.served.rounds import ServedTrainer, starting_point, train_in_rounds
 
@@ -173,22 +174,22 @@ def _find_start(request: Request, fresh: Start | None, locks: ExitStack) -> Star
     cluster, start = request.cluster, None
     with cluster.together():
         if cluster.writes:
-            check_folder(request.out, request.resume)
+            _check_folder(request.out, request.resume)
             if request.resume:
                 locks.enter_context(exclusive(request.out))
-            start = fresh or read_start(RunDirectory(request.out), request.flags)
+            start = fresh or _read_start(RunDirectory(request.out), request.flags)
     return start if start and cluster.size == 1 else share_start(cluster, start, request.flags)
 
 
 def _open_folder(request: Request, recipe: Recipe, done: int, locks: ExitStack) -> RunDirectory:
-    """The first change to the disk, made only once nothing else can refuse the run."""
+    """Create the run's folder, or cut its metrics back to step `done`. This is the first write to disk."""
     directory = RunDirectory(request.out)
     if request.resume:
         directory.metrics.rewind(done)
         directory.remove_drafts()
     else:
         locks.enter_context(exclusive(request.out))
-        check_folder(request.out, resume=False)  # Another command may have made it since the first check.
+        _check_folder(request.out, resume=False)  # Another command may have made it since the first check.
         directory.create(recipe)
     return directory
 

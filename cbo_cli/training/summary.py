@@ -1,4 +1,4 @@
-"""How a finished run is reported."""
+"""The report on a finished run: its closing table, its warnings and its learning curve."""
 
 import io
 import math
@@ -19,9 +19,6 @@ from cbo_cli.terminal.output import number, table
 from core.rewards.weights import COMPONENTS, Weights
 from validation.improvement import Comparison, Improvement
 
-# MERGED The learning curve.
-
-
 _MOST_POINTS = 150
 _PANELS = {
     "Weighted reward": ("reward",),
@@ -34,42 +31,6 @@ _PANELS = {
 _KEYS = ("step", "stage", *(key for keys in _PANELS.values() for key in keys))
 
 
-def binned(rows: Iterable[Mapping[str, float | None]], steps: int) -> dict[str, NDArray]:
-    """Means over neighbouring steps of one stage: smooth, and as small for a long run as for a short one."""
-    width = math.ceil(steps / _MOST_POINTS)
-    values = (np.array([row[key] for key in _KEYS], float) for row in rows)
-    bins = groupby(values, lambda row: ((row[0] - 1) // width, row[1]))
-    return dict(zip(_KEYS, np.transpose([np.mean(list(members), 0) for _, members in bins]), strict=True))
-
-
-def curve_png(rows: Iterable[Mapping[str, float | None]], steps: int, stages: Sequence[str]) -> bytes:
-    series, image = binned(rows, steps), io.BytesIO()
-    with matplotlib.rc_context(MATPLOTLIB):
-        figure = Figure((12, 6.5), layout="constrained")
-        for axes, (title, keys) in zip(figure.subplots(2, 3).flat, _PANELS.items(), strict=True):
-            for key in keys:
-                axes.plot(series["step"], series[key], ".-", markersize=2, label=key.partition("_")[2])
-            axes.set(title=title, xlabel="step")
-            axes.locator_params(axis="x", integer=True)
-            if len(stages) > 1:
-                _mark_stages(axes, series, stages)
-        figure.legend(*figure.axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=4)
-        figure.savefig(image, format="png", dpi=100)
-    return image.getvalue()
-
-
-def _mark_stages(axes: Axes, series: Mapping[str, NDArray], names: Sequence[str]) -> None:
-    """Rewards jump where the systems change, which would otherwise look like unlearning."""
-    for stage, first in zip(*np.unique(series["stage"], return_index=True), strict=True):
-        step = series["step"][first]
-        axes.axvline(step, color=MUTED, linewidth=0.6, linestyle=":")
-        place = axes.get_xaxis_transform()
-        axes.text(step, 0.99, names[int(stage) - 1], transform=place, color=MUTED, rotation=90, va="top")
-
-
-# MERGED How a finished run is reported.
-
-
 def summary_document(result: Improvement) -> dict[str, Any]:
     return {
         "improved": result.improved,
@@ -78,7 +39,7 @@ def summary_document(result: Improvement) -> dict[str, Any]:
 
 
 def summary_warnings(result: Improvement, weights: Weights, rival: str) -> list[str]:
-    """A gain in the weighted reward can hide that one of the two objectives was not learned."""
+    """Warn if the run did not improve, or if it did but one of its two objectives did not."""
     if not result.improved:
         label = result.objective.score.label.lower()
         return [
@@ -130,3 +91,36 @@ def _entry(row: Comparison) -> dict[str, Any]:
         "gain_over_untrained": row.over_untrained,
         "gain_over_random": row.over_random,
     }
+
+
+def binned(rows: Iterable[Mapping[str, float | None]], steps: int) -> dict[str, NDArray]:
+    """Average the metrics over neighbouring steps of one stage, so that any run plots about 150 points."""
+    width = math.ceil(steps / _MOST_POINTS)
+    values = (np.array([row[key] for key in _KEYS], float) for row in rows)
+    bins = groupby(values, lambda row: ((row[0] - 1) // width, row[1]))
+    return dict(zip(_KEYS, np.transpose([np.mean(list(members), 0) for _, members in bins]), strict=True))
+
+
+def curve_png(rows: Iterable[Mapping[str, float | None]], steps: int, stages: Sequence[str]) -> bytes:
+    series, image = binned(rows, steps), io.BytesIO()
+    with matplotlib.rc_context(MATPLOTLIB):
+        figure = Figure((12, 6.5), layout="constrained")
+        for axes, (title, keys) in zip(figure.subplots(2, 3).flat, _PANELS.items(), strict=True):
+            for key in keys:
+                axes.plot(series["step"], series[key], ".-", markersize=2, label=key.partition("_")[2])
+            axes.set(title=title, xlabel="step")
+            axes.locator_params(axis="x", integer=True)
+            if len(stages) > 1:
+                _mark_stages(axes, series, stages)
+        figure.legend(*figure.axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        figure.savefig(image, format="png", dpi=100)
+    return image.getvalue()
+
+
+def _mark_stages(axes: Axes, series: Mapping[str, NDArray], names: Sequence[str]) -> None:
+    """Mark where each stage begins. Rewards jump there, which would otherwise look like forgetting."""
+    for stage, first in zip(*np.unique(series["stage"], return_index=True), strict=True):
+        step = series["step"][first]
+        axes.axvline(step, color=MUTED, linewidth=0.6, linestyle=":")
+        place = axes.get_xaxis_transform()
+        axes.text(step, 0.99, names[int(stage) - 1], transform=place, color=MUTED, rotation=90, va="top")

@@ -1,4 +1,4 @@
-"""The plot of optimisation against structure."""
+"""The plot of `cbo compare-weights`: each weighting's regret against its parent Brier score."""
 
 import io
 from collections.abc import Sequence

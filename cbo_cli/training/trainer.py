@@ -1,4 +1,4 @@
-"""The training loop: steps, their metrics, checkpoints, and the way back from a NaN."""
+"""The training loop: it takes steps, logs their metrics, saves checkpoints and rolls back after a NaN."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -22,15 +22,19 @@ from core.rewards.weights import CHANNELS
 from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
 
-# MERGED A training state as a checkpoint, and back.
+MOST_ROLLBACKS = 3
+RATE_CUT = 0.1
 
 
 class Progress(NamedTuple):
+    """The state of a run, and the message of each rollback so far."""
+
     state: TrainState
     rollbacks: tuple[str, ...] = ()
 
 
 def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
+    """Make a checkpoint of a run's progress. Raise `DivergedError` if its parameters are not finite."""
     config, state = recipe.config, progress.state
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.carry.learner.params)):
         raise DivergedError(
@@ -52,6 +56,10 @@ def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
 
 
 def restore(recipe: Recipe, course: Course, checkpoint: Checkpoint) -> Progress:
+    """Rebuild a run's progress from a checkpoint.
+
+    If that holds no half-played campaigns, fresh ones start.
+    """
     config, step = recipe.config, checkpoint.header.step
     template = training.begin(config, course, np.ones(len(CHANNELS), np.float32))._replace(
         step=step, carry=training.untrained(config, course, course.stage_at(max(step - 1, 0), config.steps))
@@ -67,15 +75,8 @@ def _with_campaigns(state: TrainState, running: Running | None) -> TrainState:
     return state._replace(carry=state.carry._replace(running=running))
 
 
-# MERGED The training loop: steps, their metrics, checkpoints, and the way back from a NaN.
-
-
-MOST_ROLLBACKS = 3
-RATE_CUT = 0.1
-
-
-class Stepping(ABC):
-    """What the trainers of both loops share."""
+class BaseTrainer(ABC):
+    """The checkpoints and rollbacks that the compiled and the served loop share."""
 
     recipe: Recipe
     directory: RunDirectory | None  # None in a process that does not write
@@ -83,7 +84,7 @@ class Stepping(ABC):
 
     @abstractmethod
     def advance(self, state: TrainState) -> tuple[TrainState, dict[str, float]]:
-        """One step, with its metrics."""
+        """Take one step, and return the new state and its metrics."""
 
     def finish(
         self, saved: Progress, on_step: Callable[[Mapping[str, float]], object], until: int | None = None
@@ -99,7 +100,7 @@ class Stepping(ABC):
     def _stretch(
         self, start: Progress, on_step: Callable[[Mapping[str, float]], object], last: int
     ) -> Progress:
-        """The steps up to the next checkpoint."""
+        """Take the steps up to the next checkpoint."""
         every, state = self.recipe.safeguards.checkpoint_every, start.state
         end = min((state.step // every + 1) * every, last)
         while state.step < end:
@@ -137,8 +138,8 @@ class Stepping(ABC):
 
 
 @dataclass(frozen=True)
-class Trainer(Stepping):
-    """Of the compiled loop."""
+class Trainer(BaseTrainer):
+    """The trainer of the compiled loop."""
 
     recipe: Recipe
     course: Course

@@ -1,7 +1,10 @@
-"""The belief that training runs: small, in float32, and of fixed shapes.
+"""The light model, which training uses in place of the users' model: small, in float32, and of fixed shapes.
 
 It shares its regressions and its posterior over graphs with `core.belief.posterior`, but keeps to a few
 terms, because training needs a thousand decisions for every one of a real campaign.
+
+An additive model takes a product of two parents for noise, and so misses both. Each parent set of the target
+is therefore a mixture of the additive model and models with one product.
 """
 
 from typing import NamedTuple
@@ -15,15 +18,17 @@ from core.arrays import IMPOSSIBLE, log_sum_exp, subset_bits
 from core.belief.graph import graphs, regression
 from core.belief.graph.candidates import screen
 
-# MERGED Two parents that act on the target through their product, for the belief that training runs.
-# MERGED
-# MERGED An additive model takes such a product for noise. It then misses both parents, and the
-# MERGED further an experiment
-# MERGED moves them the surer it becomes. So each of the target's families is a mixture: additive,
-# MERGED or with one product.
-
-
 CHANCE = 0.25  # that a family of two or more parents has a product
+
+TERMS = 3
+CANDIDATES = 5
+EXACT_UP_TO = 7
+GRAPHS = 8
+_SWEEPS = 3
+_PATH_LENGTH = 3
+_MISFIT = 0.08
+# Accelerators multiply matrices with 10-bit mantissas by default, which would ruin a Gram matrix.
+_PRECISE = jax.lax.Precision.HIGHEST
 
 
 class Products(NamedTuple):
@@ -81,24 +86,6 @@ def hidden_pair(z: Array, present: Array, target: Array) -> Array:
     return found.any(0) | found.any(1)
 
 
-# MERGED The belief that training runs: small, in float32, and of fixed shapes.
-# MERGED
-# MERGED It shares its regressions and its posterior over graphs with `core.belief.posterior`, but
-# MERGED keeps to a few
-# MERGED terms, because training needs a thousand decisions for every one of a real campaign.
-
-
-TERMS = 3
-CANDIDATES = 5
-EXACT_UP_TO = 7
-GRAPHS = 8
-_SWEEPS = 3
-_PATH_LENGTH = 3
-_MISFIT = 0.08
-# Accelerators multiply matrices with 10-bit mantissas by default, which would ruin a Gram matrix.
-_PRECISE = jax.lax.Precision.HIGHEST
-
-
 class Evidence(NamedTuple):
     """Sufficient statistics of the rows so far, on the scale of the first observations."""
 
@@ -123,7 +110,7 @@ class Posterior(NamedTuple):
 
 
 def standardise(evidence: Evidence, rows: Array) -> Array:
-    """Clipped, so that one wild value cannot swamp float32 sums of squares."""
+    """Standardise rows and clip them, so that one outlier cannot swamp float32 sums of squares."""
     return jnp.clip((rows - evidence.centre) / evidence.scale, -12, 12)
 
 

@@ -1,1 +1,1 @@
-"""Simulated campaigns, losses and the algorithms that train a policy on them."""
+"""Reinforcement learning of the policy: the algorithms, their losses and the compiled training step."""

@@ -1,4 +1,4 @@
-"""Everything that decides a training run."""
+"""The settings of a training run, and the checks on their values."""
 
 import math
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from core.rewards.weights import Weights
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """See docs/training.md for what each setting does."""
+    """Every setting that affects the result of a run. docs/training.md says what each one does."""
 
     steps: int = 600
     seed: int = 0
@@ -110,6 +110,7 @@ class TrainConfig:
 
 
 def label(name: str) -> str:
+    """Name a setting in a message, both as a key of the config file and as a flag."""
     return f"{name} (--{name.replace('_', '-')})"
 
 

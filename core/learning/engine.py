@@ -1,4 +1,7 @@
-"""One training step (simulate, score, update) as one pure compiled function."""
+"""One training step as a pure compiled function: simulate, compute the rewards, and update the policy.
+
+A batch holds groups either of single interventions from one state, or of whole campaigns on one system.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -20,25 +23,29 @@ from core.policy import networks
 from core.policy.aims import AIMS
 from core.policy.architectures import ARCHITECTURES
 from core.policy.features import State
-from core.rewards import components as scale
+from core.rewards import components
 from core.rewards.weights import CHANNELS
 from core.simulation import episodes
-from core.simulation import episodes as mesh
 from core.simulation.evaluation import rollout
 from core.systems.tasks import Task, take
 
-# MERGED Gathering a batch of experience, as groups of single interventions or of whole campaigns.
+# Returns the approach of each action, as labels `[groups, group_size]` below `group_size`. All are -1 if it
+# failed.
+Classifier = Callable[[Plan, Batch], ArrayLike]
 
 
 class Running(NamedTuple):
-    """Campaigns that last from step to step, one trial a step, so that a batch mixes their ages."""
+    """Half-played campaigns. Each advances one trial a step, so a batch mixes early and late decisions."""
 
     episodes: episodes.Episode
-    left: Array  # trials before a restart; -1 before the first start
+    left: Array  # trials left until the campaign is replaced; -1 before the first one starts
 
 
 def idle(plan: Plan, bank: Task) -> Running | None:
-    """Campaigns that will all start at the next step. Groups of whole campaigns carry nothing over."""
+    """Return placeholder campaigns that the next step will replace with fresh ones.
+
+    The result is None for groups of whole campaigns, which carry nothing from step to step.
+    """
     if plan.campaigns:
         return None
     leaves, layout = jax.tree.flatten(bank)
@@ -56,7 +63,7 @@ def _episode_shapes(arena: episodes.Arena, layout: Any, leaves: tuple) -> episod
 
 
 def _draw_setting(plan: Plan, hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
-    """A system and an aim. Aims differ only through the final reward, so without it there is just one."""
+    """Draw a system and an aim. The aim is always `balanced` unless the final reward has a weight."""
     system, aim = jax.random.uniform(key, (2,))
     aims = sorted(AIMS[name] for name in ARCHITECTURES[plan.network].format.aims)
     aim = jnp.asarray(aims)[(aim * len(aims)).astype(int)]
@@ -66,9 +73,9 @@ def _draw_setting(plan: Plan, hyper: Hyper, key: Array, bank: Task) -> tuple[Tas
 
 
 def _act(plan: Plan, params: hk.Params, state: State, uniforms: Array) -> tuple[Array, Array]:
-    """The log-probabilities and a group of actions.
+    """Return the policy's log-probabilities in one state, and a group of actions sampled from them.
 
-    The policies of a population take turns through the group, and the log-probabilities are their mixture's.
+    The policies of a population take turns to sample, and the log-probabilities are those of their mixture.
     """
     if plan.population == 1:
         log_probs = jax.nn.log_softmax(networks.logits(plan.network, params, state))
@@ -81,11 +88,12 @@ def _act(plan: Plan, params: hk.Params, state: State, uniforms: Array) -> tuple[
 def _interventions(
     plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running, slot: Array
 ) -> tuple[Running, Batch]:
+    """Sample and reward one group in one campaign, and advance that campaign by one of the actions."""
     arena = plan.arena
     setting_key, start_key, look_key, reward_key, action_key, noise_key = jax.random.split(key, 6)
     started = episodes.start(arena, start_key, *_draw_setting(plan, hyper, setting_key, bank))
     episode = jax.tree.map(partial(jnp.where, running.left > 0), running.episodes, started)
-    # The first campaigns are cut short by different amounts, which spreads the ages.
+    # The first campaigns get different lengths, so that they do not all restart together.
     left = jnp.select(
         [running.left > 0, running.left == 0],
         [running.left, arena.trials],
@@ -101,7 +109,7 @@ def _interventions(
 
 
 def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array) -> Batch:
-    """One group: campaigns on one system, with the same observations and the same noise."""
+    """Play one group of whole campaigns, on one system with the same observations and the same noise."""
     arena = plan.arena
     setting_key, shared_key, action_key = jax.random.split(key, 3)
     task, aim = _draw_setting(plan, hyper, setting_key, bank)
@@ -109,7 +117,8 @@ def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Arr
         rollout, arena, partial(networks.logits, plan.network, params), task, aim, hyper.relative, shared_key
     )
     trace = jax.vmap(play, out_axes=1)(jax.random.uniform(action_key, (plan.group_size, arena.trials + 1)))
-    # The final reward is paid as it is earned; its instalments add up to the last recommendation's gain.
+    # Each trial is rewarded for the change in the recommendation's true gain. Over a campaign, those changes
+    # add up to its whole improvement.
     final = arena.trials * jnp.diff(trace.recommended, axis=0)
     rewards = jnp.concatenate([trace.rewards[:, :, :1], final[..., None, None]], -1)
     batch = Batch(
@@ -122,26 +131,24 @@ def _campaigns(plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Arr
 def collect(
     plan: Plan, hyper: Hyper, params: hk.Params, bank: Task, key: Array, running: Running | None
 ) -> tuple[Running | None, Batch]:
-    keys = mesh.split(jax.random.split(key, plan.batch_size), mesh.STATES)
+    """Simulate a batch of experience. Return the campaigns after it, and the batch."""
+    keys = episodes.split(jax.random.split(key, plan.batch_size), episodes.STATES)
     if running is None:
         batch = jax.vmap(partial(_campaigns, plan, hyper, params, bank))(keys)
         return None, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[3:]), batch)
     return jax.vmap(partial(_interventions, plan, hyper, params, bank))(keys, running, jnp.arange(len(keys)))
 
 
-# MERGED One training step (simulate, score, update) as one pure compiled function.
-
-
 class Carry(NamedTuple):
+    """What one training step hands to the next."""
+
     key: Array  # raw key data, so that a checkpoint holds plain arrays
     learner: Learner
     running: Running | None
-    steering: Steering | None = None  # changes between steps; compiled code never sees it
+    steering: Steering | None = None  # updated outside the compiled step, which never sees it
 
 
 Step = Callable[[Plan, Hyper, Task, Carry], tuple[Carry, Metrics, Batch]]
-# Labels `[groups, group_size]` of the batch's approaches, each below `group_size`; all -1 if it cannot tell.
-Classifier = Callable[[Plan, Batch], ArrayLike]
 
 
 @partial(jax.jit, static_argnums=0)
@@ -152,7 +159,7 @@ def initial(plan: Plan, key: Array) -> tuple[Array, Learner]:
 
 @partial(jax.jit, static_argnums=0)
 def step(plan: Plan, hyper: Hyper, bank: Task, carry: Carry) -> tuple[Carry, Metrics, Batch]:
-    """The batch is returned so that the gates can inspect what training really saw."""
+    """Collect a batch and learn from it. The batch is returned too, so that the gates can inspect it."""
     actors = ALGORITHMS[plan.algorithm].actors(carry.learner)
     key, running, batch = _gather(plan, hyper, actors, bank, carry.key, carry.running)
     learner, metrics = _learn(plan, hyper, carry.learner, batch)
@@ -162,9 +169,9 @@ def step(plan: Plan, hyper: Hyper, bank: Task, carry: Carry) -> tuple[Carry, Met
 def step_in_halves(
     plan: Plan, hyper: Hyper, bank: Task, carry: Carry, classify: Classifier | None = None
 ) -> tuple[Carry, Metrics, Batch]:
-    """`step` as two compiled calls, between which `classify` may reach the outside world.
+    """Do `step` as two compiled calls, between which `classify` may ask an outside service.
 
-    The first is most of the compilation, and is the same for every algorithm.
+    Collecting the batch takes most of the compilation, and its code is shared by every algorithm.
     """
     actors = ALGORITHMS[plan.algorithm].actors(carry.learner)
     key, running, batch = gather(plan.for_collection(), hyper, actors, bank, carry.key, carry.running)
@@ -195,7 +202,7 @@ def _reward_metrics(plan: Plan, hyper: Hyper, batch: Batch) -> Metrics:
     columns = {
         "reward": (raw / hyper.units).mean((0, 1)),
         "spread": raw.std(1).mean(0),
-        "share": scale.signal_shares(advantages.grouped_returns(plan, hyper, batch)),
+        "share": components.signal_shares(advantages.grouped_returns(plan, hyper, batch)),
     }
     metrics = {
         f"{kind}_{name}": values[at] for kind, values in columns.items() for at, name in enumerate(CHANNELS)

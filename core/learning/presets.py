@@ -1,4 +1,4 @@
-"""The defaults that suit each algorithm, and the settings that it cannot run with."""
+"""The defaults that suit each algorithm and loop, and the combinations of settings that are refused."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,8 +11,8 @@ from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig, label, one_of
 
 _USUAL = TrainConfig()
-# Each member of a group of campaigns takes a decision a trial, so a step affords far fewer of them.
-# Their advantages are mostly luck, which the usual entropy bonus would drown.
+# A whole campaign costs one decision for every trial, so a step affords far fewer of them. Their advantages
+# are so noisy that the usual entropy bonus would outweigh the signal.
 _SHAPES: Mapping[str, Any] = pmap(
     {
         "interventions": pmap({"group_size": _USUAL.group_size, "batch_size": _USUAL.batch_size}),
@@ -39,7 +39,11 @@ _SERVED = pmap(
 
 
 def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
-    """`base` with `changes`. A new algorithm, loop or kind of group brings defaults, which `changes` beat."""
+    """Apply `changes` to `base`, and check the result.
+
+    Changing the algorithm, the loop or the kind of group also brings its defaults, unless `changes` overrides
+    them.
+    """
     name = changes.get("algorithm", base.algorithm)
     one_of("algorithm", name, ALGORITHMS)
     suited: dict[str, Any] = {}
@@ -85,6 +89,6 @@ def check(config: TrainConfig) -> None:
 
 
 def foreign_options(name: str) -> list[str]:
-    """The settings that only other algorithms read."""
+    """List the settings that other algorithms read and the algorithm `name` does not."""
     every = {option for algorithm in ALGORITHMS.values() for option in algorithm.options}
     return sorted(every - set(ALGORITHMS[name].options))

@@ -21,9 +21,9 @@ from core.systems.tasks import Task
 
 
 def mesh_shape(devices: int, states: int, variable_shards: int | None = None) -> tuple[int, int]:
-    """How many ways to split the states and the belief's variables.
+    """Return the grid of devices: how many divide the states, and how many the model's variables.
 
-    States need no communication until the gradient, so they get as many devices as they can fill.
+    States need no communication until the gradient is summed, so they get as many devices as they can fill.
     """
     if variable_shards is None:
         variable_shards = next(
@@ -42,12 +42,12 @@ def mesh_of(devices: Sequence[jax.Device], states: int, variable_shards: int | N
 
 
 def step_on(mesh: Mesh) -> engine.Step:
-    """A stand-in for `engine.step`. The carry may come from the host or from an earlier step."""
+    """Return `engine.step` laid out on `mesh`. Its carry may come from the host or from an earlier step."""
     return engine.step if mesh.size == 1 else partial(_step, mesh)
 
 
 def to_host(tree: Any) -> Any:
-    """`tree` with whole NumPy arrays. Every process must call this at the same point."""
+    """Gather every array of `tree` into NumPy. Every process must call this at the same point."""
 
     def fetch(leaf: Any) -> Any:
         if not isinstance(leaf, jax.Array):
@@ -78,9 +78,9 @@ def _compiled(mesh: Mesh) -> engine.Step:
 
 
 def _layout(mesh: Mesh, carry: engine.Carry) -> engine.Carry:
-    """Where the carry rests between steps: the learner on every device, the campaigns divided among them.
+    """Return the carry's sharding between steps: the learner replicated, and the campaigns divided.
 
-    Unlike inside a step, an axis can be divided only evenly here.
+    Outside a compiled step an axis can be divided only evenly, so one that does not divide is replicated.
     """
 
     def divided(leaf: Any, *axes: str) -> NamedSharding:
@@ -99,7 +99,7 @@ def _layout(mesh: Mesh, carry: engine.Carry) -> engine.Carry:
 
 
 def _place(leaf: Any, sharding: NamedSharding) -> jax.Array:
-    """Every process holds the same host values, so each can fill its own devices without a message."""
+    """Put an array on the devices. Every process holds the same host values, so none need be sent."""
     if isinstance(leaf, jax.Array) and len(leaf.sharding.device_set) > 1:
         return jax.device_put(leaf, sharding)
     values = np.asarray(leaf)

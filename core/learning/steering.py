@@ -1,4 +1,4 @@
-"""The settings that follow a run's progress: the size of its groups and the weights of its rewards."""
+"""Settings that adapt during a run: the group size (`adaptive_groups`) and the weights (`learn_weights`)."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -23,9 +23,11 @@ _MEMORY = 0.8
 
 
 class Steering(NamedTuple):
-    variance: NDArray  # of the returns within groups, averaged over the last few steps
+    """The state from which the adaptive settings follow."""
+
+    variance: NDArray  # a moving average of the variance of the returns within groups
     peak: NDArray  # the highest that average has been; 0 before the first step
-    tilts: NDArray  # [components] logs of the factors on the configured weights
+    tilts: NDArray  # [components] the log of the factor that multiplies each configured weight
 
 
 def initial(config: TrainConfig) -> Steering | None:
@@ -35,22 +37,22 @@ def initial(config: TrainConfig) -> Steering | None:
 
 
 def group_size(config: TrainConfig, steering: Steering) -> int:
-    """In proportion to the variance, which holds the standard error of a group's mean steady."""
+    """Return a size proportional to the variance, which keeps the standard error of a group's mean steady."""
     share = steering.variance / steering.peak if steering.peak > 0 else 1
     return max(math.ceil(share * config.group_size), config.smallest_group)
 
 
 def learned_weights(weights: NDArray, tilts: NDArray) -> NDArray:
-    """The tilted weights, with the same sum. A weight of 0 stays 0."""
+    """Multiply the weights by exp(`tilts`), and rescale them to their old sum. A weight of 0 stays 0."""
     tilted = weights * np.exp(tilts)
     return tilted * weights.sum() / tilted.sum()
 
 
 def tilted(weights: NDArray, tilts: NDArray, progress: NDArray) -> NDArray:
-    """Move weight to the components that lag, as group DRO does (Sagawa et al. 2020).
+    """Return new tilts that move weight to the components with the least `progress`.
 
-    The easiest component makes the most progress and so loses weight. The bound keeps a component that
-    cannot improve from taking it all.
+    This follows group DRO (Sagawa et al. 2020). The tilts are bounded, so that a component that cannot
+    improve does not take all the weight.
     """
     paid = weights > 0
     lag = np.where(paid, progress.mean(where=paid) - progress, 0)
@@ -60,9 +62,10 @@ def tilted(weights: NDArray, tilts: NDArray, progress: NDArray) -> NDArray:
 def review(
     config: TrainConfig, course: Course, arena: Arena, params: hk.Params, units: NDArray, step: int
 ) -> NDArray:
-    """`[components]`: the policy's lead over a random choice, on the common scale, on new systems.
+    """Measure, for each component, how much more scaled reward the policy earns than a random choice.
 
-    The seed lies beyond any run's own, so these are not the systems that a run is judged on either.
+    It plays new systems. Their seed lies above the range of a run's seed, so they also differ from the
+    systems that the run is finally judged on.
     """
     seed = step << 32 | config.seed
     relative = config.optimization_reward == "relative"
@@ -75,6 +78,7 @@ def review(
 
 
 def applied(config: TrainConfig, steering: Steering, hyper: Hyper) -> Hyper:
+    """Return `hyper` with the current adaptive group size and learned weights."""
     if config.adaptive_groups:
         hyper = hyper._replace(members=np.int32(group_size(config, steering)))
     if config.learn_weights:
@@ -86,7 +90,7 @@ def applied(config: TrainConfig, steering: Steering, hyper: Hyper) -> Hyper:
 def updated(
     config: TrainConfig, steering: Steering, metrics: Mapping[str, float], progress: Callable[[int], NDArray]
 ) -> tuple[Steering, dict[str, float]]:
-    """The steering after a step, and the step's `metrics` with the size and weights that it ran with."""
+    """Return the steering after a step, and the step's `metrics` with the size and weights that it used."""
     metrics = dict(metrics)
     if config.adaptive_groups:
         metrics["group_size"] = group_size(config, steering)

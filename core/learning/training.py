@@ -1,4 +1,4 @@
-"""A training run as a pure function of its configuration, its course and its state so far."""
+"""A training run as pure functions of its settings, its systems and its state so far."""
 
 import math
 from collections.abc import Mapping
@@ -12,13 +12,11 @@ import numpy as np
 from core.arrays import Array
 from core.errors import InputError, RunError
 from core.learning import engine, presets, steering
-from core.learning import engine as collection
 from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig
-from core.learning.losses import scheduled_power, scheduled_rate
 from core.learning.sharding import to_host
 from core.learning.types import Batch, Hyper, Plan
-from core.rewards import components as scale
+from core.rewards import components
 from core.rewards.weights import CHANNELS
 from core.simulation.course import Course
 from core.simulation.episodes import Arena
@@ -30,8 +28,8 @@ class TrainState(NamedTuple):
     """All that a run needs in order to go on exactly as if it had never stopped."""
 
     step: int  # steps done
-    units: Array  # [channels] the common scale of the rewards
-    rate_factor: float  # lowered by each rollback
+    units: Array  # [channels] what each reward is divided by to put it on the common scale
+    rate_factor: float  # multiplies the learning rate; each rollback lowers it
     carry: engine.Carry
 
 
@@ -73,19 +71,39 @@ def hyper_of(config: TrainConfig, units: Array, learning_rate: float) -> Hyper:
     )
 
 
+def scheduled_power(schedule: str, first: float, last: float, step: int, steps: int) -> float:
+    """Return the power of the diversity weights at `step`, counted from 0.
+
+    It moves from `first` to `last`, except under the schedule "constant".
+    """
+    done = step / max(steps - 1, 1)
+    moved = {"constant": 0.0, "linear": done, "cosine": (1 - math.cos(math.pi * done)) / 2}[schedule]
+    return first + moved * (last - first)
+
+
+def scheduled_rate(schedule: str, step: int, steps: int) -> float:
+    """Return the learning rate at `step`, counted from 0, as a share of its peak.
+
+    "cosine" warms up over the first twentieth of the run and then falls to a tenth.
+    """
+    if schedule == "constant":
+        return 1.0
+    return min(1.0, (step + 1) / (steps / 20)) * (0.55 + 0.45 * math.cos(math.pi * step / steps))
+
+
 def untrained(config: TrainConfig, course: Course, stage: int = 0) -> engine.Carry:
+    """Return the carry of a new run, with campaigns shaped for the curriculum's stage `stage`."""
     plan = plan_of(config, course)
     key, learner = engine.initial(plan, jax.random.key(config.seed))
-    return engine.Carry(
-        key, learner, collection.idle(plan, course.lessons[stage].bank), steering.initial(config)
-    )
+    return engine.Carry(key, learner, engine.idle(plan, course.lessons[stage].bank), steering.initial(config))
 
 
 def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = None) -> Array:
-    """The rewards' units, measured while the untrained policy plays."""
+    """Let the untrained policy play, and return the unit of each reward channel."""
     plan, bank = plan_of(config, course), course.lessons[course.typical].bank
     carry, hyper = untrained(config, course, course.typical), hyper_of(config, np.ones(len(CHANNELS)), 0.0)
-    # The llm classifier trains in halves. Calibration learns nothing, so it shares them but asks no one.
+    # A run with the llm classifier uses the step in halves. Calibration reuses that compiled code, but asks
+    # the classifier nothing.
     step = engine.step_in_halves if config.classifier == "llm" else step or engine.step
     carry, rewards, features = carry._replace(steering=None), [], []
     for _ in range(-(-_CALIBRATION_GROUPS // (plan.batch_size * (config.trials if plan.campaigns else 1)))):
@@ -95,13 +113,13 @@ def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = No
         chosen = np.take_along_axis(candidates, actions[..., None], 1)
         rewards.append(paid.reshape(-1, plan.group_size, len(CHANNELS)))
         features.append(chosen.reshape(-1, plan.group_size, chosen.shape[2]))
-    return scale.calibrate(
+    return components.calibrate(
         np.concatenate(rewards), np.concatenate(features), typical=config.advantage == "grpo"
     )
 
 
 def begin(config: TrainConfig, course: Course, units: Array | None = None) -> TrainState:
-    """The state before the first step. Arms of one comparison pass the same `units`."""
+    """Return the state before the first step. Runs that are to be compared should pass the same `units`."""
     return TrainState(
         0, calibrate(config, course) if units is None else units, 1.0, untrained(config, course)
     )
@@ -110,9 +128,9 @@ def begin(config: TrainConfig, course: Course, units: Array | None = None) -> Tr
 def advance(
     config: TrainConfig, course: Course, state: TrainState, step: engine.Step | None = None
 ) -> tuple[TrainState, dict[str, float], Batch]:
-    """One step, with its metrics and the batch that it learned from. Raises `DivergedError`.
+    """Take one step. Return the new state, the metrics and the batch, or raise `DivergedError`.
 
-    `step` stands in for `engine.step`. The batch may be spread over processes: read it with `to_host`.
+    `step` replaces `engine.step`. The batch may be spread over several processes: read it with `to_host`.
     """
     if config.loop == "served":
         raise InputError("Only `cbo train` plays the served loop. Set loop to compiled here.")
@@ -121,7 +139,7 @@ def advance(
     plan, stage = plan_of(config, course), course.stage_at(state.step, config.steps)
     bank, carry = course.lessons[stage].bank, state.carry._replace(steering=None)
     if state.step and stage != course.stage_at(state.step - 1, config.steps):
-        carry = carry._replace(running=collection.idle(plan, bank))
+        carry = carry._replace(running=engine.idle(plan, bank))
     rate = (
         config.learning_rate * state.rate_factor * scheduled_rate(config.schedule, state.step, config.steps)
     )
@@ -146,7 +164,11 @@ def _hyper_now(config: TrainConfig, state: TrainState, rate: float) -> Hyper:
 
 
 def check_finite(config: TrainConfig, metrics: Mapping[str, float]) -> None:
-    """Causes come before their consequences, so the first one that is named is the source."""
+    """Raise `DivergedError` if a metric is not finite.
+
+    Rewards are checked before the loss, and the loss before the gradient, so the message names the first
+    cause.
+    """
     paid = (*config.weights.enabled, *(("final",) if config.final_weight else ()))
     sources = [(f"reward_{name}", f"the {name} reward", "Check the systems' equations.") for name in paid]
     remedy = "Lower the learning rate, or check the systems' equations."

@@ -1,4 +1,4 @@
-"""What the engine and the algorithms hand to each other."""
+"""The records that the training engine and the algorithms exchange."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ Metrics = dict[str, Array]
 
 @dataclass(frozen=True)
 class Plan:
-    """The settings that shape compiled code. Runs with equal plans share one compilation."""
+    """The settings that are fixed when the step is compiled. Runs with equal plans share one compilation."""
 
     arena: Arena
     network: str  # a key of `core.policy.architectures.ARCHITECTURES`
@@ -31,15 +31,15 @@ class Plan:
     classifier: str = "local"
 
     def for_collection(self) -> "Plan":
-        """Without what only the update reads, so that algorithms can share the collection's compilation."""
+        """Reset the settings that only the update reads, so that algorithms share the collection's code."""
         return replace(self, algorithm="", advantage="grpo", adaptive=False, classifier="local")
 
 
 class Hyper(NamedTuple):
-    """The settings that are traced, so that changing them compiles nothing."""
+    """The settings that are passed to the compiled step as arrays, so that changing them compiles nothing."""
 
     weights: Array  # [channels]
-    units: Array  # [channels], see `core.rewards.components`
+    units: Array  # [channels] what each reward is divided by; see `core.rewards.components.calibrate`
     relative: Array
     reward_clip: Array  # 0 for none
     discount: Array
@@ -57,25 +57,28 @@ class Hyper(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Experience. Reshaping `[states, actions]` to `[-1, group_size]` gives the groups.
+    """The experience of one step. Reshaping `[states, actions]` to `[-1, group_size]` gives the groups.
 
-    With single interventions there are `batch_size` states of `group_size` actions. With campaigns there are
-    `batch_size * trials * group_size` states, in that order, of one action.
+    With single interventions there are `batch_size` states, each with `group_size` actions. With whole
+    campaigns there are `batch_size * trials * group_size` states, in that order, each with one action.
     """
 
     states: State
     log_probs: Array  # [states, candidates] of the policy that acted
     actions: Array  # [states, actions] indices of candidates
-    rewards: Array  # [states, actions, channels] raw and immediate
+    rewards: Array  # [states, actions, channels] unscaled, and without those of later trials
     aims: Array  # [states]
     approaches: Array | None = None  # [groups, group_size] from a `Classifier`, if there is one
-    # The truth behind the rewards, with which the gates audit them. No algorithm may learn from it.
+    # The gates use these true values to audit the rewards. No algorithm may learn from them.
     gains: Array | None = None  # [states, actions] each action's true gain
     best_seen: Array | None = None  # [states] the highest true gain of the campaign so far, at least 0
 
 
 class Learner(NamedTuple):
-    """`params` is the policy that a run is judged by and that users get."""
+    """What an algorithm carries from step to step.
+
+    `params` is the policy that is judged and that users get.
+    """
 
     params: hk.Params
     opt_state: optax.OptState
@@ -83,13 +86,15 @@ class Learner(NamedTuple):
 
 
 class Algorithm(NamedTuple):
-    """A pure pair of functions, and what the engine needs to know in order to feed them."""
+    """A learning algorithm: two pure functions, and what the engine must know in order to call them."""
 
     init: Callable[[Plan, Array], Learner]
     update: Callable[[Plan, Hyper, Learner, Batch], tuple[Learner, Metrics]]
-    groups: tuple[str, ...] = ("interventions", "campaigns")  # what it can learn from, the usual one first
+    # The kinds of group that it can learn from, the default first.
+    groups: tuple[str, ...] = ("interventions", "campaigns")
     defaults: Mapping[str, Any] = pmap()  # settings that suit it, unless the user says otherwise
     options: tuple[str, ...] = ()  # the settings that it reads and some other algorithms do not
-    patience: int = 1  # how many times their usual steps the gates give it
-    # The parameters that act. With the option "population" they have a leading axis over its policies.
+    patience: int = 1  # the gates multiply their usual number of steps by this
+    # Picks the parameters that sample the actions. With the option "population" they have a leading axis over
+    # the policies.
     actors: Callable[[Learner], hk.Params] = lambda learner: learner.params

@@ -1,4 +1,4 @@
-"""What a campaign is for."""
+"""The aims of a campaign: whether its trials, its final recommendation or the causes matter most."""
 
 from typing import Literal
 
@@ -6,6 +6,6 @@ from pyrsistent import PMap, pmap
 
 Aim = Literal["balanced", "explore", "exploit", "causes"]
 
-# The aims lie on one scale. At 0 only the trials count, at 1 only the final recommendation, and at 2 what is
-# learned of the target's causes.
+# The policy sees the aim as one number. At 0 only the trials' results count, at 1 only the final
+# recommendation, and at 2 only what is learned of the target's causes.
 AIMS: PMap[str, float] = pmap({"exploit": 0.0, "balanced": 0.5, "explore": 1.0, "causes": 2.0})

@@ -1,6 +1,7 @@
-"""The networks. Each maps a state to one logit for each candidate, for any number of variables.
+"""The policy networks. Each maps a state to one logit for each candidate, for any number of variables.
 
-They are written once, for any `Layers`: Haiku's in training (`networks`), and NumPy's in use (`trained`).
+They are written once against `Layers`, which Haiku provides in training (`networks`) and NumPy in use
+(`trained`). Checkpoints store the weights under the layers' names, so those must not change.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,10 +30,12 @@ class Linear(Protocol):
     def __call__(
         self, name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None
     ) -> Array:
-        """`start` is the standard deviation of the initial weights, if it is not the usual one."""
+        """Apply the layer `name`. `start` overrides the standard deviation of its initial weights."""
 
 
 class Layers(NamedTuple):
+    """The array library and the operations that a network is built from."""
+
     xp: ModuleType
     linear: Linear
     relu: Callable[[Array], Array]
@@ -40,7 +43,10 @@ class Layers(NamedTuple):
 
 
 def _hidden(layers: Layers, state: State, tokens: Array, setting: Array) -> Array:
-    """An MLP on each candidate's features, the tokens of the variables that it sets, and the setting."""
+    """Apply an MLP to each candidate's features and the pooled tokens of the variables that it sets.
+
+    `setting` is an embedding of the whole campaign, which is added to the first layer.
+    """
     xp = layers.xp
     size = xp.maximum(state.sets.sum(-1, keepdims=True), 1)
     pooled = [(state.sets / size) @ tokens, (xp.abs(state.values) / size) @ tokens]
@@ -49,30 +55,33 @@ def _hidden(layers: Layers, state: State, tokens: Array, setting: Array) -> Arra
 
 
 def _head(layers: Layers, hidden: Array, features: Array) -> Array:
-    """It starts near zero, so an untrained policy is near uniform.
+    """Map the hidden units and features to logits, which start near 0 so that a new policy is near uniform.
 
-    Its gain of 4 lets the logits become decisive in a few hundred small steps.
+    The factor of 4 lets the logits become decisive within a few hundred small steps.
     """
     inputs = layers.xp.concatenate([hidden, features], -1)
     return 4 * layers.linear("head", inputs, 1, bias=False, start=0.001)[:, 0]
 
 
 def _legacy_score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array:
+    """Score the candidates as the networks of input format 1 do, with the MLP alone."""
     setting = layers.linear("context", layers.xp.concatenate([state.context, summary]), _HIDDEN, bias=False)
     return _head(layers, _hidden(layers, state, tokens, setting), state.candidates)
 
 
 def _score(layers: Layers, state: State, tokens: Array, summary: Array) -> Array:
-    """The setting chooses how much each feature counts (FiLM, Perez et al. 2018), and the K of mean + K sd.
+    """Score the candidates with an MLP, plus a linear term whose weights depend on the campaign.
 
-    Weights on the context start at zero, so one that training never varies has no effect in use.
+    That dependence is FiLM (Perez et al. 2018). The campaign also sets the coefficient K of a further
+    feature, the upper confidence bound mean + K sd. Weights on the context start at 0, so a feature that
+    training never varies has no effect in use.
     """
     xp = layers.xp
     setting = layers.linear("context", state.context, _HIDDEN, bias=False, start=0)
     setting += layers.linear("summary", summary, _HIDDEN, bias=False)
     conditions = xp.concatenate([state.context, xp.tanh(setting) / 4])
-    optimism = 0.5 + layers.linear("optimism", conditions, 1, start=0)[0]
-    bound = xp.arcsinh(state.shortfall(optimism)[:, None] / xp.array(_BOUND_UNITS))
+    ucb_coefficient = 0.5 + layers.linear("optimism", conditions, 1, start=0)[0]
+    bound = xp.arcsinh(state.shortfall(ucb_coefficient)[:, None] / xp.array(_BOUND_UNITS))
     features = xp.concatenate([state.candidates, bound], -1)
     gains = layers.linear("film", conditions, features.shape[1], bias=False, start=0)
     return _head(layers, _hidden(layers, state, tokens, setting), features) + 2 * features @ gains
@@ -96,7 +105,7 @@ def _attend(layers: Layers, tokens: Array, state: State, name: str) -> Array:
 
 
 def _attention_tokens(layers: Layers, state: State) -> Array:
-    """Attends across variables first. It has no positions, so their order and padding change nothing."""
+    """Encode each variable by self-attention. With no positional encoding, their order has no effect."""
     xp = layers.xp
     present = state.present[:, None]
     state = state._replace(edges=xp.where(present & state.present, state.edges, 0))
@@ -149,7 +158,7 @@ ARCHITECTURES: PMap[str, Architecture] = pmap(
 
 
 def template_state(xp: ModuleType = np) -> State:
-    """A state of the right layout, from which the shapes of the parameters follow."""
+    """Return a dummy state of the right layout, from which the parameters' shapes can be worked out."""
     grid, column = xp.ones((2, 2)), xp.ones(2)
     variables, candidates = xp.ones((2, VARIABLE_FEATURES)), xp.ones((2, CANDIDATE_FEATURES))
     context = xp.ones(CONTEXT_FEATURES)

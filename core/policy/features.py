@@ -1,20 +1,14 @@
-"""The policy's state: a description of the belief and of a pool of candidate interventions.
+"""The policy's input: features of the posterior and of a pool of candidate interventions.
 
-Nothing in it depends on units, names, the order of the variables or how many there are. Training and real
-campaigns both build it through `inputs`.
+No feature depends on the variables' units, names or order, and any number of variables fits. Simulated and
+real campaigns both build it with `state_of`. A gain is the improvement in the target over doing nothing, in
+standard deviations of the target.
 """
 
 import math
 from typing import NamedTuple, Protocol
 
 from core.arrays import IMPOSSIBLE, Array, namespace
-
-# MERGED The policy's state: a description of the belief and of a pool of candidate interventions.
-# MERGED
-# MERGED Nothing in it depends on units, names, the order of the variables or how many there are.
-# MERGED Training and real
-# MERGED campaigns both build it through `inputs`.
-
 
 INPUT_FORMAT = 2  # the layout of `State`, which every checkpoint stores with its weights
 VARIABLE_FEATURES = 9
@@ -24,13 +18,13 @@ _LOGISTIC = 3**0.5 / math.pi  # the scale of a logistic distribution of variance
 
 
 class Outlook(NamedTuple):
-    """What a belief says of a pool. Gains are in standard deviations of the target; more is better."""
+    """All that the features are computed from: the posterior, the candidates and the campaign's progress."""
 
     gains: Array  # [candidates, samples] posterior draws of the gain over doing nothing
     noise: Array  # the standard deviation of one measurement
-    sets: Array  # [candidates, variables] what each candidate sets
+    sets: Array  # [candidates, variables] true where a candidate sets a variable
     values: Array  # [candidates, variables] standardised
-    fresh: Array  # [candidates] drawn at random, without regard to the belief
+    fresh: Array  # [candidates] true for those drawn at random, without regard to the posterior
     edges: Array  # [cause, effect] probabilities
     ancestors: Array  # [variables] probability of being an ancestor of the target
     present: Array  # [variables] false for padding
@@ -52,6 +46,8 @@ class Outlook(NamedTuple):
 
 
 class State(NamedTuple):
+    """The features that a policy scores. A run's states files store them under these names."""
+
     variables: Array  # [variables, VARIABLE_FEATURES]
     edges: Array  # [cause, effect]
     present: Array  # [variables]
@@ -63,28 +59,36 @@ class State(NamedTuple):
     spread: Array  # [candidates] its standard deviation
     fresh: Array  # [candidates]
 
-    def shortfall(self, optimism: Array) -> Array:
-        """Each candidate's mean + `optimism` * spread, less the highest. Rows of zeros are padding."""
-        scores, real = self.mean + optimism * self.spread, self.candidates.any(1)
+    def shortfall(self, ucb_coefficient: Array) -> Array:
+        """Return each candidate's upper confidence bound minus the highest one.
+
+        The bound is mean + `ucb_coefficient` * sd. A candidate whose features are all 0 is padding, and gets
+        0.
+        """
+        scores, real = self.mean + ucb_coefficient * self.spread, self.candidates.any(1)
         xp = namespace(scores)
         return xp.where(real, scores - xp.where(real, scores, IMPOSSIBLE).max(), 0)
 
 
 def covariance(gains: Array) -> Array:
+    """Return the covariance between candidates, from posterior draws `[candidates, samples]`."""
     centred = gains - gains.mean(1, keepdims=True)
     return centred @ centred.T / gains.shape[1]
 
 
 def _knowledge_gradient(outlook: Outlook, mean: Array, spread: Array) -> Array:
-    """How much one measurement of each candidate should raise the best expected gain (Frazier 2008)."""
+    """Approximate the rise in the best expected gain from measuring each candidate (Frazier 2008).
+
+    The expectation is taken over two outcomes, 1.5 standard deviations to either side of the forecast.
+    """
     xp = namespace(mean)
     response = covariance(outlook.gains) / xp.sqrt(spread**2 + outlook.noise**2)[:, None]
     best = [(mean + surprise * response).max(1) for surprise in (-1.5, 1.5)]
     return xp.maximum((best[0] + best[1]) / 2 - mean.max(), 0)
 
 
-def behind(score: Array, unit: float) -> Array:
-    """0 for the best candidate. Gaps count in full up to `unit`, and beyond it by their logarithm."""
+def _gap_to_best(score: Array, unit: float) -> Array:
+    """Return each score's gap to the highest, on a scale that is linear up to `unit` and then logarithmic."""
     return namespace(score).arcsinh((score - score.max()) / unit)
 
 
@@ -93,23 +97,26 @@ def _relative(score: Array) -> Array:
 
 
 def _log_improvement(lead: Array, spread: Array) -> Array:
-    """log E[max(X, 0)] for a logistic X. Unlike a mean of few draws, it still ranks the long shots."""
+    """Return the log expected improvement, log E[max(X, 0)], for a logistic X of mean `lead`.
+
+    Unlike an average over a few posterior draws, it still ranks candidates that are unlikely to improve.
+    """
     xp = namespace(lead)
     scale = _LOGISTIC * spread + 1e-3
     ratio = xp.maximum(lead / scale, -50)
     return xp.log(scale * (xp.maximum(ratio, 0) + xp.log1p(xp.exp(-xp.abs(ratio)))))
 
 
-def _prospect_features(outlook: Outlook, mean: Array, spread: Array) -> list[Array]:
-    """How each candidate compares with the best result measured so far, and with the best expected one."""
+def _improvement_features(outlook: Outlook, mean: Array, spread: Array) -> list[Array]:
+    """Compare each candidate with the best result measured so far, and with the best expected one."""
     xp, leader = namespace(mean), mean.argmax()
     lead, measured = mean - outlook.best_measured, xp.sqrt(spread**2 + outlook.noise**2)
     contest = (outlook.gains - outlook.gains[leader]).std(1)
     costs = (outlook.sets & outlook.present).sum(1) if outlook.costs is None else outlook.costs
     return [
         xp.arcsinh(10 * xp.maximum(outlook.gains - outlook.best_measured, 0).mean(1)),
-        behind(_log_improvement(lead, spread), 0.5),
-        behind(_log_improvement(lead, measured), 0.25),
+        _gap_to_best(_log_improvement(lead, spread), 0.5),
+        _gap_to_best(_log_improvement(lead, measured), 0.25),
         1 + xp.tanh(lead / (2 * _LOGISTIC * measured + 1e-3)),  # Twice the chance of a new best.
         xp.arcsinh((mean - mean[leader]) / (contest + 1e-3)),
         xp.log1p(spread**2 / (outlook.noise**2 + 1e-4)),
@@ -117,25 +124,28 @@ def _prospect_features(outlook: Outlook, mean: Array, spread: Array) -> list[Arr
     ]
 
 
-def _lesson_features(outlook: Outlook, edges: Array, sets: Array, values: Array) -> list[Array]:
-    """What each candidate should teach of the target's parents: how far it moves the variables in doubt."""
+def _structure_features(outlook: Outlook, edges: Array, sets: Array, values: Array) -> list[Array]:
+    """Describe what each candidate could reveal about the target's parents.
+
+    An experiment is informative if it moves a variable of uncertain status far from its usual values.
+    """
     xp, target = namespace(sets), 1.0 * (outlook.target & outlook.present)
     parent, child = edges @ target, target @ edges
-    unsettled = 4 * parent * (1 - parent)
+    uncertainty = 4 * parent * (1 - parent)
     reach = xp.log1p(values**2)
     departure = xp.log1p(xp.where(sets > 0, values - outlook.usual_values, 0) ** 2)
     return [
-        xp.log1p(departure @ unsettled),
-        xp.log1p(departure @ xp.sqrt(xp.abs(unsettled))),
-        xp.log1p((sets + reach) @ (4 * parent * child)),  # Its direction is in doubt.
-        xp.log1p(departure @ (edges @ unsettled)),  # It drives a variable in doubt.
-        xp.log1p(departure @ (unsettled @ edges)),  # It may be what such a variable acts through.
+        xp.log1p(departure @ uncertainty),
+        xp.log1p(departure @ xp.sqrt(xp.abs(uncertainty))),
+        xp.log1p((sets + reach) @ (4 * parent * child)),  # It may be a parent or a child.
+        xp.log1p(departure @ (edges @ uncertainty)),  # It is a cause of a possible parent.
+        xp.log1p(departure @ (uncertainty @ edges)),  # It is an effect of a possible parent.
         departure.sum(1) / xp.maximum(sets.sum(1), 1),
     ]
 
 
 def _setting_features(outlook: Outlook, mean: Array, spread: Array) -> list[Array]:
-    """The kind of campaign. What simulated campaigns never meet is 0 in them, and so moves no weight."""
+    """Describe the kind of campaign. A feature that is always 0 in simulation trains no weight."""
     xp = namespace(mean)
     features = [
         outlook.always_set,
@@ -154,14 +164,14 @@ def _setting_features(outlook: Outlook, mean: Array, spread: Array) -> list[Arra
 
 
 def with_aim(state: State, aim: Array) -> State:
-    """The state that `describe` would give under another aim."""
+    """Return the state that `describe` would have given under another aim."""
     xp, places = namespace(state.context), namespace(state.context).arange(CONTEXT_FEATURES)
     context = xp.where(places == 2, xp.minimum(aim, 1) * 2 - 1, state.context)
     return state._replace(context=xp.where(places == 10, xp.maximum(aim - 1, 0), context))
 
 
 def describe(outlook: Outlook) -> State:
-    """`legacy_inputs` rebuilds its inputs from the leading features, so new ones go at the end."""
+    """Compute the features. `legacy_inputs` picks some by their position, so add new ones at the end."""
     xp = namespace(outlook.gains)
     present = outlook.present
     edges = xp.where(present & present[:, None], outlook.edges, 0)
@@ -171,9 +181,9 @@ def describe(outlook: Outlook) -> State:
     ancestors = xp.where(present, outlook.ancestors, 0)
     target, knobs = 1.0 * (outlook.target & present), 1.0 * (outlook.knobs & present)
     parent, child = edges @ target, target @ edges
-    unsettled, novelty = 4 * parent * (1 - parent), 1 / (1 + tried)
+    uncertainty, novelty = 4 * parent * (1 - parent), 1 / (1 + tried)
     share = tried / xp.maximum(outlook.trials_done, 1)
-    variables = [target, knobs, parent, unsettled, child, ancestors, novelty, share, edges @ unsettled]
+    variables = [target, knobs, parent, uncertainty, child, ancestors, novelty, share, edges @ uncertainty]
 
     mean, spread = outlook.gains.mean(1), outlook.gains.std(1)
     incumbent = outlook.gains[mean.argmax()]
@@ -183,10 +193,10 @@ def describe(outlook: Outlook) -> State:
     size = xp.maximum(sets.sum(1), 1)
     reach = xp.log1p(values**2)
     candidates = [
-        behind(mean, 0.03) / 2,
-        behind(mean, 0.5),
-        behind(mean + spread, 0.2),
-        behind(mean + 2 * spread, 0.2),
+        _gap_to_best(mean, 0.03) / 2,
+        _gap_to_best(mean, 0.5),
+        _gap_to_best(mean + spread, 0.2),
+        _gap_to_best(mean + 2 * spread, 0.2),
         xp.arcsinh(3 * spread),
         _relative(spread),
         _relative(improvement),
@@ -198,10 +208,10 @@ def describe(outlook: Outlook) -> State:
         2 * (sets @ parent) / size,
         4 * (sets @ novelty) / size,
         _relative(sets @ novelty / size),
-        xp.log1p(reach @ unsettled),
-        _relative(reach @ unsettled + sets @ unsettled),
-        *_prospect_features(outlook, mean, spread),
-        *_lesson_features(outlook, edges, sets, values),
+        xp.log1p(reach @ uncertainty),
+        _relative(reach @ uncertainty + sets @ uncertainty),
+        *_improvement_features(outlook, mean, spread),
+        *_structure_features(outlook, edges, sets, values),
     ]
     context = [
         outlook.trials_left / (outlook.trials_left + outlook.trials_done) * 2 - 1,
@@ -212,7 +222,7 @@ def describe(outlook: Outlook) -> State:
         xp.tanh(mean.max() / 2),
         xp.tanh(3 * incumbent.std()),
         xp.tanh(10 * knowledge.max()),
-        xp.tanh(unsettled.sum() / 2),
+        xp.tanh(uncertainty.sum() / 2),
         *_setting_features(outlook, mean, spread),
     ]
     return State(
@@ -229,11 +239,8 @@ def describe(outlook: Outlook) -> State:
     )
 
 
-# MERGED The one builder of a policy's input, for simulated campaigns and real ones.
-
-
 class Posterior(Protocol):
-    """What the state needs of a belief: a `Surrogate`, or the light model's posterior."""
+    """What the features need of a posterior. Both `Surrogate` and the light model's posterior provide it."""
 
     @property
     def edges(self) -> Array: ...
@@ -279,6 +286,7 @@ class Progress(NamedTuple):
 
 
 def state_of(posterior: Posterior, variables: Variables, pool: Pool, progress: Progress) -> State:
+    """Assemble the policy's input from a posterior, a pool of candidates and the campaign's progress."""
     xp = namespace(pool.gains)
     outlook = Outlook(
         noise=xp.asarray(posterior.noise),

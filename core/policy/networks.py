@@ -1,4 +1,4 @@
-"""The networks of `architectures` in Haiku, for training."""
+"""The networks of `architectures` as Haiku functions, for training."""
 
 from functools import cache, partial
 

@@ -1,4 +1,4 @@
-"""A policy scores the candidates of a state. Real campaigns take the highest score."""
+"""The hand-written policies. A policy scores the candidates, and a real campaign takes the highest score."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ Policy = Callable[[State], Array]
 
 
 def random(state: State) -> Array:
-    """Any of the candidates that were drawn without regard to the belief."""
+    """Give the same score to all the candidates that were drawn at random, and rule out the others."""
     return namespace(state.mean).where(state.fresh, 0.0, IMPOSSIBLE)
 
 
 def greedy(state: State) -> Array:
-    """The highest expected gain."""
+    """Score by the expected gain."""
     return state.mean
 
 
 def ucb(state: State) -> Array:
-    """The highest expected gain plus two standard deviations."""
+    """Score by the expected gain plus two standard deviations."""
     return state.mean + 2 * state.spread
 
 
@@ -32,25 +32,25 @@ RULES: PMap[str, Policy] = pmap({"random": random, "greedy": greedy, "ucb": ucb}
 
 @dataclass(frozen=True)
 class UpperBound:
-    """The highest expected gain plus `optimism` standard deviations: the rule `ucb:K`."""
+    """The rule `ucb:K`, which scores by the expected gain plus K standard deviations."""
 
-    optimism: float
+    ucb_coefficient: float
 
     def __call__(self, state: State) -> Array:
-        return state.mean + self.optimism * state.spread
+        return state.mean + self.ucb_coefficient * state.spread
 
     @property
     def name(self) -> str:
-        return f"ucb:{self.optimism!r}".removesuffix(".0")
+        return f"ucb:{self.ucb_coefficient!r}".removesuffix(".0")
 
 
 def is_rule(name: str) -> bool:
-    """Whether `name` is meant as a rule, even if its K is bad."""
+    """Tell whether `name` is meant as a rule and not as a run's folder, even if its K is invalid."""
     return name in RULES or name.startswith("ucb:")
 
 
 def rule_named(name: str) -> Policy:
-    """One of `RULES`, or `ucb:K`."""
+    """Return the rule called `name`: one of `RULES`, or `ucb:K`."""
     if not is_rule(name):
         raise InputError(f"There is no rule {name!r}. Use {', '.join(sorted(RULES))} or ucb:K.")
     if name in RULES:
@@ -60,15 +60,15 @@ def rule_named(name: str) -> Policy:
         "Give a number from 0 to 1000, as in ucb:0.5."
     )
     try:
-        optimism = float(name.removeprefix("ucb:"))
+        ucb_coefficient = float(name.removeprefix("ucb:"))
     except ValueError as error:
         raise complaint from error
-    if not 0 <= optimism <= 1000:
+    if not 0 <= ucb_coefficient <= 1000:
         raise complaint
-    return UpperBound(abs(optimism))
+    return UpperBound(abs(ucb_coefficient))
 
 
 def usual_spelling(name: str) -> str:
-    """`ucb:0.5` for `ucb:.50`, and any other name as it is."""
+    """Normalise the K of a rule, so that `ucb:.50` becomes `ucb:0.5`. Other names stay as they are."""
     rule = rule_named(name) if is_rule(name) else None
     return rule.name if isinstance(rule, UpperBound) else name

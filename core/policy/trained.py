@@ -1,4 +1,4 @@
-"""A trained network as a policy for real campaigns. It runs on NumPy, so nobody waits for JAX."""
+"""A trained network as a policy for real campaigns. It runs on NumPy, which spares importing JAX."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,15 @@ from core.policy.features import State
 
 @dataclass(frozen=True, eq=False)
 class TrainedPolicy:
+    """Trained weights, with the key in `ARCHITECTURES` of the network that they belong to."""
+
     network: str
     params: Params
     knows_aims: bool = False  # whether training varied the aim
 
     @property
     def knows_causes(self) -> bool:
-        """The first edition has no such aim, and takes it for `explore`."""
+        """Whether it was trained for the aim `causes`. Input format 1 reads that aim as `explore`."""
         return self.knows_aims and "causes" in ARCHITECTURES[self.network].format.aims
 
     def __call__(self, state: State) -> Array:
@@ -27,12 +29,12 @@ class TrainedPolicy:
             layer = self.params[name]
             return inputs @ np.asarray(layer["w"]) + (np.asarray(layer["b"]) if bias else 0)
 
-        with np.errstate(over="ignore", invalid="ignore"):  # Whoever chooses by the scores checks them.
+        with np.errstate(over="ignore", invalid="ignore"):  # The caller checks that the scores are finite.
             return _run(self.network, linear, state)
 
 
 def blank_params(network: str) -> Params:
-    """Zeros with the names, shapes and type of a network's parameters."""
+    """Return arrays of zeros with the names, shapes and type of a network's parameters."""
     params: dict[str, dict[str, Array]] = {}
 
     def linear(name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None) -> Array:

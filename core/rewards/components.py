@@ -1,4 +1,7 @@
-"""The reward components, before they are put on a common scale. Each is `[candidates]`."""
+"""The reward components, and the common scale on which their weights are comparable.
+
+Each component returns one unscaled reward for each candidate.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +14,6 @@ from core.policy.aims import AIMS
 from core.policy.features import covariance
 from core.rewards.weights import CHANNELS
 
-# MERGED A common scale for the components, on which a weight means what it says.
-
-
 _OPTIMIZATION, _FINAL = CHANNELS.index("optimization"), CHANNELS.index("final")
 _AIM_FACTORS = pmap(
     {
@@ -23,24 +23,81 @@ _AIM_FACTORS = pmap(
         "causes": (0.0, 10, 0, 1, 0),
     }
 )
-# A reward that nothing foretells is not magnified without bound.
+# This floor keeps a reward that the features cannot predict from being magnified without bound.
 _LEAST_CORRELATION = 0.15
-_LEAST_MEDIAN = 0.25  # as a share of the mean
+_LEAST_MEDIAN = 0.25  # the floor on the median standard deviation, as a share of the mean one
+
+
+_LEAST_PROBABILITY = 0.003
+
+
+def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:
+    """Reward the candidate's true expected gain, whatever has been tried before.
+
+    With `relative`, only the improvement over the best gain so far counts. That gives nothing for the optimum
+    once it has been found, and is kept so that the gates can show this fault.
+    """
+    return jnp.where(relative, jnp.maximum(gains - best_seen, 0), gains)
+
+
+def _log_loss(probabilities: Array, truth: Array) -> Array:
+    """Return a bounded log loss, divided by 4 so that it moves about as far as the Brier score.
+
+    Unlike that score, it still rewards evidence against a mistake that the model is nearly sure of.
+    """
+    return -jnp.log(jnp.abs(1 - probabilities - truth) + _LEAST_PROBABILITY).sum(-1) / 4
+
+
+def structure(before: Array, after: Array, truth: Array) -> Array:
+    """Reward the expected fall in the log loss of the target's parent probabilities.
+
+    `after` `[candidates, draws, variables]` holds those probabilities after each simulated outcome. One
+    outcome's effect is mostly noise, so several are averaged, with the same noise for every candidate.
+    """
+    return _log_loss(before, truth) - _log_loss(after, truth).mean(-1)
+
+
+def parent(sets: Array, truth: Array) -> Array:
+    """Reward the share of the knobs set that are true parents of the target."""
+    return (sets & truth).sum(-1) / sets.sum(-1)
+
+
+def exploration(sets: Array, tried: Array) -> Array:
+    """Reward rarely tried knobs: the mean, over the knobs set, of 1 / (1 + times set before)."""
+    return (sets / (1 + tried)).sum(-1) / sets.sum(-1)
+
+
+def final(believed: Array, noise: Array, outcomes: Array, gains: Array) -> Array:
+    """Reward the rise in the recommendation's true gain once the candidate has been measured.
+
+    The posterior draws `believed` `[candidates, samples]` are treated as a Gaussian, and conditioned on each
+    of `outcomes` `[candidates, draws]`. The recommendation is a softmax over the posterior means, so that
+    near-ties add no noise.
+    """
+    mean, shared = believed.mean(1), covariance(believed)
+    surprise = (outcomes - mean[:, None]) / (jnp.diagonal(shared) + noise**2)[:, None]
+    updated = mean + surprise[..., None] * shared[:, None]
+
+    def recommended(scores: Array) -> Array:
+        return jax.nn.softmax(scores / 0.03) @ gains
+
+    return recommended(updated).mean(1) - recommended(mean)
 
 
 def calibrate(rewards: NDArray, features: NDArray, *, typical: bool = False) -> NDArray:
-    """Each channel's unit, from raw rewards `[groups, members, channels]` and the actions' features.
+    """Return each channel's unit, from raw rewards `[groups, members, channels]` and the actions' features.
 
-    Learning sees only the differences within a group, and can act only on the part that the state foretells.
-    So the unit is the mean standard deviation within groups, times the reward's multiple correlation with
-    the features. Without that factor the structure reward, which is mostly luck, would barely steer.
+    A policy learns only from differences within a group, and only from the part of them that its features
+    predict. So the unit is the mean standard deviation within groups, times the reward's multiple correlation
+    with the features. Without that factor the structure reward, which is mostly noise, would have little
+    effect.
 
-    Where advantages are divided by their group's spread, every group counts equally. The `typical` spread,
-    the median, then takes the mean's place: the structure reward owes most of its mean to a few groups.
+    Where advantages are divided by their group's standard deviation, every group counts equally. `typical`
+    then takes the median over groups, because a few groups dominate the structure reward's mean.
 
-    The final reward is a gain in the target too, and shares that unit. A component that never varies, such
-    as `parent` when every knob is a parent, keeps the unit 1. So does one that is not finite, so that the
-    fault shows in the first step, under its own name.
+    The final reward is also a gain in the target, and shares the unit of `optimization`. A component that
+    never varies keeps the unit 1, as `parent` does when every knob is a parent. So does one that is not
+    finite, so that the first step reports the fault under that component's name.
     """
     rewards, features = (
         np.where(np.isfinite(part).all((0, 1)), part, 0).astype(float) for part in (rewards, features)
@@ -52,85 +109,30 @@ def calibrate(rewards: NDArray, features: NDArray, *, typical: bool = False) -> 
     rewards, features = (
         (part - part.mean(1, keepdims=True)).reshape(-1, part.shape[2]) for part in (rewards, features)
     )
-    foretold = features @ np.linalg.lstsq(features, rewards, rcond=1e-6)[0]
-    correlation = np.maximum(foretold.std(0) / (rewards.std(0) + 1e-30), _LEAST_CORRELATION)
+    fitted = features @ np.linalg.lstsq(features, rewards, rcond=1e-6)[0]
+    correlation = np.maximum(fitted.std(0) / (rewards.std(0) + 1e-30), _LEAST_CORRELATION)
     units = np.where(spread > 1e-6, spread * correlation, 1)
     units[_FINAL] = units[_OPTIMIZATION]
     return units.astype(np.float32)
 
 
 def weigh(rewards: Array, weights: Array) -> Array:
-    """Each channel's contribution. With weight 0 it is exactly 0, even if the reward is NaN."""
+    """Multiply the rewards by their weights. A weight of 0 gives exactly 0, even if the reward is NaN."""
     return jnp.where(weights > 0, rewards * weights, 0)
 
 
 def aim_factors(aim: Array) -> Array:
-    """`[channels]`: what an aim multiplies the weights by. Between the named aims it is linear."""
+    """Return the factors `[channels]` that an aim applies to the weights, linear between named aims."""
     places, factors = zip(*sorted((AIMS[name], row) for name, row in _AIM_FACTORS.items()), strict=True)
     return jnp.stack([jnp.interp(aim, jnp.array(places), column) for column in jnp.array(factors).T])
 
 
 def signal_shares(contributions: Array) -> Array:
-    """Each channel's share of the spread within groups, for contributions `[groups, members, channels]`."""
+    """Return each channel's share of the within-group standard deviation, averaged over groups.
+
+    `contributions` holds the weighted rewards `[groups, members, channels]`.
+    """
     spread = (contributions - contributions[:, :1]).std(1)  # Exactly 0 for a constant.
     total = spread.sum(-1, keepdims=True)
     shares = jnp.where(total > 0, spread / total, 0).sum(0)
     return shares / jnp.maximum(shares.sum(), 1e-12)
-
-
-# MERGED The reward components, before they are put on a common scale. Each is `[candidates]`.
-
-
-_LEAST_PROBABILITY = 0.003
-
-
-def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:
-    """The true expected gain, whatever has been tried before.
-
-    With `relative`, only the improvement over the best seen so far. That pays nothing for the optimum once
-    it has been found, and exists to show this fault.
-    """
-    return jnp.where(relative, jnp.maximum(gains - best_seen, 0), gains)
-
-
-def log_loss(probabilities: Array, truth: Array) -> Array:
-    """Bounded, and quartered so that it moves about as far as `brier`.
-
-    Unlike that score, it still pays for evidence against a mistake that the belief is nearly sure of.
-    """
-    return -jnp.log(jnp.abs(1 - probabilities - truth) + _LEAST_PROBABILITY).sum(-1) / 4
-
-
-def structure(before: Array, after: Array, truth: Array) -> Array:
-    """The expected fall in the `loss` of the target's parent probabilities.
-
-    `after` is `[candidates, draws, variables]`. One draw's gain is mostly noise, so several are averaged,
-    and all candidates meet the same ones.
-    """
-    return log_loss(before, truth) - log_loss(after, truth).mean(-1)
-
-
-def parent(sets: Array, truth: Array) -> Array:
-    """The share of the knobs set that are true parents of the target."""
-    return (sets & truth).sum(-1) / sets.sum(-1)
-
-
-def exploration(sets: Array, tried: Array) -> Array:
-    """The mean, over the knobs set, of 1 / (1 + times set before)."""
-    return (sets / (1 + tried)).sum(-1) / sets.sum(-1)
-
-
-def final(believed: Array, noise: Array, outcomes: Array, gains: Array) -> Array:
-    """How much truly better the recommendation becomes once a candidate has been measured.
-
-    The draws `believed` `[candidates, samples]` are updated as a Gaussian by each of `outcomes`
-    `[candidates, draws]`. A softened choice of the best candidate keeps near-ties from adding noise.
-    """
-    mean, shared = believed.mean(1), covariance(believed)
-    surprise = (outcomes - mean[:, None]) / (jnp.diagonal(shared) + noise**2)[:, None]
-    updated = mean + surprise[..., None] * shared[:, None]
-
-    def recommended(scores: Array) -> Array:
-        return jax.nn.softmax(scores / 0.03) @ gains
-
-    return recommended(updated).mean(1) - recommended(mean)

@@ -11,7 +11,7 @@ COMPONENTS = ("optimization", "structure", "parent", "exploration")
 CHANNELS = (*COMPONENTS, "final")
 
 
-def check_component(name: str) -> str:
+def _check_component(name: str) -> str:
     if name not in COMPONENTS:
         raise InputError(f"Unknown reward component {name!r}; use one of {', '.join(COMPONENTS)}.")
     return name
@@ -39,22 +39,23 @@ class Weights:
         return tuple(name for name in COMPONENTS if getattr(self, name) > 0)
 
     def without(self, names: Iterable[str]) -> "Weights":
-        return replace(self, **{check_component(name): 0.0 for name in names})
+        return replace(self, **{_check_component(name): 0.0 for name in names})
 
 
 BALANCED = Weights(structure=1.0)
 
 
 def only(name: str) -> Weights:
-    return Weights(*(float(other == check_component(name)) for other in COMPONENTS))
+    """Return the weights that give the component `name` 1 and the others 0."""
+    return Weights(*(float(other == _check_component(name)) for other in COMPONENTS))
 
 
 def parse_weights(text: str, base: Weights) -> Weights:
-    """`base` with the changes in `text`, such as "optimization=1,structure=1"."""
+    """Return `base` with the changes in `text`, such as "optimization=1,structure=1"."""
     changes: dict[str, float] = {}
     for part in text.split(","):
         name, _, number = (piece.strip() for piece in part.partition("="))
-        if check_component(name) in changes:
+        if _check_component(name) in changes:
             raise InputError(f"The weight of {name} is given twice; give it once.")
         try:
             changes[name] = float(number)

@@ -1,1 +1,1 @@
-"""Training on the loop that users get: real campaigns on simulated worlds, priced by the truth."""
+"""Training on the served loop: the model and search that users get, run on simulated systems."""

@@ -1,4 +1,8 @@
-"""The three kinds of world that training meets. They share no code with those of the benchmarks."""
+"""The random systems that the served loop trains on: observed ones, designed ones and screens.
+
+Each is a structural causal model on standardised variables, built one variable at a time. They share no code
+with the benchmarks' systems, so that a policy cannot be fitted to its own test.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,34 +15,35 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from core.problem import Candidates, Knob, Limit, Problem
-from core.served.system import World
-
-# MERGED Random mechanisms on standard scores, and a causal model that is grown from them one
-# MERGED variable at a time.
-
+from core.served.system import SimulatedSystem
 
 Curve = Callable[[NDArray], NDArray]
-Signal = Callable[[Sequence[NDArray]], NDArray]  # of all the earlier variables
+Signal = Callable[[Sequence[NDArray]], NDArray]  # a function of all the earlier variables
 Noise = Callable[[Generator, int], NDArray]
 
 _PILOT_ROWS = 512
 
+MOST_VARIABLES = 14
+_MOST_CANDIDATES = 700
 
-def identity(z: NDArray) -> NDArray:
+
+def _identity(z: NDArray) -> NDArray:
     return z
 
 
-class Mechanism(NamedTuple):
-    """variable = link(signal + noise)"""
+class _Mechanism(NamedTuple):
+    """One structural equation: variable = link(signal + noise)."""
 
     parents: tuple[int, ...]
     signal: Signal
     noise: Noise
-    link: Curve = identity
+    link: Curve = _identity
 
 
-def propagate(mechanisms: Sequence[Mechanism], values: NDArray, generator: Generator, count: int) -> NDArray:
-    """Rows `[settings, count, variables]` under `values`, which are NaN where a variable is not set."""
+def _propagate(
+    mechanisms: Sequence[_Mechanism], values: NDArray, generator: Generator, count: int
+) -> NDArray:
+    """Simulate rows `[settings, count, variables]` under `values`, which are NaN where nothing is set."""
     columns: list[NDArray] = []
     for mechanism, held in zip(mechanisms, values.T[..., None], strict=True):
         natural = mechanism.link(mechanism.signal(columns) + mechanism.noise(generator, count))
@@ -46,13 +51,13 @@ def propagate(mechanisms: Sequence[Mechanism], values: NDArray, generator: Gener
     return np.stack(columns, -1)
 
 
-def random_curve(rng: Generator) -> Curve:
-    """Straight, saturating, with a threshold, with a peak, or a draw of a smooth process."""
+def _random_curve(rng: Generator) -> Curve:
+    """Draw a curve that is linear, saturating, hinged, peaked, V-shaped or a sum of cosines."""
     centre, width, side = rng.normal(0, 0.7), rng.uniform(0.7, 2.2), rng.choice((-1, 1))
     waves = list(zip(rng.normal(0, 1 / width, 3), rng.uniform(0, 2 * np.pi, 3), strict=True))
     curves: tuple[Curve, ...] = (
-        identity,
-        identity,
+        _identity,
+        _identity,
         lambda z: np.arctan(2 * (z - centre) / width),
         lambda z: np.hypot(z - centre, 0.5) + side * z,
         lambda z: 1 / (1 + ((z - centre) / width) ** 2),
@@ -62,37 +67,37 @@ def random_curve(rng: Generator) -> Curve:
     return curves[rng.integers(len(curves))]
 
 
-def label_effects(rng: Generator, levels: int) -> Curve:
-    """Heavy-tailed, or else mostly alike with a few that stand out."""
+def _label_effects(rng: Generator, levels: int) -> Curve:
+    """Draw the effects of a categorical variable's levels, from a Student t or an exponential."""
     effects = rng.standard_t(5, levels) if rng.random() < 0.6 else rng.exponential(size=levels)
     return lambda labels: effects[labels.astype(int)]
 
 
 @dataclass(eq=False)
-class Growth:
-    """A pilot sample grows with the model, so that every term can be given a known size."""
+class _ModelBuilder:
+    """Adds variables in causal order, and keeps a pilot sample by which each new term is scaled."""
 
     rng: Generator
-    mechanisms: list[Mechanism] = field(default_factory=list)
+    mechanisms: list[_Mechanism] = field(default_factory=list)
     pilot: list[NDArray] = field(default_factory=list)
     levels: dict[int, int] = field(default_factory=dict)
 
     def add_label(self, levels: int) -> None:
         self.levels[len(self.pilot)] = levels
-        self._add(Mechanism((), lambda _: np.zeros(1), lambda g, n: g.integers(levels, size=n)))
+        self._add(_Mechanism((), lambda _: np.zeros(1), lambda g, n: g.integers(levels, size=n)))
 
     def add_uniform(self) -> None:
-        self._add(Mechanism((), lambda _: np.zeros(1), lambda g, n: g.uniform(-(3**0.5), 3**0.5, n)))
+        self._add(_Mechanism((), lambda _: np.zeros(1), lambda g, n: g.uniform(-(3**0.5), 3**0.5, n)))
 
-    def add(self, parents: Sequence[int], signal: Signal, noise: float, link: Curve = identity) -> None:
-        """`noise` is the share of the standard deviation that the `signal` leaves."""
+    def add(self, parents: Sequence[int], signal: Signal, noise: float, link: Curve = _identity) -> None:
+        """Add a variable of variance 1 before its `link`, whose noise has the standard deviation `noise`."""
         sd, freedom = noise if parents else 1.0, self.rng.choice((4, 100, 100, 100))
         scaled = self._sized(signal, np.sqrt(1 - sd**2))
         sd *= np.sqrt(1 - 2 / freedom)
-        self._add(Mechanism(tuple(parents), scaled, lambda g, n: sd * g.standard_t(freedom, n), link))
+        self._add(_Mechanism(tuple(parents), scaled, lambda g, n: sd * g.standard_t(freedom, n), link))
 
     def effects(self, parents: Sequence[int], pairs: int = 0, roughness: float = 0.0) -> Signal:
-        """An effect of each parent, some products of two, and a part that no smooth model explains."""
+        """Sum a main effect of each parent, `pairs` interactions, and a term too rough for a smooth model."""
         rng = self.rng
         terms = [self._sized(self._effect(at), rng.lognormal(0, 0.5) * rng.choice((-1, 1))) for at in parents]
         for _ in range(pairs * (len(parents) > 1)):
@@ -104,8 +109,8 @@ class Growth:
         return _total([smooth, rough]) if roughness else smooth
 
     def peak(self, parents: Sequence[int]) -> Signal:
-        """Falls with the distance from the values of one pilot row, each parent at a rate of its own."""
-        scores = [self._sized(self._effect(at, identity), 1) for at in parents]
+        """Return a single peak near one pilot row, which falls off at a different rate along each parent."""
+        scores = [self._sized(self._effect(at, _identity), 1) for at in parents]
         ideal = [0.8 * score(self.pilot)[0] for score in scores]
         rates, power = self.rng.lognormal(-1, 0.5, len(scores)), self.rng.uniform(0, 2)
 
@@ -117,7 +122,9 @@ class Growth:
 
     def _effect(self, at: int, curve: Curve | None = None) -> Signal:
         of = (
-            label_effects(self.rng, self.levels[at]) if at in self.levels else curve or random_curve(self.rng)
+            _label_effects(self.rng, self.levels[at])
+            if at in self.levels
+            else curve or _random_curve(self.rng)
         )
         return lambda columns: of(columns[at])
 
@@ -126,7 +133,7 @@ class Growth:
         centre, factor = values.mean(), sd / (values.std() or 1)
         return lambda columns: factor * (signal(columns) - centre)
 
-    def _add(self, mechanism: Mechanism) -> None:
+    def _add(self, mechanism: _Mechanism) -> None:
         self.mechanisms.append(mechanism)
         self.pilot.append(
             mechanism.link(mechanism.signal(self.pilot) + mechanism.noise(self.rng, _PILOT_ROWS))
@@ -141,22 +148,18 @@ def _product(first: Signal, second: Signal) -> Signal:
     return lambda columns: np.tanh(first(columns) / 2) * np.tanh(second(columns) / 2)
 
 
-def yield_link(rng: Generator) -> Curve:
-    """Between 0 and 100, and usually nearer 0."""
+def _yield_link(rng: Generator) -> Curve:
+    """Draw a logistic link to a yield between 0 and 100, which is usually nearer 0."""
     slope, centre = rng.uniform(0.7, 2.2), rng.uniform(-0.3, 1.2)
     return lambda z: 100 * expit(slope * (z - centre))
 
 
-# MERGED The three kinds of world that training meets. They share no code with those of the benchmarks.
+def observed_system(rng: Generator) -> SimulatedSystem:
+    """Draw a system in which knobs can be set or left alone.
 
-
-MOST_VARIABLES = 14
-_MOST_CANDIDATES = 700
-
-
-def observed_world(rng: Generator) -> World:
-    """Most variables can be set or left alone. Some follow the target, and a cause may be hidden."""
-    growth, size = Growth(rng), int(rng.integers(4, MOST_VARIABLES))
+    Some variables may be effects of the target, and there may be a hidden common cause.
+    """
+    builder, size = _ModelBuilder(rng), int(rng.integers(4, MOST_VARIABLES))
     hidden, target = int(rng.random() < 0.25), size - 1 - int(rng.integers(0, min(4, size - 3)))
     for at in range(size + hidden):
         is_target = at == target + hidden
@@ -166,55 +169,59 @@ def observed_world(rng: Generator) -> World:
         parents += [target + hidden] * bool(at > target + hidden and rng.random() < 0.6)
         parents = sorted(set(parents))
         if at >= hidden and not parents and rng.random() < 0.15:
-            growth.add_label(int(rng.integers(2, 7)))
+            builder.add_label(int(rng.integers(2, 7)))
         else:
             noise = rng.uniform(0.15, 0.7) if is_target else rng.uniform(0.35, 0.85)
-            growth.add(parents, growth.effects(parents, int(rng.integers(3)) * (rng.random() < 0.4)), noise)
+            builder.add(parents, builder.effects(parents, int(rng.integers(3)) * (rng.random() < 0.4)), noise)
     target += hidden
     others = [at for at in range(hidden, size + hidden) if at != target]
-    lever = next(at for at in growth.mechanisms[target].parents if at >= hidden)
-    places = sorted({lever, *_some(rng, others, round(rng.uniform(0.4, 0.9) * len(others)))})
-    costs = rng.lognormal(0, 0.7, len(places)) if rng.random() < 0.2 else np.ones(len(places))
+    direct_knob = next(at for at in builder.mechanisms[target].parents if at >= hidden)
+    indices = sorted({direct_knob, *_some(rng, others, round(rng.uniform(0.4, 0.9) * len(others)))})
+    costs = rng.lognormal(0, 0.7, len(indices)) if rng.random() < 0.2 else np.ones(len(indices))
     knobs = [
-        replace(_knob(growth, at, -rng.uniform(1.5, 3.2), rng.uniform(1.5, 3.2)), cost=float(cost))
-        for at, cost in zip(places, costs, strict=True)
+        replace(_knob(builder, at, -rng.uniform(1.5, 3.2), rng.uniform(1.5, 3.2)), cost=float(cost))
+        for at, cost in zip(indices, costs, strict=True)
     ]
     most = int(rng.integers(1, 4)) if rng.random() < 0.2 else None
     problem = Problem(_name(target), "maximize", tuple(knobs), most)
-    return _world(growth, problem, range(hidden))
+    return _simulated_system(builder, problem, range(hidden))
 
 
-def designed_world(rng: Generator) -> World:
-    """Every knob is always set. They act on the target directly, or through intermediates."""
-    growth, count = Growth(rng), int(rng.integers(2, 10))
+def designed_system(rng: Generator) -> SimulatedSystem:
+    """Draw a system in which every knob is always set, and acts directly or through mediators."""
+    builder, count = _ModelBuilder(rng), int(rng.integers(2, 10))
     for _ in range(count):
-        growth.add_label(int(rng.integers(2, 7))) if rng.random() < 0.1 else growth.add_uniform()
+        builder.add_label(int(rng.integers(2, 7))) if rng.random() < 0.1 else builder.add_uniform()
     stages = int(rng.integers(2, 5)) * bool(count > 3 and rng.random() < 0.7)
     for at in range(count, count + stages):
         parents = _some(rng, range(at if rng.random() < 0.3 else count), rng.integers(2, 4))
-        growth.add(parents, growth.effects(parents, 1), rng.uniform(0.02, 0.2))
+        builder.add(parents, builder.effects(parents, 1), rng.uniform(0.02, 0.2))
     parents = list(range(count, count + stages)) or _some(rng, range(count), rng.integers(2, 7))
-    signal = growth.peak(parents) if rng.random() < 0.65 else growth.effects(parents, int(rng.integers(3)))
-    growth.add(parents, signal, float(np.exp(rng.uniform(np.log(0.03), np.log(0.4)))))
-    knobs = tuple(_knob(growth, at, -(3**0.5), 3**0.5) for at in range(count))
+    signal = builder.peak(parents) if rng.random() < 0.65 else builder.effects(parents, int(rng.integers(3)))
+    builder.add(parents, signal, float(np.exp(rng.uniform(np.log(0.03), np.log(0.4)))))
+    knobs = tuple(_knob(builder, at, -(3**0.5), 3**0.5) for at in range(count))
     hidden = _some(rng, range(count, count + stages), rng.choice((0, 1, stages)))
-    return _world(growth, Problem(_name(count + stages), "maximize", knobs, designed=True), hidden)
+    return _simulated_system(
+        builder, Problem(_name(count + stages), "maximize", knobs, designed=True), hidden
+    )
 
 
-def screening_world(rng: Generator) -> World:
-    """A finite table of labels and levels, such as a reaction screen, in which no setting is run twice."""
-    growth, count, labelled = Growth(rng), int(rng.integers(4, 7)), rng.choice((0, 0.6, 0.8, 1))
+def screening_system(rng: Generator) -> SimulatedSystem:
+    """Draw a finite table of settings, such as a reaction screen, in which none is run twice."""
+    builder, count, labelled = _ModelBuilder(rng), int(rng.integers(4, 7)), rng.choice((0, 0.6, 0.8, 1))
     knobs = []
     for at in range(count):
         levels = int(np.exp(rng.uniform(np.log(3), np.log(16))))
-        growth.add_label(levels) if rng.random() < labelled else growth.add_uniform()
+        builder.add_label(levels) if rng.random() < labelled else builder.add_uniform()
         steps = np.linspace(-(3**0.5), 3**0.5, levels).round(3).tolist()
         knobs.append(
-            _knob(growth, at, 0, 1) if at in growth.levels else Knob(_name(at), choices=tuple(steps))
+            _knob(builder, at, 0, 1) if at in builder.levels else Knob(_name(at), choices=tuple(steps))
         )
     parents = _some(rng, range(count), count - (rng.random() < 0.3))
-    signal = growth.effects(parents, int(rng.integers(1, 2 * count)), rng.uniform(0.1, 0.6))
-    growth.add(parents, signal, rng.uniform(0.02, 0.15), yield_link(rng) if rng.random() < 0.7 else identity)
+    signal = builder.effects(parents, int(rng.integers(1, 2 * count)), rng.uniform(0.1, 0.6))
+    builder.add(
+        parents, signal, rng.uniform(0.02, 0.15), _yield_link(rng) if rng.random() < 0.7 else _identity
+    )
     rows = np.unique(
         rng.integers([len(knob.choices) for knob in knobs], size=(_MOST_CANDIDATES, count)), axis=0
     )
@@ -224,26 +231,26 @@ def screening_world(rng: Generator) -> World:
     problem = Problem(
         _name(count), "maximize", tuple(knobs), designed=True, candidates=Candidates.of_columns(table)
     )
-    return _world(growth, problem, ())
+    return _simulated_system(builder, problem, ())
 
 
-def _some(rng: Generator, places: Sequence[int], count: int | np.integer) -> list[int]:
-    return sorted(places[at] for at in rng.permutation(len(places))[:count])
+def _some(rng: Generator, indices: Sequence[int], count: int | np.integer) -> list[int]:
+    return sorted(indices[at] for at in rng.permutation(len(indices))[:count])
 
 
 def _name(at: int) -> str:
     return f"v{at:02d}"
 
 
-def _knob(growth: Growth, at: int, low: float, high: float) -> Knob:
-    if at in growth.levels:
-        return Knob(_name(at), choices=tuple(f"label {label:02d}" for label in range(growth.levels[at])))
+def _knob(builder: _ModelBuilder, at: int, low: float, high: float) -> Knob:
+    if at in builder.levels:
+        return Knob(_name(at), choices=tuple(f"label {label:02d}" for label in range(builder.levels[at])))
     return Knob(_name(at), low, high)
 
 
-def _world(growth: Growth, problem: Problem, hidden: Sequence[int]) -> World:
-    """Shown in a random order, so that the columns tell nothing of the graph. Some get a limit."""
-    rng, mechanisms = growth.rng, tuple(growth.mechanisms)
+def _simulated_system(builder: _ModelBuilder, problem: Problem, hidden: Sequence[int]) -> SimulatedSystem:
+    """Finish a system: shuffle its columns so that they reveal nothing, and at times add a limit."""
+    rng, mechanisms = builder.rng, tuple(builder.mechanisms)
     shown = [at for at in rng.permutation(len(mechanisms)).tolist() if at not in hidden]
     names = tuple(map(_name, shown))
     measured = [
@@ -252,7 +259,7 @@ def _world(growth: Growth, problem: Problem, hidden: Sequence[int]) -> World:
         if mechanisms[at].parents and _name(at) not in (problem.target, *problem.knob_names)
     ]
     if measured and rng.random() < 0.15:
-        most = float(np.quantile(growth.pilot[measured[0]], rng.uniform(0.65, 0.9)))
+        most = float(np.quantile(builder.pilot[measured[0]], rng.uniform(0.65, 0.9)))
         problem = replace(problem, limits=(Limit(_name(measured[0]), high=most),))
 
     def causes(at: int) -> set[int]:
@@ -261,7 +268,7 @@ def _world(growth: Growth, problem: Problem, hidden: Sequence[int]) -> World:
     def simulate(values: NDArray, generator: Generator, count: int) -> NDArray:
         held = np.full((len(values), len(mechanisms)), np.nan)
         held[:, shown] = values
-        return propagate(mechanisms, held, generator, count)[..., shown]
+        return _propagate(mechanisms, held, generator, count)[..., shown]
 
     parents = np.isin(shown, list(causes(shown[names.index(problem.target)])))
-    return World(problem, names, parents, simulate)
+    return SimulatedSystem(problem, names, parents, simulate)

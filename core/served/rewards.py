@@ -1,4 +1,8 @@
-"""What each candidate of a real decision is truly worth, as a share of the possible gain."""
+"""The true rewards of the candidates of a real decision, as shares of the possible gain.
+
+A candidate is rewarded for its own result, for its knowledge gradient, and for what it reveals of the
+target's parents.
+"""
 
 from typing import NamedTuple
 
@@ -9,19 +13,120 @@ from core.acquisition.batch import Decision
 from core.arrays import normal_quantiles, softmax
 from core.belief.posterior import Belief
 from core.policy.features import covariance
-from core.served.system import World
+from core.served.system import SimulatedSystem
 
-# MERGED The structure reward of the served loop: how much of the error in the target's parents a
-# MERGED trial bears on.
-# MERGED
-# MERGED Refitting the users' model for every candidate and outcome would take minutes a state,
-# MERGED and one row's effect on
-# MERGED it is mostly luck. A row's leverage in a regression says at once how much it can tell of
-# MERGED each coefficient.
+_OUTCOMES = normal_quantiles(4)
+_PRIOR_OUTCOMES = normal_quantiles(12)
+_FOLLOW_UPS = 4
+# The weight of the true knowledge gradient, which is very noisy. The rest goes to the posterior's expectation
+# of it, which has no such noise but inherits the model's errors.
+_TRUE_SHARE = 0.25
+_SOFTNESS = 0.03  # the softmax's temperature, in standard deviations of the target
 
 
-def settled_error(belief: Belief, truth: NDArray, rows: NDArray, sets: NDArray) -> NDArray:
-    """`[candidates]`, from their simulated `rows` `[candidates, draws, variables]` and what they set."""
+class CandidateRewards(NamedTuple):
+    """Two rewards for each candidate."""
+
+    trial: NDArray  # the gain from running it
+    knowledge_gradient: NDArray  # the rise in the next choice's gain from measuring it
+
+
+def candidate_rewards(
+    system: SimulatedSystem, decision: Decision, indices: NDArray, best_share: float | None
+) -> CandidateRewards:
+    """Return the rewards of the candidates at `indices` in the decision's pool.
+
+    `best_share` is the best result so far, and is given where no setting is run twice. Only a result above it
+    then counts as a gain.
+    """
+    utility = decision.prospects.utility
+    belief, pool = utility.belief, decision.pool
+    merits, kept = system.expected(system.values_at(belief.space, pool))
+    centre, scale = belief.data.centre[system.target], belief.data.scale[system.target]
+    costs = ~np.isnan(pool) @ utility.prices
+    payoffs = system.share(merits - scale * costs, kept)
+    baseline = system.problem.goals[0].merit(centre + scale * belief.surrogate.baseline).mean()
+    truth, trusted = (merits - baseline) / scale - costs, decision.prospects.margins.kept
+    if best_share is not None:
+        payoffs = np.maximum(payoffs - best_share, 0)
+    ucb_coefficient = belief.data.priors.decision.adoption_optimism if best_share is None else 0.0
+    knowledge_gradients = true_knowledge_gradients(
+        decision.prospects.gains,
+        belief.surrogate.noise,
+        truth,
+        payoffs,
+        indices,
+        ucb_coefficient,
+        repeatable=best_share is None,
+    )
+    if best_share is None:
+        expected = expected_knowledge_gradients(
+            decision.prospects.gains, belief.surrogate.noise, indices, ucb_coefficient
+        )
+        knowledge_gradients = (
+            _TRUE_SHARE * knowledge_gradients + (1 - _TRUE_SHARE) * expected * scale / system.span
+        )
+    # For a candidate that breaks a limit, the draws hold a penalty and not the target, so measuring the
+    # target would not update them.
+    return CandidateRewards(payoffs[indices], knowledge_gradients * trusted[indices])
+
+
+def expected_knowledge_gradients(
+    draws: NDArray, noise: float, indices: NDArray, ucb_coefficient: float
+) -> NDArray:
+    """Return the posterior expectation of `true_knowledge_gradients`, for repeatable candidates."""
+    mean, shared = draws.mean(1), covariance(draws)
+    variance = shared.diagonal()
+    response = shared[indices] / np.sqrt(variance[indices] + noise**2 / _FOLLOW_UPS + 1e-12)[:, None]
+    means = mean + _PRIOR_OUTCOMES[:, None] * response[:, None]
+    scores = means + ucb_coefficient * np.sqrt(np.maximum(variance - response**2, 0))[:, None]
+    after = np.vecdot(softmax(scores / _SOFTNESS), means).mean(1)
+    return after - softmax((mean + ucb_coefficient * np.sqrt(variance)) / _SOFTNESS) @ mean
+
+
+def true_knowledge_gradients(
+    draws: NDArray,
+    noise: float,
+    truth: NDArray,
+    payoffs: NDArray,
+    indices: NDArray,
+    ucb_coefficient: float,
+    *,
+    repeatable: bool,
+) -> NDArray:
+    """Return how much the payoff of the next choice truly rises once each candidate is measured.
+
+    The next choice is the candidate with the highest upper confidence bound. The posterior `draws`
+    `[pool, draws]` are treated as a Gaussian, and conditioned on noisy measurements of the `truth`.
+
+    One measurement rarely changes a choice, though it may start a line of inquiry that does. So a
+    `repeatable` candidate is judged as if it were measured several times. Any other is measured once, and
+    cannot be chosen again.
+    """
+    mean, shared = draws.mean(1), covariance(draws)
+    variance, sd = shared.diagonal(), noise / np.sqrt(_FOLLOW_UPS if repeatable else 1)
+    gain = shared[indices] / (variance[indices] + sd**2 + 1e-12)[:, None]
+    surprise = (truth - mean)[indices, None] + sd * _OUTCOMES
+    spread = np.sqrt(np.maximum(variance - gain * shared[indices], 0))
+    scores = (mean + ucb_coefficient * spread)[:, None] + surprise[..., None] * gain[:, None]
+    before = np.tile(mean + ucb_coefficient * np.sqrt(variance), (len(indices), 1))
+    if not repeatable:
+        own = np.arange(len(indices))
+        scores[own, :, indices] = before[own, indices] = -1e9
+        # The next choice must beat this one's result too.
+        payoffs = np.maximum(payoffs - payoffs[indices, None], 0)
+    payoffs = np.broadcast_to(payoffs, before.shape)
+    after = np.vecdot(softmax(scores / _SOFTNESS), payoffs[:, None]).mean(1)
+    return after - np.vecdot(softmax(before / _SOFTNESS), payoffs)
+
+
+def structure_reward(belief: Belief, truth: NDArray, rows: NDArray, sets: NDArray) -> NDArray:
+    """Reward each candidate for the error in the parent probabilities that its row would bear on.
+
+    Each variable's error is weighted by the share of its coefficient's precision that the row would add. This
+    stands in for refitting the model to every candidate and outcome, which would take minutes a state. `rows`
+    `[candidates, draws, variables]` are simulated outcomes, and `sets` marks what each candidate sets.
+    """
     data, edges, target = belief.data, belief.surrogate.edges, belief.outputs[0]
     parents, children, labelled = edges[:, target], edges[target], data.levels > 0
     logged = np.isin(np.arange(len(truth)), belief.knobs.columns[belief.space.encoding.logged])
@@ -34,9 +139,10 @@ def settled_error(belief: Belief, truth: NDArray, rows: NDArray, sets: NDArray) 
 
 
 def precision_shares(seen: NDArray, new: NDArray, controls: NDArray) -> NDArray:
-    """`[candidates, variables]`: a new row's mean share of all that would then be known of each coefficient.
+    """Return the share `[candidates, variables]` of each coefficient's precision that a new row adds.
 
-    Each variable is regressed beside an intercept and the other `controls`, under a unit prior.
+    Each variable enters a regression with an intercept and the other `controls`, under a standard normal
+    prior. The share is averaged over the draws of the row.
     """
     seen, new = (np.concatenate([part, np.ones((*part.shape[:-1], 1))], -1) for part in (seen, new))
     gram, shares = seen.T @ seen + np.eye(seen.shape[1]), []
@@ -47,97 +153,3 @@ def precision_shares(seen: NDArray, new: NDArray, controls: NDArray) -> NDArray:
         added = (new[..., at] - beside @ slopes) ** 2 / (1 + np.vecdot(beside @ inverse, beside))
         shares.append((added / (added + gram[at, at] - gram[at, others] @ slopes)).mean(1))
     return np.stack(shares, -1)
-
-
-# MERGED What each candidate of a real decision is truly worth, as a share of the possible gain.
-
-
-_OUTCOMES = normal_quantiles(4)
-_FORESEEN_OUTCOMES = normal_quantiles(12)
-_FOLLOW_UPS = 4
-# One world's lesson is mostly luck. The belief's own expectation has none, but inherits its errors.
-_TRUE_SHARE = 0.25
-_SOFTNESS = 0.03  # in standard deviations of the target; it keeps near-ties from adding noise
-
-
-class Prices(NamedTuple):
-    """Each is `[candidates]`."""
-
-    trial: NDArray  # what running it gains
-    lesson: NDArray  # how much better the next choice becomes once it has been measured
-
-
-def prices(world: World, decision: Decision, places: NDArray, best_share: float | None) -> Prices:
-    """Of the candidates at `places` in the pool.
-
-    Where no setting is run twice, only a result above `best_share`, the best so far, is a gain.
-    """
-    utility = decision.prospects.utility
-    belief, pool = utility.belief, decision.pool
-    merits, kept = world.expected(world.values_at(belief.space, pool))
-    centre, scale = belief.data.centre[world.target], belief.data.scale[world.target]
-    fees = ~np.isnan(pool) @ utility.prices
-    worth = world.share(merits - scale * fees, kept)
-    baseline = world.problem.goals[0].merit(centre + scale * belief.surrogate.baseline).mean()
-    truth, trusted = (merits - baseline) / scale - fees, decision.prospects.margins.kept
-    if best_share is not None:
-        worth = np.maximum(worth - best_share, 0)
-    optimism = belief.data.priors.decision.adoption_optimism if best_share is None else 0.0
-    lessons = lesson_values(
-        decision.prospects.gains,
-        belief.surrogate.noise,
-        truth,
-        worth,
-        places,
-        optimism,
-        repeatable=best_share is None,
-    )
-    if best_share is None:
-        foreseen = foreseen_lessons(decision.prospects.gains, belief.surrogate.noise, places, optimism)
-        lessons = _TRUE_SHARE * lessons + (1 - _TRUE_SHARE) * foreseen * scale / world.span
-    # Beyond a limit the draws hold a penalty, of which a measurement of the target says nothing.
-    return Prices(worth[places], lessons * trusted[places])
-
-
-def foreseen_lessons(draws: NDArray, noise: float, places: NDArray, optimism: float) -> NDArray:
-    """`lesson_values` of a repeatable candidate, averaged over the truths that the belief expects."""
-    mean, shared = draws.mean(1), covariance(draws)
-    variance = shared.diagonal()
-    response = shared[places] / np.sqrt(variance[places] + noise**2 / _FOLLOW_UPS + 1e-12)[:, None]
-    means = mean + _FORESEEN_OUTCOMES[:, None] * response[:, None]
-    scores = means + optimism * np.sqrt(np.maximum(variance - response**2, 0))[:, None]
-    after = np.vecdot(softmax(scores / _SOFTNESS), means).mean(1)
-    return after - softmax((mean + optimism * np.sqrt(variance)) / _SOFTNESS) @ mean
-
-
-def lesson_values(
-    draws: NDArray,
-    noise: float,
-    truth: NDArray,
-    worth: NDArray,
-    places: NDArray,
-    optimism: float,
-    *,
-    repeatable: bool,
-) -> NDArray:
-    """The true knowledge gradient: the rise in the `worth` of the candidate with the highest mean + k sd.
-
-    The `draws` `[pool, draws]` are updated as a Gaussian by measurements of the `truth`. One measurement
-    rarely changes a choice, though it may start a line of inquiry that does. So a `repeatable` candidate is
-    judged as if it were measured several times. Any other is measured once, and is then used up.
-    """
-    mean, shared = draws.mean(1), covariance(draws)
-    variance, sd = shared.diagonal(), noise / np.sqrt(_FOLLOW_UPS if repeatable else 1)
-    gain = shared[places] / (variance[places] + sd**2 + 1e-12)[:, None]
-    surprise = (truth - mean)[places, None] + sd * _OUTCOMES
-    spread = np.sqrt(np.maximum(variance - gain * shared[places], 0))
-    scores = (mean + optimism * spread)[:, None] + surprise[..., None] * gain[:, None]
-    before = np.tile(mean + optimism * np.sqrt(variance), (len(places), 1))
-    if not repeatable:
-        own = np.arange(len(places))
-        scores[own, :, places] = before[own, places] = -1e9
-        # The next choice must beat this one's result too.
-        worth = np.maximum(worth - worth[places, None], 0)
-    worth = np.broadcast_to(worth, before.shape)
-    after = np.vecdot(softmax(scores / _SOFTNESS), worth[:, None]).mean(1)
-    return after - np.vecdot(softmax(before / _SOFTNESS), worth)

@@ -1,4 +1,4 @@
-"""The campaigns that a run on the served loop plays, each a function of its seed and its number."""
+"""The campaigns that the served loop plays. Each is determined by the run's seed and its own number."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,12 @@ from core.campaign.state import Campaign
 from core.learning.config import TrainConfig
 from core.policy.aims import Aim
 from core.policy.policies import Policy
-from core.served.random_systems import designed_world, observed_world, screening_world
-from core.served.system import World, system_world
+from core.served.random_systems import designed_system, observed_system, screening_system
+from core.served.system import SimulatedSystem, from_equations
 from core.systems.system import System
 
-TRAINING, UNSEEN = 0, 1  # Separate streams, so that no seed gives the two the same world.
-_KINDS = (observed_world, designed_world, screening_world, observed_world, screening_world)
+TRAINING, UNSEEN = 0, 1  # Separate random streams, so that no system is in both.
+_KINDS = (observed_system, designed_system, screening_system, observed_system, screening_system)
 DRAWN_AIMS: tuple[Aim, ...] = ("balanced", "balanced", "balanced", "balanced", "explore", "exploit", "causes")
 _BATCHES = (1, 1, 1, 1, 2, 2, 4)
 _DESIGNED_SHARE = 0.1  # A designed campaign starts with this share of the rows, or half of the time none.
@@ -25,43 +25,45 @@ _DESIGNED_SHARE = 0.1  # A designed campaign starts with this share of the rows,
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    world: World
-    seed: int  # of the first rows, the noise and the belief
-    rows: int  # to start with
+    """One campaign to be played: its system, its length and how it is run."""
+
+    system: SimulatedSystem
+    seed: int  # for the first rows, the noise and the model
+    rows: int  # how many rows the log starts with
     trials: int
     batch: int
-    budget: float | None  # of a batch
+    budget: float | None  # the most that one batch may cost
     aim: Aim
 
 
 class Turn(NamedTuple):
-    """One batch: how it was chosen, and the campaign once it has been measured."""
+    """One batch of a campaign: the decisions that chose it, and the campaign after its results."""
 
-    decisions: Sequence[Decision]  # none in a first design
-    trials_left: int  # before it
+    decisions: Sequence[Decision]  # empty during the initial design, which no policy chooses
+    trials_left: int  # before the batch
     after: Campaign
 
 
 def scenario(config: TrainConfig, systems: Sequence[System], stream: int, number: int) -> Scenario:
-    """The given systems take turns, or else the kinds of random world."""
+    """Draw the campaign `number` of a stream. It cycles through `systems`, or else the random kinds."""
     rng = np.random.default_rng((config.seed, stream, number))
-    world = system_world(systems[number % len(systems)]) if systems else _KINDS[number % len(_KINDS)](rng)
+    system = from_equations(systems[number % len(systems)]) if systems else _KINDS[number % len(_KINDS)](rng)
     rows = _log_uniform(rng, config.fewest_observations, config.most_observations)
-    if world.problem.designed:
+    if system.problem.designed:
         rows = round(_DESIGNED_SHARE * rows) * int(rng.integers(2))
     trials = _log_uniform(rng, config.fewest_trials, config.trials)
     batch, budget = int(rng.choice(_BATCHES)), None
-    if (listed := world.space.listed) is not None:
+    if (listed := system.space.listed) is not None:
         trials = min(trials, max(len(listed) // 2, 1))
-    costs = [knob.cost for knob in world.problem.knobs]
-    if np.ptp(costs) and not world.problem.designed:
+    costs = [knob.cost for knob in system.problem.knobs]
+    if np.ptp(costs) and not system.problem.designed:
         budget = batch * float(rng.uniform(max(costs), sum(costs)))
     aim = (
         DRAWN_AIMS[rng.integers(len(DRAWN_AIMS))]
         if config.final_weight and stream == TRAINING
         else "balanced"
     )
-    return Scenario(world, int(rng.integers(2**31)), rows, trials, batch, budget, aim)
+    return Scenario(system, int(rng.integers(2**31)), rows, trials, batch, budget, aim)
 
 
 def _log_uniform(rng: np.random.Generator, least: int, most: int) -> int:
@@ -69,11 +71,11 @@ def _log_uniform(rng: np.random.Generator, least: int, most: int) -> int:
 
 
 def play(scenario: Scenario, policy: Policy) -> Iterator[Turn]:
-    """The users' campaign, from the first rows to the last trial. No policy has a say in the noise."""
-    world, done = scenario.world, 0
-    rows, was_set = world.usual_rows(scenario.rows, np.random.default_rng((scenario.seed, 0)))
+    """Run a campaign as a user would, yielding each batch. The noise does not depend on the policy."""
+    system, done = scenario.system, 0
+    rows, was_set = system.usual_rows(scenario.rows, np.random.default_rng((scenario.seed, 0)))
     campaign = Campaign(
-        world.problem, replace(world.blank, values=rows, was_set=was_set), policy, scenario.seed
+        system.problem, replace(system.blank, values=rows, was_set=was_set), policy, scenario.seed
     )
     while left := scenario.trials - done:
         answer, decisions = campaign.deliberate(
@@ -81,11 +83,11 @@ def play(scenario: Scenario, policy: Policy) -> Iterator[Turn]:
         )
         for option in answer.options:
             done += 1
-            row = world.measure(
-                world.values_of([option.setting]), np.random.default_rng((scenario.seed, done))
+            row = system.measure(
+                system.values_of([option.setting]), np.random.default_rng((scenario.seed, done))
             )
-            levels = world.blank.levels
-            cells = zip(world.names, row[0].tolist(), strict=True)
+            levels = system.blank.levels
+            cells = zip(system.names, row[0].tolist(), strict=True)
             outcome = {name: levels[name][int(x)] if name in levels else x for name, x in cells}
             campaign = campaign.tell(option.setting, outcome)
         yield Turn(decisions, left, campaign)

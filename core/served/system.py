@@ -1,4 +1,4 @@
-"""A simulated world for a real campaign, and what is true of its settings."""
+"""A simulated system for a real campaign to run on, with the true value of any setting."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,20 +15,20 @@ from core.space.search_space import Space, build_space
 from core.space.snapping import allowed_near
 from core.systems.system import System, solve
 
-# (values `[settings, variables]`, NaN if not set; generator; count) -> rows `[settings, count, variables]`.
-# Every setting meets the same noise.
+# Takes values `[settings, variables]` (NaN where not set), a generator and a count. Returns rows `[settings,
+# count, variables]`, with the same noise for every setting.
 Simulate = Callable[[NDArray, np.random.Generator, int], NDArray]
 
 _DRAWS = 64
 _SAMPLE = 256
-_CLIMBS = (0.2, 0.1, 0.04)  # as shares of the knobs' ranges
+_CLIMBS = (0.2, 0.1, 0.04)  # step sizes of the search for the optimum, as shares of the knobs' ranges
 _LEAST_SPAN = 0.5  # in standard deviations of the target
-_BREACH = 0.5  # what breaking a limit costs, as a share of the possible gain
+_VIOLATION_PENALTY = 0.5  # what breaking a limit costs, as a share of the possible gain
 
 
 @dataclass(frozen=True, eq=False)
-class World:
-    """Values are as a `History` holds them: a label is its index."""
+class SimulatedSystem:
+    """A problem with its simulator. Values are encoded as in a `History`, so a label is its index."""
 
     problem: Problem
     names: tuple[str, ...]
@@ -48,20 +48,25 @@ class World:
         return self.names.index(self.problem.target)
 
     def values_at(self, space: Space, points: NDArray) -> NDArray:
+        """Turn points of the search space into values `[settings, variables]`, NaN where not set."""
         values = np.full((len(points), len(self.names)), np.nan)
         values[:, [self.names.index(knob.name) for knob in space.knobs]] = space.values(points)
         return values
 
     def values_of(self, settings: Sequence[Setting]) -> NDArray:
+        """Turn settings by name into values `[settings, variables]`, NaN where not set."""
         encode = self.blank.encode
         return np.array([[encode(n, s[n]) if n in s else np.nan for n in self.names] for s in settings])
 
     def measure(self, values: NDArray, generator: np.random.Generator) -> NDArray:
-        """One row for each setting, each with noise of its own."""
+        """Simulate one row for each setting, with independent noise."""
         return np.array([self.simulate(row[None], generator, 1)[0, 0] for row in values])
 
     def usual_rows(self, count: int, generator: np.random.Generator) -> tuple[NDArray, NDArray]:
-        """Observations, or random experiments if every knob must be set; and which cells were set."""
+        """Return rows to start from, and which cells were set.
+
+        They are observations, or random experiments if the problem is designed.
+        """
         if not self.problem.designed or not count:
             rows = self.simulate(np.full((1, len(self.names)), np.nan), generator, count)[0]
             return rows, np.zeros(rows.shape, bool)
@@ -69,7 +74,7 @@ class World:
         return self.measure(values, generator), ~np.isnan(values)
 
     def expected(self, values: NDArray) -> tuple[NDArray, NDArray]:
-        """Each setting's merit, in the target's units, and whether it keeps the limits."""
+        """Return each setting's expected target, signed so more is better, and if it meets the limits."""
         means = self.simulate(values, np.random.default_rng(0), _DRAWS).mean(1)
         kept = np.ones(len(means), bool)
         for limit in self.problem.limits:
@@ -78,12 +83,16 @@ class World:
         return self.problem.goals[0].merit(means[:, self.target]), kept
 
     def share(self, merits: NDArray, kept: NDArray) -> NDArray:
-        """Of the possible gain: 0 for the usual row and about 1 at the optimum. Regret is 1 less this."""
+        """Convert the result of `expected` to a share of the possible gain, which is 1 minus the regret.
+
+        It is 0 at the mean of the usual rows and about 1 at the optimum. Breaking a limit is penalised.
+        """
         shares = np.maximum((merits - self._usual) / self.span, -1)
-        return np.where(kept, shares, np.minimum(shares, 0) - _BREACH)
+        return np.where(kept, shares, np.minimum(shares, 0) - _VIOLATION_PENALTY)
 
     @cached_property
     def pilot(self) -> NDArray:
+        """A fixed sample of the usual rows, which gives the target's baseline and scale."""
         return self.usual_rows(_SAMPLE if not self.problem.designed else _DRAWS, np.random.default_rng(1))[0]
 
     @cached_property
@@ -92,7 +101,7 @@ class World:
 
     @cached_property
     def span(self) -> float:
-        """The possible gain, by a short search. Its least value keeps a flat world from magnifying noise."""
+        """The possible gain, found by a short search. Its floor keeps a flat system from magnifying noise."""
         space, generator = self.space, np.random.default_rng(2)
         points = random_points(space, _SAMPLE, generator) if space.listed is None else space.listed
         for step in (*(_CLIMBS if space.listed is None else ()), 0):
@@ -104,17 +113,18 @@ class World:
         return float(max(merits.max(where=kept, initial=-np.inf) - self._usual, least))
 
 
-def system_world(system: System) -> World:
-    problem, names = system.problem, system.variables
+def from_equations(equations: System) -> SimulatedSystem:
+    """Wrap a user's system of equations, and refuse one that training cannot use."""
+    problem, names = equations.problem, equations.variables
     for name, stated in (("[objectives]", problem.objectives), ("`context`", problem.context)):
         if stated:
             raise InputError(f"Training cannot use a system with {name}. Leave that out for training.")
-    parents = np.isin(names, list(system.parents(problem.target)))
-    world = World(problem, names, parents, partial(_solved, system))
-    outcomes = world.pilot[:, world.target]
+    parents = np.isin(names, list(equations.parents(problem.target)))
+    system = SimulatedSystem(problem, names, parents, partial(_solved, equations))
+    outcomes = system.pilot[:, system.target]
     if outcomes.std() <= 1e-9 * abs(outcomes.mean()):
         raise InputError(f"The target {problem.target!r} does not vary. Give it or its causes some noise.")
-    return world
+    return system
 
 
 def _solved(system: System, values: NDArray, generator: np.random.Generator, count: int) -> NDArray:

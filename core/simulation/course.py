@@ -18,6 +18,8 @@ _TRAINING, _UNSEEN = 0, 1
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
+    """One stage of a run, with the bank of systems that it samples from."""
+
     name: str
     bank: Task
     until: float  # the share of the run after which the next lesson starts
@@ -25,13 +27,15 @@ class Lesson:
 
 @dataclass(frozen=True, eq=False)
 class Course:
+    """The stages of a run in order, and a source of unseen systems to judge it on."""
+
     simulator: Simulator
     lessons: tuple[Lesson, ...]
     unseen: Callable[[int, int], Task]  # (seed, count) -> a bank to judge on
-    typical: int = 0  # the lesson on which rewards are calibrated
+    typical: int = 0  # the index of the lesson on which the rewards are calibrated
 
     def stage_at(self, step: int, steps: int) -> int:
-        """The index of the lesson of step `step`, counted from 0, in a run of `steps`."""
+        """Return the index of the lesson that `step`, counted from 0, falls in, in a run of `steps`."""
         return sum(step >= lesson.until * steps for lesson in self.lessons[:-1])
 
 
@@ -40,7 +44,7 @@ def _unseen(family: Family, padded: int, seed: int, count: int) -> Task:
 
 
 def curriculum_course(seed: int) -> Course:
-    """Judged on new systems of the last stage's kinds, but of every size from 4 up."""
+    """Train on the curriculum, and judge on new systems like its last stage's, from 4 variables up."""
     lessons = tuple(
         Lesson(
             stage.name,
@@ -55,12 +59,13 @@ def curriculum_course(seed: int) -> Course:
 
 
 def family_course(family: Family, seed: int, size: int = _BANK_SIZE) -> Course:
+    """Train and judge on random systems of one family."""
     lesson = Lesson("random", random_bank((_TRAINING, seed), family, size, family.most), 1.0)
     return Course(ParametricSimulator(), (lesson,), partial(_unseen, family, family.most))
 
 
 def system_course(systems: Sequence[System]) -> Course:
-    """A user's own systems. They are judged on fresh observations and noise."""
+    """Train on a user's own systems, and judge on the same ones with fresh observations and noise."""
     simulator, bank = equation_bank(systems)
     return Course(
         simulator, (Lesson("given", bank, 1.0),), lambda _, n: take(bank, np.arange(n) % len(systems))

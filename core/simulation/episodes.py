@@ -1,4 +1,8 @@
-"""One simulated campaign: start it, look at it, score its candidates, and run one of them."""
+"""One simulated campaign: start it, propose candidates, reward them, and run one of them.
+
+The pool of candidates evolves from trial to trial. It holds the best of the last pool (the elites), mutations
+of those, and fresh random interventions.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,18 +17,23 @@ from core.policy.features import Pool, Progress, State, Variables, state_of
 from core.rewards import components
 from core.systems.tasks import Actions, Simulator, Task, take, true_gains
 
-# MERGED Candidate interventions for simulated campaigns: a small population that evolves from
-# MERGED trial to trial.
-
-
 ELITES = 6
 MUTANTS = 18
 FRESH = 24
 POOL = ELITES + MUTANTS + FRESH
 
+STATES, VARIABLES = "states", "variables"
+
+_LOOKAHEAD_DRAWS = 8
+_FOLLOW_UPS = 4
+
 
 def _legal(task: Task, priority: Array, size: Array, position: Array) -> Actions:
-    """Set the `size` knobs of highest priority, at `position` (0 to 1) along their ranges."""
+    """Build valid actions that set the `size` knobs of highest `priority`.
+
+    `position` places each value along its knob's range, from 0 to 1. It is rounded to a whole number or a
+    listed choice where the knob needs one.
+    """
     priority = jnp.where(task.knobs, priority, -jnp.inf)
     each = jnp.arange(len(task.knobs))
     ahead = (priority[:, None] > priority[..., None]) | (
@@ -39,16 +48,16 @@ def _legal(task: Task, priority: Array, size: Array, position: Array) -> Actions
 
 
 def propose(key: Array, task: Task, parents: Actions, fresh: int) -> Actions:
-    """A mutation of each of `parents`, followed by `fresh` uniformly random actions."""
+    """Return a mutation of each of `parents`, followed by `fresh` uniformly random actions."""
     count, size = parents.sets.shape
-    priority, position, luck = jax.random.uniform(key, (3, count + fresh, size))
-    sizes = task.fewest + jnp.floor(luck[:, 0] * (task.most - task.fewest + 1))
+    priority, position, uniforms = jax.random.uniform(key, (3, count + fresh, size))
+    sizes = task.fewest + jnp.floor(uniforms[:, 0] * (task.most - task.fewest + 1))
     # A mutation may add, drop or swap a knob, and moves the values by mostly small steps.
-    kept_sizes = parents.sets.sum(1) + jnp.round(1.6 * luck[:count, 0] ** 0.7 - 0.8)
+    kept_sizes = parents.sets.sum(1) + jnp.round(1.6 * uniforms[:count, 0] ** 0.7 - 0.8)
     kept_priority = priority[:count] + 0.7 * parents.sets
     was = (parents.values - task.low) / jnp.maximum(task.high - task.low, 1e-30)
     jump = position[:count] - 0.5
-    kept_position = jnp.where(parents.sets, was + jump * luck[:count, 1:2], 0.5 + 1.4 * jump)
+    kept_position = jnp.where(parents.sets, was + jump * uniforms[:count, 1:2], 0.5 + 1.4 * jump)
     return _legal(
         task,
         jnp.concatenate([kept_priority, priority[count:]]),
@@ -61,49 +70,41 @@ def no_actions(task: Task) -> Actions:
     return Actions(jnp.zeros((0, len(task.knobs)), bool), jnp.zeros((0, len(task.knobs))))
 
 
-def join(first: Actions, second: Actions) -> Actions:
+def _join(first: Actions, second: Actions) -> Actions:
     return Actions(*(jnp.concatenate(pair) for pair in zip(first, second, strict=True)))
 
 
 def next_pool(key: Array, task: Task, elites: Actions) -> Actions:
-    return join(elites, propose(key, task, take(elites, jnp.arange(MUTANTS) % ELITES), FRESH))
+    return _join(elites, propose(key, task, take(elites, jnp.arange(MUTANTS) % ELITES), FRESH))
 
 
 def choose_elites(pool: Actions, mean: Array, spread: Array) -> Actions:
-    """The best candidate at each of several degrees of optimism, without repeats."""
+    """Pick the best candidate by each of several upper confidence bounds, without repeats."""
     chosen, taken = [], jnp.zeros(len(mean), bool)
-    # Useless candidates tie. Left to rounding, the choice would differ with the number of devices.
+    # Candidates with no effect tie. Break ties by position, since rounding differs with the number of
+    # devices.
     mean = mean - 1e-5 * jnp.arange(len(mean))
-    for optimism in (0, 1, 2, 0, 1, 4):
-        chosen.append(jnp.where(taken, -jnp.inf, mean + optimism * spread).argmax())
+    for ucb_coefficient in (0, 1, 2, 0, 1, 4):
+        chosen.append(jnp.where(taken, -jnp.inf, mean + ucb_coefficient * spread).argmax())
         taken |= jnp.arange(len(mean)) == chosen[-1]
     return take(pool, jnp.stack(chosen))
 
 
-# MERGED The axes along which `core.learning.sharding` splits training among devices.
-
-
-STATES, VARIABLES = "states", "variables"
-
-
 def split(array: Array, axis: str) -> Array:
-    """Ask the compiler to divide the first dimension, even unevenly. On one device this does nothing."""
+    """Shard the first dimension, even unevenly, along an axis of the device grid. One device ignores this."""
     if jax.sharding.get_abstract_mesh().shape.get(axis, 1) == 1:
         return array
     free = [PartitionSpec.UNCONSTRAINED] * (array.ndim - 1)
     return jax.lax.with_sharding_constraint(array, PartitionSpec(axis, *free))
 
 
-# MERGED One simulated campaign: start it, look at it, score its candidates, and run one of them.
-
-
-_LOOKAHEAD_DRAWS = 8
-_FOLLOW_UPS = 4
-
-
 @dataclass(frozen=True)
 class Arena:
-    """The fixed shape of campaigns. Each starts with `fewest` to `most` observations, log-uniformly."""
+    """The simulator and the fixed dimensions of its campaigns.
+
+    Each campaign has `trials` trials, and starts with a log-uniform number of observations from `fewest` to
+    `most`.
+    """
 
     simulator: Simulator
     trials: int
@@ -112,18 +113,20 @@ class Arena:
 
 
 class Episode(NamedTuple):
+    """A campaign in progress. Checkpoints store it, so a change here must raise `SIMULATOR_VERSION`."""
+
     task: Task
     evidence: light.Evidence
     elites: Actions
     tried: Array  # [variables] times set
     trial: Array  # trials done
-    best_seen: Array  # the highest true gain among them, at least 0
+    best_seen: Array  # the highest true gain of those trials, at least 0
     aim: Array
-    best_measured: Array | float = 0.0  # the highest gain that their rows showed, at least 0
+    best_measured: Array | float = 0.0  # the highest gain that they measured, with noise; at least 0
 
 
 class View(NamedTuple):
-    """What the optimiser makes of an episode. The policy gets `state` alone."""
+    """The posterior and the candidates at one decision. The policy sees only `state`."""
 
     posterior: light.Posterior
     pool: Actions
@@ -132,6 +135,7 @@ class View(NamedTuple):
 
 
 def start(arena: Arena, key: Array, task: Task, aim: Array) -> Episode:
+    """Begin a campaign by drawing its observations and its first candidates."""
     count_key, row_key, pool_key = jax.random.split(key, 3)
     count = jnp.round(arena.fewest * (arena.most / arena.fewest) ** jax.random.uniform(count_key))
     nothing = jnp.zeros((1, len(task.knobs)))
@@ -141,8 +145,8 @@ def start(arena: Arena, key: Array, task: Task, aim: Array) -> Episode:
     return Episode(task, evidence, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim, jnp.zeros(()))
 
 
-def believe(episode: Episode, posterior: light.Posterior, actions: Actions) -> Array:
-    """Draws `[actions, samples]` of each action's gain."""
+def _posterior_gains(episode: Episode, posterior: light.Posterior, actions: Actions) -> Array:
+    """Return posterior draws `[actions, samples]` of each action's gain."""
     z = light.standardise(episode.evidence, actions.values)
     return episode.task.sign * light.effects(
         episode.evidence, posterior, actions.sets, z, episode.task.target
@@ -150,12 +154,13 @@ def believe(episode: Episode, posterior: light.Posterior, actions: Actions) -> A
 
 
 def look(arena: Arena, key: Array, episode: Episode) -> View:
+    """Fit the posterior, propose the next pool of candidates, and compute the policy's input."""
     task, evidence = episode.task, episode.evidence
     evidence = evidence._replace(grams=split(evidence.grams, VARIABLES))
     belief_key, pool_key = jax.random.split(key)
     posterior = light.infer(belief_key, evidence, task.present, task.target)
     candidates = next_pool(pool_key, task, episode.elites)
-    gains = believe(episode, posterior, candidates)
+    gains = _posterior_gains(episode, posterior, candidates)
     fresh = jnp.arange(POOL) >= POOL - FRESH
     state = state_of(
         posterior,
@@ -174,15 +179,15 @@ def look(arena: Arena, key: Array, episode: Episode) -> View:
     return View(posterior, candidates, gains, state)
 
 
-def imagine(arena: Arena, key: Array, episode: Episode, actions: Actions) -> Array:
-    """Rows `[actions, draws, variables]` that the actions might produce, all with the same noise."""
+def simulate_outcomes(arena: Arena, key: Array, episode: Episode, actions: Actions) -> Array:
+    """Simulate rows `[actions, draws, variables]` of the true system, with the same noise for each action."""
     return arena.simulator(episode.task.model, key, *actions, _LOOKAHEAD_DRAWS)
 
 
 def component_rewards(
     episode: Episode, view: View, actions: Actions, gains: Array, rows: Array, relative: Array
 ) -> Array:
-    """Raw rewards `[actions, components]`, given the actions' true gains and the rows from `imagine`."""
+    """Return the raw rewards `[actions, components]`, given the true gains and simulated outcomes."""
     task = episode.task
     after = light.parents_after(
         episode.evidence, view.posterior, task.target, rows.reshape(-1, rows.shape[2])
@@ -200,23 +205,23 @@ def component_rewards(
 def score_pool(
     arena: Arena, key: Array, episode: Episode, view: View, relative: Array
 ) -> tuple[Array, Array]:
-    """Raw rewards `[candidates, channels]` and true gains `[candidates]` of the whole pool."""
+    """Return the raw rewards `[candidates, channels]` and true gains `[candidates]` of the whole pool."""
     task = episode.task
     gains = true_gains(arena.simulator, task, view.pool)
-    rows = imagine(arena, key, episode, view.pool)
+    rows = simulate_outcomes(arena, key, episode, view.pool)
     outcomes = task.sign * light.standardise(episode.evidence, rows)[:, :, task.target]
     # One measurement rarely changes a recommendation, though it may start a line of inquiry that does.
     # So the candidate is judged as if it were measured several times.
     outcomes = outcomes.reshape(len(outcomes), -1, _FOLLOW_UPS).mean(-1)
     noise = view.posterior.noise / _FOLLOW_UPS**0.5
-    # The recommendation counts once and the trials add up, so it is worth as much as all of them.
+    # The recommendation weighs as much as all the trials together.
     final = arena.trials * components.final(view.believed, noise, outcomes, gains)
     rewards = component_rewards(episode, view, view.pool, gains, rows, relative)
     return jnp.concatenate([rewards, final[:, None]], 1), gains
 
 
 def advance(arena: Arena, key: Array, episode: Episode, view: View, choice: Array, gain: Array) -> Episode:
-    """Run candidate `choice`, whose true gain is `gain`, and take in the row that it gives."""
+    """Run the candidate `choice`, whose true gain is `gain`, and add the measured row to the evidence."""
     task = episode.task
     sets, values = view.pool.sets[choice], view.pool.values[choice]
     row = arena.simulator(task.model, key, sets[None], values[None], 1)[0, 0]

@@ -1,4 +1,7 @@
-"""How well a policy does in whole campaigns. Equal seeds give equal observations and noise."""
+"""Whole simulated campaigns, played to train on or to judge a policy.
+
+The same seed gives the same observations and noise whatever the policy, so that comparisons are paired.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -15,11 +18,11 @@ from core.policy.aims import AIMS
 from core.policy.features import State
 from core.policy.policies import RULES, Policy
 from core.simulation import episodes
-from core.simulation import episodes as pool
 from core.simulation.episodes import Arena
 from core.systems.tasks import Actions, Task, take, true_gains
 
-# MERGED A whole simulated campaign, for groups of campaigns and for evaluation.
+CHUNK = 32
+_PLAYERS = ("network", *sorted(RULES))
 
 
 class Trace(NamedTuple):
@@ -32,27 +35,27 @@ class Trace(NamedTuple):
     gains: Array  # [trials, 2] true gains of the choice, and of a random candidate for comparison
     rewards: Array  # [trials, 2, components] raw rewards of the same two
     parents: Array  # [trials + 1, variables] the target's parent probabilities
-    recommended: Array  # [trials + 1] the true gain of what the belief would adopt
+    recommended: Array  # [trials + 1] the true gain of the setting that the model would recommend
 
 
 def rollout(
     arena: Arena, policy: Policy, task: Task, aim: Array, relative: Array, key: Array, uniforms: Array
 ) -> Trace:
-    """`key` decides the observations and all noise; `uniforms` `[trials + 1]` decide the policy's choices.
+    """Play one campaign. `key` decides the observations and the noise, and `uniforms` the policy's samples.
 
-    Campaigns with the same key therefore differ only through what was chosen.
+    Campaigns with the same key therefore differ only through their choices. `uniforms` is `[trials + 1]`.
     """
     keys = jax.random.split(key, (arena.trials + 2, 3))
 
-    def trial(episode: episodes.Episode, luck: tuple[Array, Array]) -> tuple[episodes.Episode, Trace]:
-        (look_key, reward_key, noise_key), uniform = luck
+    def trial(episode: episodes.Episode, randomness: tuple[Array, Array]) -> tuple[episodes.Episode, Trace]:
+        (look_key, reward_key, noise_key), uniform = randomness
         view = episodes.look(arena, look_key, episode)
         log_probs = jax.nn.log_softmax(policy(view.state))
         choice = pick(log_probs, uniform)
         compared: Actions = take(view.pool, jnp.stack([choice, -1, view.state.mean.argmax()]))
         gains = true_gains(arena.simulator, task, compared)
         pair: Actions = take(compared, slice(2))
-        rows = episodes.imagine(arena, reward_key, episode, pair)
+        rows = episodes.simulate_outcomes(arena, reward_key, episode, pair)
         rewards = episodes.component_rewards(episode, view, pair, gains[:2], rows, relative)
         adopted = jnp.where(view.state.mean.max() > 0, gains[2], 0)
         parents = view.posterior.edges[:, task.target]
@@ -63,19 +66,15 @@ def rollout(
     return take(trace, slice(-1))._replace(parents=trace.parents, recommended=trace.recommended)
 
 
-# MERGED How well a policy does in whole campaigns. Equal seeds give equal observations and noise.
-
-
-CHUNK = 32
-_PLAYERS = ("network", *sorted(RULES))
-
-
 class Outcomes(NamedTuple):
-    """Every array starts with an axis over systems. Gains are in standard deviations of the target."""
+    """The results of one campaign on each system, along the first axis of every array.
+
+    Gains are in standard deviations of the target. See `Trace` for the fields that it shares.
+    """
 
     optimum: Array  # the best possible gain, by search on the true system
     gains: Array  # [trials, 2] of each trial, and of a random alternative to it
-    rewards: Array  # [trials, 2, components] what the same two were paid, unscaled
+    rewards: Array  # [trials, 2, components] the unscaled rewards of the same two
     sets: Array  # [trials, variables]
     parents: Array  # [trials + 1, variables]
     recommended: Array  # [trials + 1]
@@ -84,14 +83,16 @@ class Outcomes(NamedTuple):
 
 
 def _optimum(arena: Arena, key: Array, task: Task) -> Array:
+    """Estimate the best possible gain by an evolutionary search on the true system."""
+
     def generation(elites: Actions, key: Array) -> tuple[Actions, Array]:
-        candidates = pool.next_pool(key, task, elites)
+        candidates = episodes.next_pool(key, task, elites)
         gains = true_gains(arena.simulator, task, candidates)
-        return pool.choose_elites(candidates, gains, 0 * gains), gains.max()
+        return episodes.choose_elites(candidates, gains, 0 * gains), gains.max()
 
     keys = jax.random.split(key, 25)
     _, best = jax.lax.scan(
-        generation, pool.propose(keys[0], task, pool.no_actions(task), pool.ELITES), keys[1:]
+        generation, episodes.propose(keys[0], task, episodes.no_actions(task), episodes.ELITES), keys[1:]
     )
     return jnp.maximum(best[-1], 0)
 
@@ -137,10 +138,10 @@ def evaluate(
     relative: bool = False,
     optimum: Array | None = None,
 ) -> Outcomes:
-    """One campaign on each system of `bank`, played by the network or, if it is named, by a rule.
+    """Play one campaign on each system of `bank`, with the network or else with the named `rule`.
 
-    Systems run in chunks of a fixed size, so any number of them, and every player, share one compilation.
-    The `optimum` of an earlier evaluation on `bank` spares the search for it.
+    Systems run in chunks of a fixed size, so that one compilation serves every policy and any number of
+    systems. Pass the `optimum` of an earlier evaluation on `bank` to skip the search for it.
     """
     count, bank = len(bank.sign), jax.device_get(bank)
     settings = (np.int32(_PLAYERS.index(rule or "network")), np.float32(aim), np.bool_(relative))

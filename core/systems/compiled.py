@@ -1,4 +1,4 @@
-"""Equation systems as tasks that training can run."""
+"""Systems of equations, compiled by JAX so that training can simulate them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from core.systems.tasks import Task
 
 @dataclass(frozen=True)
 class EquationSimulator:
-    """A task's model is the index of its system."""
+    """A `Simulator` of the given systems. A task's `model` is the index of its system."""
 
     systems: tuple[System, ...]
     draws: int = 256
@@ -49,6 +49,7 @@ def _simulate(system: System, count: int, key: Array, sets: Array, values: Array
 
 
 def equation_bank(systems: Sequence[System]) -> tuple[EquationSimulator, Task]:
+    """Return a simulator of `systems`, and their tasks padded to one size."""
     padded = max(len(system.variables) for system in systems)
     choices = max(len(knob.choices) for system in systems for knob in system.problem.knobs)
     tasks = [_task(index, system, padded, max(choices, 1)) for index, system in enumerate(systems)]
@@ -56,7 +57,7 @@ def equation_bank(systems: Sequence[System]) -> tuple[EquationSimulator, Task]:
 
 
 def _beyond_simulation(problem: Problem) -> list[str]:
-    """What the problem states that a simulated campaign would ignore."""
+    """List the parts of the problem that a simulated campaign would ignore."""
     stated: dict[str, object] = {
         "mixtures or limits": problem.mixtures or problem.limits,
         "[objectives]": problem.objectives,

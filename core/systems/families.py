@@ -1,4 +1,7 @@
-"""Random systems to train on."""
+"""The random systems that training uses, and the curriculum that orders them from easy to hard.
+
+All belong to one parametric family of structural causal models, which fits in a few arrays.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -11,14 +14,18 @@ from numpy.typing import NDArray
 from core.arrays import Array, namespace
 from core.systems.tasks import Task
 
-# MERGED A family of structural causal models that fits in a few arrays.
-
-
 MOST_PARENTS = 3
+
+Shape = Literal["chain", "fork", "collider", "erdos_renyi", "scale_free"]
+Form = Literal["linear", "nonlinear", "interacting"]
+
+SHAPES: tuple[Shape, ...] = ("chain", "fork", "collider", "erdos_renyi", "scale_free")
+FORMS: tuple[Form, ...] = ("linear", "nonlinear", "interacting")
+_CALIBRATION_ROWS = 256
 
 
 class Mechanisms(NamedTuple):
-    """Variable `v` depends only on variables before it. Unused parent slots have zero weights."""
+    """The structural equations of one system, in causal order. Unused parent slots have zero weights."""
 
     parents: Array  # [variables, MOST_PARENTS] indices
     slope: Array  # [variables, MOST_PARENTS]
@@ -33,7 +40,7 @@ class Mechanisms(NamedTuple):
 
 
 def signal(mechanism: Mechanisms, inputs: Array) -> Array:
-    """What one variable's parents `[MOST_PARENTS, rows]` contribute to it."""
+    """Return one variable's mean, less its offset, given its parents' values `[MOST_PARENTS, rows]`."""
     xp = namespace(inputs)
     near = (inputs - mechanism.centre[:, None]) * mechanism.sharpness[:, None]
     curves = mechanism.step[:, None] * xp.tanh(near) + mechanism.bump[:, None] / (1 + near**2)
@@ -43,12 +50,15 @@ def signal(mechanism: Mechanisms, inputs: Array) -> Array:
 
 @dataclass(frozen=True)
 class ParametricSimulator:
+    """A `Simulator` of systems that are given as `Mechanisms`."""
+
     draws: int = 16
 
     def __call__(self, model: Mechanisms, key: Array, sets: Array, values: Array, count: int) -> Array:
         actions, size = sets.shape
         shocks = jax.random.normal(key, (size + 1, count))
-        if count == self.draws:  # Mirrored, unit-variance noise makes a mean of few draws far more accurate.
+        # Antithetic noise of exactly unit variance makes a mean of few draws far more accurate.
+        if count == self.draws:
             half = shocks[:, : count // 2]
             shocks = jnp.concatenate([half, -half], 1) / jnp.sqrt((half**2).mean(1, keepdims=True))
         disturbance = model.offset[:, None] + model.noise[:, None] * shocks[:-1]
@@ -65,20 +75,9 @@ class ParametricSimulator:
         return rows.T.reshape(actions, count, size)
 
 
-# MERGED Random systems to train on.
-
-
-Shape = Literal["chain", "fork", "collider", "erdos_renyi", "scale_free"]
-Form = Literal["linear", "nonlinear", "interacting"]
-
-SHAPES: tuple[Shape, ...] = ("chain", "fork", "collider", "erdos_renyi", "scale_free")
-FORMS: tuple[Form, ...] = ("linear", "nonlinear", "interacting")
-_CALIBRATION_ROWS = 256
-
-
 @dataclass(frozen=True)
 class Family:
-    """A distribution over systems. Each draws its size, shape, form and set size uniformly."""
+    """A distribution over systems, uniform in the number of variables, graph shape, form and set size."""
 
     fewest: int
     most: int
@@ -91,7 +90,7 @@ class Family:
 
 
 def random_graph(generator: np.random.Generator, shape: Shape, size: int) -> list[list[int]]:
-    """The parents of each variable, all of which come before it."""
+    """Draw a directed acyclic graph, as the list of each variable's parents, which all precede it."""
     parents: list[list[int]] = [[] for _ in range(size)]
     links = np.ones(size)
     meeting = min(size - 1, MOST_PARENTS)
@@ -118,7 +117,7 @@ def random_graph(generator: np.random.Generator, shape: Shape, size: int) -> lis
 def _random_mechanisms(
     generator: np.random.Generator, parents: list[list[int]], form: Form, confounded: bool, padded: int
 ) -> Mechanisms:
-    """Every variable gets mean 0 and variance 1, so that its scale does not betray its place in the order."""
+    """Draw equations that give each variable mean 0 and variance 1, so its scale reveals no order."""
     grid = (padded, MOST_PARENTS)
     counts = np.array([len(causes) for causes in parents] + [0] * (padded - len(parents)))
     used = np.arange(MOST_PARENTS) < counts[:, None]
@@ -161,7 +160,7 @@ def _random_mechanisms(
 def parametric_task(
     model: Mechanisms, size: int, target: int, knobs: NDArray, reach: NDArray, sign: float, most: int
 ) -> Task:
-    """A task on a model whose target has variance 1. `reach` `[2, variables]` is each knob's range."""
+    """Make a task of a model whose target has variance 1. `reach` `[2, variables]` holds the bounds."""
     each = np.arange(len(knobs))
     acting = (model.slope[target] != 0) | (model.step[target] != 0) | (model.bump[target] != 0)
     parents = np.isin(each, model.parents[target][acting])
@@ -173,7 +172,7 @@ def parametric_task(
 
 
 def random_task(generator: np.random.Generator, family: Family, padded: int) -> Task:
-    """The target is any variable with a parent, so it often has children; one of its parents is a knob."""
+    """Draw a system whose target is any variable with a parent. At least one of its parents is a knob."""
     size = int(generator.integers(family.fewest, family.most + 1))
     parents = random_graph(generator, family.shapes[generator.integers(len(family.shapes))], size)
     form = family.forms[generator.integers(len(family.forms))]
@@ -196,14 +195,13 @@ def random_bank(seed: tuple[int, ...], family: Family, count: int, padded: int) 
     return stack_tasks([random_task(generator, family, padded) for _ in range(count)])
 
 
-# MERGED The order in which training meets random systems.
-
-
 @dataclass(frozen=True)
 class Stage:
+    """One stage of the curriculum."""
+
     name: str
     family: Family
-    padded: int  # stages of one padded size share their compiled code
+    padded: int  # the number of variables with padding; stages that agree share their compiled code
     until: float  # the share of the run after which the next stage starts
 
 

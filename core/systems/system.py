@@ -1,4 +1,4 @@
-"""A problem with equations, which can therefore be simulated."""
+"""A system: a problem together with its structural equations, so that it can be simulated."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -24,11 +24,11 @@ class System:
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """What an optimiser is shown, sorted by name so that the order tells nothing of the graph."""
+        """The visible variables, sorted by name so that their order reveals nothing of the graph."""
         return tuple(sorted(name for name, _ in self.equations if name not in self.hidden))
 
     def parents(self, name: str) -> frozenset[str]:
-        """The visible direct causes of `name`, counting those that act through hidden variables alone."""
+        """Return the visible direct causes of `name`, including those that act only through hidden ones."""
         causes: dict[str, frozenset[str]] = {}
         for variable, equation in self.equations:
             through = [causes[cause] for cause in equation.inputs & self.hidden]
@@ -68,9 +68,9 @@ def build_system(problem: Problem, equations: Mapping[str, str], hidden: Iterabl
 def solve(
     system: System, draw: Callable[[str], Array], intervene: Callable[[str, Array], Array], xp: ModuleType
 ) -> dict[str, Array]:
-    """Every variable's value; `intervene(name, natural)` gives the one that is passed on.
+    """Evaluate the equations in order. `intervene(name, natural)` may replace each variable's value.
 
-    Set variables still consume their draws, so that two settings share noise when they share a seed.
+    A set variable still consumes its random draws, so that two settings with the same seed share their noise.
     """
     values: dict[str, Array] = {}
     for name, equation in system.equations:
@@ -79,7 +79,7 @@ def solve(
 
 
 def sample(system: System, setting: Setting, seed: int | tuple[int, ...], count: int) -> dict[str, NDArray]:
-    """`count` draws of the visible variables under the hard intervention `setting`."""
+    """Draw `count` rows of the visible variables under the hard intervention `setting`."""
     if unknown := sorted(set(setting) - set(system.problem.knob_names)):
         raise InputError(
             f"{unknown[0]!r} is not a knob; the knobs are {', '.join(system.problem.knob_names)}."
@@ -104,5 +104,5 @@ def sample(system: System, setting: Setting, seed: int | tuple[int, ...], count:
 
 
 def expected_target(system: System, setting: Setting, draws: int = 2**16) -> float:
-    """E[target | do(setting)] by Monte Carlo. Every setting meets the same noise."""
+    """Estimate E[target | do(setting)] by Monte Carlo, with the same noise for every setting."""
     return float(sample(system, setting, 0, draws)[system.problem.target].mean())

@@ -11,18 +11,18 @@ from core import arrays
 
 
 class Simulator(Hashable, Protocol):
-    """Compiled code is shared between equal simulators."""
+    """Simulates the systems of a bank. It is hashable, so that equal simulators share compiled code."""
 
     @property
     def draws(self) -> int:
-        """How many draws make an expected value."""
+        """The number of draws that are averaged to estimate an expected value."""
 
     def __call__(self, model: Any, key: Array, sets: Array, values: Array, count: int) -> Array:
-        """Rows `[interventions, count, variables]`. All the interventions meet the same noise."""
+        """Simulate rows `[interventions, count, variables]`, with the same noise for each intervention."""
 
 
 class Task(NamedTuple):
-    """One system and its problem. A bank is a task whose arrays have one more, leading, axis."""
+    """One system and its problem. A bank is a `Task` whose arrays have a leading axis over systems."""
 
     model: Any  # what the simulator needs; never shown to the policy
     parents: arrays.Array  # [variables] the target's true parents; never shown to the policy
@@ -34,7 +34,7 @@ class Task(NamedTuple):
     choices: arrays.Array  # [variables, most choices], infinite where there are none
     target: arrays.Array  # index
     sign: arrays.Array  # 1 to maximise, -1 to minimise
-    fewest: arrays.Array  # knobs set in one experiment
+    fewest: arrays.Array  # the fewest and, below, the most knobs that one experiment sets
     most: arrays.Array
     spread: arrays.Array  # the target's standard deviation when nothing is set
 
@@ -52,9 +52,9 @@ def take(tree: Any, index: arrays.Array) -> Any:
 
 
 def true_gains(simulator: Simulator, task: Task, actions: Actions) -> Array:
-    """Each action's expected gain over doing nothing, in standard deviations of the target.
+    """Return each action's expected gain over doing nothing, in standard deviations of the target.
 
-    The noise is fixed, so this is a function of the system and the action alone.
+    The noise is fixed, so the result depends on the system and the action alone.
     """
     sets, values = (jnp.concatenate([jnp.zeros_like(part[:1]), part]) for part in actions)
     means = simulator(task.model, jax.random.key(0), sets, values, simulator.draws)[:, :, task.target].mean(1)

@@ -1,4 +1,7 @@
-"""Quality, speed, stability and cost of each arm, with intervals over the seeds."""
+"""Comparing training configurations (arms) on equal budgets of simulated interventions.
+
+Each arm's quality, speed, stability and cost are reported with intervals over the seeds.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,20 +26,41 @@ from validation.scores import BRIER, FINAL_REGRET, REGRET
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
 
-# MERGED The comparison's set-up: small enough to train everything several times in a few minutes.
-
-
-# MERGED One training run on a budget of simulated interventions, judged on unseen systems as it goes.
-
-
 # Wall and CPU seconds since some fixed moment.
 Clock = Callable[[], tuple[float, float]]
 SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1)
 
+_CONVERGED = 0.9
+
+
+def arms_of(
+    base: TrainConfig, algorithms: Sequence[str], options: Sequence[str] = (), everything: bool = False
+) -> dict[str, TrainConfig]:
+    """Return each arm's settings by its name.
+
+    If nothing is named, every algorithm runs. Naming an option adds plain GRPO to compare it with.
+    """
+    if everything:
+        algorithms, options = list(ALGORITHMS), sorted(OPTIONS)
+    names = [*([BASELINE] if options else []), *algorithms] or list(ALGORITHMS)
+    arms = {name: presets.configure(base, {"algorithm": name}) for name in names}
+    for option in options:
+        if option not in OPTIONS:
+            raise InputError(f"--option must be one of {', '.join(sorted(OPTIONS))}, not {option!r}.")
+        arms[f"{BASELINE}+{option}"] = presets.configure(arms[BASELINE], OPTIONS[option])
+    return arms
+
+
+def check_budget(arms: Mapping[str, TrainConfig], budget: int) -> None:
+    """Refuse a budget below one step of any arm, since the arms could not then spend the same."""
+    least = max(map(step_size, arms.values()))
+    if budget < least:
+        raise InputError(f"--interventions is {budget}, but one step takes {least}. Give at least that.")
+
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """What the runs of one seed share: their systems, their rewards' scale, and their judge."""
+    """What the runs of one seed share: the training systems, the rewards' scale and the unseen systems."""
 
     config: TrainConfig
     course: Course
@@ -49,11 +73,13 @@ class Track:
         return evaluate(arena, config.architecture, params, self.unseen, config.seed, relative=relative)
 
     def reward(self, outcomes: Outcomes) -> float:
-        """The mean weighted reward of a trial, under the configured weights whatever a run has learned."""
+        """Return a trial's mean reward under the configured weights, even for a run that learned others."""
         return float(weighted_objective(self.config, self.units, outcomes).mean())
 
 
 class Run(NamedTuple):
+    """The learning curve and the final results of one training run."""
+
     spent: NDArray  # [points] interventions so far, starting at 0
     gains: NDArray  # [points] reward on the unseen systems, less the untrained policy's
     outcomes: Outcomes  # at the last point
@@ -67,7 +93,7 @@ def track_of(config: TrainConfig, course: Course, systems: int) -> Track:
 
 
 def step_size(config: TrainConfig) -> int:
-    """The interventions of a full step."""
+    """Return the number of interventions that a full step simulates."""
     return config.group_size * config.batch_size * (config.trials if config.groups == "campaigns" else 1)
 
 
@@ -87,7 +113,10 @@ def _steps(
 def train(
     config: TrainConfig, track: Track, budget: int, clock: Clock, shares: Sequence[float] = SHARES
 ) -> Run:
-    """Judge the policy as each of `shares` of the budget is spent. A diverged run keeps its last score."""
+    """Train one run, and judge it as each of `shares` of the budget is spent.
+
+    A run that diverges keeps its last score.
+    """
     config = replace(config, seed=track.config.seed)
     state = training.begin(config, track.course, track.units)
     outcomes = track.play(state.carry.learner.params)
@@ -110,46 +139,15 @@ def train(
     return Run(marks, rewards - rewards[0], outcomes, seconds, fault)
 
 
-# MERGED What is compared: algorithms, and plain GRPO with one option each.
-
-
-def arms_of(
-    base: TrainConfig, algorithms: Sequence[str], options: Sequence[str] = (), everything: bool = False
-) -> dict[str, TrainConfig]:
-    """Each arm's settings, by its name. Naming nothing gives every algorithm; an option brings plain GRPO."""
-    if everything:
-        algorithms, options = list(ALGORITHMS), sorted(OPTIONS)
-    names = [*([BASELINE] if options else []), *algorithms] or list(ALGORITHMS)
-    arms = {name: presets.configure(base, {"algorithm": name}) for name in names}
-    for option in options:
-        if option not in OPTIONS:
-            raise InputError(f"--option must be one of {', '.join(sorted(OPTIONS))}, not {option!r}.")
-        arms[f"{BASELINE}+{option}"] = presets.configure(arms[BASELINE], OPTIONS[option])
-    return arms
-
-
-def check_budget(arms: Mapping[str, TrainConfig], budget: int) -> None:
-    """A run ends with a whole step, so a smaller budget could not be the same for all."""
-    least = max(map(step_size, arms.values()))
-    if budget < least:
-        raise InputError(f"--interventions is {budget}, but one step takes {least}. Give at least that.")
-
-
-# MERGED Quality, speed, stability and cost of each arm, with intervals over the seeds.
-
-
-CONVERGED = 0.9
-
-
 @dataclass(frozen=True)
 class Summary:
-    """A gain is reward on unseen systems, less the untrained policy's. Differences are paired by seed."""
+    """One arm's results over the seeds. A gain is reward on unseen systems minus the untrained policy's."""
 
     name: str
     interventions: float
     scores: Mapping[str, Mean]  # gain, regret_during, final_regret and parent_brier
-    less_grpo: Mapping[str, Mean]  # the same; empty for plain GRPO and where it did not run
-    mean_gain: Mean  # over the whole run, so it is higher for a faster learner
+    less_grpo: Mapping[str, Mean]  # those minus plain GRPO's, paired by seed; empty if there is no such pair
+    mean_gain: Mean  # the learning curve's average, which is higher for a faster learner
     converged_at: Mean | None  # None unless every seed gained
     seed_spread: Mean  # the standard deviation of the final gain
     setback: Mean
@@ -160,19 +158,19 @@ class Summary:
 
 
 def converged_at(spent: NDArray, gains: NDArray) -> float:
-    """The interventions after which a positive final gain was first 90% reached, by linear interpolation."""
-    goal = CONVERGED * gains[-1]
+    """Interpolate how many interventions it took to first reach 90% of a positive final gain."""
+    goal = _CONVERGED * gains[-1]
     after = int(np.argmax(gains >= goal))
     return float(np.interp(goal, gains[after - 1 : after + 1], spent[after - 1 : after + 1]))
 
 
 def setback(gains: NDArray) -> float:
-    """The deepest fall below the best so far."""
+    """Return the learning curve's deepest fall below its running maximum."""
     return float((np.maximum.accumulate(gains) - gains).max())
 
 
 def spread_interval(values: NDArray) -> Mean:
-    """The sample standard deviation with its 95% chi-squared interval."""
+    """Return the sample standard deviation, with its 95% chi-squared interval."""
     spread, freedom = float(np.std(values, ddof=1)), len(values) - 1
     low, high = spread * np.sqrt(freedom / stats.chi2.ppf([0.975, 0.025], freedom))
     return Mean(spread, (float(low), float(high)), len(values))
@@ -212,7 +210,7 @@ def summarise(runs: Mapping[str, Sequence[Run]]) -> list[Summary]:
 
 
 def learning_check(name: str, runs: Sequence[Run]) -> Check:
-    """Passes if no run diverged and the gain's interval lies above 0."""
+    """Check that no run diverged, and that the interval of the gain lies above 0."""
     gain = mean_interval([run.gains[-1] for run in runs])
     faults = [run.fault for run in runs if run.fault]
     if faults:

@@ -31,9 +31,10 @@ WEIGHTED = ("grpo_weighted_add", "grpo_weighted_mul")
 OPTIMA = MOST_PARENTS
 # The exploration reward would spread the trials by itself.
 OPTIMA_SETUP = replace(SETUP, weights=only("optimization"))
-NEAR = 0.8
-MOST_OVERHEAD = 0.05
-# What is timed: `cbo train`'s own step, on the small systems where the weighting's share is largest.
+_NEAR = 0.8
+_MOST_OVERHEAD = 0.05
+# The step that is timed is that of `cbo train`, on small systems, where the weighting takes the largest
+# share.
 TIMED = TrainConfig(passes=4)
 TIMED_VARIABLES = 6
 _ROUNDS = 40
@@ -41,14 +42,16 @@ _ROUNDS = 40
 
 @dataclass(frozen=True)
 class Optima:
+    """How one algorithm's policies spread their trials over several equally good optima."""
+
     name: str
-    kept: Mean  # different optima that a campaign tries
+    kept: Mean  # the number of different optima that a campaign tries
     less_grpo: Mean | None
     on_optimum: Mean  # the share of its trials at one of them
 
 
 def optima_course() -> Course:
-    """Three knobs raise the target equally and a fourth does nothing; an experiment sets one of them."""
+    """Return a system in which three knobs raise the target equally, and one is set at a time."""
     grid, each = np.zeros((VARIABLES, MOST_PARENTS)), np.arange(VARIABLES)
     target, nothing = VARIABLES - 1, np.zeros(VARIABLES)
     feeds = (each == target)[:, None]
@@ -65,8 +68,8 @@ def optima_course() -> Course:
 
 
 def _on_optimum(outcomes: Outcomes) -> NDArray:
-    """`[systems, trials]`."""
-    return outcomes.gains[:, :, 0] >= NEAR * outcomes.optimum[:, None]
+    """Mark the trials `[systems, trials]` that come near the best possible gain."""
+    return outcomes.gains[:, :, 0] >= _NEAR * outcomes.optimum[:, None]
 
 
 def optima_kept(outcomes: Outcomes) -> float:
@@ -87,9 +90,9 @@ def summarise_optima(runs: Mapping[str, Sequence[Run]]) -> list[Optima]:
 
 
 def overhead_checks(clock: Clock) -> list[Check]:
-    """The extra CPU time of each weighted update, as a share of a plain step.
+    """Check the extra CPU time of each weighted update, as a share of a plain step.
 
-    All updates of a round meet the same batch, since collecting it is the same work for all.
+    All the updates of a round use the same batch, since collecting it is the same work for all.
     """
     course = family_course(Family(TIMED_VARIABLES, TIMED_VARIABLES), TIMED.seed)
     names = (BASELINE, *WEIGHTED)
@@ -122,6 +125,6 @@ def _timed(clock: Clock, work: Callable[[], tuple]) -> tuple[float, tuple]:
 def _overhead(name: str, shares: NDArray, step: float) -> Check:
     share = mean_interval(shares)
     detail = (
-        f"Share added to a default step of {1000 * step:.0f} ms of CPU time; the limit is {MOST_OVERHEAD}."
+        f"Share added to a default step of {1000 * step:.0f} ms of CPU time; the limit is {_MOST_OVERHEAD}."
     )
-    return Check(f"{name} is cheap", share.estimate < MOST_OVERHEAD, share.estimate, share.interval, detail)
+    return Check(f"{name} is cheap", share.estimate < _MOST_OVERHEAD, share.estimate, share.interval, detail)

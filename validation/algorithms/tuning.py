@@ -21,13 +21,13 @@ _RANGES = (
 
 
 def ranges(start: TrainConfig) -> dict[str, tuple[float, float, bool]]:
-    """Those that the algorithm reads."""
+    """Return the search ranges of the settings that the algorithm reads."""
     ignored = presets.foreign_options(start.algorithm)
     return {name: (low, high, log) for name, low, high, log in _RANGES if name not in ignored}
 
 
 def group_sizes(start: TrainConfig, given: Sequence[int]) -> list[int]:
-    """Those given, or else half, the same and double. There are few, because each is compiled apart."""
+    """Return the sizes to try: those given, or else half, the same and double. Each needs a compilation."""
     for size in given:
         presets.configure(start, {"group_size": size})
     if given:
@@ -38,13 +38,16 @@ def group_sizes(start: TrainConfig, given: Sequence[int]) -> list[int]:
 
 
 def candidate(start: TrainConfig, values: Mapping[str, Any]) -> TrainConfig:
-    """Larger groups get fewer of them, or the largest would win merely by simulating more."""
+    """Apply a trial's settings, with a batch size that keeps the interventions in a step the same."""
     batch_size = max(round(start.batch_size * start.group_size / values["group_size"]), 1)
     return presets.configure(start, {**values, "batch_size": batch_size})
 
 
 def confirm(winner: Sequence[Run], start: Sequence[Run]) -> Report:
-    """From runs on seeds and systems that the search never met, since its best score is flattered by luck."""
+    """Check that the winner learns, and is no worse than the starting settings.
+
+    The runs must be on seeds and systems that the search never met, since its best score is biased upwards.
+    """
     lead = mean_interval(np.subtract([run.gains[-1] for run in winner], [run.gains[-1] for run in start]))
     if lead.above_zero:
         detail = "It gains more than the starting settings."
@@ -53,5 +56,7 @@ def confirm(winner: Sequence[Run], start: Sequence[Run]) -> Report:
     else:
         detail = "No detectable difference from the starting settings."
     holds = Check("the winner is no worse", not lead.below_zero, lead.estimate, lead.interval, detail)
-    doubt = "The winner is not clearly better than the starting settings. More --trials or --seeds may tell."
-    return Report((learning_check("the winner", winner), holds), () if lead.above_zero else (doubt,))
+    caution = (
+        "The winner is not clearly better than the starting settings. More --trials or --seeds may tell."
+    )
+    return Report((learning_check("the winner", winner), holds), () if lead.above_zero else (caution,))

@@ -1,4 +1,9 @@
-"""Paired arms: policies trained from the same seeds and judged on the same unseen systems and noise."""
+"""What the gates share: their random systems, and paired arms of policies to compare.
+
+An arm is one configuration, trained from several seeds. All arms use the same seeds, and are judged on the
+same unseen systems and noise. The systems are built so that the choice of experiment matters enough to be
+measured in a minute, and all have the same shapes, so that the gates share their compiled code.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,53 +37,7 @@ from core.systems.families import (
 from core.systems.system import System
 from core.systems.tasks import Task, take
 
-# MERGED What training really paid, beside what each action was truly worth.
-
-
-FOUND, POOR = 0.8, 0.5  # shares of the best gain
-
-
-class Payments(NamedTuple):
-    """Each is `[groups, members]`."""
-
-    paid: Array  # the whole reward as the learner got it: scaled, clipped and weighted
-    gains: Array  # the action's true gain
-    best_seen: Array  # the highest true gain of its campaign before it
-    for_gain: Array  # false where the campaign's aim gives optimization no weight
-
-
-@partial(jax.jit, static_argnums=0)
-def payments_of(plan: Plan, hyper: Hyper, batch: Batch) -> Payments:
-    assert batch.gains is not None and batch.best_seen is not None
-    paid = advantages.contributions(hyper, batch).sum(-1)
-    for_gain = advantages.state_weights(hyper, batch)[:, CHANNELS.index("optimization"), None] > 0
-    parts = jnp.broadcast_arrays(paid, batch.gains, batch.best_seen[:, None], for_gain)
-    return Payments(*(part.reshape(-1, plan.group_size) for part in parts))
-
-
-def joined(steps: Sequence[Payments]) -> Payments:
-    return Payments(*(np.concatenate(parts) for parts in zip(*steps, strict=True)))
-
-
-def return_wins(payments: Payments) -> Array:
-    """How often a return to the optimum was paid more than a poor alternative, in each group that has both.
-
-    The optimum is the best that the group or its campaigns have met. A return is near it, and is no better
-    than what its campaign has already tried.
-    """
-    paid, gains, best_seen, for_gain = payments
-    optimum = np.maximum(gains, best_seen).max(1, keepdims=True)
-    returns = for_gain & (optimum > 0) & (gains >= FOUND * optimum) & (gains <= best_seen)
-    poor = gains < POOR * optimum - 1e-3
-    groups = np.flatnonzero(returns.any(1) & poor.any(1))
-    return np.array([np.mean(paid[at, returns[at], None] > paid[at, poor[at]]) for at in groups])
-
-
-# MERGED The gates' random systems, on which the choice of experiment matters enough to be
-# MERGED measured in a minute.
-# MERGED
-# MERGED All have the same shapes, so that the gates share their compiled code.
-
+FOUND, _POOR = 0.8, 0.5  # the shares of the best gain that count as optimal, and as poor
 
 BANK_SIZE = 256
 # Linear systems with several causes. Observation alone cannot tell their causes from their effects.
@@ -90,9 +49,50 @@ _SLOPE, _SHARPNESS, _INTERACTION = 1.3, 0.65, 0.4
 _ROWS = 256
 _TRAINING, _UNSEEN = 2, 3  # streams that `core.simulation.course` does not use
 
+REPLICATES = 8
 
-def task_of_form(generator: np.random.Generator, family: Family, form: Form) -> Task:
-    """A linear system of `family`, with each edge bent unless `form` is linear.
+# Called as each piece of work ends, with its name and how many pieces there are in all.
+Tick = Callable[[str, int], None]
+
+
+class Payments(NamedTuple):
+    """The rewards that training gave, beside the actions' true gains. Each array is `[groups, members]`."""
+
+    paid: Array  # the whole reward as the learner got it: scaled, clipped and weighted
+    gains: Array  # the action's true gain
+    best_seen: Array  # the highest true gain of its campaign before it
+    for_gain: Array  # false where the campaign's aim gives optimization no weight
+
+
+@partial(jax.jit, static_argnums=0)
+def _payments_of(plan: Plan, hyper: Hyper, batch: Batch) -> Payments:
+    assert batch.gains is not None and batch.best_seen is not None
+    paid = advantages.contributions(hyper, batch).sum(-1)
+    for_gain = advantages.state_weights(hyper, batch)[:, CHANNELS.index("optimization"), None] > 0
+    parts = jnp.broadcast_arrays(paid, batch.gains, batch.best_seen[:, None], for_gain)
+    return Payments(*(part.reshape(-1, plan.group_size) for part in parts))
+
+
+def _joined(steps: Sequence[Payments]) -> Payments:
+    return Payments(*(np.concatenate(parts) for parts in zip(*steps, strict=True)))
+
+
+def return_wins(payments: Payments) -> Array:
+    """Return how often revisiting the optimum earned more than a poor action, in each group with both.
+
+    The optimum is the best gain that the group or its campaigns have met. An action revisits it if it comes
+    near that gain without beating the best of its own campaign.
+    """
+    paid, gains, best_seen, for_gain = payments
+    optimum = np.maximum(gains, best_seen).max(1, keepdims=True)
+    returns = for_gain & (optimum > 0) & (gains >= FOUND * optimum) & (gains <= best_seen)
+    poor = gains < _POOR * optimum - 1e-3
+    groups = np.flatnonzero(returns.any(1) & poor.any(1))
+    return np.array([np.mean(paid[at, returns[at], None] > paid[at, poor[at]]) for at in groups])
+
+
+def _task_of_form(generator: np.random.Generator, family: Family, form: Form) -> Task:
+    """Draw a linear system of `family`, and bend each edge unless `form` is linear.
 
     A bent edge is flat at the centre and steepens outwards, so observations show little of it and a bold
     experiment much. In an interacting system, the effect of a variable's first cause also depends on its
@@ -120,47 +120,38 @@ def task_of_form(generator: np.random.Generator, family: Family, form: Form) -> 
 
 def _bank(family: Family, forms: Sequence[Form], stream: int, seed: int, count: int) -> Task:
     generator = np.random.default_rng((stream, seed))
-    return stack_tasks([task_of_form(generator, family, forms[at % len(forms)]) for at in range(count)])
+    return stack_tasks([_task_of_form(generator, family, forms[at % len(forms)]) for at in range(count)])
 
 
 def course_of_forms(family: Family, forms: Sequence[Form], seed: int) -> Course:
-    """System number `n` of an unseen bank has the form `forms[n % len(forms)]`."""
+    """Return a course whose systems cycle through `forms`, so system `n` has `forms[n % len(forms)]`."""
     lesson = Lesson("random", _bank(family, forms, _TRAINING, seed, BANK_SIZE), 1.0)
     return Course(ParametricSimulator(), (lesson,), partial(_bank, family, forms, _UNSEEN))
 
 
-# MERGED Paired arms: policies trained from the same seeds and judged on the same unseen systems and noise.
-
-
-REPLICATES = 8
-
-# Called as each piece of work ends, with its name and how many pieces there are in all.
-Tick = Callable[[str, int], None]
-
-
 class Arm(NamedTuple):
-    """One entry for each training seed."""
+    """The results of one configuration, with one entry for each training seed."""
 
     outcomes: tuple[Outcomes, ...]
-    shares: NDArray  # [replicates, components] of the learning signal
+    shares: NDArray  # [replicates, components] each component's share of the learning signal
     payments: tuple[Payments, ...] = ()
 
     def means(self, measure: Callable[[Outcomes], NDArray]) -> NDArray:
         return np.array([measure(outcomes).mean() for outcomes in self.outcomes])
 
     def on(self, systems: slice | NDArray) -> "Arm":
-        """The same policies, judged on some of each replicate's systems."""
+        """Keep only the given `systems` of each replicate."""
         return self._replace(outcomes=tuple(take(outcomes, systems) for outcomes in self.outcomes))
 
     def gain_over(self, other: "Arm", measure: Callable[[Outcomes], NDArray], sign: float = 1) -> NDArray:
-        """Paired differences, on the systems that both arms met."""
+        """Return each replicate's mean paired difference from `other`, on the systems that both played."""
         pairs = [(measure(a), measure(b)) for a, b in zip(self.outcomes, other.outcomes, strict=True)]
         return sign * np.array([np.mean(a[: len(b)] - b[: len(a)]) for a, b in pairs])
 
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """What all the arms share. Each replicate has its own training seed and its own unseen systems."""
+    """What all the arms of a gate share. Each replicate has its own training seed and unseen systems."""
 
     config: TrainConfig
     course: Course
@@ -170,11 +161,11 @@ class Bench:
     aim: float = AIMS["balanced"]
 
     def train(self, weights: Weights, seed: int) -> tuple[hk.Params, NDArray]:
-        """The trained policy, and each component's mean share of its learning signal."""
+        """Train one policy. Return it, and each component's mean share of the learning signal."""
         return self._train(replace(self.config, weights=weights, seed=seed))[:2]
 
     def untrained(self, size: int, done: Callable[[str], None]) -> Arm:
-        """Judged on `size` systems a replicate. `done` is called after each replicate."""
+        """Judge each replicate's untrained policy on `size` systems, calling `done` after each."""
         outcomes = []
         for seed in self.seeds:
             start = training.untrained(replace(self.config, seed=seed), self.course).learner.params
@@ -183,7 +174,7 @@ class Bench:
         return Arm(tuple(outcomes), np.zeros((len(self.seeds), len(COMPONENTS))))
 
     def trained(self, config: TrainConfig, size: int, done: Callable[[str], None]) -> Arm:
-        """`config` differs from the bench's only in what is paid."""
+        """Train and judge each replicate. `config` may differ from the bench's only in its rewards."""
         replicates = []
         for seed in self.seeds:
             params, shares, payments = self._train(replace(config, seed=seed))
@@ -193,7 +184,7 @@ class Bench:
         return Arm(outcomes, np.array(all_shares), all_payments)
 
     def run(self, sizes: Mapping[Weights, int], tick: Tick) -> tuple[Arm, dict[Weights, Arm]]:
-        """The untrained arm, and an arm for each weighting, judged on that many systems a replicate."""
+        """Return the untrained arm, and an arm for each weighting, judged on its number of systems."""
 
         def done(name: str) -> None:
             tick(name, len(self.seeds) * (1 + len(sizes)))
@@ -210,16 +201,16 @@ class Bench:
             plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry
         ) -> tuple[engine.Carry, Metrics, Batch]:
             carry, metrics, batch = (self.step or engine.step)(plan, hyper, bank, carry)
-            payments.append(payments_of(plan, hyper, batch))
+            payments.append(_payments_of(plan, hyper, batch))
             return carry, metrics, batch
 
         for _ in range(config.steps):
             state, metrics, _ = training.advance(config, self.course, state, audited)
             shares.append([metrics[f"share_{name}"] for name in COMPONENTS])
-        return state.carry.learner.params, np.mean(shares, 0), joined(payments)
+        return state.carry.learner.params, np.mean(shares, 0), _joined(payments)
 
     def _play(self, params: hk.Params, seed: int, size: int) -> Outcomes:
-        """A smaller `size` gives the first systems of a larger one, with the same noise."""
+        """Judge a policy. A smaller `size` gives the first systems of a larger one, with the same noise."""
         config, bank = self.config, self.course.unseen(seed, size)
         arena, relative = training.arena_of(config, self.course), config.optimization_reward == "relative"
         return evaluate(arena, config.architecture, params, bank, seed, aim=self.aim, relative=relative)

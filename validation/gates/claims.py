@@ -1,4 +1,7 @@
-"""From measurements to verdicts, with intervals that allow for the number of claims."""
+"""The gates' claims: turning measurements into checks, with intervals corrected for multiple testing.
+
+It also says which score each reward component should improve, and when the systems leave no room for that.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +17,6 @@ from validation.scores import BRIER_DURING, COVERAGE, HIT_RATE, REGRET, Score, b
 from validation.statistics import mean_interval
 from validation.verdicts import Check
 
-# MERGED What each reward component is meant to achieve, and whether the systems leave room to achieve it.
-
-
 RECOMMENDATION_REGRET = Score(
     "recommendation_regret", "Recommendation regret", -1, lambda o: o.optimum - o.recommended[:, 1:].mean(1)
 )
@@ -25,17 +25,64 @@ OWN_SCORE: PMap[str, Score] = pmap(
 )
 
 
-def pooled(outcomes: Sequence[Outcomes]) -> Outcomes:
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A claim about the mean of independent `values`.
+
+    The kind "above" passes if the whole interval lies above `bound`, and "not below" if any of it reaches
+    `bound`.
+    """
+
+    name: str
+    values: ArrayLike
+    measure: str  # what the values are
+    advice: str  # what to look at if the claim fails
+    bound: float = 0.0
+    kind: Literal["above", "not below"] = "above"
+
+
+def fact(name: str, share: float, measure: str, advice: str) -> Check:
+    """Make a check that has no sampling error, and passes only if `share` is exactly 1."""
+    passed = bool(share == 1)
+    detail = f"{measure}: all." if passed else f"{measure}: expected all, saw {share:.1%}. {advice}"
+    return Check(name, passed, float(share), (float(share), float(share)), detail)
+
+
+def level_for(claims: int) -> float:
+    """Return the Bonferroni level at which this many intervals all hold 95% of the time."""
+    return 1 - (1 - _LEVEL) / max(claims, 1)
+
+
+def judge(claims: Sequence[Claim]) -> list[Check]:
+    """Check each claim with a Student t interval, widened for the number of claims."""
+    checks = []
+    for claim in claims:
+        mean = mean_interval(claim.values, level_for(len(claims)))
+        low, high = mean.interval or (-np.inf, np.inf)
+        passed = low > claim.bound if claim.kind == "above" else high >= claim.bound
+        wanted = "an interval wholly above" if claim.kind == "above" else "an interval that reaches"
+        detail = f"{claim.measure}; must be {claim.kind} {claim.bound:g}."
+        if not passed:
+            seen = f"[{low:.3g}, {high:.3g}]"
+            detail = f"{claim.measure}: expected {wanted} {claim.bound:g}, saw {seen}. {claim.advice}"
+        checks.append(Check(claim.name, bool(passed), mean.estimate, mean.interval, detail))
+    return checks
+
+
+def _pooled(outcomes: Sequence[Outcomes]) -> Outcomes:
     return Outcomes(*(np.concatenate(parts) for parts in zip(*outcomes, strict=True)))
 
 
 def no_room(component: str, untrained: Arm) -> str | None:
-    """Why no policy could improve a component's outcome on these systems, if that is so.
+    """Return the reason why no policy could improve a component's score on these systems, or None.
 
     It looks at the systems and the untrained policy, never at the rewards or at training, so a broken engine
     cannot use it as an excuse.
     """
-    seen = pooled(untrained.outcomes)
+    seen = _pooled(untrained.outcomes)
     hits = hit_path(seen)
     if component == "parent" and (hits == hits[:, :1]).all():
         return "every experiment sets the same share of the target's parents"
@@ -51,59 +98,14 @@ def no_room(component: str, untrained: Arm) -> str | None:
 
 
 def nothing_to_learn(component: str, reason: str) -> str:
-    """The entry of `Report.unjudged` for a reason from `no_room`."""
+    """Word a reason from `no_room` as an entry of `Report.unjudged`."""
     return f"{component}: {reason}, so there is nothing to learn."
 
 
 def trial_outcomes(outcomes: Outcomes) -> NDArray:
-    """`[systems, trials, components]`: what each trial really achieved, in each component's terms."""
+    """Return what each trial achieved for each component, as `[systems, trials, components]`."""
     earlier = outcomes.sets.cumsum(1) - outcomes.sets
     familiarity = np.log1p(earlier).mean(-1, where=outcomes.sets)
     return np.stack(
         [outcomes.gains[..., 0], -np.diff(brier_path(outcomes)), hit_path(outcomes), -familiarity], -1
     )
-
-
-# MERGED From measurements to verdicts, with intervals that allow for the number of claims.
-
-
-LEVEL = 0.95
-
-
-@dataclass(frozen=True)
-class Claim:
-    """That the mean of independent `values` lies above `bound`, or at least is not shown to lie below it."""
-
-    name: str
-    values: ArrayLike
-    measure: str  # what the values are
-    advice: str  # what to look at if the claim fails
-    bound: float = 0.0
-    kind: Literal["above", "not below"] = "above"
-
-
-def fact(name: str, share: float, measure: str, advice: str) -> Check:
-    """A check without sampling error: `share` must be exactly 1."""
-    passed = bool(share == 1)
-    detail = f"{measure}: all." if passed else f"{measure}: expected all, saw {share:.1%}. {advice}"
-    return Check(name, passed, float(share), (float(share), float(share)), detail)
-
-
-def level_for(claims: int) -> float:
-    """Bonferroni's level for each interval, at which all of them hold together 95% of the time."""
-    return 1 - (1 - LEVEL) / max(claims, 1)
-
-
-def judge(claims: Sequence[Claim]) -> list[Check]:
-    checks = []
-    for claim in claims:
-        mean = mean_interval(claim.values, level_for(len(claims)))
-        low, high = mean.interval or (-np.inf, np.inf)
-        passed = low > claim.bound if claim.kind == "above" else high >= claim.bound
-        wanted = "an interval wholly above" if claim.kind == "above" else "an interval that reaches"
-        detail = f"{claim.measure}; must be {claim.kind} {claim.bound:g}."
-        if not passed:
-            seen = f"[{low:.3g}, {high:.3g}]"
-            detail = f"{claim.measure}: expected {wanted} {claim.bound:g}, saw {seen}. {claim.advice}"
-        checks.append(Check(claim.name, bool(passed), mean.estimate, mean.interval, detail))
-    return checks

@@ -1,4 +1,4 @@
-"""`evaluate`: judge a policy that is already trained, alone or against another."""
+"""`cbo evaluate` on the light model: judging a trained policy, alone or against another."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,7 +35,11 @@ class Player:
 def evaluate_run(
     run: Trained, other: Trained | None, course: Course, systems: int, seed: int, tick: Tick
 ) -> tuple[Report, tuple[Player, ...]]:
-    """All players meet campaigns like `run`'s. The training is fixed, so systems are the unit."""
+    """Compare a run with its untrained start, with `random` and with any `other` run.
+
+    All play the same campaigns, under `run`'s settings. The training is fixed, so the intervals are over
+    systems.
+    """
     config = run.config
     arena, bank = training.arena_of(config, course), course.unseen(seed, systems)
     start = training.untrained(config, course).learner.params

@@ -1,4 +1,4 @@
-"""`evaluate` on what users get: whole campaigns of `Campaign`, with its belief, shortlist and choice rule."""
+"""`cbo evaluate` on the real loop: whole campaigns with the model and the search that users get."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,13 +33,13 @@ _METRICS = pmap(
 )
 _FIRST_GENERATOR_SEED = 10**9  # Far from those that the benchmark reports on and that tuning uses.
 _DESIGNED_EVERY = 4
-_FIRST_DESIGN = PROCESSES.trials - RANDOM.trials  # A designed campaign first has to fill space.
+_FIRST_DESIGN = PROCESSES.trials - RANDOM.trials  # the extra trials of a designed campaign's initial design
 _MOST_KNOBS_SEARCHED = 8
 
 
 @dataclass(frozen=True)
 class RealPlayer:
-    """A policy's mean scores. `behind` is its paired excess over the run in final plus during regret."""
+    """A policy's mean scores. `behind` is its final plus during regret minus the run's, paired."""
 
     name: str
     scores: PMap[str, float]
@@ -47,8 +47,8 @@ class RealPlayer:
     model: str = "real"
 
 
-def real_worlds(systems: Sequence[System], campaigns: int, seed: int) -> tuple[Simulation, ...]:
-    """One for each campaign: the given `systems` in turn, or new ones from the benchmark's generators."""
+def real_systems(systems: Sequence[System], campaigns: int, seed: int) -> tuple[Simulation, ...]:
+    """Return a system for each campaign: `systems` in turn, or new ones from the benchmark's generators."""
     if not systems:
         designed, generator_seed = campaigns // _DESIGNED_EVERY, _FIRST_GENERATOR_SEED + seed
         systems = [random_system(generator_seed, index) for index in range(campaigns - designed)]
@@ -57,38 +57,41 @@ def real_worlds(systems: Sequence[System], campaigns: int, seed: int) -> tuple[S
 
 
 def play(
-    policies: Mapping[str, Policy], worlds: Sequence[Simulation], trials: int, seed: int, tick: Tick
+    policies: Mapping[str, Policy], simulations: Sequence[Simulation], trials: int, seed: int, tick: Tick
 ) -> tuple[Result, ...]:
-    """One campaign of each policy in each world, with the same observations and noise."""
+    """Play one campaign of each policy on each system, with the same observations and noise."""
     suites = replace(RANDOM, trials=trials), replace(PROCESSES, trials=trials + _FIRST_DESIGN)
-    tasks = [Task(suites[world.problem.designed], str(at), "", world) for at, world in enumerate(worlds)]
+    tasks = [
+        Task(suites[simulation.problem.designed], str(at), "", simulation)
+        for at, simulation in enumerate(simulations)
+    ]
     played: list[dict[str, tuple[Run, ...]]] = [{} for _ in tasks]
-    reached: dict[Simulation, list[float]] = {world: [] for world in worlds}
-    for world, task, runs in zip(worlds, tasks, played, strict=True):
+    reached: dict[Simulation, list[float]] = {simulation: [] for simulation in simulations}
+    for simulation, task, runs in zip(simulations, tasks, played, strict=True):
         for name, policy in policies.items():
             run = run_campaign(task, partial(Causal, policy=policy), seed, float)
             runs[name] = (run,)
-            reached[world] += [step.value for step in (*run.trials, run.final)]
+            reached[simulation] += [step.value for step in (*run.trials, run.final)]
             tick(name, len(tasks) * len(policies))
-    spans = {world: _span(world, values) for world, values in reached.items()}
+    spans = {simulation: _span(simulation, values) for simulation, values in reached.items()}
     return tuple(
-        Result(task, spans[world], (seed,), pmap(runs))
-        for world, task, runs in zip(worlds, tasks, played, strict=True)
+        Result(task, spans[simulation], (seed,), pmap(runs))
+        for simulation, task, runs in zip(simulations, tasks, played, strict=True)
     )
 
 
-def _span(world: Simulation, reached: Sequence[float]) -> tuple[float, float]:
-    """One standard deviation of the target, up to the best value known, so that regret is in those units.
+def _span(simulation: Simulation, reached: Sequence[float]) -> tuple[float, float]:
+    """Return the ends of the regret's scale: one standard deviation short of the best value, and that value.
 
-    The search for the optimum needs plain ranges, and tries every set of knobs. Where it cannot serve, the
-    best value is the best that any policy `reached`, which changes no difference between policies.
+    The search for the optimum needs continuous ranges, and tries every set of knobs. Where it cannot be used,
+    the best value is the best that any policy `reached`, which changes no difference between policies.
     """
-    problem = world.problem
-    knobs = causes_of_target(world.system).intersection(problem.knob_names)
+    problem = simulation.problem
+    knobs = causes_of_target(simulation.system).intersection(problem.knob_names)
     plain = not any(knob.integer or knob.choices for knob in problem.knobs)
-    searched = world.span()[1:] if plain and len(knobs) <= _MOST_KNOBS_SEARCHED else ()
+    searched = simulation.span()[1:] if plain and len(knobs) <= _MOST_KNOBS_SEARCHED else ()
     best = max((*reached, *searched), key=lambda value: problem.sign * value)
-    return best - problem.sign * float(sample(world.system, {}, 0, 4096)[problem.target].std()), best
+    return best - problem.sign * float(sample(simulation.system, {}, 0, 4096)[problem.target].std()), best
 
 
 def _values(results: Sequence[Result], name: str, metric: str) -> NDArray:
@@ -111,7 +114,7 @@ def real_players(results: Sequence[Result], names: Sequence[str]) -> tuple[RealP
 
 
 def real_claims(results: Sequence[Result], *, optimises: bool, rule: str | None) -> Iterator[Claim]:
-    """The run beats chance if it `optimises`, and is not clearly behind the `rule` or the other run."""
+    """Claim that the run beats `random` if it `optimises`, and is not clearly behind any rival."""
     if optimises:
         measure = "Real loop: fall in regret during the trials, against random"
         advice = "Train for longer, or judge on more --real-campaigns."

@@ -1,4 +1,4 @@
-"""`validate-rewards`: each component does its own job, and a disabled one does nothing."""
+"""`cbo validate-rewards`: check that each reward component does its job, and a disabled one nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -46,85 +46,15 @@ from validation.scores import BRIER_DURING, HEADLINE, Score
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check, Report
 
-# MERGED The reward for the final recommendation, paid alone, teaches a policy to find better
-# MERGED recommendations.
-
-
-FINAL = "final"
-_SYSTEMS = 64
-
-
-def _paying_only_final(
-    plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry
-) -> tuple[engine.Carry, Metrics, Batch]:
-    """No setting switches all four components off, and any one of them could pass the check in its place."""
-    weights = hyper.weights * (np.array(CHANNELS) == FINAL)
-    return engine.step(plan, hyper._replace(weights=weights), bank, carry)
-
-
-def final_claim(config: TrainConfig, systems: Sequence[System], done: Callable[[str], None]) -> Claim | str:
-    """The claim, or why there is no room for it. `done` is called twice for each seed.
-
-    Both policies play with the aim `explore`, for which this reward counts most.
-    """
-    config = replace(config, weights=only("optimization"), final_weight=config.final_weight or 1.0)
-    course = system_course(systems) if systems else course_of_forms(ONE_KNOB, ("nonlinear",), config.seed)
-    bench = replace(bench_of(config, course, step=_paying_only_final), aim=AIMS["explore"])
-    untrained = bench.untrained(_SYSTEMS, done)
-    if reason := no_room(FINAL, untrained):
-        return reason
-    score = RECOMMENDATION_REGRET
-    return Claim(
-        "final_exerts_pressure",
-        bench.trained(config, _SYSTEMS, done).gain_over(untrained, score.of, score.sign),
-        f"Gain in {score.label.lower()} over the untrained policy, trained on the final reward alone",
-        "Look at the learning rate, and at the sign and spread of the final reward within a group.",
-    )
-
-
-# MERGED Once the optimum is found, it stays worth choosing, and the trained policy chooses it.
+_FINAL = "final"
+_SYSTEMS_FOR_FINAL = 64
 
 
 _WINS = "share of returns to a found optimum that training paid more than a poor alternative"
 
 
-def optimum_claims(untrained: Arm, alone: Arm, mix: Arm, relative: bool) -> Iterator[Claim]:
-    """`alone` was paid for optimization only. What is paid is judged only if returns happened in training."""
-    advice = "Look at the optimization reward, and at reward_clip."
-    if relative:
-        advice = "A relative reward pays nothing for a known optimum; use --optimization-reward continuous."
-    if not (wins := _wins(alone)):
-        return
-    yield Claim("optimum_stays_best_paid", wins, f"With optimization alone, the {_WINS}", advice, 0.95)
-    yield Claim(
-        "policy_keeps_the_optimum",
-        alone.means(_kept) - untrained.means(_kept),
-        "Rise over the untrained policy in the share of later trials that stay near a found optimum",
-        advice,
-    )
-    # The other components are there to pay for leaving the optimum at times. A mix blind to it scores a half.
-    if mix is not alone and (wins := _wins(mix)):
-        advice = advice if relative else "The other components outweigh optimization; lower their weights."
-        yield Claim("mix_pays_for_the_optimum", wins, f"With the whole mix, the {_WINS}", advice, 0.5)
-
-
-def _wins(arm: Arm) -> list[float]:
-    """One value for each seed that has any, or none if they are too few for an interval."""
-    shares = [float(wins.mean()) for wins in map(return_wins, arm.payments) if len(wins)]
-    return shares if len(shares) > 1 else []
-
-
-def _kept(outcomes: Outcomes) -> NDArray:
-    near = outcomes.gains[..., 0] >= FOUND * outcomes.optimum[:, None]
-    found = near.cumsum(1) - near > 0
-    return np.array([(near & found).sum() / max(found.sum(), 1)])
-
-
-# MERGED `validate-rewards`: each component does its own job, and a disabled one does nothing.
-
-
 # Differences in structure are small beside the spread between systems, so they need many more.
-_SYSTEMS_REWARDS, _SYSTEMS_FOR_STRUCTURE = 32, 96
+_SYSTEMS, _SYSTEMS_FOR_STRUCTURE = 32, 96
 
 
 @dataclass(frozen=True)
@@ -137,19 +67,18 @@ class Cost:
 
     @property
     def reading(self) -> str:
-        return (
-            "worse"
-            if self.cost.above_zero
-            else "better"
-            if self.cost.below_zero
-            else "no detectable difference"
-        )
+        if self.cost.above_zero:
+            return "worse"
+        return "better" if self.cost.below_zero else "no detectable difference"
 
 
 def validate_rewards(
     config: TrainConfig, disabled: Sequence[str], systems: Sequence[System], tick: Tick
 ) -> tuple[Report, tuple[Cost, ...]]:
-    """`config` holds the full reward. With nothing `disabled`, each part of it is disabled in turn."""
+    """Run the gate, and measure what disabling cost. `config` holds the full reward.
+
+    If nothing is `disabled`, each component is disabled in turn.
+    """
     mix = _without(config, disabled)
     in_turn = {
         name: _without(config, [name])
@@ -159,12 +88,13 @@ def validate_rewards(
     reduced = [other for other in (mix, *in_turn.values()) if other != config]
     alone = {name: replace(config, weights=only(name), final_weight=0.0) for name in mix.weights.enabled}
     sizes = {
-        paid: _SYSTEMS_FOR_STRUCTURE if paid.weights.enabled == ("structure",) else _SYSTEMS_REWARDS
+        paid: _SYSTEMS_FOR_STRUCTURE if paid.weights.enabled == ("structure",) else _SYSTEMS
         for paid in (mix, config, *reduced, *alone.values())
     }
-    # The shipped policy is paid the final reward, so it is checked in that policy's form even when unpaid.
+    # The shipped policy depends on the final reward, so with its algorithm that reward is checked even at
+    # weight 0.
     as_shipped = not systems and (config.algorithm, config.groups) == ("grpo", "interventions")
-    with_final = FINAL not in disabled and (config.final_weight > 0 or as_shipped)
+    with_final = _FINAL not in disabled and (config.final_weight > 0 or as_shipped)
     bench = bench_of(mix, gate_course(mix, systems))
 
     def done(name: str) -> None:
@@ -181,45 +111,45 @@ def validate_rewards(
         claims += _component_claims(name, untrained, arms[paid])
         if name == "optimization":
             kept = list(
-                optimum_claims(untrained, arms[paid], arms[mix], mix.optimization_reward == "relative")
+                _optimum_claims(untrained, arms[paid], arms[mix], mix.optimization_reward == "relative")
             )
             claims += kept
             unjudged += (
                 [] if kept else ["keeping the optimum: too few campaigns found it and returned to it."]
             )
     if with_final:
-        final = final_claim(config, systems, done)
+        final = _final_claim(config, systems, done)
         if isinstance(final, Claim):
             claims.append(final)
         else:
-            unjudged.append(nothing_to_learn(FINAL, final))
+            unjudged.append(nothing_to_learn(_FINAL, final))
     gains = arms[mix].gain_over(untrained, partial(weighted_objective, mix, bench.units))
     advice = "Look at the learning rate, the number of steps and the advantages."
     claims.append(Claim("mix_improves", gains, f"Gain in the weighted reward of {mix.weights}", advice))
-    off = [name for name in CHANNELS if name not in _paid(mix) and (name != FINAL or name in disabled)]
+    off = [name for name in CHANNELS if name not in _paid(mix) and (name != _FINAL or name in disabled)]
     silences = [_silence(bench, name, paid) for name, paid in (dict.fromkeys(off, mix) | in_turn).items()]
     return Report((*silences, *judge(claims)), unjudged=tuple(unjudged)), tuple(_costs(config, reduced, arms))
 
 
 def validate_final(config: TrainConfig, systems: Sequence[System], tick: Tick) -> Report:
-    """The final reward alone, which is no mix of components."""
-    final = final_claim(config, systems, lambda name: tick(name, 2 * REPLICATES))
+    """Check the reward for the final recommendation alone."""
+    final = _final_claim(config, systems, lambda name: tick(name, 2 * REPLICATES))
     if isinstance(final, Claim):
         return Report(tuple(judge([final])))
-    return Report((), unjudged=(nothing_to_learn(FINAL, final),))
+    return Report((), unjudged=(nothing_to_learn(_FINAL, final),))
 
 
 def _paid(config: TrainConfig) -> tuple[str, ...]:
-    return (*config.weights.enabled, *([FINAL] if config.final_weight else []))
+    return (*config.weights.enabled, *([_FINAL] if config.final_weight else []))
 
 
 def _without(config: TrainConfig, names: Sequence[str]) -> TrainConfig:
-    weights = config.weights.without(name for name in names if name != FINAL)
-    return replace(config, weights=weights, final_weight=0.0 if FINAL in names else config.final_weight)
+    weights = config.weights.without(name for name in names if name != _FINAL)
+    return replace(config, weights=weights, final_weight=0.0 if _FINAL in names else config.final_weight)
 
 
 def _silence(bench: Bench, name: str, config: TrainConfig) -> Check:
-    """Update twice from one batch, with the component's values as they are and then replaced."""
+    """Check that replacing a disabled component's values by noise or NaN leaves an update unchanged."""
     plan, hyper = training.plan_of(config, bench.course), training.hyper_of(config, bench.units, 1e-3)
     state, _, batch = training.advance(
         config, bench.course, training.begin(config, bench.course, bench.units)
@@ -255,9 +185,9 @@ def _component_claims(name: str, untrained: Arm, alone: Arm) -> Iterator[Claim]:
 
 
 def _specificity(at: int, outcomes: Outcomes) -> float:
-    """How much better than any other component this one foretells its own outcome.
+    """Return how much better component `at` correlates with its own outcome than any other does.
 
-    Outcomes that go together, as gain and hit rate do on some systems, leave the margin small but positive.
+    Where two outcomes go together, as gain and hit rate can, the margin is small but still positive.
     """
     paid = outcomes.rewards[:, :, 0].reshape(-1, len(COMPONENTS)).astype(float)
     if not np.isfinite(paid[:, at]).all():
@@ -267,6 +197,76 @@ def _specificity(at: int, outcomes: Outcomes) -> float:
     paid, achieved = paid - paid.mean(0), achieved - achieved.mean()
     correlations = achieved @ paid / (np.linalg.norm(achieved) * np.linalg.norm(paid, axis=0) + 1e-12)
     return float(correlations[at] - np.delete(correlations, at).max(initial=0))
+
+
+def _paying_only_final(
+    plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry
+) -> tuple[engine.Carry, Metrics, Batch]:
+    """Take a step with only the final reward.
+
+    The settings cannot switch all four components off, and any one of them could pass the check in its place.
+    """
+    weights = hyper.weights * (np.array(CHANNELS) == _FINAL)
+    return engine.step(plan, hyper._replace(weights=weights), bank, carry)
+
+
+def _final_claim(config: TrainConfig, systems: Sequence[System], done: Callable[[str], None]) -> Claim | str:
+    """Claim that the final reward alone improves the recommendations, or return why nothing could.
+
+    Both policies play with the aim `explore`, for which this reward counts most. `done` is called twice for
+    each seed.
+    """
+    config = replace(config, weights=only("optimization"), final_weight=config.final_weight or 1.0)
+    course = system_course(systems) if systems else course_of_forms(ONE_KNOB, ("nonlinear",), config.seed)
+    bench = replace(bench_of(config, course, step=_paying_only_final), aim=AIMS["explore"])
+    untrained = bench.untrained(_SYSTEMS_FOR_FINAL, done)
+    if reason := no_room(_FINAL, untrained):
+        return reason
+    score = RECOMMENDATION_REGRET
+    return Claim(
+        "final_exerts_pressure",
+        bench.trained(config, _SYSTEMS_FOR_FINAL, done).gain_over(untrained, score.of, score.sign),
+        f"Gain in {score.label.lower()} over the untrained policy, trained on the final reward alone",
+        "Look at the learning rate, and at the sign and spread of the final reward within a group.",
+    )
+
+
+def _optimum_claims(untrained: Arm, alone: Arm, mix: Arm, relative: bool) -> Iterator[Claim]:
+    """Claim that a found optimum stays well rewarded, and that the trained policy keeps choosing it.
+
+    `alone` was trained on the optimization component only. There is no claim if training rarely revisited an
+    optimum.
+    """
+    advice = "Look at the optimization reward, and at reward_clip."
+    if relative:
+        advice = "A relative reward pays nothing for a known optimum; use --optimization-reward continuous."
+    if not (wins := _wins(alone)):
+        return
+    yield Claim("optimum_stays_best_paid", wins, f"With optimization alone, the {_WINS}", advice, 0.95)
+    yield Claim(
+        "policy_keeps_the_optimum",
+        alone.means(_kept) - untrained.means(_kept),
+        "Rise over the untrained policy in the share of later trials that stay near a found optimum",
+        advice,
+    )
+    # The other components are meant to reward leaving the optimum at times, so the mix need only beat a half,
+    # which is what ignoring the optimum would score.
+    if mix is not alone and (wins := _wins(mix)):
+        advice = advice if relative else "The other components outweigh optimization; lower their weights."
+        yield Claim("mix_pays_for_the_optimum", wins, f"With the whole mix, the {_WINS}", advice, 0.5)
+
+
+def _wins(arm: Arm) -> list[float]:
+    """Return each seed's mean of `return_wins`, or nothing if too few seeds have one to give an interval."""
+    shares = [float(wins.mean()) for wins in map(return_wins, arm.payments) if len(wins)]
+    return shares if len(shares) > 1 else []
+
+
+def _kept(outcomes: Outcomes) -> NDArray:
+    """Return the share of the trials after the optimum was found that stayed near it."""
+    near = outcomes.gains[..., 0] >= FOUND * outcomes.optimum[:, None]
+    found = near.cumsum(1) - near > 0
+    return np.array([(near & found).sum() / max(found.sum(), 1)])
 
 
 def _costs(full: TrainConfig, reduced: Sequence[TrainConfig], arms: dict[TrainConfig, Arm]) -> Iterator[Cost]:

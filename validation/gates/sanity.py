@@ -1,4 +1,8 @@
-"""`sanity-check`: the engine learns tasks with known answers, and its parts are alive."""
+"""`cbo sanity-check`: check that training solves small tasks whose best action is known.
+
+It also checks the wiring: that states follow the data, gradients reach every parameter, and the step compiles
+once.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,21 +27,23 @@ from validation.gates.claims import Claim, fact, judge
 from validation.scores import REGRET
 from validation.verdicts import Check, Report
 
-# MERGED Small tasks whose best action is known.
-
-
 KINDS = ("variable", "value", "state")
-BEST_ACTIONS = {
+_BEST_ACTIONS = {
     "variable": "set the one cause, not a bystander or an effect",
     "value": "set the one knob to the top of a hill inside its range",
     "state": "set whichever knob the data show to be the cause, in the direction that they show",
 }
-SLOPE, REACH, SUMMIT = 0.95, 2.0, 0.8
+_SLOPE, REACH, SUMMIT = 0.95, 2.0, 0.8
 _SIZE, _TARGET, _EFFECT = 5, 3, 4
+
+_NEAR_OPTIMUM = 0.8
+_REPLICATES = 6
+_CAMPAIGNS = 96
+_ADVICE = "Look at the learning rate, the advantages, and whether the state reaches the network."
 
 
 def _task(cause: int, slope: float, hill: float, knobs: list[int], low: float) -> Task:
-    """Three independent variables, a target that follows `cause`, and an effect of the target."""
+    """Build a system of three independent variables, a target that follows `cause`, and an effect of it."""
     slopes, steps, bumps, centres = np.zeros((4, _SIZE, MOST_PARENTS))
     parents = np.zeros((_SIZE, MOST_PARENTS), np.int32)
     parents[_TARGET, 0], slopes[_TARGET, 0], bumps[_TARGET, 0], centres[_TARGET, 0] = (
@@ -55,18 +61,18 @@ def _task(cause: int, slope: float, hill: float, knobs: list[int], low: float) -
     return parametric_task(model, _SIZE, _TARGET, np.isin(np.arange(_SIZE), knobs), reach, 1.0, 1)
 
 
-def known_tasks(kind: str) -> list[Task]:
+def _known_tasks(kind: str) -> list[Task]:
     knobs = [0, 1, 2, _EFFECT]
     if kind == "variable":  # Each knob has a single value, so only the choice of knob matters.
-        return [_task(0, SLOPE, 0, knobs, REACH)] * 6
+        return [_task(0, _SLOPE, 0, knobs, REACH)] * 6
     if kind == "value":
         return [_task(0, 0, 4, [0], -REACH)] * 6
-    return [_task(cause, sign * SLOPE, 0, knobs, -REACH) for cause, sign in product(range(3), (-1, 1))]
+    return [_task(cause, sign * _SLOPE, 0, knobs, -REACH) for cause, sign in product(range(3), (-1, 1))]
 
 
 def known_course() -> Course:
-    """System number `n` of an unseen bank is of the kind `KINDS[n % 3]`."""
-    bank = stack_tasks([task for trio in zip(*map(known_tasks, KINDS), strict=True) for task in trio])
+    """Return a course of the known tasks, in which system `n` is of the kind `KINDS[n % 3]`."""
+    bank = stack_tasks([task for trio in zip(*map(_known_tasks, KINDS), strict=True) for task in trio])
     count = len(bank.sign)
 
     def repeated(_: int, size: int) -> Task:
@@ -76,17 +82,8 @@ def known_course() -> Course:
     return Course(ParametricSimulator(), (Lesson("known", repeated(0, BANK_SIZE), 1.0),), repeated)
 
 
-# MERGED `sanity-check`: the engine learns tasks with known answers, and its parts are alive.
-
-
-NEAR_OPTIMUM = 0.8
-_REPLICATES = 6
-_CAMPAIGNS = 96
-_ADVICE = "Look at the learning rate, the advantages, and whether the state reaches the network."
-
-
 def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> Report:
-    """Only the optimization component is paid, since a best action is best for the target."""
+    """Run the gate. Only the optimization component is rewarded, since it defines the best action."""
     traces: list[None] = []
 
     @partial(jax.jit, static_argnums=0)
@@ -108,9 +105,9 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
         Claim(
             f"learns_{kind}",
             known.means(partial(_share_of_optimum, at)),
-            f"Share of the best gain in the later trials, when the best action is to {BEST_ACTIONS[kind]}",
+            f"Share of the best gain in the later trials, when the best action is to {_BEST_ACTIONS[kind]}",
             _ADVICE,
-            NEAR_OPTIMUM,
+            _NEAR_OPTIMUM,
         )
         for at, kind in enumerate(KINDS)
     ]
@@ -118,19 +115,19 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
         own = bench_of(config, gate_course(config, systems), _REPLICATES)
         gains = own.trained(config, 32, done).gain_over(own.untrained(32, done), REGRET.of, REGRET.sign)
         claims.append(Claim("learns_your_systems", gains, "Fall in regret during the trials", _ADVICE))
-    parts = _living_parts(bench)
+    parts = _wiring_checks(bench)
     advice = "Something that it is given changes shape or type from step to step."
     once = fact("step_compiles_once", 1 / len(traces), "Compilations of the step that were needed", advice)
     return Report((*judge(claims), *parts, once))
 
 
 def _share_of_optimum(kind: int, outcomes: Outcomes) -> NDArray:
-    """The first half of a campaign is left for finding out."""
+    """Return the share of the best gain in the second half of each campaign, after time to explore."""
     later = outcomes.gains[:, outcomes.gains.shape[1] // 2 :, 0].mean(1)
     return (later / outcomes.optimum)[kind :: len(KINDS)]
 
 
-def _living_parts(bench: Bench) -> list[Check]:
+def _wiring_checks(bench: Bench) -> list[Check]:
     # With no entropy bonus or KL penalty, a parameter can move only through the rewards.
     config = replace(bench.config, learning_rate=1e-3, entropy=0.0, kl_weight=0.0)
     start = training.begin(config, bench.course, bench.units)

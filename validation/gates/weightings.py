@@ -1,4 +1,4 @@
-"""`compare-weights`: what each weighting buys, and that the balanced one buys both things."""
+"""`cbo compare-weights`: measure each weighting, and check that the balanced one improves both objectives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,14 +39,14 @@ class Weighting:
     gains_over: PMap[str, PMap[str, Mean]]  # by the name of each arm before this one
 
 
-def name_of(weights: Weights) -> str:
+def _name_of(weights: Weights) -> str:
     return {Weights(): "default", BALANCED: "balanced"}.get(weights, str(weights))
 
 
 def compare_weights(
     config: TrainConfig, settings: Sequence[Weights], systems: Sequence[System], tick: Tick
 ) -> tuple[Report, tuple[Weighting, ...]]:
-    """Unless `systems` are given, each policy trains on all the forms of system together."""
+    """Run the gate. Unless `systems` are given, each policy trains on all the forms of system together."""
     sizes = dict.fromkeys(settings, _SYSTEMS)
     if BALANCED in sizes and not systems:
         sizes[BALANCED] = _SYSTEMS_FOR_STRUCTURE
@@ -58,7 +58,7 @@ def compare_weights(
         objective = partial(weighted_objective, replace(config, weights=weights), bench.units)
         claims.append(
             Claim(
-                f"{name_of(weights)}_improves_its_objective",
+                f"{_name_of(weights)}_improves_its_objective",
                 arm.gain_over(untrained, objective),
                 "Gain in its own weighted reward over the untrained policy",
                 "Look at the learning rate, the number of steps and the advantages.",
@@ -81,7 +81,7 @@ def compare_weights(
     shared = slice(_SYSTEMS)
     named = [
         ("untrained", None, untrained.on(shared)),
-        *((name_of(weights), weights, arm.on(shared)) for weights, arm in arms.items()),
+        *((_name_of(weights), weights, arm.on(shared)) for weights, arm in arms.items()),
     ]
     level = level_for(len(SCORES) * len(arms) * len(named) // 2)
     results = tuple(
@@ -92,7 +92,7 @@ def compare_weights(
 
 
 def _subjects(systems: Sequence[System]) -> list[tuple[str, Form | None, slice | NDArray]]:
-    """What the balanced weights must improve: a component, on the systems of one form or on all."""
+    """List what the balanced weights must improve: a component, a form or None for all, and those systems."""
     if systems:
         return [(component, None, slice(None)) for component in ("optimization", "structure")]
     forms = np.resize(_MIXTURE, _SYSTEMS_FOR_STRUCTURE)

@@ -1,4 +1,4 @@
-"""Labels for a batch of experience, from the cache or the model."""
+"""Labelling each batch's interventions by approach, with a language model and a cache of its answers."""
 
 import hashlib
 import json
@@ -20,24 +20,26 @@ from cbo_cli.training.classifier.messages import Groups, UnansweredError, descri
 from cbo_cli.training.classifier.service import Service
 from cbo_cli.training.config_file import Recipe
 from core.errors import InputError, RunError
-from core.learning import diversity, engine
+from core.learning import engine
+from core.learning.algorithms import weighted
 from core.learning.types import Batch, Plan
 
-# MERGED Answers on disk. A resumed run finds those of the steps that it repeats, and so repeats
-# MERGED them exactly.
-
-
 VERSION = 1
+
+_GROUPS_A_REQUEST = 8
+_REQUESTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
 class AnswerCache:
+    """Answers on disk. A resumed run finds those of the steps that it redoes, and so redoes them exactly."""
+
     folder: Path
     source: tuple[str, ...]  # who answers: the URL and the model
     warn: Callable[[str], object]
 
     def path(self, groups: Groups) -> Path:
-        """The version is in the digest too, so an entry of another version is never read."""
+        """Name the file by a hash that includes the version, so that no other version is ever read."""
         asked = json.dumps([VERSION, self.source, question(groups)])
         return self.folder / f"{hashlib.sha256(asked.encode()).hexdigest()}.json"
 
@@ -61,16 +63,9 @@ class AnswerCache:
             )
 
 
-# MERGED Labels for a batch of experience, from the cache or the model.
-
-
-GROUPS_A_REQUEST = 8
-_REQUESTS_AT_ONCE = 4
-
-
 @dataclass(frozen=True)
 class LlmClassifier:
-    """An `engine.Classifier`."""
+    """An `engine.Classifier` that asks a language model. Unless it is `strict`, a failure only warns."""
 
     service: Service
     cache: AnswerCache
@@ -80,7 +75,7 @@ class LlmClassifier:
     def __call__(self, plan: Plan, batch: Batch) -> NDArray:
         batch = jax.device_get(batch)
         sets, values = (
-            diversity.chosen(plan, batch, table) for table in (batch.states.sets, batch.states.values)
+            weighted.chosen(plan, batch, table) for table in (batch.states.sets, batch.states.values)
         )
         members = [list(map(describe, *group)) for group in zip(sets, values, strict=True)]
         distinct = [sorted(set(group)) for group in members]
@@ -100,7 +95,7 @@ class LlmClassifier:
         )
 
     def _labels(self, groups: Groups) -> list[list[int]]:
-        requests = [groups[at : at + GROUPS_A_REQUEST] for at in range(0, len(groups), GROUPS_A_REQUEST)]
+        requests = [groups[at : at + _GROUPS_A_REQUEST] for at in range(0, len(groups), _GROUPS_A_REQUEST)]
         answers = list(map(self.cache.load, requests))
         fresh = iter(
             self._ask([request for request, known in zip(requests, answers, strict=True) if not known])
@@ -108,7 +103,7 @@ class LlmClassifier:
         return [labels for known in answers for labels in known or next(fresh)]
 
     def _ask(self, requests: Sequence[Groups]) -> list[list[list[int]]]:
-        """The first failure, or Ctrl-C, cancels the requests that are waiting or have not started."""
+        """Send the requests in parallel, and cache each answer. A failure or Ctrl-C cancels the rest."""
         answers, cancelled = [], threading.Event()
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             try:
@@ -125,7 +120,7 @@ class LlmClassifier:
 
 @contextmanager
 def classifying_step(recipe: Recipe, devices: int, warn: Callable[[str], object]) -> Iterator[engine.Step]:
-    """A stand-in for `engine.step` that asks the model about each batch."""
+    """Yield a replacement for `engine.step` that asks the language model about each batch."""
     config, safeguards = recipe.config, recipe.safeguards
     if devices > 1:
         raise InputError(f"--classifier llm trains on one device, not {devices}. Use --classifier local.")

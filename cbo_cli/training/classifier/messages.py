@@ -1,4 +1,4 @@
-"""What the model is asked, and what it has to answer. Nothing of the user's is in either."""
+"""The question that the language model is sent, and the parsing of its answer. No user data is sent."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-INSTRUCTIONS = (
+_INSTRUCTIONS = (
     "You sort experiments into approaches. The input is a JSON list of groups. A group is a list of "
     "experiments on one system, each setting some variables to levels from -1 (far below the usual value) "
     "to 1 (far above it). Within each group, give experiments that follow the same approach the same whole "
@@ -30,16 +30,16 @@ class UnansweredError(Exception):
 
 
 def describe(sets: NDArray, values: NDArray) -> str:
-    """One intervention, with variables by position and levels to one decimal."""
+    """Write one intervention as text, with variables by position and levels to one decimal."""
     return " ".join(f"x{at}={values[at]:+z.1f}" for at in np.flatnonzero(sets))
 
 
 def question(groups: Groups) -> list[dict[str, str]]:
-    return [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": json.dumps(groups)}]
+    return [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": json.dumps(groups)}]
 
 
 def content_of(body: str) -> str:
-    """The text of a chat completion's first choice."""
+    """Extract the text of a chat completion's first choice."""
     match _parsed(body):
         case {"choices": [{"message": {"content": str(text)}}, *_]} if text.strip():
             return text
@@ -47,7 +47,7 @@ def content_of(body: str) -> str:
 
 
 def labels_of(text: str, groups: Groups) -> list[list[int]]:
-    """Exactly one whole number for each experiment, renumbered from 0 within each group."""
+    """Parse an answer into one label for each experiment, renumbered from 0 within each group."""
     answer = _parsed(text)
     labels = answer.get("groups") if isinstance(answer, dict) else None
     if not isinstance(labels, list) or not all(isinstance(group, list) for group in labels):

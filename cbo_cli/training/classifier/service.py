@@ -1,4 +1,4 @@
-"""One chat model behind the OpenAI client."""
+"""Requests to a chat model through the OpenAI client, with waits for a server that limits their rate."""
 
 import math
 import os
@@ -20,46 +20,7 @@ from cbo_cli.training.classifier.messages import (
 )
 from core.errors import InputError
 
-# MERGED Waiting for a server that limits requests.
-
-
 LONGEST_WAIT = 60.0  # seconds
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that `Retry-After` asks for, as a number or a date (RFC 9110, 10.2.3), if it is legible."""
-    text = headers.get("retry-after", "")
-    try:
-        seconds = float(text)
-    except ValueError:
-        date = parsedate_tz(text)
-        seconds = mktime_tz(date) - time.time() if date and date[0] <= 9999 else math.nan
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
-
-
-class Pause:
-    """The time before which nothing is sent. All requests to one server share it."""
-
-    def __init__(self) -> None:
-        self._until, self._lock = time.monotonic(), threading.Lock()
-
-    def extend(self, seconds: float) -> None:
-        with self._lock:
-            self._until = max(self._until, time.monotonic() + seconds)
-
-    def wait(self, cancelled: threading.Event) -> None:
-        """Return once the pause is over. One that is too long to sit through is an `UnansweredError`."""
-        while (left := self._until - time.monotonic()) > 0:
-            if left > LONGEST_WAIT:
-                raise UnansweredError(
-                    f"the server asked for a pause of over {LONGEST_WAIT:.0f} s; check your rate limit"
-                )
-            if cancelled.wait(left):
-                raise UnansweredError("the request was cancelled")
-
-
-# MERGED One chat model behind the OpenAI client.
-
 
 RETRIES = 3
 FIRST_WAIT = 1.0  # seconds, doubled at each retry, where the server names no time
@@ -72,8 +33,43 @@ _FORMATS = (
 _REMEDIES = {401: "; check OPENAI_API_KEY", 404: "; check the model and the URL", 429: "; check your quota"}
 
 
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that the `Retry-After` header asks for, or None if it is absent or invalid.
+
+    It may be a number or a date (RFC 9110, section 10.2.3).
+    """
+    text = headers.get("retry-after", "")
+    try:
+        seconds = float(text)
+    except ValueError:
+        date = parsedate_tz(text)
+        seconds = mktime_tz(date) - time.time() if date and date[0] <= 9999 else math.nan
+    return max(seconds, 0.0) if math.isfinite(seconds) else None
+
+
+class Pause:
+    """A time before which nothing may be sent, shared by all the requests to one server."""
+
+    def __init__(self) -> None:
+        self._until, self._lock = time.monotonic(), threading.Lock()
+
+    def extend(self, seconds: float) -> None:
+        with self._lock:
+            self._until = max(self._until, time.monotonic() + seconds)
+
+    def wait(self, cancelled: threading.Event) -> None:
+        """Block until the pause is over. Raise `UnansweredError` if it is too long, or is cancelled."""
+        while (left := self._until - time.monotonic()) > 0:
+            if left > LONGEST_WAIT:
+                raise UnansweredError(
+                    f"the server asked for a pause of over {LONGEST_WAIT:.0f} s; check your rate limit"
+                )
+            if cancelled.wait(left):
+                raise UnansweredError("the request was cancelled")
+
+
 class Service(AbstractContextManager):
-    """Making one sends nothing, but checks all that can be checked before training."""
+    """A connection to one model. Creating it checks the key, the URL and the extra, and sends nothing."""
 
     def __init__(self, model: str, url: str, timeout: float) -> None:
         key = _key()
@@ -93,7 +89,10 @@ class Service(AbstractContextManager):
         self._client.close()
 
     def labels(self, groups: Groups, cancelled: threading.Event | None = None) -> list[list[int]]:
-        """Ask about `groups`. Raises `UnansweredError`; `cancelled` ends a wait with that error too."""
+        """Ask for the labels of `groups`.
+
+        Raise `UnansweredError` on a failure, or once `cancelled` is set.
+        """
         import openai
 
         cancelled = cancelled or threading.Event()
@@ -108,7 +107,7 @@ class Service(AbstractContextManager):
             raise UnansweredError("the server could not be reached; check --classifier-url") from None
 
     def _reply(self, groups: Groups, cancelled: threading.Event) -> str:
-        """In the first format that the server takes. Later requests start from that one."""
+        """Try each response format until the server accepts one. Later requests start from that one."""
         import openai
 
         for form in _FORMATS[self._format :]:
@@ -165,7 +164,7 @@ def _key() -> str:
 
 
 def _url(given: str) -> str | None:
-    """The URL is saved with the run, so it may hold no secret, and the message does not repeat it."""
+    """Validate the base URL. It is saved with the run, so it may hold no secret; messages never repeat it."""
     url = given or os.environ.get("OPENAI_BASE_URL")
     if url is None:
         return None

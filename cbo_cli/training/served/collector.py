@@ -1,4 +1,8 @@
-"""A round's states: from the run's folder if they are stored, and otherwise played by all the processes."""
+"""Collecting the states of each round of the served loop, and storing them as one file a campaign.
+
+A campaign that is not stored yet is played by a worker process; the result does not depend on which.
+docs/formats.md describes the files.
+"""
 
 import hashlib
 import json
@@ -27,24 +31,27 @@ from core.policy.features import State
 from core.policy.policies import Policy
 from core.served.experience import Experience, collect, width_for
 from core.served.scenarios import TRAINING, UNSEEN, scenario
-from validation.served import Ending, judge
-
-# MERGED The priced states of one campaign, as a file of a run. docs/formats.md describes it.
-
+from validation.served import CampaignScores, judge
 
 VERSION = 1
-FOLDER = "states"
+STATES_FOLDER = "states"
 _DIGEST = hashlib.sha256().digest_size
+
+Result = TypeVar("Result")
 
 
 def path_of(run: Path, number: int) -> Path:
-    return run / FOLDER / f"{number:06d}.states"
+    return run / STATES_FOLDER / f"{number:06d}.states"
 
 
 def encode(experience: Experience | None) -> bytes:
+    """Write a campaign's states as safetensors, followed by their SHA-256."""
     arrays = {"version": np.array(VERSION)}
     if experience is not None:
-        arrays |= experience.states._asdict() | {"rewards": experience.rewards, "lessons": experience.lessons}
+        arrays |= experience.states._asdict() | {
+            "rewards": experience.rewards,
+            "lessons": experience.knowledge_gradients,
+        }
     body = safetensors.numpy.save(arrays)
     return body + hashlib.sha256(body).digest()
 
@@ -61,24 +68,20 @@ def decode(data: bytes, source: Path) -> Experience | None:
     return Experience(State(*(arrays[name] for name in State._fields)), arrays["rewards"], arrays["lessons"])
 
 
-# MERGED Playing campaigns, in worker processes or in this one. The result does not depend on which.
-
-
-Result = TypeVar("Result")
-
-
 def states_of(recipe: Recipe, policy: Policy, number: int) -> bytes:
+    """Play the training campaign `number`, and return the bytes of its file."""
     played = scenario(recipe.config, recipe.systems, TRAINING, number)
     return encode(collect(played, policy, width_for(recipe.systems)))
 
 
-def ending_of(recipe: Recipe, policy: Policy, beside_twin: bool, number: int) -> Ending:
+def unseen_scores(recipe: Recipe, policy: Policy, with_agreement: bool, number: int) -> CampaignScores:
+    """Play and score the unseen campaign `number`."""
     played = scenario(recipe.config, recipe.systems, UNSEEN, number)
-    return judge(played, policy, width_for(recipe.systems) if beside_twin else None)
+    return judge(played, policy, width_for(recipe.systems) if with_agreement else None)
 
 
 def results(tasks: Sequence[Callable[[], Result]], jobs: int) -> closing[Generator[Result, None, None]]:
-    """In the order of the tasks. Workers run ahead while the caller deals with each result."""
+    """Run the tasks on `jobs` workers, and yield their results in order while the workers go on."""
     return closing(in_order(_run, tasks, jobs))
 
 
@@ -90,24 +93,26 @@ def _run(task: Callable[[], Result]) -> Result:
 
 @cache
 def _prepare_worker() -> None:
-    """Each would otherwise claim most of a GPU's memory."""
+    """Keep a worker on the CPU, since each would otherwise claim most of a GPU's memory."""
     jax.config.update("jax_platforms", "cpu")
     enable_compilation_cache()
 
 
-# MERGED A round's states: from the run's folder if they are stored, and otherwise played by all
-# MERGED the processes.
-
-
 @dataclass(frozen=True)
 class Collector:
+    """Gives every process of the cluster the states of a round."""
+
     recipe: Recipe
-    out: Path  # which only process 0 touches
+    out: Path  # the run's folder, which only process 0 touches
     cluster: Cluster
     jobs: int
 
     def round(self, number: int, policy: Policy | None) -> list[Experience]:
-        """Without a `policy` the round is past playing, since the one that played it has since learned."""
+        """Return the experience of round `number`, reading what is stored and playing the rest.
+
+        `policy` is None if the one that played this round has since been updated. A missing file is then an
+        error.
+        """
         count = self.recipe.config.campaigns
         numbers, found = range(number * count, (number + 1) * count), {}
         here = [at for at in numbers if self.cluster.writes and self._path(at).exists()]
@@ -127,7 +132,7 @@ class Collector:
         return [experience for at in numbers if (experience := found[at]) is not None]
 
     def _played(self, numbers: list[int], policy: Policy, title: str) -> Iterator[tuple[int, bytes]]:
-        """The processes take the campaigns in turn. Each is stored as soon as process 0 has it."""
+        """Play the campaigns, which the processes take in turn. Process 0 stores each as it arrives."""
         size, total = self.cluster.size, self.recipe.config.campaigns
         tasks = [partial(states_of, self.recipe, policy, at) for at in numbers[self.cluster.index :: size]]
         with (

@@ -1,4 +1,7 @@
-"""A run on the served loop. Each round plays campaigns, and then learns from the states of all rounds."""
+"""A run on the served loop, and its closing comparison.
+
+Each round plays campaigns with the current policy, and then learns from the states of all the rounds so far.
+"""
 
 import shutil
 from collections.abc import Callable, Mapping
@@ -17,10 +20,8 @@ from cbo_cli.terminal.output import number, progress, table, warn
 from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
-from cbo_cli.training.served import collector as players
-from cbo_cli.training.served import collector as states_file
-from cbo_cli.training.served.collector import Collector
-from cbo_cli.training.trainer import Progress, Stepping, snapshot
+from cbo_cli.training.served.collector import STATES_FOLDER, Collector, results, unseen_scores
+from cbo_cli.training.trainer import BaseTrainer, Progress, snapshot
 from core.errors import InputError
 from core.learning.config import TrainConfig
 from core.learning.training import TrainState
@@ -30,15 +31,12 @@ from core.policy.policies import RULES
 from core.policy.trained import TrainedPolicy
 from core.served import updates
 from core.served.experience import Experience, joined
-from core.served.system import system_world
+from core.served.system import from_equations
 from validation.improvement import Improvement
 from validation.served import improvement, mean_agreement
 from validation.statistics import Mean
 
-# MERGED The closing comparison of a run on the served loop.
-
-
-UNSEEN = 40
+UNSEEN_CAMPAIGNS = 40
 _MEASURES = {
     "mean": "Rank correlation of the expected gains",
     "spread": "Rank correlation of their standard deviations",
@@ -49,40 +47,8 @@ _MEASURES = {
 }
 
 
-def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Improvement, dict[str, Mean]]:
-    """The trained policy beside the one that it started from and `random`, and the two models' agreement."""
-    trained, start = (
-        TrainedPolicy(recipe.config.architecture, params) for params in (learner.params, learner.extra)
-    )
-    tasks = [
-        partial(players.ending_of, recipe, policy, policy is trained, at)
-        for policy in (trained, start, RULES["random"])
-        for at in range(count)
-    ]
-    endings = []
-    with players.results(tasks, jobs) as results, progress("Playing unseen campaigns", len(tasks)) as advance:
-        for ending in results:
-            endings.append(ending)
-            advance()
-    by_player = [endings[at * count : (at + 1) * count] for at in range(3)]
-    return improvement(*by_player), mean_agreement(by_player[0])
-
-
-def agreement_tables(agreement: dict[str, Mean]) -> list[RenderableType]:
-    """None if no campaign was of a kind that the light model knows."""
-    if not agreement:
-        return []
-    rows: list[Any] = [(label, number(agreement[name].estimate, 2)) for name, label in _MEASURES.items()]
-    title = f"The light model beside the users' model, in {agreement['mean'].count} of those campaigns"
-    return [table(title, ("Measure", "Mean"), rows)]
-
-
-# MERGED A run on the served loop. Each round plays campaigns, and then learns from the states of
-# MERGED all rounds.
-
-
-def first_params(config: TrainConfig) -> hk.Params:
-    """Those of the run `start`, or else untrained ones."""
+def _first_params(config: TrainConfig) -> hk.Params:
+    """Return the parameters of the run that `config.start` names, or else untrained ones."""
     if not config.start:
         return networks.initial_params(config.architecture, jax.random.key(config.seed))
     checkpoint = read_checkpoint(run_folder(config.start))
@@ -97,22 +63,22 @@ def first_params(config: TrainConfig) -> hk.Params:
 
 
 def starting_point(recipe: Recipe, checkpoint: Checkpoint | None, cluster: Cluster) -> Progress:
-    """Only process 0 reads the run that a new one starts from."""
+    """Return the state to train from. For a new run, process 0 makes it and sends it to the others."""
     config = recipe.config
     if checkpoint is None:
         data = b""
         with cluster.together():
             for system in recipe.systems:
-                system_world(system)
+                from_equations(system)
             if cluster.writes:
-                data = encode(snapshot(recipe, Progress(updates.begin(config, first_params(config)))))
+                data = encode(snapshot(recipe, Progress(updates.begin(config, _first_params(config)))))
         checkpoint = decode(cluster.gather(data)[0], "The first checkpoint")
     template = updates.begin(config, params_of(checkpoint))
     return Progress(restored(template, checkpoint), checkpoint.header.rollbacks)
 
 
 @dataclass(frozen=True)
-class ServedTrainer(Stepping):
+class ServedTrainer(BaseTrainer):
     recipe: Recipe
     directory: RunDirectory | None
     warn: Callable[[str], object]
@@ -125,7 +91,10 @@ class ServedTrainer(Stepping):
 
 
 def train_in_rounds(trainer: ServedTrainer, collector: Collector, saved: Progress) -> Progress:
-    """A round ends on a checkpoint, whose policy plays the next. The states go once the run is finished."""
+    """Finish the run, and then delete its stored states.
+
+    Each round ends with a checkpoint, whose policy plays the next round.
+    """
     config, parts = collector.recipe.config, list[Experience]()
     warn(*saved.rollbacks)
     for index in range(config.rounds * (saved.state.step < config.steps)):
@@ -135,7 +104,7 @@ def train_in_rounds(trainer: ServedTrainer, collector: Collector, saved: Progres
         if saved.state.step < end:
             parts = [joined(parts)] if parts else []
             saved = _learn(replace(trainer, experience=next(iter(parts), None)), saved, index, end)
-    if collector.cluster.writes and (folder := collector.out / states_file.FOLDER).exists():
+    if collector.cluster.writes and (folder := collector.out / STATES_FOLDER).exists():
         shutil.rmtree(folder)
     return saved
 
@@ -150,3 +119,35 @@ def _learn(trainer: ServedTrainer, saved: Progress, number: int, end: int) -> Pr
             shown = int(metrics["step"])
 
         return trainer.finish(saved, show, end)
+
+
+def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Improvement, dict[str, Mean]]:
+    """Compare the trained policy with its start and with `random`, on `count` unseen campaigns.
+
+    It also returns how closely the light model agreed with the users' model in the trained policy's
+    campaigns.
+    """
+    trained, start = (
+        TrainedPolicy(recipe.config.architecture, params) for params in (learner.params, learner.extra)
+    )
+    tasks = [
+        partial(unseen_scores, recipe, policy, policy is trained, at)
+        for policy in (trained, start, RULES["random"])
+        for at in range(count)
+    ]
+    campaigns = []
+    with results(tasks, jobs) as played, progress("Playing unseen campaigns", len(tasks)) as advance:
+        for scores in played:
+            campaigns.append(scores)
+            advance()
+    by_player = [campaigns[at * count : (at + 1) * count] for at in range(3)]
+    return improvement(*by_player), mean_agreement(by_player[0])
+
+
+def agreement_tables(agreement: dict[str, Mean]) -> list[RenderableType]:
+    """Return a table of the models' agreement, or none if the light model suited no campaign."""
+    if not agreement:
+        return []
+    rows: list[Any] = [(label, number(agreement[name].estimate, 2)) for name, label in _MEASURES.items()]
+    title = f"The light model beside the users' model, in {agreement['mean'].count} of those campaigns"
+    return [table(title, ("Measure", "Mean"), rows)]

@@ -1,4 +1,4 @@
-"""Training several arms on several seeds, with a progress bar and a real clock."""
+"""Training several configurations (arms) on several seeds, with a progress bar and a real clock."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,10 @@ def clock() -> tuple[float, float]:
 
 
 def courses_of(recipe: Recipe, variables: int | None) -> Callable[[int], Course]:
-    """A seed's course: random systems of `variables`, the recipe's own systems, or else the curriculum."""
+    """Return a function from a seed to its systems.
+
+    Those are random systems of `variables` variables, or the recipe's own systems, or else the curriculum.
+    """
     if recipe.config.classifier == "llm":
         raise InputError("Only `cbo train` asks the llm classifier. Set classifier to local here.")
     if variables is None:
@@ -41,7 +44,10 @@ def race(
     unseen: int,
     shares: Sequence[float] = SHARES,
 ) -> dict[str, list[Run]]:
-    """Each arm's runs. Those of one seed share their systems, their starting policy and their judge."""
+    """Train each arm on each seed.
+
+    Runs of one seed share their systems, initial policy and unseen systems.
+    """
     runs: dict[str, list[Run]] = {name: [] for name in arms}
     with progress(title, len(seeds) * len(arms)) as advance:
         for seed in seeds:
@@ -53,6 +59,7 @@ def race(
 
 
 def race_for_optima(*, seeds: Sequence[int], budget: int, unseen: int) -> list[diversity_cost.Optima]:
+    """Train plain and weighted GRPO on a system with several equal optima, and count those tried."""
     base, course = diversity_cost.OPTIMA_SETUP, diversity_cost.optima_course()
     arms = arms_of(base, (BASELINE, *diversity_cost.WEIGHTED))
     runs = race(

@@ -1,4 +1,7 @@
-"""The search of `cbo tune`, and the config that it writes."""
+"""The search of `cbo tune`, and the config that it writes.
+
+Trials are stored in an Optuna study on disk, so a killed search loses at most the one in progress.
+"""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,12 +25,8 @@ from cbo_cli.training.tuning.racing import clock, race
 from core.errors import InputError, RunError
 from core.learning.config import TrainConfig
 from core.simulation.course import Course
-from validation.algorithms import comparison as runs
-from validation.algorithms import tuning
+from validation.algorithms import comparison, tuning
 from validation.verdicts import Report
-
-# MERGED An Optuna study in a folder, which loses at most the trial in progress when it is killed.
-
 
 VERSION = 1
 FILE_NAME = "study.db"
@@ -54,6 +53,8 @@ def space_of(ranges: Mapping[str, tuple[Any, Any, bool]], group_sizes: Sequence[
 
 @dataclass(frozen=True)
 class Search:
+    """An open study, with the space that it searches."""
+
     study: optuna.Study
     space: Space
     seed: int
@@ -62,7 +63,7 @@ class Search:
         return [Trial(trial.number, trial.params, trial.value) for trial in self.study.trials]
 
     def propose(self) -> dict[str, Any]:
-        """A function of the seed and the finished trials alone, so a resumed study equals an unbroken one."""
+        """Propose settings from the seed and the finished trials alone, so a resume changes nothing."""
         finished = self.study.trials
         sampler = optuna.samplers.TPESampler(
             seed=(self.seed * 100_003 + len(finished)) % 2**32, n_startup_trials=_RANDOM_TRIALS
@@ -86,7 +87,10 @@ class Search:
 
 @contextmanager
 def opened(folder: Path, space: Space, seed: int, terms: Mapping[str, Any]) -> Iterator[Search]:
-    """Start a study or resume it. `terms` is all that makes its trials comparable, as JSON data."""
+    """Start or resume the study in `folder`.
+
+    `terms` holds, as JSON data, the settings that must not change.
+    """
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     path = folder / FILE_NAME
     with exclusive(folder):
@@ -109,7 +113,7 @@ def opened(folder: Path, space: Space, seed: int, terms: Mapping[str, Any]) -> I
 
 
 def _storage(path: Path) -> optuna.storages.RDBStorage:
-    """The path stays out of the URL: versions of SQLAlchemy disagree on how to escape it there."""
+    """Open the database. Its path stays out of the URL, which versions of SQLAlchemy escape differently."""
     connect = partial(sqlite3.connect, path.resolve(), check_same_thread=False)
     return optuna.storages.RDBStorage(f"sqlite:///{FILE_NAME}", engine_kwargs={"creator": connect})
 
@@ -125,9 +129,6 @@ def _agree(study: optuna.Study, terms: Mapping[str, Any], path: Path) -> None:
         )
 
 
-# MERGED The search of `cbo tune`, and the config that it writes.
-
-
 @dataclass(frozen=True)
 class Tuner:
     recipe: Recipe
@@ -136,8 +137,8 @@ class Tuner:
 
     @property
     def budget(self) -> int:
-        """The simulated interventions of every trial."""
-        return self.recipe.config.steps * runs.step_size(self.recipe.config)
+        """The number of simulated interventions that each trial may spend."""
+        return self.recipe.config.steps * comparison.step_size(self.recipe.config)
 
     def terms(self, variables: int | None, group_sizes: Sequence[int]) -> dict[str, Any]:
         own = {"variables": variables, "unseen": self.unseen, "group_size choices": list(group_sizes)}
@@ -148,10 +149,10 @@ class Tuner:
         start, done = self.recipe.config, len(search.trials())
         if done < count:
             with progress("Searching", count, done) as advance:
-                track = runs.track_of(start, self.courses(start.seed), self.unseen)
+                track = comparison.track_of(start, self.courses(start.seed), self.unseen)
                 for number in range(done, count):
                     settings = search.propose()
-                    run = runs.train(
+                    run = comparison.train(
                         tuning.candidate(start, settings), track, self.budget, clock, shares=(1,)
                     )
                     if run.fault:
@@ -164,6 +165,7 @@ class Tuner:
         return max(finished, key=lambda trial: trial.gain or 0.0)
 
     def confirm(self, winner: TrainConfig, seeds: int) -> Report:
+        """Train the winner and the starting settings on fresh seeds, and compare them."""
         start = self.recipe.config
         fresh = range(start.seed + 1, start.seed + 1 + seeds)
         arms = {"winner": winner, "start": start}
@@ -180,7 +182,7 @@ class Tuner:
         return tuning.confirm(done["winner"], done["start"])
 
     def write(self, winner: TrainConfig, folder: Path) -> Path:
-        """The config for `cbo train --config`, beside copies of the systems that it names."""
+        """Write the winner's config for `cbo train --config`, with copies of the systems that it names."""
         files = {
             f"system-{at}.toml": system_to_toml(system) for at, system in enumerate(self.recipe.systems, 1)
         }

@@ -1,4 +1,4 @@
-"""The comparison's tables and plot."""
+"""The tables and the plot of `cbo compare-algorithms`."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -82,7 +82,7 @@ def optima_table(rows: Sequence[Optima]) -> RenderableType:
 
 
 def comparison_png(summaries: Sequence[Summary]) -> bytes:
-    """Learning curves, and beside them the final gains, whose labels are the curves' legend."""
+    """Plot the learning curves beside the final gains, whose labels serve as the curves' legend."""
     figure = Figure(figsize=(11, 4.4), layout="constrained")
     curves, finals = figure.subplots(1, 2, width_ratios=(3, 2))
     palette = (*colormaps["tab10"](range(10)), *colormaps["tab20b"](range(0, 20, 2)))

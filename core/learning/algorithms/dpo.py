@@ -6,21 +6,21 @@ from jax import Array
 from pyrsistent import pmap
 
 from core.learning import advantages, losses
-from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
 
 
 def init(plan: Plan, key: Array) -> Learner:
-    """The reference is the untrained policy, and never changes."""
+    """Keep a copy of the untrained policy as the reference, which never changes."""
     learner = grpo.init(plan, key)
     return learner._replace(extra=learner.params)
 
 
 def paired_loss(shifts: Array, rewards: Array, beta: Array | float) -> tuple[Array, Metrics]:
-    """Pair each member of a group with the one before it. A tie states no preference and is left out.
+    """Return the mean DPO loss over pairs of neighbours in each group, preferring the higher reward.
 
-    `shifts` `[groups, members]` are the actions' log-probabilities less the reference's.
+    `shifts` `[groups, members]` holds each action's log-probability minus that under the reference. A tie
+    states no preference, and is left out.
     """
     rivals, margin = jnp.roll(shifts, 1, -1), rewards - jnp.roll(rewards, 1, -1)
     preferred, rejected = jnp.where(margin > 0, shifts, rivals), jnp.where(margin > 0, rivals, shifts)
@@ -32,19 +32,20 @@ def paired_loss(shifts: Array, rewards: Array, beta: Array | float) -> tuple[Arr
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
     rewards = advantages.contributions(hyper, batch).sum(-1)
-    reference = descent.log_policy(plan.network, learner.extra, batch.states)
+    reference = losses.log_policy(plan.network, learner.extra, batch.states)
 
     def loss(params: hk.Params) -> tuple[Array, Metrics]:
-        new = descent.log_policy(plan.network, params, batch.states)
+        new = losses.log_policy(plan.network, params, batch.states)
         shifts = jnp.take_along_axis(new - reference, batch.actions, -1)
         misfit, report = paired_loss(shifts, rewards, hyper.dpo_beta)
         total, metrics = losses.regularised(hyper, -misfit, batch.log_probs, new)
         return total, metrics | report
 
-    return descent.descend(hyper, learner, loss)
+    return losses.descend(hyper, learner, loss)
 
 
-# The reference is the regulariser. Beside gradients scaled by beta, the usual two would dominate.
+# The reference policy already regularises. The entropy bonus and the KL penalty would dominate gradients that
+# are scaled by beta, so both are off.
 ALGORITHM = Algorithm(
     init,
     update,

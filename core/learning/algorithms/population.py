@@ -1,4 +1,4 @@
-"""Several policies share every group, each learning from its reward less the population's mean."""
+"""GRPO with a population of policies, which share each group and so compete against their common mean."""
 
 from functools import partial
 from typing import NamedTuple
@@ -8,19 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from core.learning import advantages
-from core.learning import losses as descent
+from core.learning import advantages, losses
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
 from core.systems.tasks import take
 
-# One batch says little about which of several similar policies is best, so about ten are remembered.
+# The decay of each policy's running mean. One batch says little about which of several similar policies is
+# best, so about ten count.
 _MEMORY = 0.9
 
 
 class Population(NamedTuple):
     params: hk.Params  # with a leading axis over the policies, as the optimiser's state has
-    leads: Array  # [policies] a running mean of each one's reward less the population's
+    leads: Array  # [policies] the running mean of each one's reward minus the population's mean
 
 
 def init(plan: Plan, key: Array) -> Learner:
@@ -29,15 +29,15 @@ def init(plan: Plan, key: Array) -> Learner:
 
 
 def _dealt(plan: Plan, values: Array) -> Array:
-    """`[policies, states, actions of each]`: the policies took turns through every group."""
+    """Split each group among the policies that took turns in it, giving `[policies, states, actions]`."""
     return values.reshape(len(values), -1, plan.population).transpose(2, 0, 1)
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
-    """`learner.params` becomes a copy of the policy that leads."""
+    """Update each policy on its own actions, and copy the best so far into `learner.params`."""
 
     def improve(own: Learner, actions: Array, scores: Array) -> tuple[Learner, Metrics]:
-        old = descent.log_policy(plan.network, own.params, batch.states)
+        old = losses.log_policy(plan.network, own.params, batch.states)
         return grpo.improve(plan, hyper, own, batch._replace(log_probs=old, actions=actions), scores)
 
     scores = _dealt(plan, advantages.grpo_advantages(plan, hyper, batch))

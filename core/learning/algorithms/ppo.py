@@ -7,19 +7,18 @@ from jax import Array
 from pyrsistent import pmap
 
 from core.learning import advantages, losses
-from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
 from core.policy.architectures import ARCHITECTURES, template_state
 from core.policy.features import State
 
 _HIDDEN = 64
-# The critic has to keep up with the policy, and no trust region holds it back.
+# The critic's learning rate, as a multiple of the policy's. It must keep up, and needs no trust region.
 _CRITIC_RATE = 3
 
 
 def _value(state: State) -> Array:
-    """The reward that each remaining trial is expected to bring."""
+    """The critic network, which predicts the mean reward of the remaining trials."""
     variables = jnp.where(state.present[:, None], state.variables, 0)
     gains = jnp.arcsinh(
         jnp.stack([state.mean.max(), state.mean.mean(), state.mean.std(), state.spread.mean()])
@@ -34,9 +33,9 @@ _critic: hk.Transformed = hk.without_apply_rng(hk.transform(_value))
 
 
 def init(plan: Plan, key: Array) -> Learner:
-    """The critic is a learner of its own, so that its large gradients do not clip the policy's."""
+    """Give the critic its own optimiser, so that its large gradients do not get the policy's clipped."""
     template = ARCHITECTURES[plan.network].format.inputs(template_state(jnp))
-    critic = descent.fresh_learner(_critic.init(jax.random.fold_in(key, 1), template))
+    critic = losses.fresh_learner(_critic.init(jax.random.fold_in(key, 1), template))
     return grpo.init(plan, key)._replace(extra=critic)
 
 
@@ -52,7 +51,7 @@ def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Le
     gaps = advantages.generalised_advantages(rewards, values, hyper.discount, hyper.gae_lambda)
     scores = advantages.group_advantages(advantages.by_state(plan, gaps).ravel())
     learner, metrics = grpo.improve(plan, hyper, learner, batch, scores)
-    critic, fit = descent.descend(
+    critic, fit = losses.descend(
         hyper._replace(learning_rate=_CRITIC_RATE * hyper.learning_rate),
         learner.extra,
         lambda params: (losses.value_loss(per_trial(params), (values + gaps) / horizon), {}),

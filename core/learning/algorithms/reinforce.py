@@ -6,13 +6,15 @@ from jax import Array
 from pyrsistent import pmap
 
 from core.learning import advantages, losses
-from core.learning import losses as descent
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
 
 
 def normalised_returns(rewards: Array, discount: Array) -> Array:
-    """`[trials, campaigns]`, normalised trial by trial, since an early return is longer, not better."""
+    """Return the discounted returns `[trials, campaigns]`, standardised across campaigns.
+
+    Each trial is standardised separately, because an early return is larger only for summing more rewards.
+    """
     return advantages.group_advantages(advantages.discounted(rewards, discount))
 
 
@@ -21,12 +23,13 @@ def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Le
     returns = advantages.by_state(plan, normalised_returns(rewards, hyper.discount))
 
     def loss(params: hk.Params) -> tuple[Array, Metrics]:
-        new = descent.log_policy(plan.network, params, batch.states)
+        new = losses.log_policy(plan.network, params, batch.states)
         objective = losses.reinforce_objective(jnp.take_along_axis(new, batch.actions, -1), returns)
         return losses.regularised(hyper, objective, batch.log_probs, new)
 
-    return descent.descend(hyper, learner, loss)
+    return losses.descend(hyper, learner, loss)
 
 
-# Without a probability ratio, only the first pass on a batch follows the policy gradient, so it is slow.
+# With no importance ratio, only the first pass on a batch follows the policy gradient. So REINFORCE takes one
+# pass, and needs more steps.
 ALGORITHM = Algorithm(grpo.init, update, groups=("campaigns",), defaults=pmap({"passes": 1}), patience=2)

@@ -9,7 +9,6 @@ import pytest
 from pytest import approx
 
 from core.learning import engine, training
-from core.learning import engine as collection
 from core.rewards.weights import Weights
 from core.simulation.evaluation import rollout
 from tests.support.learning import (
@@ -100,9 +99,9 @@ def test_the_final_reward_is_paid_in_instalments_that_add_up(monkeypatch):
         draw = trace.log_probs + uniforms[0]
         return trace._replace(log_probs=draw, recommended=1 + np.arange(arena.trials + 1) ** 2 * uniforms[0])
 
-    monkeypatch.setattr(collection, "rollout", scripted)
+    monkeypatch.setattr(engine, "rollout", scripted)
     plan, params = training.plan_of(CAMPAIGNS, small_course()), begun(CAMPAIGNS).carry.learner.params
-    collect = jax.jit(partial(collection.collect, plan))
+    collect = jax.jit(partial(engine.collect, plan))
     _, batch = collect(hyper_for(CAMPAIGNS), params, small_course().lessons[0].bank, jax.random.key(0), None)
     instalments, draws = (
         campaigns(np.asarray(batch.rewards))[..., -1],

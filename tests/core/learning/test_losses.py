@@ -10,7 +10,6 @@ from pytest import approx
 
 from core.arrays import pick
 from core.learning import losses, training
-from core.learning import losses as descent
 from core.learning.algorithms.dpo import paired_loss
 from core.learning.config import TrainConfig
 
@@ -105,8 +104,8 @@ def test_dpo_orders_each_pair_by_reward_and_drops_ties():
 
 
 def test_the_gradient_is_clipped_before_adam_and_reported_unclipped():
-    learner = descent.fresh_learner({"w": jnp.zeros(2)})
-    after, metrics = descent.descend(
+    learner = losses.fresh_learner({"w": jnp.zeros(2)})
+    after, metrics = losses.descend(
         hyper(0.01, passes=1), learner, lambda p: (p["w"] @ jnp.array([30.0, 40]), {})
     )
     assert metrics["grad_norm"] == approx(50)
@@ -115,12 +114,12 @@ def test_the_gradient_is_clipped_before_adam_and_reported_unclipped():
 
 
 def test_the_cosine_schedule_warms_up_and_falls_to_a_tenth():
-    shares = [descent.scheduled_rate("cosine", step, 1000) for step in range(1000)]
+    shares = [training.scheduled_rate("cosine", step, 1000) for step in range(1000)]
     assert shares[0] == approx(1 / 50)
     assert np.argmax(shares) == 49
     assert shares[500] == approx((1 + 0.1) / 2)
     assert shares[-1] == approx(0.1, abs=1e-4)
-    assert descent.scheduled_rate("constant", 999, 1000) == 1
+    assert training.scheduled_rate("constant", 999, 1000) == 1
 
 
 @pytest.mark.parametrize(
@@ -128,4 +127,4 @@ def test_the_cosine_schedule_warms_up_and_falls_to_a_tenth():
     [("constant", [0.8] * 4), ("linear", [0.8, 0.6, 0.4, 0.2]), ("cosine", [0.8, 0.65, 0.35, 0.2])],
 )
 def test_the_diversity_power_follows_its_schedule(schedule, expected):
-    assert [descent.scheduled_power(schedule, 0.8, 0.2, step, 4) for step in range(4)] == approx(expected)
+    assert [training.scheduled_power(schedule, 0.8, 0.2, step, 4) for step in range(4)] == approx(expected)

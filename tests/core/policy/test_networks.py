@@ -82,14 +82,14 @@ def test_one_set_of_weights_serves_any_number_of_variables(network, outlook_of):
         assert scores.std() > 0
 
 
-@pytest.mark.parametrize(("aim", "optimism"), [(0.0, 0.0), (0.5, 1.0), (1.0, 2.0)])
-def test_the_network_can_be_an_upper_bound_whose_height_follows_the_context(aim, optimism, outlook_of):
+@pytest.mark.parametrize(("aim", "ucb_coefficient"), [(0.0, 0.0), (0.5, 1.0), (1.0, 2.0)])
+def test_the_network_can_be_an_upper_bound_whose_height_follows_the_context(aim, ucb_coefficient, outlook_of):
     params = jax.tree.map(np.zeros_like, params_of("basic"))
     params["optimism"]["b"][:], params["optimism"]["w"][2], params["head"]["w"][-1] = 0.5, 1, 1
     outlook = outlook_of(5, 40)
     state = describe(outlook._replace(aim=aim, gains=outlook.gains - 9))
     scores = trained.TrainedPolicy("basic", params)(state)
-    assert_array_equal(scores.argsort(), (state.mean + optimism * state.spread).argsort())
+    assert_array_equal(scores.argsort(), (state.mean + ucb_coefficient * state.spread).argsort())
     assert scores.max() == 0
 
 

@@ -1,4 +1,4 @@
-"""How the shipped policy trades a likely gain against a doubtful one."""
+"""How the shipped policy trades a likely gain against an uncertain one."""
 
 import numpy as np
 import pytest
@@ -8,8 +8,8 @@ from core.policy.features import describe
 
 
 @pytest.fixture
-def doubt_chosen(outlook_of):
-    """A function from a change of outlook to the mean doubt of the policy's choices in 100 made-up pools."""
+def sd_chosen(outlook_of):
+    """A function that gives the mean standard deviation of the policy's choices in 100 made-up pools."""
     policy = load_policy("pretrained")
 
     def measure(**change):
@@ -19,10 +19,10 @@ def doubt_chosen(outlook_of):
     return measure
 
 
-def test_it_accepts_more_doubt_the_more_the_end_result_counts(doubt_chosen):
-    exploit, balanced, explore = (doubt_chosen(aim=aim) for aim in (0.0, 0.5, 1.0))
+def test_it_accepts_more_uncertainty_the_more_the_end_result_counts(sd_chosen):
+    exploit, balanced, explore = (sd_chosen(aim=aim) for aim in (0.0, 0.5, 1.0))
     assert exploit + 0.02 < balanced < explore - 0.02
 
 
-def test_it_accepts_more_doubt_with_many_trials_left(doubt_chosen):
-    assert doubt_chosen(trials_left=30) > doubt_chosen(trials_left=3) + 0.02
+def test_it_accepts_more_uncertainty_with_many_trials_left(sd_chosen):
+    assert sd_chosen(trials_left=30) > sd_chosen(trials_left=3) + 0.02

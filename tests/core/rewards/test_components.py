@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from core.rewards import components
-from core.rewards import components as scale
 from core.rewards.weights import CHANNELS
 
 SETS = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1]], bool)
@@ -46,7 +45,7 @@ def test_the_log_loss_pays_for_doubting_a_sure_mistake():
 def test_the_typical_spread_ignores_a_few_wide_groups_within_a_bound():
     feature = np.tile([-1.0, 1.0], (10, 1))[..., None]
     rewards = feature * np.vstack([np.ones((9, 5)), [1, 11, 91, 1, 1]])[:, None]
-    ratio = scale.calibrate(rewards, feature, typical=True) / scale.calibrate(rewards, feature)
+    ratio = components.calibrate(rewards, feature, typical=True) / components.calibrate(rewards, feature)
     assert_allclose(ratio, [1, 1 / 2, 1 / 4, 1, 1], rtol=1e-5)
 
 
@@ -72,29 +71,31 @@ def test_the_final_reward_goes_to_the_measurement_that_changes_the_recommendatio
 
 def test_units_are_the_spread_that_the_features_foretell():
     assert CHANNELS == ("optimization", "structure", "parent", "exploration", "final")
-    feature, luck = np.random.default_rng(0).normal(size=(2, 200, 400))
+    feature, noise = np.random.default_rng(0).normal(size=(2, 200, 400))
     state = np.arange(200.0)[:, None]  # Differences between groups must not count.
-    rewards = np.stack([2 * feature + state, 0.3 * feature + 0.4 * luck, 0 * luck, np.nan * luck, luck], -1)
-    assert_allclose(scale.calibrate(rewards, feature[..., None]), [2, 0.3, 1, 1, 2], rtol=0.02)
+    rewards = np.stack(
+        [2 * feature + state, 0.3 * feature + 0.4 * noise, 0 * noise, np.nan * noise, noise], -1
+    )
+    assert_allclose(components.calibrate(rewards, feature[..., None]), [2, 0.3, 1, 1, 2], rtol=0.02)
 
 
 def test_pure_luck_is_not_magnified_without_bound():
-    feature, *luck = np.random.default_rng(0).normal(size=(6, 200, 400))
-    assert_allclose(scale.calibrate(np.stack(luck, -1), feature[..., None]), 0.15, rtol=0.02)
+    feature, *noise = np.random.default_rng(0).normal(size=(6, 200, 400))
+    assert_allclose(components.calibrate(np.stack(noise, -1), feature[..., None]), 0.15, rtol=0.02)
 
 
 def test_only_a_weight_of_zero_silences_a_nan():
-    weighed = jax.jit(scale.weigh)(np.array([2, np.nan, np.nan]), np.array([0.5, 0, 1]))
+    weighed = jax.jit(components.weigh)(np.array([2, np.nan, np.nan]), np.array([0.5, 0, 1]))
     assert_array_equal(weighed, [1, 0, np.nan])
 
 
 @pytest.mark.parametrize(("aim", "trials", "final"), [(0.0, 2, 0), (0.5, 1, 1), (1.0, 0, 2)])
 def test_the_aim_trades_the_trials_against_the_recommendation(aim, trials, final):
-    assert_array_equal(jax.jit(scale.aim_factors)(aim), [trials, 1, 1, 1, final])
+    assert_array_equal(jax.jit(components.aim_factors)(aim), [trials, 1, 1, 1, final])
 
 
 def test_signal_shares_count_only_differences_within_groups():
     varied, flat = [[0.0, 0, 100], [3, 1, 100]], [[5.0, 5, 5], [5, 5, 5]]
-    shares = jax.jit(scale.signal_shares)
+    shares = jax.jit(components.signal_shares)
     assert_allclose(shares(np.array([varied, flat])), [0.75, 0.25, 0])
     assert_array_equal(shares(np.array([flat, flat])), 0)

@@ -11,10 +11,10 @@ from core.learning.config import TrainConfig
 from core.policy.aims import AIMS
 from core.policy.features import describe, with_aim
 from core.policy.policies import RULES
-from core.served.experience import CANDIDATES, kept_places
-from core.served.rewards import prices
+from core.served.experience import CANDIDATES, kept_indices
+from core.served.rewards import candidate_rewards
 from core.served.scenarios import TRAINING, UNSEEN, play, scenario
-from core.served.system import system_world
+from core.served.system import from_equations
 from tests.support.outlooks import made_up_outlook
 from tests.support.runs import FIXTURES
 
@@ -24,9 +24,9 @@ LINEAR = read_system(str(FIXTURES / "system.toml"))  # Minimise Y = 2 A + noise,
 
 def test_the_scenarios_cover_what_users_bring():
     drawn = [scenario(SERVED, (), TRAINING, number) for number in range(150)]
-    problems = [each.world.problem for each in drawn]
+    problems = [each.system.problem for each in drawn]
     assert {problem.designed for problem in problems} == {False, True}
-    assert any(each.world.blank.levels for each in drawn if not each.world.problem.designed)
+    assert any(each.system.blank.levels for each in drawn if not each.system.problem.designed)
     assert any(problem.limits for problem in problems)
     assert any(problem.candidates for problem in problems)
     assert any(each.budget for each in drawn)
@@ -39,16 +39,16 @@ def test_the_scenarios_cover_what_users_bring():
 
 def test_a_scenario_follows_from_its_number_and_unseen_ones_are_others():
     first, again, unseen = (scenario(SERVED, (), stream, 3) for stream in (TRAINING, TRAINING, UNSEEN))
-    assert np.array_equal(first.world.pilot, again.world.pilot)
+    assert np.array_equal(first.system.pilot, again.system.pilot)
     assert first.seed == again.seed != unseen.seed
 
 
 def test_a_share_is_that_of_the_possible_gain():
-    world = system_world(LINEAR)
+    system = from_equations(LINEAR)
     settings = [{"A": -2}, {"A": -1}, {"B": 2}, {"A": 1}]
-    shares = world.share(*world.expected(world.values_of(settings)))
+    shares = system.share(*system.expected(system.values_of(settings)))
     assert shares == pytest.approx([1, 0.5, 0, -0.5], abs=0.1)
-    assert np.array(world.names)[world.parents].tolist() == ["A"]
+    assert np.array(system.names)[system.parents].tolist() == ["A"]
 
 
 def test_the_states_are_those_that_the_policy_chose_from_and_are_paid_the_truth():
@@ -64,13 +64,13 @@ def test_the_states_are_those_that_the_policy_chose_from_and_are_paid_the_truth(
     decisions = [decision for turn in turns for decision in turn.decisions]
     assert all(decision.state is state for decision, state in zip(decisions, seen, strict=True))
 
-    world, decision = played.world, decisions[1]
-    places = kept_places(decision, np.random.default_rng(0))
-    assert (len(places), places[0]) == (CANDIDATES, decision.choice)
-    assert decision.free[places].all()
-    values = world.values_at(decision.prospects.utility.belief.space, decision.pool[places])
-    a = np.nan_to_num(values[:, world.names.index("A")])
-    assert prices(world, decision, places, None).trial == pytest.approx(-a / 2, abs=0.12)
+    system, decision = played.system, decisions[1]
+    indices = kept_indices(decision, np.random.default_rng(0))
+    assert (len(indices), indices[0]) == (CANDIDATES, decision.choice)
+    assert decision.free[indices].all()
+    values = system.values_at(decision.prospects.utility.belief.space, decision.pool[indices])
+    a = np.nan_to_num(values[:, system.names.index("A")])
+    assert candidate_rewards(system, decision, indices, None).trial == pytest.approx(-a / 2, abs=0.12)
 
 
 @pytest.mark.parametrize("aim", sorted(AIMS.values()))

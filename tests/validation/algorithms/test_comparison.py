@@ -19,7 +19,6 @@ from tests.support.learning import SMALL, begun, small, small_course, small_unit
 from tests.support.paths import ROOT
 from tests.support.released import assert_released_keys
 from validation.algorithms import comparison, diversity_cost
-from validation.algorithms import comparison as runs
 from validation.algorithms.comparison import arms_of
 
 
@@ -30,7 +29,7 @@ def ticking():
 
 @pytest.fixture(scope="module")
 def track():
-    return runs.Track(SMALL, small_course(), small_units(), small_course().unseen(0, 32))
+    return comparison.Track(SMALL, small_course(), small_units(), small_course().unseen(0, 32))
 
 
 def test_convergence_and_setback():
@@ -50,14 +49,14 @@ def test_the_spreads_interval():
 def test_every_arm_has_the_same_step():
     arms = arms_of(SMALL, (), everything=True)
     assert len(arms) == len(ALGORITHMS) + 5
-    assert set(map(runs.step_size, arms.values())) == {256}
+    assert set(map(comparison.step_size, arms.values())) == {256}
 
 
 @pytest.mark.parametrize(
     "changes", [{"algorithm": name} for name in ALGORITHMS] + [{"groups": "campaigns"}], ids=str
 )
 def test_each_algorithm_learns(track, changes):
-    run = runs.train(small(learning_rate=0.003, **changes), track, 12 * 256, ticking(), shares=(1,))
+    run = comparison.train(small(learning_rate=0.003, **changes), track, 12 * 256, ticking(), shares=(1,))
     assert run.spent.tolist() == [0, 12 * 256]
     assert run.gains[-1] > 0.4
 
@@ -69,15 +68,17 @@ def test_smaller_steps_get_the_same_budget_and_the_whole_schedule(track, monkeyp
         "step_in_halves",
         lambda plan, hyper, *rest: rates.append(hyper.learning_rate) or real(plan, hyper, *rest),
     )
-    run = runs.train(small(adaptive_groups=True, learning_rate=0.01), track, 20 * 256, ticking(), shares=(1,))
+    run = comparison.train(
+        small(adaptive_groups=True, learning_rate=0.01), track, 20 * 256, ticking(), shares=(1,)
+    )
     assert 0 <= run.spent[-1] - 20 * 256 < 256
     assert len(rates) > 25
     assert rates[-1] == approx(0.001, rel=0.1)
 
 
 def test_a_run_that_diverges_fails_its_check(track):
-    run = runs.train(small(learning_rate=1e30), track, 4 * 256, ticking())
-    assert len(run.gains) == len(run.spent) == 1 + len(runs.SHARES)
+    run = comparison.train(small(learning_rate=1e30), track, 4 * 256, ticking())
+    assert len(run.gains) == len(run.spent) == 1 + len(comparison.SHARES)
     check = comparison.learning_check("grpo", [run._replace(gains=np.array([0, gain])) for gain in (1, 1.01)])
     assert not check.passed
     assert "nan" in check.detail
@@ -138,7 +139,7 @@ def test_only_trials_near_the_optimum_keep_one():
 
 def test_the_optima_are_equally_good():
     course = diversity_cost.optima_course()
-    outcomes = runs.Track(SMALL, course, small_units(), course.unseen(0, 32)).play(
+    outcomes = comparison.Track(SMALL, course, small_units(), course.unseen(0, 32)).play(
         begun(SMALL).carry.learner.params
     )
     best = [outcomes.gains[:, :, 0][outcomes.sets[:, :, knob]].max() for knob in range(4)]
@@ -172,7 +173,7 @@ def test_the_manuals_new_algorithm_learns(track, monkeypatch):
         [1 - 4, 2 - 3.5, 6 - 1.5]
     )
     assert (
-        runs.train(
+        comparison.train(
             small(algorithm="rloo", learning_rate=0.01), track, 12 * 256, ticking(), shares=(1,)
         ).gains[-1]
         > 0.4

@@ -7,21 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core.learning import advantages, engine, training
-from core.learning import losses as descent
+from core.learning import advantages, engine, losses, training
 from core.rewards import components
-from core.rewards import components as scale
 from core.simulation import episodes
 from tests.support.cli import cbo
 from validation.gates import arms, rewards
-from validation.gates import rewards as final
 
 
 @pytest.fixture(autouse=True)
 def fewer_replicates(monkeypatch):
     """A break shows at once, so fewer replicates will do, and an intact engine passes with these (below)."""
-    for gate in (rewards, final):
-        monkeypatch.setattr(gate, "bench_of", partial(arms.bench_of, replicates=4))
+    monkeypatch.setattr(rewards, "bench_of", partial(arms.bench_of, replicates=4))
 
 
 @pytest.fixture
@@ -92,13 +88,13 @@ def test_rewards_shuffled_within_a_group(sabotage):
 
 
 def test_gradient_stopped(sabotage):
-    original = descent.log_policy
-    sabotage(descent, "log_policy", lambda *given: jax.lax.stop_gradient(original(*given)))
+    original = losses.log_policy
+    sabotage(losses, "log_policy", lambda *given: jax.lax.stop_gradient(original(*given)))
     assert failures("sanity-check") == LEARNING | {"gradients_reach_parameters"}
 
 
 def test_a_disabled_component_leaking(sabotage):
-    sabotage(scale, "weigh", lambda paid, weights: jnp.nan_to_num(paid) * jnp.maximum(weights, 1e-3))
+    sabotage(components, "weigh", lambda paid, weights: jnp.nan_to_num(paid) * jnp.maximum(weights, 1e-3))
     silent = {f"{name}_disabled_is_silent" for name in ("structure", "parent", "exploration", "final")}
     assert failures("validate-rewards", "--only", "optimization") == silent
 

@@ -4,8 +4,7 @@ import pytest
 from core.simulation.evaluation import Outcomes
 from core.systems.families import FORMS, ParametricSimulator
 from core.systems.tasks import Actions, take, true_gains
-from validation.gates import arms as forms
-from validation.gates import sanity as known
+from validation.gates import arms, sanity
 from validation.gates.arms import Arm, Payments, return_wins
 from validation.gates.claims import Claim, judge, no_room
 from validation.scores import BRIER, COVERAGE, F1, FINAL_REGRET, HIT_RATE, REGRET
@@ -25,10 +24,10 @@ def test_no_difference_is_not_an_improvement_and_not_a_regression():
 
 @pytest.mark.parametrize(
     ("kind", "index", "knob", "value"),
-    [("variable", 0, 0, known.REACH), ("value", 0, 0, known.SUMMIT), ("state", 4, 2, -known.REACH)],
+    [("variable", 0, 0, sanity.REACH), ("value", 0, 0, sanity.SUMMIT), ("state", 4, 2, -sanity.REACH)],
 )
 def test_the_known_best_action_wins_a_grid_search(kind, index, knob, value):
-    task = take(known.known_course().lessons[0].bank, 3 * index + known.KINDS.index(kind))
+    task = take(sanity.known_course().lessons[0].bank, 3 * index + sanity.KINDS.index(kind))
     grid = [(k, v) for k in np.flatnonzero(task.knobs) for v in np.linspace(task.low[k], task.high[k], 41)]
     sets = np.eye(5, dtype=bool)[[k for k, _ in grid]]
     gains = true_gains(ParametricSimulator(), task, Actions(sets, sets * np.array(grid)[:, 1:]))
@@ -36,7 +35,7 @@ def test_the_known_best_action_wins_a_grid_search(kind, index, knob, value):
 
 
 def test_each_form_of_system_is_what_it_is_called():
-    bank = forms.course_of_forms(forms.FAMILY, FORMS, 0).unseen(0, 9)
+    bank = arms.course_of_forms(arms.FAMILY, FORMS, 0).unseen(0, 9)
     for at in range(9):
         task = take(bank, at)
         # With all else held, so that only the target's own mechanism acts.

@@ -16,8 +16,8 @@ def perverse(state):
 
 
 def played(system, campaigns, **policies):
-    worlds = real_loop.real_worlds([system], campaigns, 0)
-    return real_loop.play(policies, worlds, 2, 0, lambda name, total: None)
+    simulations = real_loop.real_systems([system], campaigns, 0)
+    return real_loop.play(policies, simulations, 2, 0, lambda name, total: None)
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,8 @@ import pytest
 from pytest import approx
 from scipy.special import log_softmax
 
-from core.learning import diversity, training
-from core.learning import losses as descent
-from core.learning.algorithms import ALGORITHMS
+from core.learning import losses, training
+from core.learning.algorithms import ALGORITHMS, weighted
 from core.learning.training import DivergedError
 from core.systems.tasks import take
 from tests.support.learning import (
@@ -27,7 +26,7 @@ from tests.support.learning import (
 )
 
 WEIGHTS = np.array([1, 0.5, 0.3, 0.1, 0])
-log_policy = jax.jit(descent.log_policy, static_argnums=0)
+log_policy = jax.jit(losses.log_policy, static_argnums=0)
 
 
 def paid(batch):
@@ -104,11 +103,11 @@ def test_grpo_on_campaigns_compares_returns_within_a_system():
 
 def test_an_approach_is_which_knobs_and_which_way():
     sets = np.array([[1.0, 0], [1, 0], [1, 0], [0, 1], [1, 1], [1, 0]])
-    labels = diversity.approaches(sets, sets * np.array([[0.9], [0.1], [-0.1], [0.9], [0.9], [0.4]]))
-    frequency = diversity.frequencies(labels)
+    labels = weighted.approaches(sets, sets * np.array([[0.9], [0.1], [-0.1], [0.9], [0.9], [0.4]]))
+    frequency = weighted.frequencies(labels)
     assert frequency.tolist() == [3, 3, 1, 1, 1, 3]
-    assert diversity.frequencies(labels, np.arange(6) < 4).tolist() == [2, 2, 1, 1, 1, 2]
-    assert diversity.rarity_weights(frequency, 0.7)[:3].tolist() == approx([1 / 3**0.7, 1 / 3**0.7, 1])
+    assert weighted.frequencies(labels, np.arange(6) < 4).tolist() == [2, 2, 1, 1, 1, 2]
+    assert weighted.rarity_weights(frequency, 0.7)[:3].tolist() == approx([1 / 3**0.7, 1 / 3**0.7, 1])
 
 
 @pytest.mark.parametrize(

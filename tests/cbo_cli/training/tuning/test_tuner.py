@@ -15,8 +15,7 @@ from core.systems.builtin import BUILTIN
 from tests.support.cli import cbo
 from tests.support.learning import SMALL, small
 from tests.support.paths import ROOT
-from validation.algorithms import comparison as runs
-from validation.algorithms import tuning
+from validation.algorithms import comparison, tuning
 
 study = pytest.importorskip("cbo_cli.training.tuning.tuner", reason="the tune extra is not installed")
 tuner = pytest.importorskip("cbo_cli.training.tuning.tuner", reason="the tune extra is not installed")
@@ -33,7 +32,7 @@ def tune(tmp_path):
 
 
 def test_an_interrupted_study_resumes_and_its_winner_is_confirmed(tune, tmp_path, monkeypatch):
-    real, seeds = runs.train, []
+    real, seeds = comparison.train, []
 
     def interrupted(config, track, *rest, **options):
         seeds.append(track.config.seed)
@@ -41,7 +40,7 @@ def test_an_interrupted_study_resumes_and_its_winner_is_confirmed(tune, tmp_path
             raise KeyboardInterrupt
         return real(config, track, *rest, **options)
 
-    monkeypatch.setattr(runs, "train", interrupted)
+    monkeypatch.setattr(comparison, "train", interrupted)
     assert tune("a study?", "--trials", 4).code == 130
     result = tune("a study?", "--trials", 4, "--json")
     document = result.json
@@ -113,7 +112,7 @@ def test_every_group_size_gets_the_same_interventions():
     usual = TrainConfig()
     sizes = tuning.group_sizes(usual, ())
     assert sizes == [32, 64, 128]
-    assert {runs.step_size(tuning.candidate(usual, {"group_size": size})) for size in sizes} == {2048}
+    assert {comparison.step_size(tuning.candidate(usual, {"group_size": size})) for size in sizes} == {2048}
     assert tuning.group_sizes(small(algorithm="grpo_population", group_size=4), ()) == [4, 8]
 
 
@@ -122,7 +121,7 @@ def test_a_setting_that_the_algorithm_ignores_is_not_searched():
 
 
 @pytest.mark.parametrize(
-    ("gains", "verdicts", "doubts"),
+    ("gains", "verdicts", "cautions"),
     [
         ([2, 2.1, 1.9], [True, True], 0),
         ([0.9, 1, 1.1], [True, True], 1),
@@ -130,12 +129,12 @@ def test_a_setting_that_the_algorithm_ignores_is_not_searched():
         ([-1, 0, 1], [False, True], 1),
     ],
 )
-def test_the_confirmation(gains, verdicts, doubts):
+def test_the_confirmation(gains, verdicts, cautions):
     winner, start = (
         [SimpleNamespace(gains=[0, gain], fault=None) for gain in own] for own in (gains, [1, 1, 1])
     )
     report = tuning.confirm(winner, start)
-    assert ([check.passed for check in report.checks], len(report.warnings)) == (verdicts, doubts)
+    assert ([check.passed for check in report.checks], len(report.warnings)) == (verdicts, cautions)
 
 
 def test_the_written_config_carries_its_systems(tmp_path):

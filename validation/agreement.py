@@ -1,4 +1,4 @@
-"""The light model, fed the rows of a real campaign, to show how far the two models agree."""
+"""How closely the light model agrees with the users' model, when both see the rows of a real campaign."""
 
 import math
 from functools import partial
@@ -16,7 +16,7 @@ from core.belief import light
 from core.history import History
 from core.policy.features import Pool, Progress, Variables, state_of
 from core.policy.policies import Policy
-from core.served.system import World
+from core.served.system import SimulatedSystem
 
 _SCALING_ROWS = 64
 _ROOM = 384
@@ -24,7 +24,7 @@ _add_row = jax.jit(light.add_row)
 
 
 class Agreement(NamedTuple):
-    """Of the two models, on the same rows and candidates. Correlations are of ranks, over the candidates."""
+    """The two models on the same rows and candidates. Correlations are Spearman's, over the candidates."""
 
     mean: float  # correlation of the expected gains
     spread: float  # of their standard deviations
@@ -34,8 +34,10 @@ class Agreement(NamedTuple):
     parents: float  # the mean absolute difference of the parent probabilities
 
 
-class Twin(NamedTuple):
-    world: World
+class LightModel(NamedTuple):
+    """The light model's evidence from the first `rows` rows of a campaign."""
+
+    system: SimulatedSystem
     width: int  # variables, with padding
     evidence: light.Evidence
     rows: int = 0
@@ -45,9 +47,10 @@ class Twin(NamedTuple):
 
     @property
     def present(self) -> NDArray:
-        return np.arange(self.width) < len(self.world.names)
+        return np.arange(self.width) < len(self.system.names)
 
-    def caught_up(self, history: History) -> "Twin":
+    def caught_up(self, history: History) -> "LightModel":
+        """Add the rows of `history` that the model has not seen yet."""
         evidence, present = self.evidence, self.present
         for row, was_set in zip(
             *(self.padded(x[self.rows :]) for x in (history.values, history.was_set)), strict=True
@@ -56,16 +59,20 @@ class Twin(NamedTuple):
         return self._replace(evidence=evidence, rows=len(history))
 
 
-class Opinion(NamedTuple):
+class Forecast(NamedTuple):
+    """The light model's posterior, and its draws of each candidate's gain."""
+
     posterior: light.Posterior
     gains: NDArray  # [candidates, draws]
 
 
-def twin_of(world: World, width: int, most_rows: int) -> Twin:
-    """With no rows yet. Its scale comes from the world, since a campaign may start with few."""
-    sample = np.resize(world.pilot, (_SCALING_ROWS, len(world.names)))
+def light_model_of(system: SimulatedSystem, width: int, most_rows: int) -> LightModel:
+    """Return a light model with no rows. It is scaled by the system's pilot sample, as a log may be short."""
+    sample = np.resize(system.pilot, (_SCALING_ROWS, len(system.names)))
     room = _ROOM * math.ceil(most_rows / _ROOM)  # Few shapes, so that compiling is rare.
-    return Twin(world, width, _empty(_padded(sample, width), np.arange(width) < len(world.names), room))
+    return LightModel(
+        system, width, _empty(_padded(sample, width), np.arange(width) < len(system.names), room)
+    )
 
 
 def _padded(values: NDArray, width: int) -> NDArray:
@@ -80,56 +87,63 @@ def _empty(sample: Array, present: Array, room: int) -> light.Evidence:
     return evidence._replace(grams=0 * evidence.grams, rows=0 * evidence.rows, z=nothing)
 
 
-def opinion(twin: Twin, values: NDArray, generator: np.random.Generator) -> Opinion:
-    """Of the settings `values` `[candidates, variables]`, which are NaN where a variable is not set."""
-    world, key = twin.world, generator.integers(2**32, size=2, dtype=np.uint32)
-    arrays = map(twin.padded, (~np.isnan(values), np.nan_to_num(values)))
-    posterior, effects = jax.device_get(_opine(key, twin.evidence, twin.present, world.target, *arrays))
-    return Opinion(posterior, world.problem.sign * effects)
+def forecast(model: LightModel, values: NDArray, generator: np.random.Generator) -> Forecast:
+    """Forecast the settings `values` `[candidates, variables]`, which are NaN where a variable is not set."""
+    system, key = model.system, generator.integers(2**32, size=2, dtype=np.uint32)
+    arrays = map(model.padded, (~np.isnan(values), np.nan_to_num(values)))
+    posterior, effects = jax.device_get(_forecast(key, model.evidence, model.present, system.target, *arrays))
+    return Forecast(posterior, system.problem.sign * effects)
 
 
 @jax.jit
-def _opine(
+def _forecast(
     key: Array, evidence: light.Evidence, present: Array, target: Array, sets: Array, values: Array
 ) -> tuple[light.Posterior, Array]:
     posterior = light.infer(jax.random.wrap_key_data(key), evidence, present, target)
     return posterior, light.effects(evidence, posterior, sets, light.standardise(evidence, values), target)
 
 
-def comparable(world: World) -> bool:
-    """Whether the light model knows this kind of problem."""
-    problem = world.problem
-    return not (problem.designed or problem.limits or world.blank.levels or problem.goal == "match")
+def comparable(system: SimulatedSystem) -> bool:
+    """Tell whether the light model can represent this kind of problem."""
+    problem = system.problem
+    return not (problem.designed or problem.limits or system.blank.levels or problem.goal == "match")
 
 
-def agreement(opinion: Opinion, decision: Decision, places: NDArray, left: int, policy: Policy) -> Agreement:
-    """`opinion` is of the candidates at `places`, of which repeats count once."""
-    belief, (places, first) = decision.prospects.utility.belief, np.unique(places, return_index=True)
+def agreement(
+    forecast: Forecast, decision: Decision, indices: NDArray, left: int, policy: Policy
+) -> Agreement:
+    """Compare the models at one decision.
+
+    `forecast` is of the candidates at `indices`; repeats count once.
+    """
+    belief, (indices, first) = decision.prospects.utility.belief, np.unique(indices, return_index=True)
     each, target, data = np.arange(len(belief.names)), belief.outputs[0], belief.data
     variables = Variables(each >= 0, np.isin(each, belief.knobs.columns), target)
-    sets, z = belief.knobs.standardise(decision.pool[places], len(each))
+    sets, z = belief.knobs.standardise(decision.pool[indices], len(each))
     progress = Progress(data.was_set.sum(0), len(data.z), data.was_set.any(1).sum(), left, 0.5)
-    posterior = opinion.posterior._replace(
-        edges=opinion.posterior.edges[np.ix_(each, each)], ancestors=opinion.posterior.ancestors[each]
+    posterior = forecast.posterior._replace(
+        edges=forecast.posterior.edges[np.ix_(each, each)], ancestors=forecast.posterior.ancestors[each]
     )
-    fresh = decision.state.fresh[places]
+    fresh = decision.state.fresh[indices]
     served = state_of(
-        belief.surrogate, variables, Pool(decision.prospects.gains[places], sets, z, fresh), progress
+        belief.surrogate, variables, Pool(decision.prospects.gains[indices], sets, z, fresh), progress
     )
-    twin = state_of(posterior, variables, Pool(opinion.gains[first].astype(float), sets, z, fresh), progress)
-    scores = np.array([policy(served), policy(twin)])
+    model = state_of(
+        posterior, variables, Pool(forecast.gains[first].astype(float), sets, z, fresh), progress
+    )
+    scores = np.array([policy(served), policy(model)])
     return Agreement(
-        _rank_correlation(served.mean, twin.mean),
-        _rank_correlation(served.spread, twin.spread),
-        _rank_correlation(served.candidates, twin.candidates),
+        _rank_correlation(served.mean, model.mean),
+        _rank_correlation(served.spread, model.spread),
+        _rank_correlation(served.candidates, model.candidates),
         _rank_correlation(*scores),
         float(scores[0].argmax() == scores[1].argmax()),
-        float(np.abs(served.edges - twin.edges)[each != target, target].mean()),
+        float(np.abs(served.edges - model.edges)[each != target, target].mean()),
     )
 
 
 def _rank_correlation(first: NDArray, second: NDArray) -> float:
-    """Spearman's, averaged over the columns in which either varies. It is 1 if there are none."""
+    """Return Spearman's correlation, averaged over the columns in which either varies, or else 1."""
     a, b = (rankdata(x.reshape(len(x), -1), axis=0) - (len(x) + 1) / 2 for x in (first, second))
     varies = a.any(0) | b.any(0)
     correlations = (a * b).sum(0) / (np.sqrt((a * a).sum(0) * (b * b).sum(0)) + 1e-12)

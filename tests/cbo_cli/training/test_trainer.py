@@ -1,4 +1,4 @@
-"""A NaN ends the run or, on request, sends it back to its last checkpoint."""
+"""A NaN ends the run or rolls it back, and every algorithm passes through a checkpoint unchanged."""
 
 from dataclasses import replace
 
@@ -6,11 +6,22 @@ import jax
 import numpy as np
 import pytest
 
-from cbo_cli.storage.checkpoint_file import read_checkpoint
+from cbo_cli.storage import checkpoint_file
+from cbo_cli.storage.checkpoint_file import params_of, read_checkpoint
+from cbo_cli.training import trainer
 from cbo_cli.training.config_file import Recipe
 from core.learning import engine
+from core.learning.algorithms import ALGORITHMS
 from tests.support.cli import cbo, cbo_json
+from tests.support.learning import same_leaves, small, small_course, trained
 from tests.support.runs import metrics_of, train_arguments
+
+VARIANTS = {name: {"algorithm": name} for name in ALGORITHMS} | {
+    "campaigns": {"groups": "campaigns"},
+    "adaptive groups": {"adaptive_groups": True, "learning_rate": 0.01},
+    "learned weights": {"learn_weights": True, "review_every": 2},
+    "power schedule": {"algorithm": "grpo_weighted_add", "diversity_schedule": "linear"},
+}
 
 
 def kept_step(folder):
@@ -82,3 +93,17 @@ def test_running_out_of_device_memory_is_explained(interrupted, monkeypatch):
     result = cbo(*train_arguments(interrupted, "--resume"))
     assert result.code == 1
     assert "Lower --batch-size" in result.stderr
+
+
+@pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)
+def test_six_steps_equal_three_a_checkpoint_and_three_more(changes):
+    config = small(**changes)
+    halfway, _, _ = trained(config, 3)
+    unbroken, expected, _ = trained(config, 3, halfway)
+    saved = checkpoint_file.encode(trainer.snapshot(Recipe(config), trainer.Progress(halfway)))
+    checkpoint = checkpoint_file.decode(saved, "The checkpoint")
+    resumed, rows, _ = trained(config, 3, trainer.restore(Recipe(config), small_course(), checkpoint).state)
+    assert rows == expected
+    assert same_leaves(resumed, unbroken)
+    assert same_leaves(params_of(checkpoint), halfway.carry.learner.params)
+    assert not same_leaves(halfway.carry.learner.params, unbroken.carry.learner.params)

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from cbo_cli.storage.checkpoint_file import read_checkpoint
-from cbo_cli.training.served import collector as players
-from cbo_cli.training.served import collector as states_file
+from cbo_cli.training.served import collector
 from core.errors import InputError
 from tests.support.cli import cbo, cbo_json
 from tests.support.paths import ROOT
@@ -32,14 +31,14 @@ def whole(tmp_path_factory):
 
 def stopped(folder, number):
     """A run that Ctrl-C ended as the campaign `number` began."""
-    states_of = players.states_of
+    states_of = collector.states_of
 
     def interrupted(recipe, policy, at):
         if at == number:
             raise KeyboardInterrupt
         return states_of(recipe, policy, at)
 
-    with mock.patch.object(players, "states_of", interrupted):
+    with mock.patch.object(collector, "states_of", interrupted):
         assert cbo(*arguments(folder, "--jobs", 1)).code == 130
     return folder
 
@@ -51,13 +50,13 @@ def test_it_learns_from_real_campaigns_and_says_how_far_the_models_agree(whole):
     rewards = [row["reward_optimization"] for row in rows]
     assert np.mean(rewards[-5:]) > np.mean(rewards[:2]) + 0.3
     assert document["agreement"]["mean"]["estimate"] > 0.7, "both models know a linear system"
-    assert not (folder / states_file.FOLDER).exists()
+    assert not (folder / collector.STATES_FOLDER).exists()
     assert cbo_json("optimize", "--system", "toy", "--trials", 1, "--policy", folder)
 
 
 def test_a_resumed_run_is_the_unbroken_one_and_plays_nothing_twice(whole, tmp_path):
     folder = stopped(tmp_path / "run", 3)
-    with mock.patch.object(players, "states_of", wraps=players.states_of) as played:
+    with mock.patch.object(collector, "states_of", wraps=collector.states_of) as played:
         cbo_json(*arguments(folder, "--resume", "--jobs", 1))
     assert [call.args[2] for call in played.call_args_list] == [3]
     assert contents(folder) == contents(whole[0])
@@ -79,7 +78,7 @@ def test_two_processes_and_their_workers_give_the_run_that_one_does(whole, tmp_p
 
 
 def test_a_run_goes_on_from_another(whole, tmp_path):
-    with mock.patch.object(players, "states_of", side_effect=KeyboardInterrupt):
+    with mock.patch.object(collector, "states_of", side_effect=KeyboardInterrupt):
         cbo(*arguments(tmp_path / "run", "--start", whole[0], "--jobs", 1))
     before, after = (read_checkpoint(folder).arrays for folder in (whole[0], tmp_path / "run"))
     names = [name for name in before if name.startswith("carry/learner/params/")]
@@ -95,9 +94,9 @@ def test_a_stored_run_is_finished_from_its_states(tmp_path):
 
 def test_damaged_or_missing_states_are_named(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "run")
-    path = states_file.path_of(folder, 0)
+    path = collector.path_of(folder, 0)
     with pytest.raises(InputError, match="truncated or damaged"):
-        states_file.decode(path.read_bytes()[:-40], path)
+        collector.decode(path.read_bytes()[:-40], path)
     path.unlink()
     result = cbo("train", "--out", folder, "--resume")
     assert (result.code, "000000.states is missing" in "".join(result.stderr.splitlines())) == (2, True)

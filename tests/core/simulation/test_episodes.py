@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from core.simulation import episodes as pool
+from core.simulation import episodes
 from core.systems.tasks import Actions, Task
 from tests.support.properties import seeded
 
@@ -39,10 +39,10 @@ def evolve(key, task):
     """Pools `[ROUNDS, POOL, SIZE]`, each bred from the mutants of the last so that any drift adds up."""
 
     def step(elites, key):
-        candidates = pool.next_pool(key, task, elites)
-        return jax.tree.map(lambda part: part[pool.ELITES : 2 * pool.ELITES], candidates), candidates
+        candidates = episodes.next_pool(key, task, elites)
+        return jax.tree.map(lambda part: part[episodes.ELITES : 2 * episodes.ELITES], candidates), candidates
 
-    first = pool.propose(key, task, pool.no_actions(task), pool.ELITES)
+    first = episodes.propose(key, task, episodes.no_actions(task), episodes.ELITES)
     return jax.lax.scan(step, first, jax.random.split(key, ROUNDS))[1]
 
 
@@ -65,7 +65,7 @@ def test_fresh_actions_are_uniform_over_sizes_knobs_and_values():
     each = np.arange(SIZE)
     task = task_of(each > 1, 0 * each + 1, 0 * each + 4, each == 2, np.full((SIZE, 3), np.inf), 1, 3)
     pools = [jax.device_get(evolve(jax.random.key(seed), task)) for seed in range(20)]
-    sets, values = np.concatenate(pools, 1)[:, :, -pool.FRESH :].reshape(2, -1, SIZE)
+    sets, values = np.concatenate(pools, 1)[:, :, -episodes.FRESH :].reshape(2, -1, SIZE)
     sets = sets > 0
     assert_allclose(np.bincount(sets.sum(1)) / len(sets), [0, 1 / 3, 1 / 3, 1 / 3], atol=0.03)
     assert_allclose(sets.mean(0), [0, 0, 0.5, 0.5, 0.5, 0.5], atol=0.03)
@@ -76,5 +76,5 @@ def test_fresh_actions_are_uniform_over_sizes_knobs_and_values():
 def test_elites_are_distinct_and_hold_the_surest_and_the_boldest():
     mean, spread = -np.arange(20.0), np.where(np.arange(20) == 19, 50.0, 0)
     candidates = Actions(np.ones((20, 1), bool), np.arange(20.0)[:, None])
-    chosen = jax.jit(pool.choose_elites)(candidates, mean, spread).values[:, 0].tolist()
-    assert sorted(chosen) == [*range(pool.ELITES - 1), 19]
+    chosen = jax.jit(episodes.choose_elites)(candidates, mean, spread).values[:, 0].tolist()
+    assert sorted(chosen) == [*range(episodes.ELITES - 1), 19]
