@@ -78,7 +78,7 @@ def decode(data: bytes, source: str) -> Checkpoint:
         raise InputError(f"{source} fails its checksum: it was altered or damaged. {remedy}")
     del header["version"]
     header, arrays = migrate(version, header, arrays)
-    lists = {name: tuple(value) for name, value in header.items() if isinstance(value, list)}
+    lists: dict[str, Any] = {name: tuple(value) for name, value in header.items() if isinstance(value, list)}
     return Checkpoint(Header(**header | lists), arrays, source)
 
 

@@ -30,10 +30,7 @@ def entropy(log_probs: Array) -> Array:
 
 
 def kl_divergence(old: Array, new: Array) -> Array:
-    """Return KL(old
-
-    new), summed exactly over all the candidates.
-    """
+    """Return KL(old || new), summed exactly over all the candidates."""
     return (jnp.exp(old) * (old - new)).sum(-1)
 
 

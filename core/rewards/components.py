@@ -15,6 +15,7 @@ from core.policy.features import covariance
 from core.rewards.weights import CHANNELS
 
 _OPTIMIZATION, _FINAL = CHANNELS.index("optimization"), CHANNELS.index("final")
+# What each aim multiplies the weights by, in the order of `CHANNELS`.
 _AIM_FACTORS = pmap(
     {
         "exploit": (2.0, 1, 1, 1, 0),
@@ -27,8 +28,7 @@ _AIM_FACTORS = pmap(
 _LEAST_CORRELATION = 0.15
 _LEAST_MEDIAN = 0.25  # the floor on the median standard deviation, as a share of the mean one
 
-
-_LEAST_PROBABILITY = 0.003
+_LEAST_PROBABILITY = 0.003  # bounds the log loss
 
 
 def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:

@@ -15,9 +15,10 @@ from core.belief.posterior import Belief
 from core.policy.features import covariance
 from core.served.system import SimulatedSystem
 
+# Quantiles of the standard normal stand in for the measurement noise, and for the predictive distribution.
 _OUTCOMES = normal_quantiles(4)
-_PRIOR_OUTCOMES = normal_quantiles(12)
-_FOLLOW_UPS = 4
+_PREDICTIVE_OUTCOMES = normal_quantiles(12)
+_FOLLOW_UPS = 4  # the measurements that a repeatable candidate is judged by
 # The weight of the true knowledge gradient, which is very noisy. The rest goes to the posterior's expectation
 # of it, which has no such noise but inherits the model's errors.
 _TRUE_SHARE = 0.25
@@ -78,7 +79,7 @@ def expected_knowledge_gradients(
     mean, shared = draws.mean(1), covariance(draws)
     variance = shared.diagonal()
     response = shared[indices] / np.sqrt(variance[indices] + noise**2 / _FOLLOW_UPS + 1e-12)[:, None]
-    means = mean + _PRIOR_OUTCOMES[:, None] * response[:, None]
+    means = mean + _PREDICTIVE_OUTCOMES[:, None] * response[:, None]
     scores = means + ucb_coefficient * np.sqrt(np.maximum(variance - response**2, 0))[:, None]
     after = np.vecdot(softmax(scores / _SOFTNESS), means).mean(1)
     return after - softmax((mean + ucb_coefficient * np.sqrt(variance)) / _SOFTNESS) @ mean

@@ -22,10 +22,10 @@ MUTANTS = 18
 FRESH = 24
 POOL = ELITES + MUTANTS + FRESH
 
-STATES, VARIABLES = "states", "variables"
+STATES, VARIABLES = "states", "variables"  # the axes of the device grid in `core.learning.sharding`
 
-_LOOKAHEAD_DRAWS = 8
-_FOLLOW_UPS = 4
+_LOOKAHEAD_DRAWS = 8  # the simulated outcomes of each candidate that its rewards average over
+_FOLLOW_UPS = 4  # the measurements that the final reward judges a candidate by
 
 
 def _legal(task: Task, priority: Array, size: Array, position: Array) -> Actions:

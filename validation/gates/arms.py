@@ -37,7 +37,8 @@ from core.systems.families import (
 from core.systems.system import System
 from core.systems.tasks import Task, take
 
-FOUND, _POOR = 0.8, 0.5  # the shares of the best gain that count as optimal, and as poor
+FOUND = 0.8  # an action with this share of the best gain counts as optimal
+_POOR = 0.5  # and one with less than this share as poor
 
 BANK_SIZE = 256
 # Linear systems with several causes. Observation alone cannot tell their causes from their effects.

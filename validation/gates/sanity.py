@@ -33,7 +33,9 @@ _BEST_ACTIONS = {
     "value": "set the one knob to the top of a hill inside its range",
     "state": "set whichever knob the data show to be the cause, in the direction that they show",
 }
-_SLOPE, REACH, SUMMIT = 0.95, 2.0, 0.8
+_SLOPE = 0.95
+REACH = 2.0  # the knobs' upper bound
+SUMMIT = 0.8  # where the hill peaks
 _SIZE, _TARGET, _EFFECT = 5, 3, 4
 
 _NEAR_OPTIMUM = 0.8
