@@ -42,8 +42,8 @@ class InOrder:
     def __init__(self):
         self.shown = []
 
-    def __call__(self, briefing, seed):
-        self.briefing = briefing
+    def __call__(self, problem, seed):
+        self.problem = problem
         return self
 
     def choose(self, tried, count, trials_left):

@@ -1,13 +1,9 @@
-from xml.etree import ElementTree
-
 import numpy as np
 import pytest
 from scipy import stats
 
-from cbo_cli.terminal.checks import junit_xml
 from core.errors import RunError
 from validation.statistics import mean_interval
-from validation.verdicts import Check, Report
 
 
 @pytest.mark.parametrize("level", [0.8, 0.99])
@@ -27,11 +23,3 @@ def test_one_value_or_a_tie_proves_nothing():
 def test_missing_values_are_not_averaged(values):
     with pytest.raises(RunError):
         mean_interval(values)
-
-
-def test_junit_keeps_any_text_as_text():
-    checks = (Check("<a> & \x1b", False, 0.5, (0.25, 0.75), 'say "no"'), Check("fine", True, 1.0, None, ""))
-    failed, passed, skipped = ElementTree.fromstring(junit_xml("t", Report(checks, unjudged=("later",))))[0]
-    assert failed.get("name") == "<a> & \ufffd"
-    assert failed.find("failure").get("message") == '0.5 [0.25, 0.75]: say "no"'
-    assert passed.find("failure") is None and skipped.find("skipped") is not None

@@ -108,7 +108,7 @@ RECORDED_RATIOS = (
         2.8,
         of_peer=True,
     ),
-    Ratio("help_beside_jax_start", "startup", "help", "jax-start", 0.12, WIDE_ROOM),
+    Ratio("help_beside_jax_start", "startup", "help", "jax-start", 0.12, room=4),
     Ratio("suggest_beside_jax_start", "startup", "suggest", "jax-start", 0.72, WIDE_ROOM),
     _beside_suggest("validate-model", "observed", 1.0),
     _beside_suggest("explain", "observed", 1.2),

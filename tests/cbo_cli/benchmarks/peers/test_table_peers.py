@@ -7,22 +7,22 @@ from validation.regret.tables.replay import Visibility, replay
 baybe = pytest.importorskip("baybe", reason="needs the `peers` extra")
 
 
-def briefed(kind):
-    """The briefing, and 20 measured rows."""
+def started(kind):
+    """The problem, and 20 measured rows."""
     method = InOrder()
     replay(task(kind), method, Visibility(), 0, float)
-    return method.briefing, method.shown[7]
+    return method.problem, method.shown[7]
 
 
 @pytest.mark.parametrize(("name", "kind"), [("baybe", "target"), ("botorch", "target"), ("baybe", "pareto")])
 def test_a_peer_heads_for_the_best_untried_rows(name, kind, monkeypatch):
     # BoTorch would spend a minute on building a faster hypervolume in C++.
     monkeypatch.setattr("botorch.acquisition.multi_objective.logei._load_attempted", True, raising=False)
-    briefing, tried = briefed(kind)
+    problem, tried = started(kind)
     method = table_entrant(name).method
-    batch = method(briefing, 0).choose(tried, 2, 2)
-    assert batch == method(briefing, 0).choose(tried, 2, 2) and len(set(batch) - set(tried)) == 2
-    rows = [briefing.candidates[number] for number in batch]
+    batch = method(problem, 0).choose(tried, 2, 2)
+    assert batch == method(problem, 0).choose(tried, 2, 2) and len(set(batch) - set(tried)) == 2
+    rows = [problem.candidates[number] for number in batch]
     assert any(
         row["base"] == "KOH" and row["heat"] in range(6 if kind == "target" else 0, 11) for row in rows
     )
@@ -34,19 +34,18 @@ def test_the_search_space_is_the_one_that_baybe_builds_from_a_table(kind):
 
     from cbo_cli.benchmarks.peers.baybe_peer import search_space
 
-    briefing, _ = briefed(kind)
-    ours = search_space(briefing)
+    problem, _ = started(kind)
+    ours = search_space(problem)
     theirs = baybe.searchspace.SearchSpace.from_dataframe(
-        pd.DataFrame(map(dict, briefing.candidates)), ours.parameters
+        pd.DataFrame(map(dict, problem.candidates)), ours.parameters
     )
     pd.testing.assert_frame_equal(ours.discrete.comp_rep, theirs.discrete.comp_rep)
     assert ours.n_tasks == (4 if kind == "context" else 1)
 
 
 def test_baybe_learns_from_the_earlier_rows():
-    briefing, tried = briefed("context")
-    batch = table_entrant("baybe-pooled").method(briefing, 0).choose({0: tried[0], 1: tried[1]}, 2, 2)
+    problem, tried = started("context")
+    batch = table_entrant("baybe-pooled").method(problem, 0).choose({0: tried[0], 1: tried[1]}, 2, 2)
     assert any(
-        row["base"] == "KOH" and abs(row["heat"] - 8) <= 1
-        for row in (briefing.candidates[at] for at in batch)
+        row["base"] == "KOH" and abs(row["heat"] - 8) <= 1 for row in (problem.candidates[at] for at in batch)
     )

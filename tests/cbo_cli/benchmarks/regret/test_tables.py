@@ -35,8 +35,8 @@ def test_runs_are_cached_until_their_table_changes(command, folder):
 
 def test_a_method_that_seeks_the_worst_rows_fails(command, monkeypatch):
     class Perverse:
-        def __init__(self, briefing, seed):
-            self.order = sorted(range(144), key=lambda number: briefing.candidates[number]["heat"])
+        def __init__(self, problem, seed):
+            self.order = sorted(range(144), key=lambda number: problem.candidates[number]["heat"])
 
         def choose(self, tried, count, trials_left):
             return [number for number in self.order if number not in tried][:count]
@@ -56,9 +56,9 @@ def test_our_method_heads_for_the_best_untried_rows(kind, all_columns):
     ours, script = methods.table_entrant("pretrained", all_columns=all_columns), InOrder()
     replay(task(kind), script, ours.visibility, 0, float)
     tried = script.shown[0 if kind == "context" else 7]
-    batch = ours.method(script.briefing, 0).choose(tried, 2, 2)
+    batch = ours.method(script.problem, 0).choose(tried, 2, 2)
     assert len(set(batch) - set(tried)) == 2 and ("colour" in tried[0]) == all_columns
-    rows = [script.briefing.candidates[number] for number in batch]
+    rows = [script.problem.candidates[number] for number in batch]
     assert any(
         row["base"] == "KOH" and row["heat"] in range(0 if kind == "pareto" else 6, 11) for row in rows
     )

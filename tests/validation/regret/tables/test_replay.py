@@ -35,21 +35,21 @@ def test_six_rows_come_first_and_then_twelve_batches_of_two():
 )
 def test_a_method_sees_only_what_it_should(kind, all_columns, measured):
     method = shown(kind, all_columns=all_columns)
-    assert {frozenset(row) for row in method.briefing.candidates} == {frozenset({"lot", "base", "heat"})}
+    assert {frozenset(row) for row in method.problem.candidates} == {frozenset({"lot", "base", "heat"})}
     assert set(method.shown[-1][27]) == {"lot", "base", "heat"} | measured
 
 
 def test_the_labels_take_turns_as_the_new_context():
     for seed, label in ((0, "lot 0"), (3, "lot 3"), (5, "lot 1")):
-        briefing = shown("context", seed).briefing
-        assert len(briefing.candidates) == 36 and {row["lot"] for row in briefing.candidates} == {label}
-        assert len(set(briefing.earlier)) == 100 and label not in {row["lot"] for row in briefing.earlier}
-        assert [knob.name for knob in briefing.knobs] == ["base", "heat"]
+        problem = shown("context", seed).problem
+        assert len(problem.candidates) == 36 and {row["lot"] for row in problem.candidates} == {label}
+        assert len(set(problem.earlier)) == 100 and label not in {row["lot"] for row in problem.earlier}
+        assert [knob.name for knob in problem.knobs] == ["base", "heat"]
 
 
 def test_starting_afresh_has_the_same_first_rows_and_no_others():
     informed, afresh = shown("context"), shown("context", earlier_rows=False)
-    assert not afresh.briefing.earlier and afresh.briefing.context is None
+    assert not afresh.problem.earlier and afresh.problem.context is None
     assert [row.remove("lot") for row in informed.shown[0].values()] == list(afresh.shown[0].values())
 
 
