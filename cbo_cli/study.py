@@ -32,7 +32,6 @@ from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 from core.advice.cautions import about_outliers, about_predictions
 from core.advice.reasons import record_of
-from core.analysis.explanation import explain
 from core.analysis.records import Explanation
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
@@ -243,7 +242,7 @@ class Study:
         A gain below `tolerance` is not worth going on for.
         """
         with _one_thread():
-            explanation = explain(self._in(context), tolerance)
+            explanation = self._in(context).explain(tolerance)
         self._cautions["explain"] = explanation.warnings
         return explanation
 

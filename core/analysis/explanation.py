@@ -15,18 +15,16 @@ from core.advice.reasons import joined
 from core.analysis.effects import levels_of, moved, strongest_interactions, total_effects
 from core.analysis.records import Effect, Explanation, Outlook, Pathway
 from core.analysis.stopping import (
-    check_tolerance,
     covered_shares,
     default_tolerance,
+    gains_left,
     gaps,
     measured_points,
     outlook_of,
-    remaining_gains,
     rows_needed,
 )
 from core.belief.posterior import Belief
 from core.campaign.advice import Answer, Estimate, Option
-from core.campaign.state import Campaign
 from core.problem import Value
 
 # An effect is an extrapolation if the rows span less than this share of the knob's range.
@@ -39,36 +37,39 @@ _MOST_FOLLOWED = 2000  # partial paths of one length
 _UNKNOWN = (math.nan, math.nan)
 
 
-def explain(campaign: Campaign, tolerance: float | None = None) -> Explanation:
-    """`tolerance` is the least gain worth more experiments, in the target's units. By default, the noise."""
-    check_tolerance(tolerance)
-    belief, adoption = campaign.belief, campaign.recommend()
+def explain(
+    belief: Belief, recommendation: Answer, front: Answer | None, seed: int, tolerance: float | None
+) -> Explanation:
+    """Say what each knob does, and whether to stop at the `recommendation`.
+
+    `front` is the Pareto front, if there are several objectives. `tolerance` is the least gain that is worth
+    more experiments, in the target's units; by default it is the noise.
+    """
     if not len(measured_rows(belief)):
-        return _blank(belief, adoption, tolerance)
-    generator, best = np.random.default_rng([campaign.seed % 2**64, 5]), adoption.options[0]
+        return _blank(belief, recommendation, tolerance)
+    generator, best = np.random.default_rng([seed % 2**64, 5]), recommendation.options[0]
     sizes = total_effects(belief, generator)
     effects = {
         name: _described(belief, output, row)
         for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
     }
     on_target = effects.pop(belief.problem.target)
-    outlook = outlook_of(belief, best, gains_left(campaign, best), tolerance)
+    outlook = outlook_of(
+        belief, best, gains_left(belief, front.options if front else [best], seed), tolerance
+    )
     return Explanation(
         effects=on_target,
         outcomes=pmap(effects),
         interactions=pvector(strongest_interactions(belief, sizes[0], generator)),
         outlook=outlook,
         warnings=pvector(
-            [*adoption.warnings, *about_effects(belief, on_target, best), *_about_the_gain(belief, outlook)]
+            [
+                *recommendation.warnings,
+                *about_effects(belief, on_target, best),
+                *_about_the_gain(belief, outlook),
+            ]
         ),
     )
-
-
-def gains_left(campaign: Campaign, best: Option) -> NDArray:
-    """Draws of what the best allowed setting gains over `best`, or the true front over the expected one."""
-    options = campaign.pareto().options if campaign.problem.objectives else [best]
-    adopted = campaign.belief.space.encoding.points([option.setting for option in options])
-    return remaining_gains(campaign.belief, adopted, np.random.default_rng([campaign.seed % 2**64, 6]))
 
 
 def _described(belief: Belief, output: int, effects: Sequence[Effect]) -> PMap[str, Effect]:
@@ -108,12 +109,12 @@ def _unmeasured(belief: Belief, output: str) -> PMap[str, Effect]:
     return pmap(dict.fromkeys(belief.problem.knob_names, unknown))
 
 
-def _blank(belief: Belief, adoption: Answer, tolerance: float | None) -> Explanation:
+def _blank(belief: Belief, recommendation: Answer, tolerance: float | None) -> Explanation:
     """Return the explanation of a log in which the target has not been measured."""
     target, *others = belief.problem.outputs
     reason = f"It is too early to tell: no row has a measured {target} yet."
     outlook = Outlook(
-        adoption.options[0],
+        recommendation.options[0],
         Estimate(math.nan, _UNKNOWN),
         math.nan,
         tolerance or math.nan,

@@ -5,7 +5,7 @@ the recommended one.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,12 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
 
 def _amount(gain: float) -> str:
     return f"{gain:.0f}" if 999.5 <= gain < 1e15 else f"{gain:.3g}"
+
+
+def gains_left(belief: Belief, adopted: Sequence[Option], seed: int) -> NDArray:
+    """Draw the remaining gain over the `adopted` options: the recommendation, or the Pareto front."""
+    points = belief.space.encoding.points([option.setting for option in adopted])
+    return remaining_gains(belief, points, np.random.default_rng([seed % 2**64, 6]))
 
 
 def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Generator) -> NDArray:

@@ -10,7 +10,10 @@ from pyrsistent import PMap, PVector, pmap
 from core.acquisition.batch import Decision
 from core.advice.forecast import assess
 from core.analysis.cross_validation import cross_validate
+from core.analysis.explanation import explain
 from core.analysis.forecast_scores import CrossValidation
+from core.analysis.records import Explanation
+from core.analysis.stopping import check_tolerance
 from core.belief.posterior import QUICK, Belief, believe
 from core.campaign.advice import Answer, Option
 from core.campaign.ask import deliberate
@@ -110,6 +113,12 @@ class Campaign:
     def pareto(self) -> Answer:
         """Return options on the Pareto front. With one objective that is just the recommendation."""
         return self._front if self.problem.objectives else self.recommend()
+
+    def explain(self, tolerance: float | None = None) -> Explanation:
+        """Say what each knob does, and whether to stop. A gain below `tolerance` is not worth more runs."""
+        check_tolerance(tolerance)
+        front = self._front if self.problem.objectives else None
+        return explain(self.belief, self.recommend(), front, self.seed, tolerance)
 
     def predict(self, settings: Sequence[Setting]) -> PVector[Option]:
         """Forecast each of the settings."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from core.analysis.explanation import explain, pathways, summary_of
+from core.analysis.explanation import pathways, summary_of
 from core.analysis.records import Effect, Pathway
 from core.campaign.state import Campaign
 from core.policy.policies import rule_named
@@ -20,7 +20,7 @@ DESIGNED = Problem("y", "maximize", KNOBS, designed=True)
 
 def explained(problem, columns, tolerance=None, **options):
     history = history_of(columns, was_set=dict.fromkeys(problem.always_set, True), **options)
-    return explain(Campaign(problem, history, rule_named("greedy")), tolerance)
+    return Campaign(problem, history, rule_named("greedy")).explain(tolerance)
 
 
 def uniforms(rows, seed=0):
@@ -55,7 +55,7 @@ def test_pure_noise_has_no_effect_but_a_short_log_of_it_may_hide_one():
 def test_many_observations_of_noise_do_not_make_up_for_few_experiments():
     x, experimental = uniforms(200), np.arange(200) >= 190
     history = history_of(x | {"y": normals(1, 1, 200)[0]}, was_set=dict.fromkeys("abc", experimental))
-    found = explain(Campaign(replace(DESIGNED, designed=False), history, rule_named("greedy")), 100)
+    found = Campaign(replace(DESIGNED, designed=False), history, rule_named("greedy")).explain(100)
     assert not found.stop
     assert "48 experiments" in found.outlook.reason
 
@@ -128,7 +128,7 @@ def test_any_mix_of_rules_has_a_finite_explanation(seed):
     belief = random_belief(problem, 12, seed)
     campaign = Campaign(problem, belief.history, rule_named("greedy"))
     vars(campaign)["belief"] = belief
-    found = explain(campaign)
+    found = campaign.explain()
     assert set(found.effects) == set(problem.knob_names)
     for each in (*found.effects.values(), *found.interactions):
         assert 0 <= each.interval[0] <= each.size <= each.interval[1] < math.inf
