@@ -12,13 +12,16 @@ Numbers = tuple[float, ...]
 
 @dataclass(frozen=True)
 class DataPriors:
+    """How a log is prepared for either model."""
+
     # No model is exact, and with enough rows every flaw in it would pass for an edge. So observations, and
     # experiments, each count for at most this many rows. All of them still enter the estimates.
     effective_rows: int = 2500
-    wild_distance: float = 3.0  # the gap that makes a value wild, in spans of its column's other values
-    wild_experiment_distance: float = 10.0  # the same for the target of an experiment among observations
-    log_scale_decades: float = 2.9  # that a knob must span for a log scale to be likelier before any data
-    imputation_sweeps: int = 4
+    # A value is a gross outlier if a gap of this many spans of its column's other values separates it.
+    outlier_distance: float = 3.0
+    outlier_experiment_distance: float = 10.0  # the same for the target of an experiment among observations
+    log_scale_decades: float = 2.9  # the span of a knob from which a log scale is likelier before any data
+    imputation_sweeps: int = 4  # of the stochastic EM that fills the gaps
 
 
 class CandidateCounts(NamedTuple):
@@ -121,43 +124,63 @@ class DiscrepancyPriors:
 
 @dataclass(frozen=True)
 class NetworkPriors:
-    """For designed campaigns. A pair is the mean and standard deviation of a normal prior."""
+    """The network of Gaussian processes that models a designed campaign.
 
-    no_parent: float = 0.12  # the probability that nothing in the log matters to a variable
-    no_given_parent: float = 0.3  # that no knob or context acts on it directly
-    target_without_intermediates: float = 0.4
-    column_without_intermediates: float = 0.7
-    usual_parents: float = 6.0  # of one class; more are ever less likely
-    drift_probability: float = 0.03
-    ordered_drift_probability: float = 0.2  # where the problem names an `order`
-    noise_log_odds: Numbers = (-2.8, 2.4)  # of its share of the variance
+    A pair is the mean and standard deviation of a normal prior. The given variables are the knobs, the
+    context and the categorical columns.
+    """
+
+    # Prior probabilities of a variable's parents.
+    no_parent: float = 0.12  # that nothing in the log affects it
+    no_given_parent: float = 0.3  # that no given variable is a parent
+    target_without_intermediates: float = 0.4  # that no measured column is a parent of the target
+    column_without_intermediates: float = 0.7  # the same for any other measured column
+    usual_parents: float = 6.0  # k given, or measured, parents have the weight 1 / (1 + (k / this)^2)
+    drift_probability: float = 0.03  # that time is a parent
+    ordered_drift_probability: float = 0.2  # the same where the problem names an `order`
+
+    # The kernel.
+    noise_log_odds: Numbers = (-2.8, 2.4)  # of the noise's share of the variance
     joint_log_odds: Numbers = (0.7, 1.6)  # of the joint process's share of the rest
-    curve_log_odds: Numbers = (0.3, 1.5)  # of the curve's share of one parent's effect
-    log_size_sd: float = 0.75  # of one parent's effect, relative to the others'
-    median_rate: float = 0.5  # the inverse squared length scale with two parents, in standard deviations
-    log_rate_sd: float = 1.0
-    level_variance: float = 1.0
-    scale_freedom: float = 4.0  # of the inverse-gamma prior on the whole variance
-    dense_beyond: int = 8  # knobs; with more, all of them may have faint straight effects at once
-    dense_threshold: float = 0.5  # the standard normal value above which they do
-    unwarped_probability: float = 0.5
-    warp_widths: Numbers = (0.4, 0.08)  # as shares of the response's range
-    tolerated_skewness: float = 1.2  # of an intermediate, beyond which it is warped
-    most_latent_variance: float = 40.0  # of a probit model
-    variance_inflation: float = 1.3  # of an output's forecast, for what smooth kernels and short chains miss
-    unseen_variance: float = 0.3  # that a knob adds far beyond its data, whether or not it is a parent
-    untried_variance: float = 1.5  # that a label adds while no row has it; each row halves it
-    untried_labels: int = 12  # a knob with more shares out the variance of this many
-    outlier_score: float = 5.0  # the leave-one-out residual, in robust standard deviations, of an outlier
-    outlier_gap: float = 1.6  # and as a multiple of the largest residual that is kept
-    direction_temperature: float = 2.0  # divides the log Bayes factor for a column's being an effect
-    effect_log_odds: float = 0.5  # where the rows cannot tell, since a false cause is the worse mistake
-    most_columns: int = 8  # measured ones in the network
-    chains: int = 8
-    steps: int = 40
-    steps_per_regressor: int = 2
-    chain_rows: int = 200
-    anchors: int = 400
+    curve_log_odds: Numbers = (0.3, 1.5)  # of the curve's share of one parent's main effect
+    log_size_sd: float = 0.75  # of the log of one parent's main effect, relative to the others'
+    # The median inverse squared length scale with two parents. It falls with the root of their number.
+    median_rate: float = 0.5
+    log_rate_sd: float = 1.0  # of its log, which is correlated with the main effect's size and curvature
+    level_variance: float = 1.0  # of the constant term
+    scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance
+    # With more given variables than this, all may have small linear effects without counting as parents.
+    dense_beyond: int = 8
+    dense_threshold: float = 0.5  # They do when a standard normal hyperparameter exceeds this.
+
+    # The likelihood.
+    unwarped_probability: float = 0.5  # that the target is modelled without a transformation
+    warp_widths: Numbers = (0.4, 0.08)  # where a warp turns logarithmic, as shares of the response's range
+    tolerated_skewness: float = 1.2  # An intermediate that is more skewed is warped.
+    most_latent_variance: float = 40.0  # the cap on the latent variance of a probit model
+
+    # What is added to the posterior variance of an output's forecast.
+    variance_inflation: float = 1.3  # a factor, for what smooth kernels and short chains miss
+    unseen_variance: float = 0.3  # for each knob far beyond its data, whether or not it is a parent
+    # For a label that no row has, since the effects of labels have heavy tails. Each row halves it, and it
+    # fades where the posterior variance is below 1/8.
+    untried_variance: float = 1.5
+    untried_labels: int = 12  # A knob with more labels shares out the variance of this many.
+
+    outlier_score: float = 5.0  # an outlier's least leave-one-out residual, in robust standard deviations
+    outlier_gap: float = 1.6  # the same as a multiple of the largest residual that is kept
+    # Divides the log Bayes factor for a column's coming after the target. It grows by 1 for every 40 nats
+    # that the target adds to that column's evidence.
+    direction_temperature: float = 2.0
+    effect_log_odds: float = 0.5  # added to the result, since a false cause is the worse mistake
+
+    # Computation.
+    most_columns: int = 8  # measured columns in the network; the graph's scores pick them if there are more
+    chains: int = 8  # for the target, doubled up to 40 rows; other columns mostly get half
+    steps: int = 40  # of each chain; reported answers take 2.5 times as many, and long logs fewer
+    steps_per_regressor: int = 2  # further steps for each possible parent
+    chain_rows: int = 200  # the most rows that the chains see
+    anchors: int = 400  # inducing points, used beyond this many rows, or beyond 2,000 with no intermediates
 
 
 class Effort(NamedTuple):
@@ -191,9 +214,9 @@ class DecisionPriors:
     ucb_coefficients: Numbers = (0.0, 1.0, 2.5)  # The search maximises the bound for each of these.
     # The UCB coefficient of the recommendation. It is negative because the highest of many uncertain
     # estimates tends to be too high.
-    adoption_optimism: float = -0.5
+    recommendation_coefficient: float = -0.5
     # The penalty for setting an optional knob of average cost. It is enough to drop knobs that do nothing.
-    knob_price: float = 0.008
+    knob_penalty: float = 0.008
     # The same under a budget, where it is enough to prefer the cheaper of two similar experiments.
     knob_penalty_under_budget: float = 0.05
     # The penalty that a policy sees for breaking a limit, and again for each standard deviation beyond it.

@@ -116,7 +116,7 @@ def agreement(
 
     `forecast` is of the candidates at `indices`; repeats count once.
     """
-    belief, (indices, first) = decision.prospects.utility.belief, np.unique(indices, return_index=True)
+    belief, (indices, first) = decision.pool_draws.utility.belief, np.unique(indices, return_index=True)
     each, target, data = np.arange(len(belief.names)), belief.outputs[0], belief.data
     variables = Variables(each >= 0, np.isin(each, belief.knobs.columns), target)
     sets, z = belief.knobs.standardise(decision.pool[indices], len(each))
@@ -126,7 +126,7 @@ def agreement(
     )
     fresh = decision.state.fresh[indices]
     served = state_of(
-        belief.surrogate, variables, Pool(decision.prospects.gains[indices], sets, z, fresh), progress
+        belief.surrogate, variables, Pool(decision.pool_draws.gains[indices], sets, z, fresh), progress
     )
     model = state_of(
         posterior, variables, Pool(forecast.gains[first].astype(float), sets, z, fresh), progress

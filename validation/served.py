@@ -41,7 +41,7 @@ def judge(scenario: Scenario, policy: Policy, width: int | None = None) -> Campa
     for turn in play(scenario, policy):
         if model and turn.decisions:
             decision = turn.decisions[0]
-            belief, indices = decision.prospects.utility.belief, kept_indices(decision, generator)
+            belief, indices = decision.pool_draws.utility.belief, kept_indices(decision, generator)
             model = model.caught_up(belief.history)
             held = forecast(model, system.values_at(belief.space, decision.pool[indices]), generator)
             agreements.append(agreement(held, decision, indices, turn.trials_left, policy))

@@ -13,8 +13,7 @@ import numpy as np
 from pyrsistent import PMap, pmap
 from scipy import stats
 
-from core.analysis.explanation import gains_left
-from core.analysis.stopping import outlook_of
+from core.analysis.stopping import gains_left, outlook_of
 from core.campaign.advice import Estimate
 from core.campaign.state import Campaign
 from core.history import empty_history, tell
@@ -143,7 +142,7 @@ def _play_table(task: TableTask, policy: Policy, seed: int) -> _Played:
 def _stage_of(campaign: Campaign, played: _Played) -> Stage:
     """What `cbo explain` would say of the campaign's log, beside the truth."""
     (best,), (nothing, optimum) = campaign.recommend().options, played.span
-    gains, possible = gains_left(campaign, best), abs(optimum - nothing)
+    gains, possible = gains_left(campaign.belief, [best], campaign.seed), abs(optimum - nothing)
     stated = (None, *(share * possible for share in SHARES))
     outlooks = [outlook_of(campaign.belief, best, gains, tolerance) for tolerance in stated]
     gain, advice = outlooks[0].remaining_gain, [Advice(x.tolerance / possible, x.stop) for x in outlooks]

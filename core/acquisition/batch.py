@@ -97,10 +97,10 @@ def draw_pool(utility: Utility, pool: NDArray, planned: NDArray, generator: np.r
     draws = (
         draws[: len(belief.problem.goals)] if belief.problem.objectives else utility.objective(draws)[None]
     )
-    prospects = PoolDraws(utility, points, draws, margins, excess)
+    pool_draws = PoolDraws(utility, points, draws, margins, excess)
     for at in range(len(pool), len(points)):
-        prospects = prospects.after(at)
-    return prospects.head(len(pool))
+        pool_draws = pool_draws.after(at)
+    return pool_draws.head(len(pool))
 
 
 def as_if_measured(draws: NDArray, at: int, noise: float) -> NDArray:
@@ -118,7 +118,7 @@ class Decision(NamedTuple):
     """How one experiment of a batch was chosen. Training learns from these records."""
 
     pool: NDArray  # [candidates, knobs]
-    prospects: PoolDraws  # conditioned on the experiments before this one in the batch
+    pool_draws: PoolDraws  # conditioned on the experiments before this one in the batch
     state: State  # what the policy saw
     free: NDArray  # [candidates] true for those that it was allowed to take
     choice: int  # the index in `pool` of the one that it took
@@ -132,7 +132,7 @@ def choose(
     belief: Belief,
     space: Space,
     shortlist: Shortlist,
-    prospects: PoolDraws,
+    pool_draws: PoolDraws,
     tried: Tried,
     request: Request,
     generator: np.random.Generator,
@@ -153,8 +153,8 @@ def choose(
     spaced = _spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
         spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
-    close, sds = np.zeros((len(spaced), len(pool)), bool), prospects.gains.std(1)
-    unskewed = ~_left_skewed(prospects.gains, priors) | (request.policy is RULES["random"])
+    close, sds = np.zeros((len(spaced), len(pool)), bool), pool_draws.gains.std(1)
+    unskewed = ~_left_skewed(pool_draws.gains, priors) | (request.policy is RULES["random"])
     left, taken, decisions = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
     picks: list[int] = []
     while len(picks) < request.batch and (free := ~taken & (costs <= left)).any():
@@ -165,21 +165,21 @@ def choose(
             costs <= spare,
             ~repeats,
             ~twins,
-            prospects.margins.kept,
+            pool_draws.margins.kept,
             ~crowded,
             ~reruns,
             unskewed,
         ):
             free = free & preference if (free & preference).any() else free
         if close.any():
-            free = _kept_apart(free, close, prospects.gains, sds, belief)
+            free = _kept_apart(free, close, pool_draws.gains, sds, belief)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         planned = np.vstack([tried.planned, pool[picks]])
         state = _state_for(
             belief,
             pool,
             fresh,
-            prospects.gains,
+            pool_draws.gains,
             planned,
             remaining,
             request.aim,
@@ -191,13 +191,13 @@ def choose(
             raise RunError("The policy gave a score that is not finite; its weights may be damaged.")
         choice = int(generator.choice(np.flatnonzero(free & (scores == scores[free].max()))))
         picks.append(choice)
-        decisions.append(Decision(pool, prospects, state, free, choice))
+        decisions.append(Decision(pool, pool_draws, state, free, choice))
         taken[choice], left = True, left - costs[choice]
         crowded |= near(space, pool, pool[[choice]], radius, matter)
         twins |= near(space, pool, pool[[choice]], ALIKE, every)
         for row, (spacing, knobs) in zip(close, spaced, strict=True):
             row |= near(space, pool, pool[[choice]], spacing, knobs)
-        prospects = prospects.after(choice)
+        pool_draws = pool_draws.after(choice)
     return decisions
 
 
@@ -297,7 +297,7 @@ def _kept_apart(free: NDArray, close: NDArray, gains: NDArray, sds: NDArray, bel
     """
     mean, priors = gains.mean(1), belief.data.priors.decision
     slack = 0 if belief.problem.objectives else priors.idle_effect  # Gains in hypervolume are all small.
-    benchmark = (mean + priors.adoption_optimism * sds * (sds > priors.wide_sd))[free].max() - slack
+    benchmark = (mean + priors.recommendation_coefficient * sds * (sds > priors.wide_sd))[free].max() - slack
     plausible = mean + priors.plausible_coefficient * gains.std(1) >= benchmark
     return next((apart for apart in free & plausible & ~close if apart.any()), free)
 

@@ -127,7 +127,7 @@ def recommendation_search(belief: Belief, utility: DrawsFunction, generator: np.
     """Search for a setting to recommend: from the best experiments, with more effort, by a lower bound."""
     priors = belief.data.priors.decision
     effort = priors.recommendation_effort._replace(draws=belief.surrogate.effort.draws)
-    starts, ucb_coefficients = past_points(belief, 32), [priors.adoption_optimism]
+    starts, ucb_coefficients = past_points(belief, 32), [priors.recommendation_coefficient]
     return search(belief.space, utility, belief.relevance, starts, ucb_coefficients, effort, generator)
 
 

@@ -92,7 +92,7 @@ def best_shared(
     space: Space,
     utility: Utility,
     pool: NDArray,
-    prospects: PoolDraws,
+    pool_draws: PoolDraws,
     tried: Tried,
     request: Request,
     generator: np.random.Generator,
@@ -101,7 +101,7 @@ def best_shared(
 
     Plates are compared whole, each filled with the pool's most promising settings of the other knobs.
     """
-    mean, sd, batch = prospects.gains.mean(1), prospects.gains.std(1), request.batch
+    mean, sd, batch = pool_draws.gains.mean(1), pool_draws.gains.std(1), request.batch
     ucb_coefficients = np.array(utility.belief.data.priors.decision.ucb_coefficients)[:, None]
     ranked = pool[np.argsort(-(mean + ucb_coefficients * sd), kind="stable").T.ravel()]
     others = random_points(space, 4 * _MOST_TRIED, generator)

@@ -90,7 +90,7 @@ class Utility:
     belief: Belief
     objective: Gain | FrontGain
     limits: Limits
-    prices: NDArray  # [knobs] the penalty for setting each
+    penalties: NDArray  # [knobs] the penalty for setting each
 
     def __call__(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
         """Return draws `[points, draws]`, in which a setting that breaks a limit ranks below the rest.
@@ -114,13 +114,13 @@ class Utility:
         """
         if self.belief.history.failed:
             gains = gains - (1 - self.belief.success(points))[:, None] * np.maximum(gains - failure, 0)
-        return gains - (~np.isnan(points) @ self.prices)[:, None]
+        return gains - (~np.isnan(points) @ self.penalties)[:, None]
 
 
 def utility_of(belief: Belief, space: Space) -> Utility:
     """Build the utility for the problem's objectives and limits, under the budget of `space`."""
     priors, limits = belief.data.priors.decision, limits_of(belief)
-    penalty = priors.knob_price if math.isinf(space.budget) else priors.knob_penalty_under_budget
+    penalty = priors.knob_penalty if math.isinf(space.budget) else priors.knob_penalty_under_budget
     objective = _front_gain(belief, limits) if belief.problem.objectives else _gain(belief)
     return Utility(
         belief, objective, limits, penalty * space.optional * space.costs / (space.costs.mean() or 1)

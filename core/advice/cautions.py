@@ -93,9 +93,9 @@ def unseen_context(belief: Belief) -> Iterator[str]:
 def about_outliers(belief: Belief) -> Iterator[str]:
     """Name the cells that the model left out, winsorised or discounted as outliers."""
     data, history, outliers = belief.data, belief.history, belief.surrogate.diagnostics.outliers
-    cells = sorted({*data.wild, *outliers})
+    cells = sorted({*data.gross_outliers, *outliers})
     for row, column in cells[:_MOST_NAMED]:
-        if (row, column) not in data.wild:
+        if (row, column) not in data.gross_outliers:
             fate = "lies far from what the other rows predict, so it is discounted"
         elif (row, column) in outliers or not data.measured[row, column] or data.was_set[row, column]:
             fate = "lies far beyond all its other values, so it is left out"

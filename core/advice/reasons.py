@@ -106,7 +106,7 @@ def explained(
         }
         means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * variances[at] ** 0.5)
         if belief.problem.objectives:
-            gains = decisions[0].prospects.utility.objective(forecasts[:, [at]])
+            gains = decisions[0].pool_draws.utility.objective(forecasts[:, [at]])
             chance, event = option.success * float((gains > 0).mean()), "extending the Pareto front"
         else:
             chance, event = _against(belief, record, means, sd)

@@ -96,7 +96,9 @@ def score(
     numbers the replicates among all the rows of the history.
     """
     history, data = whole.history, whole.data
-    outliers = [row for row, at in (*data.wild, *whole.surrogate.diagnostics.outliers) if at == column]
+    outliers = [
+        row for row, at in (*data.gross_outliers, *whole.surrogate.diagnostics.outliers) if at == column
+    ]
     counted = data.measured[rows, column] & ~np.isin(rows, outliers)
     if not counted.any():
         return Scores()

@@ -33,7 +33,9 @@ class Data:
     centre: NDArray  # [variables]
     scale: NDArray  # [variables]
     levels: NDArray  # [variables] the number of labels of a categorical variable; 0 for a numeric one
-    wild: tuple[tuple[int, int], ...]  # (row, column) of each gross outlier, which was blanked or winsorised
+    gross_outliers: tuple[
+        tuple[int, int], ...
+    ]  # (row, column) of each gross outlier, which was blanked or winsorised
     observational: tuple[
         NDArray, ...
     ]  # for each variable, the rows that estimate its unperturbed distribution
@@ -110,7 +112,7 @@ def prepare(
         centre=centre,
         scale=scale,
         levels=levels,
-        wild=tuple(outliers),
+        gross_outliers=tuple(outliers),
         observational=tuple(observational),
         supports=tuple(supports),
         time=time,
@@ -169,17 +171,17 @@ def _treat_outliers(
         if name in history.levels:
             continue
         if name in problem.always_set:  # A mistyped setting makes every measurement in its row unusable.
-            low, high = usual_range(column, priors.data.wild_distance)
+            low, high = usual_range(column, priors.data.outlier_distance)
             least, most = on_scale(knob := problem.knob(name), np.array([knob.low, knob.high]))
             far: NDArray = (column < min(low, least)) | (column > max(high, most))
             values[np.expand_dims(far, 1) & ~was_set] = np.nan
             column[far] = column[far].clip(least, most)
         else:
             free, is_target = seen & ~was_set[:, at], name == problem.target
-            low, high = usual_range(column[free & ordinary], priors.data.wild_distance)
+            low, high = usual_range(column[free & ordinary], priors.data.outlier_distance)
             far = free & ordinary & ((column < low) | (column > high))
             if is_target and not ordinary.all():
-                low, high = usual_range(column[free & ~far], priors.data.wild_experiment_distance)
+                low, high = usual_range(column[free & ~far], priors.data.outlier_experiment_distance)
                 far |= free & ((column < low) | (column > high))
             if (bound := bounds.get(name)) and np.isfinite(bound.high - bound.low):
                 far &= (column < bound.low) | (column > bound.high)

@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 
 from core.errors import RunError
 
-_SINGULAR = "The belief could not be built: a covariance is singular. Check the log for wild values."
+_SINGULAR = "The belief could not be built: a covariance is singular. Check the log for outliers."
 
 
 def cholesky(matrix: NDArray) -> NDArray:

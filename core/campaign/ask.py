@@ -100,8 +100,8 @@ def _decide(
 
     starts = np.concatenate([past_points(belief, 4), latest_points(belief, 4)])
     if quotas(space, batch):
-        pool, prospects = candidates(space, starts, 1)
-        space = best_shared(space, utility, pool.points, prospects, tried, request, generator)
+        pool, pool_draws = candidates(space, starts, 1)
+        space = best_shared(space, utility, pool.points, pool_draws, tried, request, generator)
         starts = np.concatenate([starts, pool.points])
     return space, choose(belief, space, *candidates(space, starts, batch), tried, request, generator)
 

@@ -94,7 +94,9 @@ def _evolve(belief: Belief, generator: np.random.Generator) -> _Front:
     if points is None:
         alone = Gain(standardised_goals(belief)[0], belief.surrogate.baseline, _failures(belief)[0])
         found = recommendation_search(belief, replace(utility, objective=alone), generator)
-        best = found.points[np.argsort(-found.score(belief.data.priors.decision.adoption_optimism))[:4]]
+        best = found.points[
+            np.argsort(-found.score(belief.data.priors.decision.recommendation_coefficient))[:4]
+        ]
         past = allowed_near(space, past_points(belief, _PAST))
         points = np.vstack([best, past, random_points(space, belief.surrogate.effort.draws, generator)])
     if space.optional.all():
@@ -114,7 +116,10 @@ def _failures(belief: Belief) -> NDArray:
 
 def _scored(utility: Utility, points: NDArray) -> _Front:
     belief = utility.belief
-    draws, coefficient = belief.surrogate.draws(points), belief.data.priors.decision.adoption_optimism
+    draws, coefficient = (
+        belief.surrogate.draws(points),
+        belief.data.priors.decision.recommendation_coefficient,
+    )
     net = np.array(
         [
             utility.net(row, points, least)

@@ -41,7 +41,7 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
     """Maximise a lower confidence bound on the utility, and compare the result with setting nothing."""
     space, utility = belief.space, utility_of(belief, belief.space)
     found = recommendation_search(belief, utility, generator)
-    scores = found.score(belief.data.priors.decision.adoption_optimism)
+    scores = found.score(belief.data.priors.decision.recommendation_coefficient)
     scores += 1e9 * OUTRANKED * only_failed(belief, found.points)
     best, nothing = found.points[scores.argmax()], np.full(len(space.knobs), np.nan)
     caveat = "doubt and failures" if belief.failures else "doubt"

@@ -73,7 +73,7 @@ def _scored_decision(
 ) -> Experience:
     """Compute the rewards for the last decision in `batch`. `later` trials will follow that batch."""
     system, decision = scenario.system, batch[-1]
-    belief, indices = decision.prospects.utility.belief, kept_indices(decision, generator)
+    belief, indices = decision.pool_draws.utility.belief, kept_indices(decision, generator)
     if belief.space.continuous.any():
         trial, knowledge_gradient = candidate_rewards(system, decision, indices, None)
         # Regret is that of the recommendation plus the mean of the trials, so the recommendation weighs as
@@ -116,7 +116,7 @@ def _best_share(system: SimulatedSystem, batch: Sequence[Decision]) -> float:
 
     The last decision of `batch` is the one being scored, and does not count.
     """
-    belief = batch[0].prospects.utility.belief
+    belief = batch[0].pool_draws.utility.belief
     history, chosen = belief.history, np.array([decision.point for decision in batch])
     run = np.where(history.was_set, history.values, np.nan)[history.was_set.any(1)]
     shares = system.share(*system.expected(np.vstack([run, system.values_at(belief.space, chosen)])))

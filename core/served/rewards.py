@@ -40,19 +40,19 @@ def candidate_rewards(
     `best_share` is the best result so far, and is given where no setting is run twice. Only a result above it
     then counts as a gain.
     """
-    utility = decision.prospects.utility
+    utility = decision.pool_draws.utility
     belief, pool = utility.belief, decision.pool
     merits, kept = system.expected(system.values_at(belief.space, pool))
     centre, scale = belief.data.centre[system.target], belief.data.scale[system.target]
-    costs = ~np.isnan(pool) @ utility.prices
+    costs = ~np.isnan(pool) @ utility.penalties
     payoffs = system.share(merits - scale * costs, kept)
     baseline = system.problem.goals[0].merit(centre + scale * belief.surrogate.baseline).mean()
-    truth, trusted = (merits - baseline) / scale - costs, decision.prospects.margins.kept
+    truth, trusted = (merits - baseline) / scale - costs, decision.pool_draws.margins.kept
     if best_share is not None:
         payoffs = np.maximum(payoffs - best_share, 0)
-    ucb_coefficient = belief.data.priors.decision.adoption_optimism if best_share is None else 0.0
+    ucb_coefficient = belief.data.priors.decision.recommendation_coefficient if best_share is None else 0.0
     knowledge_gradients = true_knowledge_gradients(
-        decision.prospects.gains,
+        decision.pool_draws.gains,
         belief.surrogate.noise,
         truth,
         payoffs,
@@ -62,7 +62,7 @@ def candidate_rewards(
     )
     if best_share is None:
         expected = expected_knowledge_gradients(
-            decision.prospects.gains, belief.surrogate.noise, indices, ucb_coefficient
+            decision.pool_draws.gains, belief.surrogate.noise, indices, ucb_coefficient
         )
         knowledge_gradients = (
             _TRUE_SHARE * knowledge_gradients + (1 - _TRUE_SHARE) * expected * scale / system.span

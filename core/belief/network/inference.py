@@ -275,7 +275,10 @@ def _learn_target(
     `networks` are the `rivals` and `weights` of `_Precedence`.
     """
     data, learner, target = inputs.data, variables.learner, inputs.outputs[0]
-    priors, gross_outliers = data.priors.network, [row for row, column in data.wild if column == target]
+    priors, gross_outliers = (
+        data.priors.network,
+        [row for row, column in data.gross_outliers if column == target],
+    )
     chains, steps = _chain_budget(inputs, variables)
     chains *= 2 if len(learner.rows) <= _CHEAP_ROWS else 1
     outliers: list[int] = []

@@ -327,7 +327,7 @@ def _head(data: Data, rows: int) -> Data:
         measured=data.measured[:rows].copy(),
         was_set=data.was_set[:rows].copy(),
         weight=data.weight[:rows],
-        wild=(),
+        gross_outliers=(),
         time=None if data.time is None else data.time[:rows].argsort(kind="stable").argsort() / (rows - 1),
     )
 

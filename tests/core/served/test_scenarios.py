@@ -68,7 +68,7 @@ def test_the_states_are_those_that_the_policy_chose_from_and_are_paid_the_truth(
     indices = kept_indices(decision, np.random.default_rng(0))
     assert (len(indices), indices[0]) == (CANDIDATES, decision.choice)
     assert decision.free[indices].all()
-    values = system.values_at(decision.prospects.utility.belief.space, decision.pool[indices])
+    values = system.values_at(decision.pool_draws.utility.belief.space, decision.pool[indices])
     a = np.nan_to_num(values[:, system.names.index("A")])
     assert candidate_rewards(system, decision, indices, None).trial == pytest.approx(-a / 2, abs=0.12)
 

@@ -8,7 +8,7 @@ from tests.support.regret import bowl_task
 from validation.gates import real_loop
 from validation.gates.claims import judge
 
-BOWL = bowl_task().world.system
+BOWL = bowl_task().simulator.system
 
 
 def perverse(state):

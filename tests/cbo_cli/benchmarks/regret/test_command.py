@@ -85,7 +85,7 @@ def test_a_varied_prior_is_paired_with_the_usual_one(command, monkeypatch):
     monkeypatch.setattr(suites, "RANDOM", replace(suites.RANDOM, trials=1))
     flags = "--suite", "random", "--systems", 1, "--generator-seed", 0, "--policy", "ucb:1"
     run = partial(cbo_json, *command, *flags, "--method", "pretrained", "--method", "ucb:1.0", "--vary")
-    same, other = run("decision.knob_price=0.008"), run("decision.knob_price=100")
+    same, other = run("decision.knob_penalty=0.008"), run("decision.knob_penalty=100")
     assert other["campaigns"] == {"run": 1, "cached": 2}
     assert [row["method"] for row in same["results"][:3]] == ["pretrained", "varied", "ucb:1"]
     assert [row["behind"]["total"]["estimate"] for row in same["results"][1:3]] == [0, 0]

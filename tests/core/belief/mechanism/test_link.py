@@ -61,7 +61,7 @@ def test_a_value_that_is_wrong_only_for_its_row_is_named_and_left_out():
     clean = belief_of(maximise_y("A", "B"), columns)
     columns["Y"][row] += 8
     spoilt = belief_of(maximise_y("A", "B"), columns)
-    assert not spoilt.data.wild and not clean.surrogate.diagnostics.outliers
+    assert not spoilt.data.gross_outliers and not clean.surrogate.diagnostics.outliers
     assert spoilt.surrogate.diagnostics.outliers == ((row, 2),)
     assert spoilt.parents() == pytest.approx(clean.parents(), abs=0.05)
     assert predict(spoilt, A=0, B=0).target.mean == pytest.approx(0, abs=0.1)
