@@ -25,101 +25,100 @@ class DataPriors:
 
 
 class CandidateCounts(NamedTuple):
-    """How many of a variable's candidate parents may enter each form of family."""
+    """How many candidate regressors a variable has. The likeliest of them may also bend, and interact."""
 
     straight: int
     curved: int
     interacting: int
+    terms: int  # the features of a curved one
+
+
+class Form(NamedTuple):
+    """One hypothesis about the size and the shape of the effects on a variable."""
+
+    probability: float
+    # For scoring sets of regressors: the prior standard deviations of the weights, in units of the noise.
+    line: float
+    curve: float
+    product: float
+    # For the mechanism, before they are tuned: the variances of a curve's line, trend, three smooth parts and
+    # change of slope beyond the data, and those of a pair's plain product and of its curved ones.
+    curve_variances: Numbers
+    pair_variances: Numbers
+
+
+FAINT = Form(0.15, 0.3, 0, 0, (0.03, 0.01, 0.002, 0.002, 0.0003, 0.003), (0, 0))
+STRAIGHT = Form(0.3, 2.0, 0, 0, (0.25, 0.03, 0.003, 0.002, 0.0005, 0.01), (0, 0))
+GENTLE = Form(0.15, 0.55, 0.55, 0, (0.003, 0.05, 0.15, 0.25, 0.008, 0.003), (0.004, 0.0005))
+CURVED = Form(0.2, 2.0, 2.0, 0, (0.005, 0.1, 0.3, 0.45, 0.02, 0.005), (0.01, 0.001))
+INTERACTING = Form(0.2, 1.5, 1.5, 1.5, (0.005, 0.1, 0.2, 0.25, 0.01, 0.005), (0.12, 0.01))
 
 
 @dataclass(frozen=True)
 class GraphPriors:
-    """The five forms of a family are faint, straight, gentle, curved and interacting."""
+    """The causal order, and each variable's regressors. See `core.belief.graph.regression`."""
 
-    form_probabilities: Numbers = (0.15, 0.3, 0.15, 0.2, 0.2)
+    forms: tuple[Form, ...] = (FAINT, STRAIGHT, GENTLE, CURVED, INTERACTING)
     form_concentration: float = 8.0  # of the Dirichlet prior on how common each form is in one system
-    form_scales: Numbers = (0.3, 2.0, 0.55, 2.0, 1.5)  # of the weights, in units of the noise
+    order_rows: int = 100  # For the causal order, observations count as at most this many rows.
+    shift_scale: float = 0.4  # the standard deviation of the change in a slope when its variable is set
+    noise_freedom: float = 3.0  # of the prior on the ratio of the experiments' noise to the observations'
     # A target is a response by choice: it is less likely than others to be a cause, and a large graph holds
     # less against its parents.
     target_as_cause: float = -1.2  # log odds
     target_graph_share: float = 0.3
-    heavy_kurtosis: float = 5.0  # beyond which a column's tails are compressed
-    tail_bend: float = 1.5  # where that starts, in robust standard deviations
-    target_candidates: CandidateCounts = CandidateCounts(12, 7, 5)
-    small_graph_candidates: CandidateCounts = CandidateCounts(7, 5, 4)
-    large_graph_candidates: CandidateCounts = CandidateCounts(10, 5, 3)
-    most_labels: int = 128  # beyond which a label's levels share features
+    heavy_kurtosis: float = 5.0  # A column's tails are compressed beyond this kurtosis.
+    tail_bend: float = 1.5  # That starts this many robust standard deviations from its median.
+    target_candidates: CandidateCounts = CandidateCounts(11, 7, 5, 6)
+    small_graph_candidates: CandidateCounts = CandidateCounts(7, 5, 3, 5)  # for up to 12 variables
+    large_graph_candidates: CandidateCounts = CandidateCounts(9, 4, 3, 4)
+    most_labels: int = 128  # The levels of a categorical variable share features beyond this number.
     label_features: int = 12  # the same for its slopes, and in the screening
     serial_probability: float = 0.05  # that a variable's noise carries over from run to run
     declared_serial_probability: float = 0.25  # the same when the problem gives the `order`
     serial_suspicion: float = 0.2  # the probability, at a first look, from which the family scores decide
     trend_variance: float = 0.5  # of the straight and the quadratic trend that serial noise may have
-    serial_rows: int = 12  # the fewest on which it is considered
-    # The model fails its checks if the noise is serial or uneven in this share of the variables that have
-    # parents, or if more than `densest_graph` of all pairs seem linked.
-    misspecified_share: float = 0.33
-    uneven_noise: float = 0.03  # the share of the variance of the residuals' sizes that the parents explain
-    densest_graph: float = 0.6
-    misspecified_rows: int = 150  # what the rows then count for
-    misspecified_order_power: float = 0.3  # and the further power on the scores of orders
-    misspecified_hedge: float = 0.25  # the probability that the scores then say nothing of an edge
-    screening_rows: int = 1500
-    exact_up_to: int = 12  # variables
-    chains: int = 32
+    serial_rows: int = 12  # the fewest on which serial noise is considered
+    screening_rows: int = 1500  # the most on which candidates are chosen
+    exact_up_to: int = 12  # With more variables, orders are sampled and not summed.
+    chains: int = 32  # of that sampler
     sweeps: int = 8
-    # Drawn graphs lean towards more edges, by this much log odds each. A mechanism shrinks a needless parent
-    # away, but nothing makes up for a missing one.
-    edge_tilt: float = 1.7
+
+
+@dataclass(frozen=True)
+class ConfoundingPriors:
+    """Hidden causes, and the kinds of link. See `core.belief.mechanism.confounding`."""
+
+    spurious: float = 0.12  # the probability that a hidden cause makes all of a regressor's curve
+    biased: float = 0.12  # that one makes a part of it
+    visible_share: float = 0.15  # what is left of those two where an instrument vouches for the link
+    masked: float = 0.04  # that one cancels the effect of a knob which seems to have none
+    beyond: float = 0.2  # that a knob's curve changes course where no observation lies
+    dormant: float = 0.08  # that a knob which seems to do nothing acts there
+    masking_knobs: float = (
+        4.0  # With more knobs that seem idle, `masked` and `dormant` are shared among them.
+    )
+    shift_sds: Numbers = (0.4, 1.3)  # of the slope that a weak hidden cause adds, and a strong one
+    beyond_sd: float = 1.0  # of the change of course
+    # The experiments' noise as a multiple of the observations', apart from what hidden causes add.
+    noise_factors: Numbers = (0.5, 1.0, 2.0, 4.0, 12.0)
+    noise_probabilities: Numbers = (0.1, 0.6, 0.17, 0.09, 0.04)
 
 
 @dataclass(frozen=True)
 class MechanismPriors:
-    # For each form, the variances of a curve's line, trend, three smooth parts and slope beyond the data.
-    curve_variances: tuple[Numbers, ...] = (
-        (0.03, 0.01, 0.002, 0.002, 0.0003, 0.003),
-        (0.25, 0.03, 0.003, 0.002, 0.0005, 0.01),
-        (0.003, 0.05, 0.15, 0.25, 0.008, 0.003),
-        (0.005, 0.1, 0.3, 0.45, 0.02, 0.005),
-        (0.005, 0.1, 0.2, 0.25, 0.01, 0.005),
-    )
-    # For each form, the variances of a pair's plain product and of its curved ones.
-    pair_variances: tuple[Numbers, ...] = ((0, 0), (0, 0), (0.004, 0.0005), (0.01, 0.001), (0.12, 0.01))
+    """How a variable follows from its regressors. The variances of its curves depend on its `Form`."""
+
     intercept_variance: float = 4.0
-    shift_variance: float = 0.006  # of the change in a parent's curve when it is set
-    length_scales: Numbers = (2.0, 1.0, 0.5)  # of the three smooth parts
-    trend_persistence: float = 0.15  # the share of its slope that a trend keeps beyond the data
-    variance_inertia: float = 0.7  # a variance moves once the data determine about this many of its weights
-    noise_variance: float = 0.1  # worth one row
+    length_scales: Numbers = (2.0, 1.0, 0.5)  # of a curve's three smooth parts
+    variance_inertia: float = 0.7  # A variance moves once the data determine about this many of its weights.
+    noise_variance: float = 0.1  # the prior guess, which is worth one row
     drift_trend_variance: float = 1.0  # of a straight drift from the first run to the last
     outlier_distance: float = 6.0  # from the fit, in robust standard deviations of the residuals
     outlier_gap: float = 2.0  # and as a multiple of the largest ordinary residual
-    tuning_rows: int = 1000
+    tuning_rows: int = 1000  # the most on which the variances are tuned
     usual_share: float = 0.3  # of the drawn graphs, which must use a feature for its variance to be tuned
-    most_products: int = 400
-    confounded_probability: float = 0.12  # that a parent's apparent effect is wholly due to a hidden cause
-    # Reported edges assume far more firmly that no hidden cause is at work: an experiment is a cheap way to
-    # check a suspicion, but a probability capped by it would tell the reader little.
-    reported_confounded_probability: float = 0.005
-    large_shift_probability: float = 0.005  # that a real effect changes much when its parent is set
-
-
-@dataclass(frozen=True)
-class DiscrepancyPriors:
-    sizes: Numbers = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # the grid that the size is summed over
-    median_size: float = 0.09
-    log_size_sd: float = 1.2
-    # The graph may be wrong about which knobs matter; the last floor ignores it altogether.
-    influence_floors: Numbers = (0.01, 0.15, 1.0)
-    floor_probabilities: Numbers = (0.75, 0.15, 0.1)
-    # Under an intervention the noise may be less than the model expects, or more.
-    noise_factors: Numbers = (0.4, 1.0, 2.5)
-    noise_probabilities: Numbers = (0.15, 0.7, 0.15)
-    length_scale: float = 0.25  # as a share of a knob's range
-    data_edge: float = 2.5  # where the observations end, in their standard deviations
-    far_distance: float = 12.0  # the squared distance past that edge at which a setting is half far
-    far_effect_probability: float = 0.3  # that a knob which seemed idle acts far beyond the data
-    far_size: float = 1.0  # of the model's error there, however well it has done elsewhere
-    most_experiments: int = 400
+    most_products: int = 400  # columns in one mechanism
 
 
 @dataclass(frozen=True)
@@ -191,16 +190,6 @@ class Effort(NamedTuple):
     neighbours: int  # variations on each best point, in each round
     draws: int = 6  # random settings that are scored before the first round
     kept: int = 6  # the best points that enter the shortlist, for each UCB coefficient
-
-
-@dataclass(frozen=True)
-class CarryingPriors:
-    """When the choice of one experiment may update earlier posterior samples, and not draw new ones."""
-
-    observations_per_row: int = 12  # for each row from one checkpoint to the next
-    most_rows: int = 8
-    most_information: float = 2.0  # in the results since: the variances of their forecasts over their noise's
-    surprise: float = 3.0  # a result's distance from its forecast, in standard deviations of its noise
 
 
 @dataclass(frozen=True)
@@ -306,8 +295,7 @@ class Priors:
     data: DataPriors = DataPriors()
     graph: GraphPriors = GraphPriors()
     mechanism: MechanismPriors = MechanismPriors()
-    discrepancy: DiscrepancyPriors = DiscrepancyPriors()
-    carrying: CarryingPriors = CarryingPriors()
+    confounding: ConfoundingPriors = ConfoundingPriors()
     network: NetworkPriors = NetworkPriors()
     decision: DecisionPriors = DecisionPriors()
     explanation: ExplanationPriors = ExplanationPriors()

@@ -179,10 +179,10 @@ def _forecast_fold(
 ) -> Forecasts:
     """Refit the model to the fold's training rows, and forecast its held-out rows."""
     belief, rows = _refit(problem, whole, fold, seed), fold.held_out
-    points, given = _conditions(belief, whole, rows, confounders)
-    draws, variances = belief.surrogate.runs(points, given)
+    points, *given = _conditions(belief, whole, rows, confounders)
+    draws, variances = belief.surrogate.runs(points, *given)
     usual = _conditions(belief, whole, _typical_row(whole), confounders)[0].repeat(len(rows), 0)
-    own, knobless = (_in_units(belief, z.mean(2)) for z in (draws, belief.surrogate.runs(usual, given)[0]))
+    own, knobless = (_in_units(belief, z.mean(2)) for z in (draws, belief.surrogate.runs(usual, *given)[0]))
     shift = np.zeros(own.shape)
     if whole.surrogate.diagnostics.serial:
         shift = _level_shifts(belief, whole, fold, groups, confounders, draws.mean(2))
@@ -215,8 +215,8 @@ def _refit(problem: Problem, whole: Belief, fold: Fold, seed: int) -> Belief:
 
 def _conditions(
     belief: Belief, whole: Belief, rows: NDArray, confounders: NDArray
-) -> tuple[NDArray, NDArray]:
-    """Return the points of `rows` and their other given values, as `Surrogate.runs` takes them."""
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the points of `rows`, their other given values and which are observations, as `Surrogate.runs` takes them."""
     was_set, knobs = whole.history.was_set[rows], belief.knobs.columns
     observed, z = ~was_set.any(1, keepdims=True), _standardised(belief, whole, rows)
     context = np.isin(belief.names, belief.problem.context)
@@ -224,7 +224,7 @@ def _conditions(
     values[~whole.data.measured[rows][:, knobs]] = np.nan
     given = np.where(was_set | context | (confounders & observed), z, np.nan)
     given[:, knobs] = np.nan
-    return belief.space.encoding.positions(values), given
+    return belief.space.encoding.positions(values), given, observed[:, 0]
 
 
 def _typical_row(whole: Belief) -> NDArray:

@@ -1,9 +1,14 @@
-"""Cholesky factorisations that raise a `RunError` when a matrix is not positive definite."""
+"""Gaussian linear algebra. On NumPy it raises a `RunError` when a matrix is not positive definite.
+
+`gaussian_posterior` and `log_density` also run on JAX. There they eliminate in a loop of their own, which for
+matrices so small is faster than LAPACK, and cannot deadlock as two batched LAPACK calls in one program can.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from core.arrays import Array, namespace, repeat
 from core.errors import RunError
 
 _SINGULAR = "The belief could not be built: a covariance is singular. Check the log for outliers."
@@ -39,3 +44,55 @@ def gaussian_terms(covariances: NDArray, responses: NDArray) -> tuple[NDArray, N
     whitened = factors[:, rows:, :rows].astype(float)
     log_det = 2 * np.log(factors.diagonal(0, 1, 2)[:, :rows], dtype=float).sum(1, keepdims=True)
     return log_det, np.vecdot(whitened, whitened)
+
+
+def gaussian_posterior(gram: Array, sds: Array, shocks: Array) -> tuple[Array, Array, Array]:
+    """Solve a regression with unit noise, whose weights have the prior standard deviations `sds`.
+
+    `gram` is the Gram matrix of the features and then the response. The results are the weights' posterior
+    mean, a deviation from it for each column of the standard normal `shocks` `[features, draws]`, and the
+    penalised sum of squared residuals.
+    """
+    xp, size = namespace(gram), len(sds)
+    scales = xp.concatenate([sds, xp.ones(1, sds.dtype)])
+    table = gram * scales * scales[:, None]
+    if xp is np:
+        diagonal = np.einsum("ii->i", table)
+        diagonal += 1 + 1e-12 * diagonal
+        factor, sides = cholesky(table), np.zeros((size + 1, 1 + shocks.shape[1]), order="F")
+        sides[-1, 0], sides[:-1, 1:] = -factor[-1, -1], shocks
+        solved = lapack.dtrtrs(factor, sides, lower=True, trans=True, overwrite_b=True)[0][:-1] * sds[:, None]
+        return solved[:, 0], solved[:, 1:], factor[-1, -1] ** 2 - 1
+
+    # Gauss-Jordan elimination. A shock belongs to the back-substitution, so later rows must not inherit it.
+    places, is_shock = xp.arange(size + 1)[:, None], np.arange(size + 1 + shocks.shape[1]) > size
+    padded = xp.pad(shocks, ((0, 0), (size + 1, 0)))
+
+    def sweep(at: Array, table: Array) -> Array:
+        pivot = xp.maximum(table[at, at], 1)
+        row = xp.where(is_shock, padded[at] * xp.sqrt(pivot), table[at]) / pivot
+        return xp.where(
+            places == at, row, table - xp.where(is_shock & (places > at), 0, table[:, at, None] * row)
+        )
+
+    table = repeat(xp, size, sweep, xp.pad(table + xp.eye(size + 1), ((0, 0), (0, shocks.shape[1]))))
+    solved = table[:-1, size:] * sds[:, None]
+    return solved[:, 0], solved[:, 1:], xp.maximum(table[-1, size] - 1, 0)
+
+
+def log_density(covariances: Array, residuals: Array) -> Array:
+    """Return the zero-mean Gaussian log density of `residuals` `[..., rows]`, up to a constant."""
+    xp, rows = namespace(residuals), residuals.shape[-1]
+    if xp is np:
+        log_det, misfit = gaussian_terms(covariances.reshape(-1, rows, rows), residuals.reshape(-1, 1, rows))
+        return -(log_det + misfit).reshape(residuals.shape[:-1]) / 2
+
+    def absorb(at: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        table, total = state
+        row = table[at]
+        pivot = xp.maximum(row[at], 1e-6)
+        return table - row[:-1, None] / pivot * row, total - (xp.log(pivot) + row[-1] ** 2 / pivot) / 2
+
+    table = xp.concatenate([covariances, residuals[..., None]], -1).reshape(-1, rows, rows + 1)
+    start = xp.moveaxis(table, 0, -1), xp.zeros(len(table), table.dtype)
+    return repeat(xp, rows, absorb, start)[1].reshape(residuals.shape[:-1])

@@ -22,7 +22,7 @@ from core.problem import Problem, Setting, Value
 from core.space.search_space import Space, build_space
 
 # Choosing the next experiment is frequent and tolerates Monte Carlo error. A recommendation gets more draws.
-QUICK, CAREFUL = Detail(graphs=16, particles=4), Detail(graphs=64, particles=8)
+QUICK, CAREFUL = Detail(16, 4, every_link=False), Detail(64, 8, every_link=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,11 @@ class Belief:
         target = self.outputs[0]
         return {name: float(self.edges[at, target]) for at, name in enumerate(self.names) if at != target}
 
+    def confounded(self) -> dict[str, float]:
+        """Return each knob's probability of sharing a hidden cause with the target."""
+        chances = self.surrogate.confounded[:, self.outputs[0]]
+        return {self.names[at]: float(chances[at]) for at in self.knobs.columns.tolist()}
+
 
 def believe(
     problem: Problem,
@@ -85,13 +90,10 @@ def believe(
     detail: Detail = CAREFUL,
     priors: Priors = PRIORS,
     context: Setting | None = None,
-    carrying_seed: int | None = None,
 ) -> Belief:
     """Fit the posterior to all the rows, or raise if that cannot be done.
 
-    A designed campaign gets a network of Gaussian processes, and any other a structural causal model. With a
-    `carrying_seed` that stays the same as rows are added, the causal model may update its earlier samples and
-    not draw new ones.
+    A designed campaign gets a network of Gaussian processes, and any other a structural causal model.
     """
     generator = np.random.default_rng([seed % 2**64, 3])
     context = current_context(problem, history, context or {})
@@ -107,7 +109,6 @@ def believe(
         detail,
         standardised(context, history, data),
         problem,
-        carrying_seed,
     )
     surrogate = (fit_network if problem.designed else fit_causal_model)(inputs, generator)
     failed = space.encoding.points(history.failed)

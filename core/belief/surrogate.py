@@ -52,6 +52,7 @@ class Detail(NamedTuple):
 
     graphs: int
     particles: int
+    every_link: bool  # whether experiments are also read for the links that no forecast depends on
 
 
 class Inputs(NamedTuple):
@@ -64,7 +65,6 @@ class Inputs(NamedTuple):
     detail: Detail
     context: NDArray  # [variables] the standardised context that forecasts are for; NaN for other variables
     problem: Problem
-    carrying_seed: int | None = None  # see `believe`
 
 
 class Diagnostics(NamedTuple):
@@ -83,6 +83,10 @@ class Surrogate(Protocol):
     @property
     def edges(self) -> NDArray:
         """The probability of each edge, `[cause, effect]`."""
+
+    @property
+    def confounded(self) -> NDArray:
+        """The probability that two variables share a hidden cause, `[variables, variables]`."""
 
     @property
     def ancestors(self) -> NDArray:
@@ -110,11 +114,12 @@ class Surrogate(Protocol):
         """Return posterior draws `[outputs, points, draws]` of each output's expected value.
 
         Without a generator, each point's draws are a smooth deterministic function of that point alone, which
-        suits an optimiser. With one, they are joint draws with the right correlation between points.
+        suits an optimiser. With one, they are sure to be joint draws, correlated between the points.
         """
 
-    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+    def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         """Return `draws` and every output's run variance `[outputs, points]`, with a context for each point.
 
         `given` `[points, variables]` takes the place of `Inputs.context`, and is NaN where nothing is given.
+        At the points that are marked as `observed`, the values were seen and not set.
         """

@@ -58,7 +58,7 @@ class Campaign:
 
     @cached_property
     def _quick_belief(self) -> Belief:
-        """A cheaper fit for choosing a few experiments, with fewer posterior samples or reused ones."""
+        """A cheaper fit for choosing a few experiments, with fewer posterior samples."""
         if self.history.values.size > _QUICK_CELLS:
             return self.belief
         return believe(
@@ -68,7 +68,6 @@ class Campaign:
             QUICK,
             self.priors,
             context=self.context,
-            carrying_seed=self.seed,
         )
 
     @cached_property

@@ -41,6 +41,7 @@ class Problem:
     exclude: tuple[Setting, ...] = ()  # combinations that are never suggested or adopted
     candidates: Candidates | None = None  # if given, only its rows are suggested or adopted
     ties: tuple[Tie, ...] = ()  # found in a log; the user never states them
+    confounded: tuple[tuple[str, str], ...] = ()  # pairs that are known to share a hidden cause
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "exclude", tuple(map(pmap, self.exclude)))

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from core.arrays import IMPOSSIBLE, Array, namespace, repeat, with_row
+from core.belief.curves import MOST_TERMS, bounded, terms
 from core.belief.data import Data
-from core.belief.graph import regression
 from core.belief.graph.knowledge import Knowledge
 from core.belief.graph.regression import INTERCEPT
 from core.belief.graph.serial import Suspect, in_time
@@ -24,14 +24,14 @@ _LABEL_SIGNIFICANCE = 0.01
 
 def sizes_of(knowledge: Knowledge, priors: GraphPriors) -> dict[CandidateCounts, list[int]]:
     """Group the variables by how many candidate parents they get. The target gets the most."""
-    count, required = len(knowledge.allowed), knowledge.required.sum(0).tolist()
+    count, required = len(knowledge.allowed), knowledge.stated.sum(0).tolist()
     wide = priors.target_candidates
     narrow = priors.small_graph_candidates if count <= 12 else priors.large_graph_candidates
     groups: dict[CandidateCounts, list[int]] = {}
     for child in range(count):
-        straight, curved, interacting = wide if child == knowledge.target else narrow
-        most = (max(straight, required[child]), curved, interacting)
-        groups.setdefault(CandidateCounts(*(min(size, count - 1) for size in most)), []).append(child)
+        straight, curved, interacting, features = wide if child == knowledge.target else narrow
+        most = (min(size, count - 1) for size in (max(straight, required[child]), curved, interacting))
+        groups.setdefault(CandidateCounts(*most, features), []).append(child)
     return groups
 
 
@@ -54,7 +54,7 @@ def choose_candidates(
     table = features(data, rows, width)
     design, usable = table * np.sqrt(weight), (data.measured[rows] & ~data.was_set[rows]).T
     whole = design @ design.T
-    bonus = np.where(knowledge.required, -IMPOSSIBLE, np.where(knowledge.allowed, 0, IMPOSSIBLE)).T
+    bonus = np.where(knowledge.stated, -IMPOSSIBLE, np.where(knowledge.allowed, 0, IMPOSSIBLE)).T
     factors = bounded(table[1::width]).astype(np.float32)
     priority = np.zeros(bonus.shape)
     for start in range(0, len(each), _BATCH):
@@ -80,7 +80,7 @@ def choose_candidates(
     if context := [at for at in knowledge.context if knowledge.allowed[at, knowledge.target]]:
         own = priority[knowledge.target]
         own[context[own[context].argmax()]] = max(own[context].max(), ranked - 2.5)
-    priority[knowledge.required.T] += 2 * ranked
+    priority[knowledge.stated.T] += 2 * ranked
     priority[each, each] = -1
     return np.argsort(-priority, 1, kind="stable")[:, :most]
 
@@ -134,22 +134,17 @@ def features(data: Data, rows: NDArray, width: int) -> NDArray:
     """
     z = data.z[rows].T
     table = np.zeros((1 + len(z) * width, len(rows)))
-    table[0], blocks = regression.INTERCEPT, table[1:].reshape(len(z), width, len(rows))
-    for at, term in enumerate(regression.terms(z, width)):
+    table[0], blocks = INTERCEPT, table[1:].reshape(len(z), width, len(rows))
+    for at, term in enumerate(terms(z, width)):
         blocks[:, at] = term
     if (labelled := data.levels > 0).any():
         blocks[labelled] = 1.5 * (z[labelled, None] % width == np.arange(width)[:, None])
     return table
 
 
-def bounded(z: NDArray) -> NDArray:
-    """Squash standardised values smoothly into (-4, 4), so that extremes do not dominate a product of two."""
-    return z / np.sqrt(1 + z * z / 16)
-
-
 def _width_of(data: Data) -> int:
     """Return how many features each variable gets when a log with categorical variables is screened."""
-    return max(regression.MAX_TERMS, min(int(data.levels.max()), data.priors.graph.label_features))
+    return max(MOST_TERMS, min(int(data.levels.max()), data.priors.graph.label_features))
 
 
 def _whitened_gram(data: Data, child: int, rows: NDArray, width: int, suspect: Suspect) -> NDArray:
@@ -160,7 +155,7 @@ def _whitened_gram(data: Data, child: int, rows: NDArray, width: int, suspect: S
     whitened = suspect.unexplained.whiten(features(data, in_time(data, rows), width))
     whitened /= max(whitened[1 + child * width].std(), 1e-6)
     whitened[:, 0] = 0
-    whitened[0, 0] = regression.INTERCEPT * np.sqrt(len(rows))
+    whitened[0, 0] = INTERCEPT * np.sqrt(len(rows))
     return whitened @ whitened.T
 
 

@@ -188,6 +188,7 @@ class Lattice(NamedTuple):
 
     chances: list[NDArray]
     cells: list[NDArray]
+    weights: NDArray  # for each flat index, the probability that its variable has those predecessors
 
 
 class _Level(NamedTuple):
@@ -201,8 +202,8 @@ class _Level(NamedTuple):
     cells: NDArray  # the member and the remaining subset, as a flat index into [variables, all subsets]
 
 
-def sum_orders(families: Families, counts: NDArray) -> tuple[Lattice, NDArray]:
-    """Sum exactly over all orders, and return their posterior and the edge probabilities `[cause, effect]`.
+def sum_orders(families: Families, counts: NDArray) -> Lattice:
+    """Sum exactly over all orders, and return their posterior.
 
     A forward pass goes through the subsets by size, and a backward pass gives the probability of each step.
     Each variable uses only its first `counts` candidates.
@@ -211,7 +212,7 @@ def sum_orders(families: Families, counts: NDArray) -> tuple[Lattice, NDArray]:
     (levels, inside), bits = _levels(size), _bits(families.candidates, counts)
     cell_of = (bits.astype(np.float32) @ inside).astype(int)
     cell_of += codes * np.arange(size)[:, None]
-    lattice, sums = Lattice([], []), np.zeros(1)
+    lattice, sums = Lattice([], [], np.zeros(0)), np.zeros(1)
     for level in levels:
         cells = cell_of.take(level.cells)
         ways = totals.take(cells) + sums.take(level.before)
@@ -230,11 +231,18 @@ def sum_orders(families: Families, counts: NDArray) -> tuple[Lattice, NDArray]:
         flows.append((chances * reached).ravel())
         reached = np.bincount(level.before.ravel(), flows[-1])
     weights = np.bincount(np.concatenate(lattice.cells[::-1], None), np.concatenate(flows))
+    return lattice._replace(weights=weights)
+
+
+def lattice_edges(families: Families, counts: NDArray, lattice: Lattice) -> NDArray:
+    """Return what `edge_probabilities` does, for the orders of a lattice."""
+    (size, codes), totals = families.totals.shape, families.totals.ravel()
+    bits, weights = _bits(families.candidates, counts), lattice.weights
     cells = np.flatnonzero(weights > _NEGLIGIBLE)
     effects = cells // codes
     lacking = totals.take(cells[:, None] & ~bits[effects]) - totals.take(cells)[:, None]
     absent = np.exp(lacking).T @ ((effects[:, None] == np.arange(size)) * weights[cells, None])
-    return lattice, np.where((bits.T > 0) & (absent < 1 - 1e-9), 1 - absent, 0)
+    return np.where((bits.T > 0) & (absent < 1 - 1e-9), 1 - absent, 0)
 
 
 def draw_orders(lattice: Lattice, codes: int, uniforms: NDArray) -> NDArray:

@@ -1,4 +1,4 @@
-"""Prior knowledge of the graph: the edges that the problem allows and those that it requires."""
+"""Prior knowledge of the graph: the edges that the problem allows or requires, and its known hidden causes."""
 
 from typing import NamedTuple
 
@@ -18,10 +18,22 @@ class Knowledge(NamedTuple):
 
     allowed: NDArray  # [cause, effect]
     required: NDArray  # [cause, effect]
+    confounded: NDArray  # [variables, variables] symmetric: the pairs that are known to share a hidden cause
+    exogenous: NDArray  # [variables] those that nothing causes, hidden or not
     target: int
     knobs: tuple[int, ...] = ()
     context: tuple[int, ...] = ()
     timed: bool = False  # whether the user has said what orders the runs
+
+    @property
+    def regressors(self) -> NDArray:
+        """`[regressor, child]`: what may help to predict a child, as a cause or as a proxy for a hidden one."""
+        return self.allowed | self.confounded & self.allowed.any(0)
+
+    @property
+    def stated(self) -> NDArray:
+        """`[regressor, child]`: what the user has said to be related, and screening must therefore keep."""
+        return self.required | self.confounded & self.allowed.any(0)
 
     def may_affect(self, variable: int) -> NDArray:
         """Say for each variable whether a path of allowed edges leads from it to `variable`."""
@@ -36,11 +48,11 @@ def knowledge_of(problem: Problem, data: Data) -> Knowledge:
     """
     index = data.names.index
     allowed = ~np.eye(len(data.names), dtype=bool)
-    required = np.zeros_like(allowed)
+    required, confounded = np.zeros((2, *allowed.shape), bool)
     chosen = [name for mixture in problem.mixtures for name in mixture.knobs]
     chosen += (*problem.always_set, *problem.context)
-    allowed[:, [index(name) for name in chosen]] = False
-    allowed[:, (data.levels > 0) | (data.was_set.any(0) & (data.was_set | ~data.measured).all(0))] = False
+    exogenous = np.isin(data.names, chosen) | data.was_set.any(0) & (data.was_set | ~data.measured).all(0)
+    allowed[:, exogenous | (data.levels > 0)] = False
     is_result = np.isin(data.names, problem.results)
     allowed[np.ix_(is_result, ~is_result)] = False
     for cause, effect in problem.forbidden:
@@ -51,8 +63,21 @@ def knowledge_of(problem: Problem, data: Data) -> Knowledge:
                 f"{effect!r} holds labels, whose causes are not modelled; drop the required edge."
             )
         allowed[index(cause), index(effect)] = required[index(cause), index(effect)] = True
-    if required.sum(0).max() > _MOST_REQUIRED:
-        name = data.names[required.sum(0).argmax()]
-        raise InputError(f"{name!r} has more than {_MOST_REQUIRED} required parents; require fewer.")
+    for first, second in problem.confounded:
+        confounded[index(first), index(second)] = confounded[index(second), index(first)] = True
+    if (stated := (required | confounded).sum(0)).max() > _MOST_REQUIRED:
+        raise InputError(
+            f"{data.names[stated.argmax()]!r} has more than {_MOST_REQUIRED} required parents and known "
+            "hidden causes; state fewer."
+        )
     knobs, context = (tuple(map(index, names)) for names in (problem.knob_names, problem.context))
-    return Knowledge(allowed, required, index(problem.target), knobs, context, problem.order is not None)
+    return Knowledge(
+        allowed,
+        required,
+        confounded,
+        exogenous,
+        index(problem.target),
+        knobs,
+        context,
+        problem.order is not None,
+    )

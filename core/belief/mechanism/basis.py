@@ -1,28 +1,21 @@
-"""Basis functions of one variable, tabulated on a grid that is fine near the data and coarse far out."""
+"""The basis functions of `curves`, tabulated on a grid that is fine near the data and coarse far out."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import subsample
+from core.belief import curves
 from core.belief.data import Data
-from core.belief.mechanism.link import LinkFunction, bounded_link, log_link, near_bound
+from core.belief.mechanism.link import LinkFunction
 from core.priors import MechanismPriors
 
 _GRID = 96  # points
-# The parts of a curve, each with its own prior variance.
-LINE, TREND, SMOOTH, WAVY, WIGGLY, BEYOND = range(6)
-_FIRST_SINE = 4
-_FACTORS = 3  # functions of a numeric variable that can enter a product
-_HIGHEST_FREQUENCY = 4.2  # of the sines, in radians per robust standard deviation
+_POLYNOMIALS = 14
+_BEND = 4.0  # of the polynomials, in robust standard deviations
 _KNEE = 3.0  # the grid turns logarithmic this many robust standard deviations from the median
-# The sines vanish this share of their domain beyond each end of the grid.
-_MARGIN = 0.1
-_HARMONICS = np.pi * np.arange(1, 29)
-_SINES = np.sin(_HARMONICS[:, None] * np.linspace(_MARGIN, 1 - _MARGIN, _GRID))
 _STEPS = np.linspace(0, 1, _GRID)
 
 
@@ -34,6 +27,8 @@ class Basis:
     curves: NDArray  # [features, points] of a variable's own effect, with observational mean 0
     parts: NDArray  # [parts, features] how much of each part's variance goes to each feature
     factors: NDArray  # [features, points] to be multiplied with another variable's
+    shifts: NDArray  # [features, points] of the change in its effect when it is set
+    shift_shares: NDArray  # [2, features] of the variance of a confounded effect, and of one beyond the data
     observational: NDArray  # the variable's sorted values in the rows where nothing is set
     usual: tuple[float, float]  # the 2% and 98% quantiles of those values
     link: LinkFunction
@@ -96,12 +91,12 @@ def bases_of(
     data: Data,
     variables: Iterable[int],
     reach: Mapping[int, tuple[float, ...]],
-    bounded: Collection[int] = (),
+    links: Mapping[int, LinkFunction],
 ) -> Bases:
     """Build the bases of `variables`.
 
-    `reach` holds standardised values that a grid must cover besides the data, such as a knob's bounds. The
-    `bounded` variables get a link that keeps them within their support, if their values come near its ends.
+    `reach` holds standardised values that a grid must cover besides the data, such as a knob's bounds.
+    `links` holds the link functions that are not the identity.
     """
     observational = {}
     for variable in variables:
@@ -118,33 +113,23 @@ def bases_of(
         ends = [
             (min(least[at], *reach.get(at, ()), -1), max(most[at], *reach.get(at, ()), 1)) for at in numeric
         ]
-        links = [_link(data, at, observational[at], (least[at], most[at]), at in bounded) for at in numeric]
+        own = [links.get(at, LinkFunction()) for at in numeric]
         warps[:, numeric], found = _numbers(
-            [observational[at] for at in numeric], np.array(ends).T, links, points, data.priors.mechanism
+            [observational[at] for at in numeric], np.array(ends).T, own, points, data.priors.mechanism
         )
         each |= zip(numeric, found, strict=True)
     return Bases(each, warps, points)
-
-
-def _link(
-    data: Data, at: int, observational: NDArray, extremes: tuple[float, float], bounded: bool
-) -> LinkFunction:
-    """Choose the identity, a log link or a bounded link for a variable."""
-    support, ends = data.supports[at], data.limits(at)
-    link = log_link(observational, min(extremes[0], observational[0]), extremes[1])
-    log_will_do = link.spread and not support.discrete and np.isinf(support.high)
-    if bounded and not log_will_do and near_bound(observational, support, ends):
-        return bounded_link(observational, ends)
-    return link
 
 
 def _label(levels: int, observational: NDArray, points: int) -> Basis:
     """Build the basis of a categorical variable: a centred indicator for each level."""
     marks = np.eye(levels, points)
     marks -= marks[:, observational.astype(int)].mean(1, keepdims=True)
-    parts = np.zeros((BEYOND + 1, levels))
-    parts[[LINE, TREND]] = 1
-    return Basis(np.zeros(0), marks, parts, marks, observational, (0, levels - 1), LinkFunction())
+    parts, shares = np.zeros((curves.BEYOND + 1, levels)), np.outer([1, 0], np.ones(levels))
+    parts[[curves.LINE, curves.TREND]] = 1
+    return Basis(
+        np.zeros(0), marks, parts, marks, marks, shares, observational, (0, levels - 1), LinkFunction()
+    )
 
 
 def _numbers(
@@ -167,53 +152,21 @@ def _numbers(
     warped = first[:, None] + (last - first)[:, None] * _STEPS
     z = middle[:, None] + bend[:, None] * np.sinh(warped / _KNEE)
 
-    parts, sines = _variance_shares((last - first) / (1 - 2 * _MARGIN), priors)
-    tables = _tables(z, warped, (low, high), sines.max(), points, priors)
-    tables -= tables @ _grid_mass(warps, pooled, counts, points)[..., None]
-    bases = []
-    for at, count in enumerate((_FIRST_SINE + sines).tolist()):
-        factors, curves = tables[at, :_FACTORS], tables[at, _FACTORS : _FACTORS + count]
-        usual = low[at], high[at]
-        bases.append(Basis(z[at], curves, parts[at, :, :count], factors, observational[at], usual, links[at]))
-    return warps, bases
-
-
-def _variance_shares(width: NDArray, priors: MechanismPriors) -> tuple[NDArray, NDArray]:
-    """Return `Basis.parts` `[variables, parts, features]`, and the number of sines for each domain `width`.
-
-    A squared-exponential kernel of length l is a sum of sines whose variances are its spectral density, S(w)
-    = sqrt(2 pi) l exp(-(l w)^2 / 2), times 2 / width (Solin and Särkkä 2020).
-    """
-    sines = np.minimum(width * _HIGHEST_FREQUENCY / np.pi, len(_HARMONICS)).astype(int)
-    frequencies = (_HARMONICS[: sines.max()] / width[:, None])[:, None]
-    lengths = np.array(priors.length_scales)[:, None]
-    density = math.sqrt(2 * math.pi) * lengths * np.exp((lengths * frequencies) ** 2 / -2)
-    parts = np.zeros((len(width), BEYOND + 1, _FIRST_SINE + sines.max()))
-    parts[:, LINE, 0] = parts[:, TREND, 1] = parts[:, BEYOND, 2:_FIRST_SINE] = 1
-    parts[:, SMOOTH:BEYOND, _FIRST_SINE:] = density * 2 / width[:, None, None]
-    return parts, sines
-
-
-def _tables(
-    z: NDArray,
-    warped: NDArray,
-    usual: tuple[NDArray, NDArray],
-    sines: int,
-    points: int,
-    priors: MechanismPriors,
-) -> NDArray:
-    """Tabulate `[variables, features, points]`: first the factors of products, then the curves.
-
-    The line extrapolates linearly, while the trend levels off beyond the data. Two hinge functions let the
-    slope change there, so that the variance grows with the distance from the data.
-    """
-    before, after = np.maximum(usual[0][:, None] - z, 0), np.maximum(z - usual[1][:, None], 0)
-    trend, hump = z + (1 - priors.trend_persistence) * (before - after), np.exp(warped**2 / -3)
-    factors, lines = ((z + trend) / 2, 3 * hump, 2 * warped * hump), (z, trend, before, after)
-    tables = np.zeros((len(z), _FACTORS + _FIRST_SINE + sines, points))
-    tables[:, : _FACTORS + _FIRST_SINE, :_GRID] = np.array([*factors, *lines]).swapaxes(0, 1)
-    tables[:, _FACTORS + _FIRST_SINE :, :_GRID] = _SINES[:sines]
-    return tables
+    robust = (z - middle[:, None]) * (_KNEE / bend[:, None])
+    outside = np.maximum(low[:, None] - z, 0), np.maximum(z - high[:, None], 0)
+    _, *bends = curves.curve_features(robust, outside, _BEND, _POLYNOMIALS)
+    groups = [z, *bends], curves.product_factors(z), curves.shift_features(z, outside)
+    tables = np.zeros((len(z), sum(map(len, groups)), points))
+    tables[..., :_GRID] = np.array([feature for group in groups for feature in group]).swapaxes(0, 1)
+    varies = np.ptp(tables[..., :_GRID], axis=2, keepdims=True) > 0
+    tables -= varies * (tables @ _grid_mass(warps, pooled, counts, points)[..., None])
+    own, factors, shifts = np.split(tables, np.cumsum([len(group) for group in groups[:2]]), 1)
+    parts = curves.curve_shares(_BEND, _POLYNOMIALS, priors)
+    shares = np.array([curves.CONFOUNDED_SHARES, curves.BEYOND_SHARES])
+    return warps, [
+        Basis(z[at], own[at], parts, factors[at], shifts[at], shares, values, (low[at], high[at]), links[at])
+        for at, values in enumerate(observational)
+    ]
 
 
 def _grid_mass(warps: NDArray, pooled: NDArray, counts: NDArray, points: int) -> NDArray:

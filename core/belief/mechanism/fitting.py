@@ -1,42 +1,44 @@
 """Drawing one variable's mechanism from its posterior, in each of the drawn graphs.
 
-A mechanism is a curve for each parent plus products of pairs (see `design`). When a parent is set, its curve
-may shift and tilt. If a hidden cause lay behind its apparent effect, the effect vanishes from the rows that
-set it, so experiments can overrule the observations.
-
 1. Tune the prior variances and the noise once, on the features that most graphs use (see `noise`).
-2. Sum the rows into one Gram matrix, of which every graph's regression uses a submatrix.
-3. For each graph, draw which effects are confounded, and then the weights.
-4. Describe the noise that is left, and forecast any drift.
+2. Sum into one Gram matrix the rows that set none of the variable's possible causes.
+3. In each graph, let the other rows say which links are confounded (see `confounding`).
+4. Draw the weights, given those kinds of link.
+5. Describe the noise that is left, and forecast any drift.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import idct
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
-from core.arrays import chunks, stratified, subsample
+from core.arrays import chunks, pick, stratified, subsample
 from core.belief.data import Data
 from core.belief.graph.serial import Spectrum, cosines
-from core.belief.mechanism import ridge
+from core.belief.linalg import gaussian_posterior
+from core.belief.mechanism import confounding, ridge
 from core.belief.mechanism.basis import Bases
+from core.belief.mechanism.confounding import OBSERVED, SPURIOUS, Experiments, Forecast
 from core.belief.mechanism.design import Layout, design_matrix, layout_of
 from core.belief.mechanism.noise import Tuned, linearise, outlying, tune_mechanism
-from core.priors import MechanismPriors
 
 _RESIDUAL_ROWS = 20  # with fewer rows, the residuals are not used as the distribution of the noise
 _GAUSSIAN = ndtri((np.arange(64) + 0.5) / 64)
+_JUDGING_ROWS = 80  # the most experiments on which the kinds of link are drawn, at a cost of their cube
+_SWEEPS = 2
 
 
-class Drift(NamedTuple):
-    """The level of serial noise, on the scale of the link and relative to its mean over the log."""
+class Families(NamedTuple):
+    """One variable's family in each of some drawn graphs."""
 
-    ahead: NDArray  # [draws] its level at the next run
-    past: NDArray  # [rows of the data] its posterior mean at each past run
+    regressors: NDArray  # [graphs, variables]
+    forms: NDArray  # [graphs]
+    kinds: NDArray  # [graphs, variables, kinds] the prior of each link; see `confounding`
+    settable: NDArray  # [variables] those that were set or may be
 
 
 class Mechanism(NamedTuple):
@@ -44,121 +46,100 @@ class Mechanism(NamedTuple):
 
     layout: Layout
     weights: NDArray  # [draws, columns]
-    real: NDArray  # [draws, parents] false where a hidden cause lies behind the parent's effect
+    kinds: NDArray  # [draws, parents] of each link
+    kind_chances: NDArray  # [graphs, parents, kinds] the posterior that those were drawn from
     observational_means: NDArray  # [columns] of the features
     residuals: NDArray  # sorted, with mean 0
     noise_scale: NDArray  # [draws] the factor on the residuals; fewer parents leave more noise
-    confounding: NDArray  # [parents] the log Bayes factor for a hidden cause over a real effect
-    drift: Drift | None = None
+    added_noise: (
+        NDArray  # [draws, parents + 1] the variance that setting each adds, and that setting any does
+    )
+    drift: NDArray | None = None  # [draws] serial noise at the next run, less its mean over the log
     outliers: tuple[int, ...] = ()  # rows
 
+    def in_draws(self, draws: NDArray) -> "Mechanism":
+        """Keep only some of the draws."""
+        names = ("weights", "kinds", "noise_scale", "added_noise", *["drift"] * (self.drift is not None))
+        return self._replace(**{name: getattr(self, name)[draws] for name in names})
 
-@dataclass(frozen=True, eq=False)
-class _Statistics:
-    """The sufficient statistics of a mechanism's regressions, with a cache of their solutions.
 
-    Rows that set a parent are kept out of the Gram matrix, because their features depend on whether that
-    parent's effect is confounded.
-    """
+class _Rows(NamedTuple):
+    """A mechanism's rows. Those that set a `tested` parent stay apart, since its kind of link changes them."""
 
-    layout: Layout
-    gram: NDArray  # of the other rows, see `ridge.solve`
-    apart: NDArray  # [columns + 1, rows], see `ridge.weighted`
-    was_set: NDArray  # [parents, rows]
-    spectrum: Spectrum | None = None  # of the noise in the rows kept apart, if it is serial
-    _grams: dict[tuple[int, ...], NDArray] = field(default_factory=dict)
-    _fits: dict[tuple[bytes, tuple[int, ...]], ridge.Solution] = field(default_factory=dict)
-
-    def fit(self, spreads: NDArray, confounded: tuple[int, ...]) -> ridge.Solution:
-        """Solve with the prior standard deviations `spreads`, and with the `confounded` parents."""
-        if confounded not in self._grams:
-            apart = self.apart.copy()
-            for parent in confounded:
-                apart[:-1][self.layout.touched(parent)] *= ~self.was_set[parent]
-            apart = self.spectrum.whiten(apart) if self.spectrum else apart
-            self._grams[confounded] = self.gram + apart @ apart.T
-        if (key := (spreads.tobytes(), confounded)) not in self._fits:
-            self._fits[key] = ridge.solve(self._grams[confounded], spreads)
-        return self._fits[key]
-
-    def log_bayes_factors(
-        self, parent: int, spreads: NDArray, priors: MechanismPriors
-    ) -> tuple[float, float]:
-        """Return two log Bayes factors for a hidden cause against a real effect: for planning and reporting.
-
-        A shift whose variance was tuned to be large can cancel the whole effect, and so mimic a hidden cause.
-        In the second factor such a shift therefore has a small prior probability.
-        """
-        real, spurious = (self.fit(spreads, which).log_evidence for which in ((), (parent,)))
-        shifts = self.layout.shifts & (self.layout.terms == parent)
-        if spreads[shifts].max() ** 2 <= 3 * priors.shift_variance:
-            return spurious - real, spurious - real
-        plain = np.where(shifts, priors.shift_variance**0.5, spreads)
-        unshifted, hidden = (self.fit(plain, which).log_evidence for which in ((), (parent,)))
-        return spurious - real, hidden - np.logaddexp(
-            unshifted, np.log(priors.large_shift_probability) + real
-        )
+    gram: NDArray  # of the other rows' columns and response, in units of the noise
+    count: float  # how many rows those count as
+    tested: NDArray  # indices of parents
+    apart: NDArray  # a mask of `Tuned.rows`
+    experiments: Experiments
 
 
 def fit_mechanism(
     data: Data,
     bases: Bases,
     child: int,
-    chosen: NDArray,
-    forms: NDArray,
-    settable: NDArray,
+    families: Families,
     thorough: bool,
     generator: np.random.Generator,
     spectrum: Spectrum | None = None,
 ) -> Mechanism:
-    """Draw the mechanism of `child` for each parent set in `chosen` `[graphs, variables]`.
+    """Draw the mechanism of `child` in each of its `families`.
 
     `thorough`, which is used for the outputs, adds products and rounds of tuning. If the noise is serial,
     `spectrum` is a first estimate of it.
     """
-    priors = data.priors.mechanism
-    layout = layout_of(bases, chosen, forms, settable, thorough, priors)
+    shifted = families.settable & (families.kinds[..., OBSERVED] < 1).any(0)
+    layout = layout_of(bases, families.regressors, families.forms, shifted, thorough, data.priors)
     fit = tune_mechanism(data, bases, child, layout, thorough, spectrum)
-    statistics = _sum_rows(data, bases, child, fit)
-    hidden, confounding = _draw_confounding(statistics, fit, priors, generator)
-    confounded = hidden & fit.tested & chosen[:, layout.parents]
-    weights, noise_scale = _draw_weights(statistics, fit.prior_sds, confounded, generator)
+    rows = _sum_rows(data, bases, child, fit, shifted[layout.parents])
+    kinds, chances, added = _draw_kinds(data, fit, rows, families.kinds[:, layout.parents], generator)
+    kinds = np.where(shifted[layout.parents], kinds, OBSERVED)  # A link that nobody sets shows no kind.
+    weights, noise_scale = _draw_weights(fit, rows, kinds, added, generator)
 
     drift, outliers = None, np.zeros(0, int)
     if fit.spectrum:
-        drift, residuals = _draw_drift(data, fit, fit.spectrum, weights, generator)
+        drift, residuals = _draw_drift(data, fit, fit.spectrum, rows, kinds.repeat(2, 0), weights, generator)
     else:
-        residuals = _centre_noise(fit, weights, bool(bases[child].link.knee))
+        residuals = _centre_noise(fit, rows, weights, bool(bases[child].link.knee))
         if not data.supports[child].discrete:
-            outliers = outlying(fit.residuals, priors)
+            observed = fit.rows[~rows.apart][outlying(fit.residuals[~rows.apart], data.priors.mechanism)]
+            outliers = observed[~data.was_set[observed].any(1)]
     return Mechanism(
-        layout=fit.layout,
+        layout=layout,
         weights=weights,
-        real=~hidden.repeat(2, 0),
+        kinds=kinds.repeat(2, 0),
+        kind_chances=chances,
         observational_means=_observational_means(data, bases, child, fit),
         residuals=residuals,
-        noise_scale=noise_scale,
-        confounding=confounding,
+        noise_scale=noise_scale.repeat(2),
+        added_noise=added.repeat(2, 0),
         drift=drift,
-        outliers=tuple(row for row in fit.rows[outliers].tolist() if not data.was_set[row].any()),
+        outliers=tuple(outliers.tolist()),
     )
 
 
-def _sum_rows(data: Data, bases: Bases, child: int, fit: Tuned) -> _Statistics:
-    """Sum the rows into a Gram matrix, except for the experiments that could expose a hidden cause.
-
-    Under serial noise all the rows are kept apart, since they must be whitened together.
-    """
-    table, usable = ridge.weighted(fit.design, fit.response, fit.precision), data.usable(child)
-    if fit.spectrum:
-        return _Statistics(fit.layout, np.zeros((len(table),) * 2), table, fit.was_set, fit.spectrum)
-    apart = fit.tested @ fit.was_set
-    if len(fit.rows) == len(usable):
-        gram = (rest := table * ~apart) @ rest.T
+def _sum_rows(data: Data, bases: Bases, child: int, fit: Tuned, shifted: NDArray) -> _Rows:
+    """Sum the rows into a Gram matrix, except for the experiments that could expose a hidden cause."""
+    layout, usable, response = fit.layout, data.usable(child), fit.response
+    was_set = data.was_set.T[layout.parents[:, None], fit.rows] & shifted[:, None]
+    tested, apart = np.flatnonzero(was_set.any(1)), was_set.any(0)
+    if fit.spectrum:  # The kinds of link are judged with the drift taken out.
+        response = response - _smooth(fit.spectrum, fit.residuals)
+    if fit.spectrum or len(fit.rows) == len(usable):
+        table = ridge.weighted(fit.design, response, fit.precision * ~apart)
+        gram, count = table @ table.T, fit.weight @ ~apart
     else:
-        others = usable[~data.was_set[:, fit.layout.parents[fit.tested]][usable].any(1)]
-        gram = _long_gram(data, bases, child, fit, others)
-    return _Statistics(fit.layout, gram, table[:, apart], fit.was_set[:, apart])
+        others = usable[~data.was_set[:, layout.parents[tested]][usable].any(1)]
+        gram, count = _long_gram(data, bases, child, fit, others), data.weight[others].sum()
+    shift_sds = (layout.terms == tested[:, None, None]) * layout.shift_sds
+    experiments = Experiments(
+        fit.design[:, apart],
+        response[apart],
+        1 / fit.precision[apart],
+        was_set[tested][:, apart],
+        layout.curves[tested],
+        shift_sds,
+    )
+    return _Rows(gram, count, tested, apart, experiments)
 
 
 def _long_gram(data: Data, bases: Bases, child: int, fit: Tuned, rows: NDArray) -> NDArray:
@@ -173,68 +154,122 @@ def _long_gram(data: Data, bases: Bases, child: int, fit: Tuned, rows: NDArray) 
     return gram
 
 
-def _draw_confounding(
-    statistics: _Statistics, fit: Tuned, priors: MechanismPriors, generator: np.random.Generator
-) -> tuple[NDArray, NDArray]:
-    """Draw which effects `[graphs, parents]` are confounded. Also return `Mechanism.confounding`."""
-    to_plan, to_report = np.zeros((2, len(fit.tested)))
-    for parent in fit.tested.nonzero()[0].tolist():
-        with_it = fit.prior_sds[fit.prior_sds[:, (fit.layout.terms == parent).argmax()] > 0][-1]
-        to_plan[parent], to_report[parent] = statistics.log_bayes_factors(parent, with_it, priors)
-    uniforms = stratified(generator, len(fit.prior_sds) - 1, len(to_plan))
-    return fit.layout.shifted & (uniforms < expit(logit(priors.confounded_probability) + to_plan)), to_report
+def _draw_kinds(
+    data: Data, fit: Tuned, rows: _Rows, prior: NDArray, generator: np.random.Generator
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Return each link's kind `[graphs, parents]`, its posterior, and `Mechanism.added_noise`."""
+    priors, tested, (graphs, parents, _) = data.priors.confounding, rows.tested, prior.shape
+    chances, factors, sizes = prior.copy(), np.ones(graphs), np.zeros((graphs, parents))
+    kinds = pick(np.log(prior + 1e-300), stratified(generator, graphs, parents))
+    if len(tested):
+        kept = subsample(np.arange(rows.apart.sum()), _JUDGING_ROWS)
+        few = Experiments(*(part[..., kept] for part in rows.experiments[:4]), *rows.experiments[4:])
+        found: dict[int, Forecast] = {}
+        for members in _alike(fit.prior_sds):
+            used = np.flatnonzero(fit.prior_sds[members[0]])
+            own = few._replace(design=few.design[used], curves=few.curves[:, used])
+            sds = fit.prior_sds[members[0], used]
+            forecast = confounding.forecast_experiments(_part(rows.gram, used), rows.count, sds, own)
+            found |= dict.fromkeys(members, forecast)
+        forecasts = Forecast(*map(np.array, zip(*(found[graph] for graph in range(graphs)), strict=True)))
+        shifts = few._replace(
+            design=few.design[fit.layout.shifts], shift_sds=few.shift_sds[..., fit.layout.shifts]
+        )
+        uniforms = stratified(generator, graphs, _SWEEPS, len(tested) + 1).swapaxes(0, 1)
+        kinds[:, tested], chances[:, tested], factors = confounding.draw_kinds(
+            forecasts, shifts, prior[:, tested], uniforms, priors
+        )
+        sizes[:, tested] = forecasts.sizes
+    added = np.take_along_axis(confounding.added_noise(sizes, priors), kinds[..., None], 2)[..., 0]
+    return kinds, chances, np.column_stack([added, (factors - 1) * fit.tuning.noise])
 
 
 def _draw_weights(
-    statistics: _Statistics, prior_sds: NDArray, confounded: NDArray, generator: np.random.Generator
+    fit: Tuned, rows: _Rows, kinds: NDArray, added: NDArray, generator: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
-    """Draw the weights `[2 * graphs, columns]`, and return them with `Mechanism.noise_scale`."""
-    alike = defaultdict(list)
-    for graph, flags in enumerate(confounded.tolist()):
-        alike[prior_sds[graph].tobytes(), tuple(at for at, flag in enumerate(flags) if flag)].append(graph)
-    shocks = generator.standard_normal((prior_sds.shape[1], len(confounded)))
-    means, deviations = np.zeros((2, *shocks.shape))
-    misfits = np.empty(len(confounded))
-    for (_, hidden), members in alike.items():
-        fit, graphs = statistics.fit(prior_sds[members[0]], hidden), np.array(members)
-        cells = fit.features[:, None], graphs
-        solved = fit.weights(shocks[cells])
-        means[cells], deviations[cells], misfits[graphs] = solved[:, :1], solved[:, 1:], fit.misfit
-    noise_scale = np.sqrt((misfits + 3) / (statistics.fit(prior_sds[-1], ()).misfit + 3))
-    deviations *= noise_scale
-    weights = np.array([means + deviations, means - deviations]).transpose(2, 0, 1)
-    return weights.reshape(-1, len(means)), noise_scale.repeat(2)
+    """Draw the weights `[2 * graphs, columns]`, and return them with each graph's `Mechanism.noise_scale`."""
+    layout, experiments, columns = fit.layout, rows.experiments, np.arange(len(fit.design))
+    shift_sds = layout.shift_sds[np.pad(kinds, ((0, 0), (0, 1)))[:, layout.terms * layout.shifts], columns]
+    sds, shocks = fit.prior_sds + shift_sds, generator.standard_normal(shift_sds.shape)
+    variances = experiments.variance * (1 + added[:, -1:] / fit.tuning.noise)
+    variances = variances + added[:, rows.tested] @ experiments.was_set
+    # A column that is 0 in every row keeps its prior.
+    informed = sds * (experiments.design.any(1) | (rows.gram.diagonal()[:-1] > 0) | (columns == 0))
+    means, deviations, misfits = np.zeros(sds.shape), sds * shocks, np.empty(len(sds))
+    for members in _alike(np.hstack([informed, variances, kinds[:, rows.tested]])):
+        used, own = np.flatnonzero(informed[members[0]]), kinds[members[0], rows.tested]
+        if fit.spectrum:
+            design = np.vstack([_gated(fit, rows, own)[used], fit.response])
+            table, gram = fit.spectrum.whiten(design * np.sqrt(fit.precision)), 0.0
+        else:
+            few = experiments._replace(design=experiments.design[used], curves=experiments.curves[:, used])
+            table, gram = (
+                confounding.experiment_table(few, own, variances[members[0]]),
+                _part(rows.gram, used),
+            )
+        cells = np.ix_(members, used)
+        mean, spread, misfit = gaussian_posterior(gram + table @ table.T, sds[cells][0], shocks[cells].T)
+        means[cells], deviations[cells], misfits[members] = mean, spread.T, misfit
+    # The noise was tuned for the usual regressors, whose misfit is about the number of rows.
+    noise_scale = np.sqrt((misfits + 3) / (np.median(misfits) + 3))
+    deviations *= np.where(informed, noise_scale[:, None], 1)
+    return np.stack([means + deviations, means - deviations], 1).reshape(-1, len(columns)), noise_scale
 
 
-def _centre_noise(fit: Tuned, weights: NDArray, is_bounded: bool) -> NDArray:
+def _alike(rows: Iterable[NDArray]) -> Iterable[list[int]]:
+    """Group the indices of equal rows."""
+    groups = defaultdict(list)
+    for at, row in enumerate(rows):
+        groups[row.tobytes()].append(at)
+    return groups.values()
+
+
+def _part(gram: NDArray, columns: NDArray) -> NDArray:
+    """Return the Gram matrix of some columns and the response."""
+    kept = np.append(columns, -1)
+    return gram.take(kept, 0).take(kept, 1)
+
+
+def _gated(fit: Tuned, rows: _Rows, kinds: NDArray) -> NDArray:
+    """Return the design matrix without the curves of spurious parents in the rows that set them."""
+    design = fit.design.copy()
+    design[:, rows.apart] = confounding.experiment_table(rows.experiments, kinds, np.ones(1))[:-1]
+    return design
+
+
+def _centre_noise(fit: Tuned, rows: _Rows, weights: NDArray, is_bounded: bool) -> NDArray:
     """Return `Mechanism.residuals`, and add their mean to the intercepts in `weights`.
 
     A Student-t fit finds the mode of skewed noise and not its mean, which forecasts need.
     """
-    if not is_bounded:
-        weights[:, 0] += fit.residuals @ fit.weight / max(fit.weight.sum(), 1)
-    if is_bounded or len(fit.rows) < _RESIDUAL_ROWS:
+    residuals = fit.residuals[~rows.apart]
+    if is_bounded or len(residuals) < _RESIDUAL_ROWS:
         return np.sqrt(fit.tuning.noise) * np.array([-1.0, 1.0])
-    return np.sort(fit.residuals - fit.residuals.sum() / len(fit.rows))
+    weights[:, 0] += residuals.mean()
+    return np.sort(residuals - residuals.mean())
 
 
 def _draw_drift(
-    data: Data, fit: Tuned, spectrum: Spectrum, weights: NDArray, generator: np.random.Generator
-) -> tuple[Drift, NDArray]:
-    """Draw the drift from each draw's residuals, and return it with `Mechanism.residuals`.
-
-    The mean of a draw's residuals is added to its intercept in `weights`.
-    """
-    residuals = fit.response - weights @ fit.design
+    data: Data,
+    fit: Tuned,
+    spectrum: Spectrum,
+    rows: _Rows,
+    kinds: NDArray,
+    weights: NDArray,
+    generator: np.random.Generator,
+) -> tuple[NDArray, NDArray]:
+    """Return `Mechanism.drift` and `Mechanism.residuals`, and add each draw's mean residual to its intercept."""
+    residuals = np.empty((len(weights), len(fit.rows)))
+    for members in _alike(kinds[:, rows.tested] == SPURIOUS):
+        residuals[members] = fit.response - weights[members] @ _gated(
+            fit, rows, kinds[members[0], rows.tested]
+        )
     means = residuals.mean(1)
     weights[:, 0] += means
-    residuals -= means[:, None]
     kriging = krige(spectrum, len(fit.rows), fit.tuning.noise, data.priors.mechanism.drift_trend_variance)
     shocks = (generator.standard_normal((len(weights) // 2, 1)) * (1, -1)).ravel()
-    past = np.zeros(len(data.z))
-    past[fit.rows] = _smooth(spectrum, residuals.mean(0))
-    ahead = residuals @ kriging.weights + np.sqrt(kriging.level_variance) * shocks
-    return Drift(ahead, past), np.sqrt(kriging.run_variance) * _GAUSSIAN
+    ahead = (residuals - means[:, None]) @ kriging.weights + np.sqrt(kriging.level_variance) * shocks
+    return ahead, np.sqrt(kriging.run_variance) * _GAUSSIAN
 
 
 class _Kriging(NamedTuple):

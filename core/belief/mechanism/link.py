@@ -6,10 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from core.arrays import skewness
+from core.arrays import skewness, subsample
+from core.belief.curves import terms
+from core.belief.data import Data
 from core.belief.support import Support
 
 _LOG_ROWS = 50  # the fewest rows on which a log link is chosen
+_LOG_EVIDENCE = 5.0  # and the log likelihood ratio that it needs
+_SAMPLE_ROWS = 2000  # the most on which a link is chosen
 _STEEPEST = 3.0  # log odds for each unit of the predictor
 _LEAST_VARIANCE = 0.02  # a floor on the variance function, which is 0 at a bound
 
@@ -62,15 +66,50 @@ class LinkFunction(NamedTuple):
         return self.knee * self.spread * np.maximum(expit(u) - expit(u - self.width), 1e-9)
 
     def variance(self, mean: NDArray) -> NDArray:
-        """Return the variance function, scaled to 1 at a predictor of 0.
+        """Return the factor from the variance of the noise in the fit to that of a value near `mean`.
 
-        It is binomial between two bounds, and Poisson beside one.
+        With a knee it is binomial between two bounds and Poisson beside one, and 1 at a predictor of 0.
         """
+        if not self.knee:
+            return (self.spread * (mean - self.floor)) ** 2 if self.spread else np.ones_like(mean)
         own, usual = ((value - self.floor) / self.knee for value in (mean, self.mean(np.zeros(()))))
         return np.maximum(own * (1 - own / self.width) / (usual * (1 - usual / self.width)), _LEAST_VARIANCE)
 
 
-def log_link(observational: NDArray, least: float, most: float) -> LinkFunction:
+def choose_link(data: Data, child: int, regressors: NDArray, bounded: bool) -> LinkFunction:
+    """Choose the identity, a log link or, if it may be `bounded`, a link that keeps within the support."""
+    observational = np.sort(data.z[subsample(data.observational[child], _SAMPLE_ROWS), child])
+    if not len(observational):
+        return LinkFunction()
+    support, ends, column = data.supports[child], data.limits(child), data.z[:, child]
+    link = _skewed_link(observational, column.min(), column.max())
+    if not link.spread and not support.discrete and column.min() > ends[0] > -np.inf:
+        link = _multiplicative_link(data, child, regressors, ends[0])
+    log_will_do = link.spread and not support.discrete and np.isinf(support.high)
+    if bounded and not log_will_do and _near_bound(observational, support, ends):
+        return _bounded_link(observational, ends)
+    return link
+
+
+def _multiplicative_link(data: Data, child: int, regressors: NDArray, floor: float) -> LinkFunction:
+    """Return a log link if an additive model fits clearly better under it (Box and Cox 1964)."""
+    rows = np.intersect1d(data.observational[child], data.usable(child), assume_unique=True)
+    rows, numeric = subsample(rows, _SAMPLE_ROWS), regressors[data.levels[regressors] == 0]
+    values = data.z[rows, child]
+    if len(rows) < _LOG_ROWS or np.ptp(values) == 0:
+        return LinkFunction()
+    logs = np.log(values - floor)
+    # Dividing by the geometric mean slope of the logarithm takes the place of a Jacobian.
+    responses = np.array([values, (logs - logs.mean()) * np.exp(logs.mean())])
+    design = np.vstack([np.ones(len(rows)), *terms(data.z[np.ix_(rows, numeric)].T, 4)])
+    weights = np.linalg.solve(design @ design.T + 1e-3 * np.eye(len(design)), design @ responses.T)
+    plain, logged = ((responses - weights.T @ design) ** 2).sum(1) + 1e-4 * len(rows)
+    if len(rows) / 2 * np.log(plain / logged) < _LOG_EVIDENCE:
+        return LinkFunction()
+    return LinkFunction(floor, logs.mean(), logs.std(), np.log(data.z[:, child].max() - floor))
+
+
+def _skewed_link(observational: NDArray, least: float, most: float) -> LinkFunction:
     """Return a log link if it makes strongly skewed, sorted values fairly symmetric, else the identity."""
     middle = observational[len(observational) // 2]
     piled = (
@@ -92,7 +131,7 @@ def log_link(observational: NDArray, least: float, most: float) -> LinkFunction:
     return LinkFunction(floor, logs.mean(), logs.std(), np.log(most - floor))
 
 
-def near_bound(observational: NDArray, support: Support, ends: tuple[float, float]) -> bool:
+def _near_bound(observational: NDArray, support: Support, ends: tuple[float, float]) -> bool:
     """Say whether the sorted values lie close enough to a bound to need a bounded link.
 
     A floor that is only assumed counts only if the values are also skewed away from it.
@@ -106,7 +145,7 @@ def near_bound(observational: NDArray, support: Support, ends: tuple[float, floa
     return bool(support.discrete or min(above[0], ends[1] - high) <= (high - low) / 3)
 
 
-def bounded_link(observational: NDArray, ends: tuple[float, float]) -> LinkFunction:
+def _bounded_link(observational: NDArray, ends: tuple[float, float]) -> LinkFunction:
     """Return a link within `ends` under which a predictor of 0 gives the mean, with a slope of about 1."""
     (low, high), rows = ends, len(observational)
     if np.isfinite(high - low):

@@ -35,9 +35,7 @@ class Tuned(NamedTuple):
     usual: NDArray  # the columns that most graphs use, which `tuning` is for
     tuning: ridge.Tuning
     spectrum: Spectrum | None  # of serial noise
-    prior_sds: NDArray  # [graphs + 1, columns] 0 where unused. The last row is for the usual columns
-    was_set: NDArray  # [parents, rows]
-    tested: NDArray  # [parents] whether experiments could expose a hidden cause behind its effect
+    prior_sds: NDArray  # [graphs, columns] 0 for the columns that a graph does not use, and for the shifts
 
 
 class _TuningProblem(NamedTuple):
@@ -65,7 +63,9 @@ def tune_mechanism(
     priors, link, rounds = data.priors.mechanism, bases[child].link, 4 if thorough else 2
     rows, weight = _latest(data, child) if spectrum else data.thin(data.usable(child), priors.tuning_rows)
     design, values = design_matrix(data, bases, layout, rows), data.z[:, child][rows]
-    usual = (layout.used.sum(0) > priors.usual_share * len(layout.used)).nonzero()[0]
+    # Shifts take part, so that a surprise in the experiments does not pass for a rough curve.
+    is_usual = layout.used.sum(0) > priors.usual_share * len(layout.used)
+    usual = np.flatnonzero(np.where(layout.shifts, design.any(1), is_usual))
     problem = _TuningProblem(design[usual], values, weight, layout.parts[:, usual], layout.prior)
     if spectrum:
         tuning, spectrum = _tune_serial(problem, link, spectrum, rounds, priors)
@@ -76,17 +76,10 @@ def tune_mechanism(
             problem.design, link(values), weight, problem.parts, problem.prior, rounds, priors
         )
     response, precision, residuals = linearise(link, values, tuning.mean @ problem.design, tuning)
-
-    was_set = data.was_set.T[layout.parents[:, None], rows]
-    tested = layout.shifted & was_set.any(1)
     if spectrum:
         precision = np.full(len(rows), 1 / tuning.noise)
-    elif not link.knee:  # A surprising experiment may be the truth, so it is discounted by half at most.
-        precision = np.maximum(precision, tested @ was_set / (2 * tuning.noise))
-
-    prior_sds = np.zeros((len(layout.used) + 1, len(design)))
-    prior_sds[:-1], prior_sds[-1, usual] = layout.used, 1
-    prior_sds *= np.sqrt(tuning.scales @ layout.parts)
+    elif not link.knee:  # A surprising experiment may be the truth, so `confounding` judges it.
+        precision[data.was_set[rows][:, layout.parents].any(1)] = 1 / tuning.noise
     return Tuned(
         layout=layout,
         rows=rows,
@@ -98,9 +91,7 @@ def tune_mechanism(
         usual=usual,
         tuning=tuning,
         spectrum=spectrum,
-        prior_sds=prior_sds,
-        was_set=was_set,
-        tested=tested,
+        prior_sds=(layout.used & ~layout.shifts) * np.sqrt(tuning.scales @ layout.parts),
     )
 
 

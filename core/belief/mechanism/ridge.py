@@ -9,38 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
-from core.belief.linalg import cholesky, inverse_root
+from core.belief.linalg import inverse_root
 from core.priors import PRIORS, MechanismPriors
-
-
-class Solution(NamedTuple):
-    """A Gaussian posterior over the weights, each in units of its prior standard deviation."""
-
-    features: NDArray  # the indices of those that take part
-    spreads: NDArray  # their prior standard deviations
-    factor: NDArray  # the Cholesky factor of their posterior precision, bordered by the response
-
-    @property
-    def misfit(self) -> float:
-        """The penalised sum of squared residuals, in units of the noise."""
-        return self.factor[-1, -1] ** 2 - 1
-
-    @property
-    def log_evidence(self) -> float:
-        """The log marginal likelihood, up to terms that depend on the noise alone."""
-        return -np.log(self.factor.diagonal()[:-1]).sum() - self.misfit / 2
-
-    def weights(self, shocks: NDArray) -> NDArray:
-        """Return `[features, 1 + draws]`: the posterior mean, then a deviation for each column of `shocks`.
-
-        `shocks` are standard normal.
-        """
-        sides = np.zeros((len(self.factor), 1 + shocks.shape[1]), order="F")
-        sides[-1, 0], sides[:-1, 1:] = -self.factor[-1, -1], shocks
-        solved = lapack.dtrtrs(self.factor, sides, lower=True, trans=True, overwrite_b=True)[0]
-        return solved[:-1] * self.spreads[:, None]
 
 
 class Tuning(NamedTuple):
@@ -60,19 +31,8 @@ def _add_prior(gram: NDArray) -> NDArray:
 
 
 def weighted(design: NDArray, response: NDArray, precision: NDArray) -> NDArray:
-    """Stack the design and the response in units of the noise. `solve` takes the Gram matrix of this."""
+    """Stack the design and the response in units of the noise."""
     return np.concatenate([design, response[None]]) * np.sqrt(precision)
-
-
-def solve(gram: NDArray, spreads: NDArray) -> Solution:
-    """Return the posterior of weights with the prior standard deviations `spreads`. A 0 drops a feature."""
-    bordered = np.concatenate([spreads, (1,)])
-    kept = bordered.nonzero()[0]
-    bordered = bordered[kept]
-    table = gram.take(kept, 0).take(kept, 1)
-    table *= bordered
-    table *= bordered[:, None]
-    return Solution(kept[:-1], bordered[:-1], cholesky(_add_prior(table)))
 
 
 def robust_weights(residuals: NDArray, noise: float, freedom: float) -> NDArray:

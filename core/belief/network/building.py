@@ -103,7 +103,7 @@ def _screened(inputs: Inputs, generator: np.random.Generator) -> tuple[list[int]
     measured, most = measured_columns(inputs), inputs.data.priors.network.most_columns
     if len(measured) <= most:
         return measured, np.zeros(inputs.knowledge.allowed.shape)
-    edges = learn_structure(inputs.data, inputs.knowledge, generator).edges.copy()
+    edges = learn_structure(inputs.data, inputs.knowledge, generator).regressors.copy()
     outputs = list(inputs.outputs)
     nearness = 2 * edges[:, outputs].sum(1) + edges[outputs].sum(0) + _reaching(edges, outputs)
     needed = inputs.knowledge.may_affect(outputs[0]) & inputs.knowledge.required.any(1)

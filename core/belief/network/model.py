@@ -152,7 +152,12 @@ class FunctionNetwork:
             np.put_along_axis(draws, self._draws(points, generator).argsort(2), np.sort(draws, 2), 2)
         return draws
 
-    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+    @property
+    def confounded(self) -> NDArray:
+        """Every run sets every knob, so no hidden cause can reach one."""
+        return np.zeros_like(self.edges)
+
+    def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         draws, variances = [], []
         for start in range(0, len(points), _RUNS_AT_ONCE):
             some, fixed = slice(start, start + _RUNS_AT_ONCE), dict(self.fixed)

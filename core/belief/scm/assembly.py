@@ -20,9 +20,10 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from core.belief.mechanism.basis import Bases
+from core.belief.mechanism.confounding import SPURIOUS
 from core.belief.mechanism.fitting import Mechanism
 from core.belief.mechanism.link import LinkFunction
-from core.belief.scm.samples import Layer, Samples, add_up, look_up, places_for
+from core.belief.scm.samples import MODES, Layer, Samples, add_up, look_up, places_for
 
 _CURVE, _PRODUCT, _FACTOR = _KINDS = range(3)
 
@@ -38,7 +39,7 @@ class _Lookups(NamedTuple):
     sources: NDArray  # the node whose value it reads
     kinds: NDArray  # one of `_KINDS`
     means: NDArray  # the observational mean of a product, for that kind
-    tables: NDArray  # [lookups, 2, points], for a source left alone and for one that is set
+    tables: NDArray  # [lookups, modes, points], for each of the source's `MODES`
 
 
 def assemble(
@@ -64,6 +65,9 @@ def assemble(
     ]
     lookups = _Lookups(*map(np.concatenate, zip(*parts, strict=True)))
     output_nodes = node_of[:, outputs].T
+    added = np.zeros((*output_nodes.shape, len(counts) + 1))
+    for own, (_, drawn) in zip(added, map(mechanisms.__getitem__, outputs), strict=True):
+        own[:, [*drawn.layout.parents, -1]] = drawn.added_noise
     is_additive = noise.links[2, output_nodes, None] == 0
     without_layers = Samples(
         variables=variables,
@@ -75,11 +79,12 @@ def assemble(
         links=tuple(bases[at].link for at in outputs),
         own=noise.base[output_nodes] * is_additive,
         unexplained=noise.variance[output_nodes],
+        added_noise=added,
     )
     layers = _layers(without_layers, lookups, node_depths, noise.links, counts, generator)
     for at, (where, drawn) in mechanisms.items():
-        if drawn.drift:
-            noise.base[node_of[where, at]] += drawn.drift.ahead[:, None]
+        if drawn.drift is not None:
+            noise.base[node_of[where, at]] += drawn.drift[:, None]
     return replace(without_layers, layers=layers, base=noise.base[..., None])
 
 
@@ -124,7 +129,6 @@ def _node_noise(
             # On a log scale it is the mean of the exponential that the particles must match.
             wanted, found = (np.exp(spread * x).mean(1, keepdims=True) for x in (scale * residuals, noise))
             noise += np.log(wanted / found) / spread
-            variance[nodes] = basis.observational.var()
         base[nodes] = mechanism.weights[:, :1] + noise
     return _NodeNoise(generator.permuted(base.astype(np.float32), axis=1), links, variance)
 
@@ -172,11 +176,10 @@ def _lookups(mechanism: Mechanism, nodes: NDArray, child: int) -> list[_Lookups]
     terms, draws = np.nonzero(in_term @ np.abs(weights.T))
     own_weights, sources = weights[draws] * in_term[terms], layout.sources[terms]
 
-    # A shift acts only when its parent is set, and the rest then only if the effect is real.
-    when_left = own_weights * ~layout.shifts
-    when_set = own_weights * (mechanism.real[draws, sources][:, None] | layout.shifts)
-    both = np.stack([when_left, when_set], 1).reshape(-1, weights.shape[1])
-    tables = (both @ layout.tables.astype(np.float32)).reshape(len(terms), 2, layout.tables.shape[1])
+    # A shift acts only when its parent is set, and the rest then only if the link is not spurious.
+    real, grid = mechanism.kinds != SPURIOUS, layout.tables.astype(np.float32)
+    observed, shifts = (own_weights * ~layout.shifts) @ grid, (own_weights * layout.shifts) @ grid
+    tables = np.stack([observed, observed * real[draws, sources][:, None] + shifts, observed], 1)
     kinds = np.where(terms >= len(layout.parents), _PRODUCT, _CURVE)
     means = own_weights @ mechanism.observational_means
     found = [_Lookups(nodes[draws, child], nodes[draws, layout.parents[sources]], kinds, means, tables)]
@@ -184,7 +187,7 @@ def _lookups(mechanism: Mechanism, nodes: NDArray, child: int) -> list[_Lookups]
     if len(layout.partners):
         products, draws = terms[kinds == _PRODUCT] - len(layout.parents), draws[kinds == _PRODUCT]
         partners, factors = layout.partners[products], layout.factors.astype(np.float32)[products]
-        tables = np.stack([factors, factors * mechanism.real[draws, partners][:, None]], 1)
+        tables = np.stack([factors, factors * real[draws, partners][:, None], factors], 1)
         ends = nodes[draws, child], nodes[draws, layout.parents[partners]]
         found.append(_Lookups(*ends, np.full(len(draws), _FACTOR), np.zeros(len(draws)), tables))
     return found
@@ -202,7 +205,7 @@ def _layers(
     slots = len(_KINDS) * depths[lookups.owners] + lookups.kinds
     order = slots.argsort(kind="stable")
     owners, sources, _, means, values = (array.take(order, 0) for array in lookups)
-    tables, size = _with_slopes(values), 2 * samples.points
+    tables, size = _with_slopes(values), len(MODES) * samples.points
     starts = size * np.arange(len(order))[:, None, None]
     # Finitely many observations leave each mean a standard error of sd / sqrt(rows).
     errors = _antithetic(len(order), generator) / np.sqrt(np.maximum(counts[samples.variables[sources]], 1))
@@ -249,7 +252,9 @@ def _centre(layer: Layer, found: NDArray, errors: NDArray, points: int) -> None:
     found -= mean[:, None]
     error = errors * np.sqrt(np.vecdot(found, found) / particles)
     found += error[:, None]
-    layer.tables.real.reshape(-1, 2 * points)[:, :points] += (error - mean).astype(np.float32)[:, None]
+    layer.tables.real.reshape(-1, len(MODES) * points)[:, :points] += (error - mean).astype(np.float32)[
+        :, None
+    ]
     if count := len(layer.corrections):
         layer.corrections[:, 0] -= np.vecdot(found[-2 * count : -count], found[-count:]) / particles
 

@@ -1,34 +1,25 @@
 """The structural causal model as a `Surrogate`.
 
-Graphs are drawn from their posterior, and mechanisms for each graph, but only those that can affect an
-output. A Gaussian process then models the discrepancy between these samples and the experiments.
-
-To save time, samples may be carried over a few uninformative experiments. They are learned at checkpoints,
-which the number of rows alone decides, and an ensemble Kalman filter adds the experiments since. The last
-checkpoints' samples are cached, but any process would learn the same ones from the same rows.
+A posterior sample is a causal order, each variable's regressors, the kind of each link (see `confounding`),
+and the weights of the mechanisms. Forecasts, direct causes and hidden causes are all read from these samples.
 """
 
-import pickle
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from pyrsistent import pmap
-from scipy.special import expit, logit
 
-from core.arrays import subsample
 from core.belief.data import Data
 from core.belief.graph.graphs import ancestors
-from core.belief.graph.structure import Structure, draw_graphs, learn_structure
-from core.belief.mechanism.basis import bases_of
-from core.belief.mechanism.fitting import Mechanism, fit_mechanism
+from core.belief.graph.structure import draw_graphs, learn_structure
+from core.belief.mechanism.basis import Bases, bases_of
+from core.belief.mechanism.confounding import OBSERVED, SPURIOUS, Links, kind_priors, link_probabilities
+from core.belief.mechanism.fitting import Families, Mechanism, fit_mechanism
+from core.belief.mechanism.link import choose_link
 from core.belief.scm.assembly import assemble
-from core.belief.scm.discrepancy import KnobSummary, Process, draw, fit_discrepancy
-from core.belief.scm.samples import Samples, expected, run_variance, simulate
-from core.belief.surrogate import Detail, Diagnostics, Inputs, Knobs
+from core.belief.scm.samples import FREE, SEEN, SET, Samples, expected, run_variance, simulate
+from core.belief.surrogate import Diagnostics, Inputs, Knobs
 from core.priors import Effort
 
 _DRIFT_RUNS = 3  # Noise that is forgotten sooner is autocorrelated, but no drift.
@@ -41,90 +32,39 @@ class CausalModel:
     knobs: Knobs
     context: NDArray  # see `Inputs`
     samples: Samples
-    discrepancies: tuple[Process, ...]  # for each output
     edges: NDArray
+    confounded: NDArray
     ancestors: NDArray
     noise: float
     baseline: NDArray
     effort: Effort
     diagnostics: Diagnostics
 
-    def _particles(self, points: NDArray) -> NDArray:
-        """Simulate the points in the current context, which has no causes and so can simply be set."""
+    def _conditions(self, points: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the modes and the values of the variables at the points, in the current context."""
         (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(self.context)
-        sets[:, held], z[:, held] = True, self.context[held]
-        return simulate(self.samples, sets, z)
-
-    def run_variance(self, points: NDArray) -> NDArray:
-        return run_variance(self.samples, self._particles(points))[0]
+        return np.where(held, SEEN, SET * sets), np.where(held, self.context, z)
 
     def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        return self._corrected(expected(self.samples, self._particles(points)), points, generator)
+        return expected(simulate(self.samples, *self._conditions(points)))
 
-    def runs(self, points: NDArray, given: NDArray) -> tuple[NDArray, NDArray]:
+    def run_variance(self, points: NDArray) -> NDArray:
+        modes, z = self._conditions(points)
+        return run_variance(self.samples, simulate(self.samples, modes, z), modes)[0]
+
+    def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(given)
-        particles = simulate(self.samples, sets | held, np.where(held, given, z))
-        draws = self._corrected(expected(self.samples, particles), points, None)
-        return draws, run_variance(self.samples, particles)
-
-    def _corrected(self, draws: NDArray, points: NDArray, generator: np.random.Generator | None) -> NDArray:
-        for output, discrepancy, link in zip(draws, self.discrepancies, self.samples.links, strict=True):
-            correction = draw(discrepancy, points, output.shape[1], generator)
-            for end, side in zip(link.ends, (1, -1), strict=True):
-                if np.isfinite(end):  # Towards a bound it acts as a factor, and so never passes it.
-                    room, inwards = np.maximum(side * (output - end), 1e-9), side * correction
-                    correction = side * (
-                        np.maximum(inwards, 0) + room * np.expm1(np.minimum(inwards, 0) / room)
-                    )
-            output += correction
-        return draws
-
-
-class _Drawn(NamedTuple):
-    """Posterior samples of whole causal models, with summaries of their graphs."""
-
-    samples: Samples
-    edges: NDArray  # [cause, effect] probabilities, less what experiments showed to be confounding
-    ancestors: NDArray  # [variables] probability of being an ancestor of an output
-    drift: NDArray | None = None  # [rows, variables] see `simulate`
-    outliers: tuple[tuple[int, int], ...] = ()  # rows and columns
-
-
-class _Fitted(NamedTuple):
-    drawn: _Drawn
-    diagnostics: Diagnostics
+        modes = np.where(sets | held, np.where(observed[:, None] | ~np.isnan(self.context), SEEN, SET), FREE)
+        particles = simulate(self.samples, modes, np.where(held, given, z))
+        return expected(particles), run_variance(self.samples, particles, modes)
 
 
 def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
     """Fit the surrogate of a campaign that is not designed."""
-    drawn, diagnostics = carried(inputs) or _learn(inputs, generator)
-    inputs = inputs._replace(data=_without(inputs.data, diagnostics.outliers))
-    data, outputs = inputs.data, inputs.outputs
-    discrepancies, unset = zip(
-        *(_discrepancy_of(inputs, drawn, at) for at in range(len(outputs))), strict=True
-    )
-    return CausalModel(
-        knobs=inputs.knobs,
-        context=inputs.context,
-        samples=drawn.samples,
-        discrepancies=discrepancies,
-        edges=drawn.edges,
-        ancestors=drawn.ancestors,
-        noise=np.sqrt(drawn.samples.unexplained[0].mean() + 1 / (1 + len(data.z)) ** 2),
-        baseline=unset[0],
-        effort=data.priors.decision.causal_effort,
-        diagnostics=diagnostics,
-    )
-
-
-def _learn(inputs: Inputs, generator: np.random.Generator) -> _Fitted:
-    """Learn the graph and draw the samples, and do it again without the outliers if any are found."""
-    structure, drawn = _draw_models(inputs, generator)
-    if outliers := drawn.outliers:  # The graph's scores are not robust to outliers, so refit without them.
-        structure, drawn = _draw_models(inputs._replace(data=_without(inputs.data, outliers)), generator)
-    serial = structure.serial.get(inputs.outputs[0])
-    drift = serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0
-    return _Fitted(drawn, Diagnostics(outliers, drift, structure.cautions, serial=drawn.drift is not None))
+    model = _fit(inputs, generator)
+    if outliers := model.diagnostics.outliers:  # The graph's scores are not robust to them.
+        model = _fit(inputs._replace(data=_without(inputs.data, outliers)), generator)
+    return replace(model, diagnostics=model.diagnostics._replace(outliers=outliers))
 
 
 def _without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
@@ -137,63 +77,118 @@ def _without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
     return replace(data, z=z, measured=measured)
 
 
-def _draw_models(inputs: Inputs, generator: np.random.Generator) -> tuple[Structure, _Drawn]:
-    data, knobs = inputs.data, inputs.knobs
-    structure = learn_structure(data, inputs.knowledge, generator)
-    ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
-    reach = {at: (low, low + span) for at, low, span in ranges}
-    context = {at: value for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
-    return structure, _draw_samples(data, structure, reach, inputs.outputs, inputs.detail, generator, context)
-
-
-def _draw_samples(
-    data: Data,
-    structure: Structure,
-    reach: Mapping[int, tuple[float, ...]],
-    outputs: Sequence[int],
-    detail: Detail,
-    generator: np.random.Generator,
-    context: Mapping[int, float] = pmap(),
-) -> _Drawn:
-    """Draw graphs, and two samples of the mechanisms for each.
-
-    `reach` holds each knob's bounds and `context` each context variable's value, all standardised.
-    """
-    drawn, forms = draw_graphs(structure, detail.graphs, generator)
+def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
+    """Draw graphs of regressors, and for each the kinds of its links and two samples of its mechanisms."""
+    data, knowledge, outputs = inputs.data, inputs.knowledge, list(inputs.outputs)
+    structure = learn_structure(data, knowledge, generator)
+    drawn, forms = draw_graphs(structure, inputs.detail.graphs, generator)
     spectra = {at: serial.spectrum for at, serial in structure.serial.items() if serial.probability > 0.5}
-    knobs, held, drifting, wanted = np.zeros((4, len(data.names)), bool)
-    knobs[list(reach)] = held[list(context)] = drifting[list(spectra)] = wanted[list(outputs)] = True
+    knobs, drifting, wanted = np.zeros((3, len(data.names)), bool)
+    knobs[inputs.knobs.columns] = drifting[list(spectra)] = wanted[outputs] = True
+    held = ~np.isnan(inputs.context)
+    settable = (knobs | data.was_set.any(0)) & ~held
 
-    # A mechanism is fitted where a variable can leave its observational distribution, and that can matter.
-    moved = (
-        (ancestors(drawn.swapaxes(1, 2), knobs | held | drifting)[:, None] @ drawn)[:, 0] | wanted | drifting
-    )
-    links = drawn & moved[:, None]
-    needed = ancestors(links, wanted)
-    links &= needed[:, None]
+    # A mechanism is simulated where a variable can leave its observational distribution, and that can matter.
+    moved = (ancestors(drawn.mT, knobs | held | drifting)[:, None] @ drawn)[:, 0] | wanted | drifting
+    needed = ancestors(drawn & moved[:, None], wanted)
     moved &= needed
+    # It is also fitted where experiments can say more of a link that will be reported.
+    fitted = moved | inputs.detail.every_link & (data.was_set.any(0) & settable) @ drawn
+    maskable = _maskable(inputs, structure.families.candidates, drawn, knobs, wanted)
 
-    on_grids = {**reach, **{at: (value,) for at, value in context.items()}}
-    bases = bases_of(data, np.flatnonzero(needed.any(0)).tolist(), on_grids, set(outputs) - set(spectra))
-    settable, mechanisms = (knobs | data.was_set.any(0)) & ~held, {}
-    for child in np.flatnonzero(moved.any(0)).tolist():
-        own = np.flatnonzero(moved[:, child])
-        family = links[own, :, child], forms[own, child]
-        mechanism = fit_mechanism(
-            data, bases, child, *family, settable, child in outputs, generator, spectra.get(child)
-        )
-        mechanisms[child] = (moved[:, child].repeat(2).nonzero()[0], mechanism)
+    in_use = fitted.any(0) | (drawn & fitted[:, None] | maskable).any((0, 2))
+    bases = _bases(
+        inputs, in_use, {at: drawn[:, :, at] for at in np.flatnonzero(fitted.any(0))}, wanted & ~drifting
+    )
+    links = Links(
+        drawn,
+        knowledge.exogenous[:, None],
+        maskable,
+        _uncovered(inputs, bases)[:, None],
+        knowledge.required,
+        ~knowledge.allowed,
+        knowledge.confounded,
+    )
+    kinds, acting, mechanisms = kind_priors(links, data.priors.confounding), drawn & moved[:, None], {}
+    real = acting.copy()
+    for child in np.flatnonzero(fitted.any(0)).tolist():
+        own = np.flatnonzero(fitted[:, child])
+        families = Families(drawn[own, :, child], forms[own, child], kinds[own, :, child], settable)
+        mechanism = fit_mechanism(data, bases, child, families, wanted[child], generator, spectra.get(child))
+        cells, drawn_kinds = (own[:, None], mechanism.layout.parents, child), mechanism.kinds[::2]
+        kinds[cells] = mechanism.kind_chances
+        acting[cells] |= maskable[cells] & (drawn_kinds != OBSERVED)
+        real[cells] = acting[cells] & (drawn_kinds != SPURIOUS)
+        if (simulated := moved[own, child].repeat(2)).any():
+            mechanisms[child] = (np.flatnonzero(moved[:, child].repeat(2)), mechanism.in_draws(simulated))
 
     counts = np.array([data.weight[rows].sum() for rows in data.observational])
-    depths = _depths(links, needed).repeat(2, 0)
-    fitted = {child: mechanism for child, (_, mechanism) in mechanisms.items()}
-    return _Drawn(
-        samples=assemble(mechanisms, depths, bases, counts, outputs, detail.particles, generator),
-        edges=structure.edges * _unconfounded(data, fitted),
-        ancestors=ancestors(drawn, wanted).mean(0),
-        drift=_past_drift(data, fitted),
-        outliers=tuple((row, at) for at in outputs for row in fitted[at].outliers),
+    depths = _depths(acting, needed | acting.any(2)).repeat(2, 0)
+    samples = assemble(mechanisms, depths, bases, counts, outputs, inputs.detail.particles, generator)
+    edges, confounded = link_probabilities(structure.regressors, drawn, kinds, data.priors.confounding)
+    modes, z = np.where(held, SEEN, FREE)[None], np.nan_to_num(inputs.context)[None]
+    baseline = expected(simulate(samples, modes, z))[0, 0]
+    serial = structure.serial.get(outputs[0])
+    return CausalModel(
+        knobs=inputs.knobs,
+        context=inputs.context,
+        samples=samples,
+        edges=np.where(knowledge.allowed, edges, 0),
+        confounded=np.where(knowledge.confounded, 1, confounded),
+        ancestors=ancestors(real, wanted).mean(0),
+        noise=_noise(data, samples, mechanisms[outputs[0]][1]),
+        baseline=baseline,
+        effort=data.priors.decision.causal_effort,
+        diagnostics=Diagnostics(
+            outliers=tuple((row, at) for at in outputs for row in mechanisms[at][1].outliers),
+            drift=serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0,
+            cautions=structure.cautions,
+            serial=any(mechanism.drift is not None for _, mechanism in mechanisms.values()),
+        ),
     )
+
+
+def _maskable(
+    inputs: Inputs, candidates: NDArray, drawn: NDArray, knobs: NDArray, wanted: NDArray
+) -> NDArray:
+    """Mark, as `[graphs, knob, output]`, where a knob that is no regressor could still act without a cycle."""
+    screened = np.zeros(drawn.shape[1:], bool)
+    screened[candidates.T, np.arange(len(candidates))] = True
+    upstream = knobs & ~ancestors(drawn.mT, wanted)
+    return upstream[..., None] & (wanted & screened & inputs.knowledge.allowed) & ~drawn
+
+
+def _bases(inputs: Inputs, in_use: NDArray, regressors: Mapping[int, NDArray], bounded: NDArray) -> Bases:
+    """Build the bases of the variables `in_use`, with a link for each child that has drawn `regressors`."""
+    knobs, data = inputs.knobs, inputs.data
+    ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
+    reach: dict[int, tuple[float, ...]] = {at: (low, low + span) for at, low, span in ranges}
+    reach |= {at: (value,) for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
+    links = {
+        child: choose_link(data, child, np.flatnonzero(drawn.mean(0) >= 0.5), bounded[child])
+        for child, drawn in regressors.items()
+    }
+    return bases_of(data, np.flatnonzero(in_use).tolist(), reach, links)
+
+
+def _uncovered(inputs: Inputs, bases: Bases) -> NDArray:
+    """Return, from 0 to 1, how far each variable's range reaches beyond its observations."""
+    knobs, shares = inputs.knobs, np.zeros(len(inputs.data.names))
+    for at, low, span in zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True):
+        if at in bases.each and not bases[at].labelled:
+            least, most = bases[at].usual
+            shares[at] = np.tanh(max(least - low, low + span - most, 0) / 2) ** 2
+    return shares
+
+
+def _noise(data: Data, samples: Samples, mechanism: Mechanism) -> float:
+    """Return the standard deviation of one measurement of the target, in an experiment like those so far."""
+    was_set = data.was_set[data.was_set.any(1)]
+    shares = np.append(was_set[:, mechanism.layout.parents].sum(0), len(was_set)) / max(len(was_set), 1)
+    variance = samples.unexplained[0].mean() + mechanism.added_noise.mean(0) @ shares
+    if (link := samples.links[0]).spread and not link.knee:
+        variance *= link.variance(np.zeros(()))
+    return float(np.sqrt(variance + 1 / (1 + len(data.z)) ** 2))
 
 
 def _depths(links: NDArray, needed: NDArray) -> NDArray:
@@ -202,142 +197,3 @@ def _depths(links: NDArray, needed: NDArray) -> NDArray:
     while ((higher := (links * (heights[:, None] + 1)).max(2)) != heights).any():
         heights = higher
     return np.where(needed, (heights.max() - heights.astype(int)) * links.any(1), -1)
-
-
-def _unconfounded(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray:
-    """Return the probability `[cause, effect]` that an edge is a real effect, given the experiments."""
-    real = np.ones((len(data.names),) * 2)
-    prior = logit(data.priors.mechanism.reported_confounded_probability)
-    for child, mechanism in mechanisms.items():
-        evidence = mechanism.confounding
-        real[mechanism.layout.parents, child] -= (evidence != 0) * expit(prior + evidence)
-    return real
-
-
-def _past_drift(data: Data, mechanisms: Mapping[int, Mechanism]) -> NDArray | None:
-    """Return how far each variable had drifted in each row from its level at the next run, if any drifts."""
-    drifts = {child: mechanism.drift for child, mechanism in mechanisms.items() if mechanism.drift}
-    if not drifts:
-        return None
-    past = np.zeros(data.z.shape, np.float32)
-    for child, drift in drifts.items():
-        past[:, child] = drift.past - drift.ahead.mean()
-    return past
-
-
-def _discrepancy_of(inputs: Inputs, drawn: _Drawn, at: int) -> tuple[Process, NDArray]:
-    """Fit the errors of output number `at` in the experiments that set knobs and nothing else.
-
-    Each is predicted in its own context and at its own time. Also gives the draws when nothing is set.
-    """
-    data, knobs, output = inputs.data, inputs.knobs, inputs.outputs[at]
-    priors = data.priors.discrepancy
-    usable = data.usable(output)
-    size = data.was_set.sum(1)[usable]
-    rows = usable[(size > 0) & (size == data.was_set[:, knobs.columns].sum(1)[usable])]
-    rows = subsample(rows, priors.most_experiments)
-    samples, held, nothing = drawn.samples, ~np.isnan(inputs.context), np.zeros(len(data.names), bool)
-    sets = np.vstack([data.was_set[rows], nothing]) | held
-    z = np.vstack([data.z[rows], np.where(held, inputs.context, 0)])
-    drift = None if drawn.drift is None else np.vstack([drawn.drift[rows], nothing])
-    particles = simulate(samples, sets, z, drift)
-    predicted, variance = expected(samples, particles)[at], run_variance(samples, particles)[at, :-1]
-    gaps = data.z[rows, output, None] - predicted[:-1]
-    summary = KnobSummary(
-        edges=drawn.edges,
-        output=output,
-        columns=knobs.columns,
-        possible=inputs.knowledge.may_affect(output)[knobs.columns],
-        labelled=knobs.labelled,
-        centre=-knobs.low / knobs.span,
-        span=knobs.span,
-        sd=np.array([_root_mean_square(data.z[:, knob][data.observational[knob]]) for knob in knobs.columns]),
-    )
-    fitted = fit_discrepancy(summary, knobs.as_set(data, rows), gaps, variance + 1e-3, len(usable), priors)
-    return fitted, predicted[-1]
-
-
-def _root_mean_square(values: NDArray) -> float:
-    return (values @ values / max(len(values), 1)) ** 0.5
-
-
-@dataclass(frozen=True)
-class _Checkpoint:
-    """Two are equal if `_learn` would read the same of them."""
-
-    content: bytes
-    seed: tuple[int, int]
-    inputs: Inputs = field(compare=False)
-
-
-def carried(inputs: Inputs) -> _Fitted | None:
-    """The latest checkpoint's samples with the rows since, or None if they must be learned afresh."""
-    data, priors = inputs.data, inputs.data.priors.carrying
-    if inputs.carrying_seed is None or (rows := _latest_checkpoint(inputs)) is None:
-        return None
-    early = inputs._replace(data=_head(data, rows))
-    content = pickle.dumps((early.data, early.knobs, early.knowledge, early.outputs, early.detail))
-    learned = _learned_at(_Checkpoint(content, (inputs.carrying_seed % 2**64, rows), early))
-    if rows == len(data.z):
-        return learned
-    if learned.diagnostics.serial:  # It was forecast for a run that is now past.
-        return None
-
-    samples = learned.drawn.samples
-    particles = simulate(samples, data.was_set[rows:], data.z[rows:])
-    errors = expected(samples, particles) - data.z[rows:, inputs.outputs].T[..., None]
-    errors /= np.sqrt(run_variance(samples, particles) + 1e-12)[..., None]
-    errors = errors.reshape(-1, errors.shape[2])
-    if errors.var(1).sum() > priors.most_information or np.abs(errors.mean(1)).max() > priors.surprise:
-        return None
-    return _with(learned, replace(samples, transform=kalman_transform(errors)))
-
-
-def kalman_transform(errors: NDArray) -> NDArray:
-    """`[samples, samples]`: multiplying draws by it conditions their mean and covariance on some results.
-
-    `errors` `[results, samples]` are the forecasts less the results, in standard deviations of the noise.
-    With S their deviations from their means e, over the root of their number n, the transform is
-    (I + S'S)^-1/2 - (I + S'S)^-1 S' e 1' / sqrt(n) (Hunt et al. 2007).
-    """
-    root, means = np.sqrt(errors.shape[1]), errors.mean(1)
-    left, sizes, right = np.linalg.svd((errors - means[:, None]) / root, full_matrices=False)
-    narrowing = np.eye(errors.shape[1]) + right.T * (1 / np.sqrt(1 + sizes**2) - 1) @ right
-    return narrowing - (means @ left * sizes / (1 + sizes**2) @ right / root)[:, None]
-
-
-def _latest_checkpoint(inputs: Inputs) -> int | None:
-    """How many rows it has. Checkpoints are evenly spaced from the last observation on.
-
-    A log has none if its earlier rows would read differently after each new one, as filled gaps do.
-    """
-    data, priors = inputs.data, inputs.data.priors.carrying
-    observed = np.flatnonzero(~data.was_set.any(1))
-    spacing = min(len(observed) // priors.observations_per_row, priors.most_rows)
-    if spacing < 2 or not data.measured.all() or not np.isnan(inputs.context).all():
-        return None
-    return len(data.z) - (len(data.z) - 1 - int(observed[-1])) % spacing
-
-
-def _head(data: Data, rows: int) -> Data:
-    """The first rows, which hold all the observations. Only the order of their times matters to `_learn`."""
-    return replace(
-        data,
-        z=data.z[:rows].copy(order="F"),
-        measured=data.measured[:rows].copy(),
-        was_set=data.was_set[:rows].copy(),
-        weight=data.weight[:rows],
-        gross_outliers=(),
-        time=None if data.time is None else data.time[:rows].argsort(kind="stable").argsort() / (rows - 1),
-    )
-
-
-@lru_cache(4)
-def _learned_at(checkpoint: _Checkpoint) -> _Fitted:
-    """Every search begins with the same survey and the same past experiments, so their particles are kept."""
-    learned = _learn(checkpoint.inputs, np.random.default_rng([*checkpoint.seed, 4]))
-    return _with(learned, replace(learned.drawn.samples, simulated={}))
-
-
-def _with(learned: _Fitted, samples: Samples) -> _Fitted:
-    return learned._replace(drawn=learned.drawn._replace(samples=samples))

@@ -18,6 +18,8 @@ from core.belief.mechanism.basis import positions
 from core.belief.mechanism.link import LinkFunction
 
 _MOST_CELLS = 150_000
+# How a variable comes by its value: from its mechanism, from an experiment, or by being observed to have it.
+FREE, SET, SEEN = MODES = range(3)
 
 
 class Layer(NamedTuple):
@@ -26,8 +28,8 @@ class Layer(NamedTuple):
     nodes: slice
     sources: NDArray  # [lookups] the node that each one reads
     starts: NDArray  # [lookups, 1, 1] where each one's tables begin
-    tables: NDArray  # flattened [lookups, 2, points], for a source left alone and for one that is set
-    corrections: NDArray  # [products, 1] added while neither factor is set
+    tables: NDArray  # flattened [lookups, modes, points], for each of the source's `MODES`
+    corrections: NDArray  # [products, 1] added while both factors are free
     owners: csr_array  # [nodes, curves + products]; sums the terms of each node
     links: NDArray | None  # [fields, nodes] of a `LinkFunction`; None if all are the identity
 
@@ -44,22 +46,21 @@ class Samples:
     outputs: NDArray  # [outputs, samples] the node of each output
     links: tuple[LinkFunction, ...]  # [outputs]
     own: NDArray  # [outputs, samples, particles] each output's own noise, where that is added
-    unexplained: NDArray  # [outputs, samples] the variance of that noise
-    transform: NDArray | None = None  # [samples, samples] conditions on later rows; see `model`
-    simulated: dict[bytes, NDArray] | None = None  # a memo of `simulate`, for samples that are used often
+    unexplained: NDArray  # [outputs, samples] the variance of that noise, on the scale of the link
+    added_noise: NDArray  # [outputs, samples, variables + 1] what setting each adds to it, and setting any
 
 
 class Places(NamedTuple):
     """The grid positions of the nodes' values, `[nodes, particles, candidates]`."""
 
-    below: NDArray  # the grid point below, in the second table if the node is set
+    below: NDArray  # the grid point below, in the table of the node's mode
     excess: NDArray  # the fraction of a step beyond that grid point
 
-    def store(self, samples: Samples, nodes: slice, values: NDArray, is_set: NDArray) -> None:
+    def store(self, samples: Samples, nodes: slice, values: NDArray, modes: NDArray) -> None:
         position = positions(samples.warps[:, nodes], values)
         below = np.floor(position)
         np.subtract(position, below, self.excess[nodes])
-        below += is_set * np.float32(samples.points)
+        below += modes * np.float32(samples.points)
         self.below[nodes] = below
 
 
@@ -79,12 +80,10 @@ def look_up(layer: Layer, places: Places) -> NDArray:
     return values
 
 
-def add_up(
-    samples: Samples, layer: Layer, found: NDArray, is_set: NDArray, drift: NDArray | None = None
-) -> NDArray:
-    """Sum the terms into the values `[nodes, particles, candidates]` that the nodes take when not set."""
+def add_up(samples: Samples, layer: Layer, found: NDArray, fixed: NDArray) -> NDArray:
+    """Sum the terms into the values `[nodes, particles, candidates]` that the nodes take unless `fixed`."""
     if count := len(layer.corrections):
-        products, sets = found[-2 * count : -count], is_set[layer.sources[-2 * count :]]
+        products, sets = found[-2 * count : -count], fixed[layer.sources[-2 * count :]]
         products *= found[-count:]
         products += layer.corrections[:, None] * ~(sets[:count] | sets[count:])
     base, terms = samples.base[layer.nodes], len(found) - count
@@ -93,8 +92,6 @@ def add_up(
         values += base
     else:
         values = base.repeat(found.shape[2], 2)
-    if drift is not None:
-        values += drift.T[samples.variables[layer.nodes], None]
     if layer.links is not None:
         _invert_links(values, layer.links[..., None, None])
     return values
@@ -109,61 +106,42 @@ def _invert_links(values: NDArray, links: NDArray) -> None:
         values[bounded] = LinkFunction(*links[:, bounded]).mean(values[bounded])
 
 
-def simulate(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None = None) -> NDArray:
+def simulate(samples: Samples, modes: NDArray, z: NDArray) -> NDArray:
     """Simulate the outputs `[outputs, samples, particles, candidates]` under each candidate intervention.
 
-    The other arguments are `[candidates, variables]`: what is set, to which values, and how far each variable
-    had drifted from its level at the next run, on the scale of its link.
+    The other arguments are `[candidates, variables]`: each variable's mode, and its value unless it is free.
     """
-    if samples.simulated is None or drift is not None or not len(sets):
-        return _in_parts(samples, sets, z, drift)
-    # A candidate's particles do not depend on the others beside it, to the last digit.
-    keys = [row.tobytes() for row in np.where(sets, z, np.inf).astype(np.float32)]
-    if new := [at for at, key in enumerate(keys) if key not in samples.simulated]:
-        found = _in_parts(samples, sets[new], z[new], None).transpose(3, 0, 1, 2)
-        samples.simulated.update(zip([keys[at] for at in new], found.copy(), strict=True))
-    return np.array([samples.simulated[key] for key in keys]).transpose(1, 2, 3, 0).copy()
-
-
-def _in_parts(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None) -> NDArray:
     step = max(16, _MOST_CELLS // samples.base.size)
-    parts = [
-        _simulate(samples, sets[some], z[some], None if drift is None else drift[some])
-        for some in (slice(at, at + step) for at in range(0, len(sets), step))
-    ]
+    parts = [_simulate(samples, modes[at : at + step], z[at : at + step]) for at in range(0, len(z), step)]
     return np.concatenate([np.zeros((*samples.own.shape, 0), np.float32), *parts], 3)
 
 
-def _simulate(samples: Samples, sets: NDArray, z: NDArray, drift: NDArray | None) -> NDArray:
-    is_set = sets.T[samples.variables, None]
-    free, forced = (~is_set).astype(np.float32), (z * sets).T.astype(np.float32)[samples.variables, None]
-    places = places_for(samples, len(sets))
+def _simulate(samples: Samples, modes: NDArray, z: NDArray) -> NDArray:
+    forced = np.where(modes == FREE, 0, z).T.astype(np.float32)[samples.variables, None]
+    modes = modes.T.astype(np.float32)[samples.variables, None]
+    fixed, free, places = modes != FREE, (modes == FREE).astype(np.float32), places_for(samples, len(z))
     values = np.empty_like(places.excess)
     for layer in samples.layers:
         nodes = layer.nodes
-        value = np.multiply(
-            add_up(samples, layer, look_up(layer, places), is_set, drift), free[nodes], values[nodes]
-        )
+        value = np.multiply(add_up(samples, layer, look_up(layer, places), fixed), free[nodes], values[nodes])
         value += forced[nodes]
         if layer is not samples.layers[-1]:
-            places.store(samples, nodes, value, is_set[nodes])
+            places.store(samples, nodes, value, modes[nodes])
     return values[samples.outputs]
 
 
-def expected(samples: Samples, particles: NDArray) -> NDArray:
+def expected(particles: NDArray) -> NDArray:
     """Average the particles from `simulate` into expected values `[outputs, candidates, samples]`."""
-    means = np.divide(particles.sum(2).swapaxes(1, 2), particles.shape[2], dtype=float, order="C")
-    if samples.transform is not None:
-        for own, link in zip(means, samples.links, strict=True):
-            np.clip(own @ samples.transform, *link.ends, own)
-    return means
+    return np.divide(particles.sum(2).swapaxes(1, 2), particles.shape[2], dtype=float, order="C")
 
 
-def run_variance(samples: Samples, particles: NDArray) -> NDArray:
+def run_variance(samples: Samples, particles: NDArray, modes: NDArray) -> NDArray:
     """Return the variance `[outputs, candidates]` of a single run, averaged over the samples."""
+    is_set = modes == SET
+    added = samples.added_noise @ np.vstack([is_set.T, is_set.any(1)])
     variances = (particles - samples.own[..., None]).var(2)
-    for variance, own, link, unexplained in zip(
-        variances, particles, samples.links, samples.unexplained, strict=True
-    ):
-        variance += unexplained[:, None] * (link.variance(own).mean(1) if link.knee else 1)
+    for at, link in enumerate(samples.links):
+        # Under a log link the particles already carry the output's own noise.
+        own = samples.unexplained[at, :, None] * bool(link.knee or not link.spread)
+        variances[at] += (own + added[at]) * link.variance(particles[at]).mean(1)
     return variances.mean(1, dtype=float)
