@@ -257,6 +257,16 @@ class Study:
         """Return each other variable's probability of being a direct cause of the target."""
         return dict(self._belief.parents())
 
+    def confounded(self) -> dict[str, float]:
+        """Return each knob's probability of sharing a hidden cause with the target."""
+        chances = self._belief.confounded()
+        return {name: chances[name] for name in self.problem.knob_names}
+
+    def hidden_causes(self) -> dict[tuple[str, str], float]:
+        """Return the probability of a shared hidden cause for every pair of variables, each pair once."""
+        names, chances = self._belief.names, self._belief.surrogate.confounded.tolist()
+        return {(a, b): chances[i][j] for i, a in enumerate(names) for j, b in enumerate(names) if i < j}
+
     def edges(self) -> dict[tuple[str, str], float]:
         """Return the probability of every (cause, effect) edge."""
         names, chances = self._belief.names, self._belief.edges.tolist()

@@ -31,6 +31,8 @@ _ONE_RUN = "One run"
 _NOTABLE_PROBABILITY = 0.1  # A cause with this probability is always named.
 
 _FEWEST_CAUSES = 3  # that the terminal names
+# A hidden cause is shown from this probability. Any untested association has about half as much.
+LIKELY_HIDDEN = 0.5
 
 
 def option_document(problem: Problem, option: Option) -> dict[str, Any]:
@@ -74,6 +76,7 @@ def findings_document(study: Study, best: Option) -> dict[str, Any]:
             for limit in study.problem.limits
         },
         "parents": study.parents(),
+        "confounded": study.confounded(),
         "edges": [{"from": a, "to": b, "probability": chance} for (a, b), chance in study.edges().items()],
         "rows": study.rows,
         "cautions": study.cautions,
@@ -252,6 +255,7 @@ def _lines(title: str, study: Study, best: Option) -> Iterator[RenderableType]:
     if lead:
         yield Series(lead, setting)
     yield _causes(study)
+    yield from hidden_cause_views(study)
 
 
 def _inline(estimate: Estimate) -> str:
@@ -271,6 +275,15 @@ def _causes(study: Study) -> Series:
     if rest := ranked[count:]:
         items.append(f"{len(rest)} more {_ceiling_text(rest[0][1])}")
     return Series(f"Direct causes of {study.problem.target}, by probability:", items)
+
+
+def hidden_cause_views(study: Study) -> list[Series]:
+    """Return a line on the knobs that likely share a hidden cause with the target, if there are any."""
+    ranked = sorted(study.confounded().items(), key=lambda item: -item[1])
+    items = [f"{name} {chance:.2f}" for name, chance in ranked if chance >= LIKELY_HIDDEN]
+    return [Series(f"Sharing a hidden cause with {study.problem.target}, by probability:", items)] * bool(
+        items
+    )
 
 
 def show_remarks(study: Study) -> None:

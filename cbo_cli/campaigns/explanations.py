@@ -4,11 +4,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from cbo_cli.campaigns.answers import option_document
-from cbo_cli.campaigns.wording import setting_text
+from rich.console import RenderableType
+
+from cbo_cli.campaigns.answers import hidden_cause_views, option_document
+from cbo_cli.campaigns.wording import NO_FORECAST, setting_text
+from cbo_cli.study import Study
 from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
-from core.analysis.records import Effect, Explanation, Outlook
+from core.analysis.records import Comparison, Effect, Explanation, Outlook
+from core.campaign.advice import Estimate
 from core.problem import Problem
 
 _MOST_UNCLEAR_SHOWN = 8
@@ -40,10 +44,11 @@ def explanation_document(problem: Problem, explanation: Explanation) -> dict[str
     }
 
 
-def explanation_listings(problem: Problem, explanation: Explanation) -> list[Listing]:
-    """Tabulate the effects, interactions and remaining gain, once the target has been measured."""
+def explanation_views(study: Study, explanation: Explanation) -> list[RenderableType]:
+    """Return what the terminal shows. Until the target has been measured, that is only the advice."""
+    problem = study.problem
     if math.isnan(explanation.remaining_gain.mean):
-        return []
+        return [_advice_text(explanation.outlook)]
     outputs = {problem.target: explanation.effects} | {
         name: explanation.outcomes[name] for name in problem.outputs[1:]
     }
@@ -53,6 +58,8 @@ def explanation_listings(problem: Problem, explanation: Explanation) -> list[Lis
             for name, effects in outputs.items()
             if not any(math.isnan(effect.size) for effect in effects.values())
         ),
+        *comparison_listings(problem, explanation),
+        *hidden_cause_views(study),
         *interactions_listings(problem, explanation),
         _outlook_listing(problem, explanation.outlook),
     ]
@@ -74,6 +81,37 @@ def _effects_listing(problem: Problem, output: str, effects: Mapping[str, Effect
         rows.append([f"({len(rest)} more)", size, interval(ends, _DIGITS), "None has a clear effect."])
     title = f"How far each knob moves {output} over its range"
     return Listing(title, ["Knob", "Effect", "90% interval", "What it does"], rows)
+
+
+def comparison_listings(problem: Problem, explanation: Explanation) -> list[Listing]:
+    """Return a table of the observations beside the experiments, or no table unless the log has both."""
+    rows = [
+        _comparison_row(problem, name, effect.comparison)
+        for name, effect in ranked(problem, explanation.effects).items()
+        if effect.comparison
+    ]
+    title = f"Observations beside experiments: the change in {problem.target}, with 90% intervals"
+    headers = ["Knob", "As it goes from", "Observations", "Experiments"]
+    notes = ["Each column rests on its own rows alone, so a few experiments give only a rough figure."]
+    return [Listing(title, headers, rows, notes)] * bool(rows)
+
+
+def _comparison_row(problem: Problem, knob: str, comparison: Comparison) -> list[str]:
+    ends = [setting_text(problem, {knob: end}).removeprefix(f"{knob} = ") for end in comparison.between or ()]
+    changes = (comparison.observations, comparison.experiments)
+    cells = [_change_text(change) if change else NO_FORECAST for change in changes]
+    if comparison.note:  # It takes the place of a missing figure.
+        cells[comparison.experiments is None] = comparison.note
+    return [knob, " to ".join(ends) or NO_FORECAST, *cells]
+
+
+def _change_text(change: Estimate) -> str:
+    """Word a change, as in "falls: -150 [-210, -90]". It has a direction only if its interval excludes 0."""
+    low, high = change.interval
+    least = 1e-3 * (high - low)  # Below this, the digits would be noise.
+    mean, low, high = (value if abs(value) > least else 0.0 for value in (change.mean, low, high))
+    direction = "rises: " if low > 0 else "falls: " if high < 0 else ""
+    return f"{direction}{'+' * (mean > 0)}{number(mean, _DIGITS)} {interval((low, high), _DIGITS)}"
 
 
 def interactions_listings(problem: Problem, explanation: Explanation) -> list[Listing]:
@@ -101,11 +139,11 @@ def _outlook_listing(problem: Problem, outlook: Outlook) -> Listing:
     start = f"The gain is over {choice}, which is expected to give {expected}."
     if problem.objectives:
         start = f"The gain is over the Pareto front, with each objective scaled to {problem.target}'s spread."
-    notes = [start, advice_text(outlook)]
+    notes = [start, _advice_text(outlook)]
     return Listing("What more experiments could bring", list(columns), [list(columns.values())], notes)
 
 
-def advice_text(outlook: Outlook) -> str:
+def _advice_text(outlook: Outlook) -> str:
     return f"Advice: {'stop' if outlook.stop else 'go on'}. {outlook.reason}"
 
 

@@ -61,7 +61,7 @@ def explain(
     stated = parse_context(context, spec.context)
 
     from cbo_cli.campaigns.answers import headline, show_remarks
-    from cbo_cli.campaigns.explanations import advice_text, explanation_document, explanation_listings
+    from cbo_cli.campaigns.explanations import explanation_document, explanation_views
     from cbo_cli.study import Study
 
     study = Study(
@@ -78,11 +78,6 @@ def explain(
     explanation = study.explain(tolerance=tolerance)
     show_remarks(study)
     document = explanation_document(study.problem, explanation)
-    listings = explanation_listings(study.problem, explanation)
-    emit(
-        as_json,
-        document | {"context": study.context, "rows": study.rows, "cautions": study.cautions},
-        headline(study),
-        *listings,
-        *([] if listings else [advice_text(explanation.outlook)]),
-    )
+    document |= {"confounded": study.confounded(), "context": study.context}
+    document |= {"rows": study.rows, "cautions": study.cautions}
+    emit(as_json, document, headline(study), *explanation_views(study, explanation))

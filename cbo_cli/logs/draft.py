@@ -124,6 +124,9 @@ def _options(log: Log) -> Iterator[str]:
     yield "# [graph]  # what you know, cause first"
     yield f"# required = [{_array((problem.knob_names[0], problem.target))}]"
     yield f"# forbidden = [{_array((problem.target, problem.knob_names[0]))}]"
+    if not problem.designed:
+        pair = _array((problem.knob_names[0], problem.target))
+        yield f"# confounded = [{pair}]  # pairs that share a cause which the log does not record"
 
 
 def _toml(value: Value) -> str:

@@ -117,6 +117,7 @@ def _problem(file: ProblemFile, folder: Path) -> Problem:
         exclude=tuple(combination for entry in file.exclude for combination in _combinations(entry)),
         required=_edges(file.graph.required, "required"),
         forbidden=_edges(file.graph.forbidden, "forbidden"),
+        confounded=_pairs(file.graph.confounded),
         limits=tuple(_limit(name, table) for name, table in file.limits.items()),
         bounds=tuple(_bound(name, ends) for name, ends in file.bounds.items()),
         mixtures=tuple(Mixture(mixture.knobs, float(mixture.total)) for mixture in file.mixtures),
@@ -180,6 +181,12 @@ def _edges(edges: tuple[tuple[str, ...], ...], key: str) -> tuple[tuple[str, ...
     return edges
 
 
+def _pairs(pairs: tuple[tuple[str, ...], ...]) -> tuple[tuple[str, ...], ...]:
+    if any(len(pair) != 2 for pair in pairs):
+        raise InputError('Each pair in `confounded` must be two names, like ["a", "b"].')
+    return pairs
+
+
 def _build(record: type[Built], table: Table, **converted: Any) -> Built:
     """Build the dataclass `record` from the table's keys that are its fields, overridden by `converted`."""
     given = {key: getattr(table, key) for key in _defaults(record, type(table))}
@@ -200,7 +207,7 @@ def _changed(record: Problem | Knob | Limit | Objective, schema: type[Table]) ->
 def _document(problem: Problem) -> dict[str, Any]:
     if problem.candidates is not None and not problem.candidates.source:
         raise InputError("Candidates that were not read from a file cannot be written. Save them as a table.")
-    graph = {"required": problem.required, "forbidden": problem.forbidden}
+    graph = {"required": problem.required, "forbidden": problem.forbidden, "confounded": problem.confounded}
     tables = {
         "knobs": {knob.name: _knob_entry(knob) for knob in problem.knobs},
         "graph": {key: edges for key, edges in graph.items() if edges},

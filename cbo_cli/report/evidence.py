@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
-from cbo_cli.campaigns.answers import causes_listing, front_listing
-from cbo_cli.campaigns.explanations import interactions_listings, ranked
+from cbo_cli.campaigns.answers import LIKELY_HIDDEN, causes_listing, front_listing
+from cbo_cli.campaigns.explanations import comparison_listings, interactions_listings, ranked
 from cbo_cli.campaigns.held_out import validation_listings
 from cbo_cli.campaigns.wording import estimate_text
 from cbo_cli.report import charts, graph
@@ -53,6 +53,11 @@ def what_matters(problem: Problem, explanation: Explanation, cautions: Sequence[
             "with a 90% interval. A grey bar cannot be told from no effect.",
         ),
         *_bars(ranked(problem, explanation.effects)),
+        *(
+            part
+            for each in comparison_listings(problem, explanation)
+            for part in (tag("h3", each.title), table(each, stack=True), note(*each.notes))
+        ),
         *(
             part
             for each in interactions_listings(problem, explanation)
@@ -155,26 +160,34 @@ def causes(study: Study) -> Element:
     """Build the section with the likely causal graph and the direct causes of the target."""
     problem, names = study.problem, study.history.names
     edges = graph.likely_edges(study.edges())
-    linked = {problem.target, *(name for edge in edges for name in edge)}
+    hidden = graph.likely_edges(study.hidden_causes(), LIKELY_HIDDEN)
+    linked = {problem.target, *(name for edge in (*edges, *hidden) for name in edge)}
     drawn = [name for name in names if name in linked or len(names) <= _MOST_WITH_UNLINKED]
     nodes = [name for name in graph.nearest(problem, tuple(drawn), edges) if name in drawn]
     explained = note(
         "Causes stand above their effects. Knobs are blue; the target and the arrows into it are orange.",
-        f"A solid arrow is more likely than not, and a dashed one has a chance of {graph.LIKELY} or more.",
+        f"A solid arrow is more likely than not, and a dotted one has a chance of {graph.LIKELY} or more.",
         "An arrow with two heads may run either way." * any(edge[::-1] in edges for edge in edges),
+        "A dashed purple arc joins two variables that likely share a hidden cause." * bool(hidden),
         f"Drawn: the {len(nodes)} of {len(drawn)} linked variables nearest the target."
         * (len(nodes) < len(drawn)),
     )
     rows = [(cause, effect, f"{chance:.2f}") for (cause, effect), chance in edges.items()]
+    shared = [(*pair, f"{chance:.2f}") for pair, chance in hidden.items()]
     direct, unlinked = causes_listing(study), [name for name in names if name not in drawn]
     if len({row[-1] for row in direct.rows} - {""}) == 1:  # All are of one kind, and a phone needs the room.
         direct = direct._replace(headers=direct.headers[:-1], rows=[row[:-1] for row in direct.rows])
-    picture = wide_image(graph.draw(problem, nodes, edges), "The likely causal graph")
+    picture = wide_image(graph.draw(problem, nodes, edges, hidden), "The likely causal graph")
     return section(
         "Likely graph",
         explained,
         tag("div.beside", picture, tag("div", tag("h3", direct.title), table(direct))),
         folded_table(Listing(f"Likely edges ({len(rows)})", ("Cause", "Effect", "Probability"), rows)),
+        folded_table(
+            Listing(f"Likely hidden causes ({len(shared)})", ("Of", "And of", "Probability"), shared)
+        )
+        if shared
+        else None,
         folded(f"Variables with no likely edge ({len(unlinked)})", bullets("notices", unlinked))
         if unlinked
         else None,

@@ -1,22 +1,26 @@
 """Draw the likely causal graph, with causes above their effects and every name on one line.
 
 A graph that fits the page is laid out in layers. Any other is a *ladder*: one variable to a line, with the
-edges as arcs at the side.
+edges as arcs at the side. In either, a hidden cause is a dashed arc with two heads (Pearl 2009).
 """
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.bezier import BezierSegment
 from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
+from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 from scipy.sparse.csgraph import connected_components
 
@@ -37,7 +41,10 @@ MOST_NODES = 48
 _FONT, _HEIGHT, _PADDING, _MARGIN, _PORT = 9.0, 16.0, 7.0, 4.0, 9.0
 _LAYER_STEP, _GAP, _WIDEST_LAYERS, _MOST_LAYERED_EDGES = 54.0, 12.0, 520.0, 24
 _RUNG_STEP, _ARC = 21.0, 20.0
-_KNOB, _OTHER, _ARROW = "#cfe2f4", "#eceef1", "#4a4f57"
+_BULGES = (24.0, 40.0, 60.0, 90.0, 130.0)  # that are tried for the arc of a hidden cause
+_LEGEND_WIDTH, _LEGEND_HEIGHT = 140.0, 22.0
+_KNOB, _OTHER, _ARROW, _HIDDEN = "#cfe2f4", "#eceef1", "#4a4f57", "#7b3fa0"
+_DASHED, _DOTTED = (0, (4, 2.5)), (0, (1.5, 2))
 
 
 class Layers(NamedTuple):
@@ -54,9 +61,9 @@ class _Layout(NamedTuple):
     paths: dict[Edge, Path]
 
 
-def likely_edges(edges: Edges) -> Edges:
+def likely_edges(edges: Edges, least: float = LIKELY) -> Edges:
     """Return the edges worth showing, the likeliest first."""
-    return dict(sorted((item for item in edges.items() if item[1] >= LIKELY), key=lambda item: -item[1]))
+    return dict(sorted((item for item in edges.items() if item[1] >= least), key=lambda item: -item[1]))
 
 
 def nearest(problem: Problem, names: tuple[str, ...], edges: Edges) -> list[str]:
@@ -69,8 +76,8 @@ def nearest(problem: Problem, names: tuple[str, ...], edges: Edges) -> list[str]
     return list(dict.fromkeys((*found, *problem.knob_names, *names)))[:MOST_NODES]
 
 
-def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
-    """Draw the graph, with each arrow weighted by its probability.
+def draw(problem: Problem, nodes: list[str], edges: Edges, hidden: Edges) -> Figure:
+    """Draw the graph, with each arrow weighted by its probability, and an arc for each `hidden` cause.
 
     The likelier edges decide the order. One that would close a cycle with them gets a head at the top.
     """
@@ -78,16 +85,28 @@ def draw(problem: Problem, nodes: list[str], edges: Edges) -> Figure:
     widths = {name: _width(name) + 2 * _PADDING for name in nodes}
     order = _causal_order(nodes, _acyclic(shown))
     downward = list(dict.fromkeys((a, b) if order.index(a) < order.index(b) else (b, a) for a, b in shown))
-    centres, widths, paths = _layered(widths, downward) or _ladder(widths, order, downward)
+    centres, widths, paths = layout = _layered(widths, downward) or _ladder(widths, order, downward)
+    arcs: dict[Edge, Path] = {}
+    for pair in hidden:
+        if set(pair) <= set(nodes):
+            arcs[pair] = _arc(layout, pair, [*paths.values(), *arcs.values()])
     sizes = np.array([(widths[name], _HEIGHT) for name in centres]) / 2
     middles = np.array(list(centres.values()))
-    corners = np.vstack([middles - sizes, middles + sizes, *(path.get_extents() for path in paths.values())])
+    extents = [path.get_extents() for path in (*paths.values(), *arcs.values())]
+    corners = np.vstack([middles - sizes, middles + sizes, *extents])
     (left, top), (right, bottom) = corners.min(0) - _MARGIN, corners.max(0) + _MARGIN
+    if arcs:
+        right, bottom = max(right, left + _LEGEND_WIDTH), bottom + _LEGEND_HEIGHT
     figure = Figure(((right - left) / 72, (bottom - top) / 72), dpi=72)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
     for edge, path in paths.items():
         axes.add_patch(_arrow(path, edge, shown, problem.target))
+    for pair, path in arcs.items():
+        _add_arc(axes, path, hidden[pair])
+    if arcs:
+        key = Line2D([], [], color=_HIDDEN, linestyle=_DASHED, linewidth=1.2, label="shared hidden cause")
+        axes.legend(handles=[key], loc="lower left", frameon=False, fontsize=_FONT, borderaxespad=0)
     boxes = []
     for name in nodes:
         (x, y), width, is_target = centres[name], widths[name], name == problem.target
@@ -139,11 +158,46 @@ def _arrow(path: Path, edge: Edge, edges: Edges, target: str) -> FancyArrowPatch
         arrowstyle=f"{'<|' * (up > 0)}-{'|>' * (down > 0)}",
         mutation_scale=10,
         linewidth=0.3 + chance,
-        linestyle="-" if chance > 0.5 else (0, (4, 2.5)),
+        linestyle="-" if chance > 0.5 else _DOTTED,
         color=HIGHLIGHT if into_target else _ARROW,
         alpha=0.45 + 0.55 * chance,
         zorder=2 + bool(into_target),
     )
+
+
+def _arc(layout: _Layout, pair: Edge, drawn: Sequence[Path]) -> Path:
+    """Route an arc between two variables. Of a few on each side, it is the one that is least in the way."""
+    centres = np.array(list(layout.centres.values()))
+    halves = np.array([(layout.widths[name], _HEIGHT) for name in layout.centres]) / 2 + 1
+    ends = [list(layout.centres).index(name) for name in pair]
+    steps = np.linspace(0, 1, 40)
+    # Matplotlib's annotation omits the code that comes with each segment.
+    segments: list[Any] = [segment for path in drawn for segment in path.iter_bezier()]
+    lines = np.vstack([centres, *(curve(steps) for curve, _ in segments)])
+
+    def controls(side: tuple[int, int], bulge: float) -> NDArray:
+        ports = centres[ends] + halves[ends] * side
+        handles = ports + np.outer((ports @ side).max() - ports @ side + bulge, side)
+        return np.vstack([ports[0], *handles, ports[1]])
+
+    def clutter(vertices: NDArray) -> float:
+        points = BezierSegment(vertices)(steps)[:, None]
+        in_boxes = (np.abs(points[1:-1] - centres) < halves - 0.5).all(2).sum()
+        on_lines = (np.abs(points - lines).max(2) < 4).any(1).sum()
+        return float(10 * in_boxes + on_lines + np.linalg.norm(np.diff(points, axis=0), axis=2).sum() / 30)
+
+    level = centres[ends[0], 1] == centres[ends[1], 1]
+    sides = [(0, -1), (0, 1)] if level else [(1, 0), (-1, 0)]
+    best = min((controls(*route) for route in product(sides, _BULGES)), key=clutter)
+    return Path(best, [Path.MOVETO, *[Path.CURVE4] * 3])
+
+
+def _add_arc(axes: Axes, path: Path, chance: float) -> None:
+    """Draw a dashed arc, and then its heads by themselves, since dashes would break their outlines."""
+    for style, width in (("-", 0.3 + chance), ("<|-|>", 0)):
+        arc = FancyArrowPatch(path=path, arrowstyle=style, mutation_scale=12, color=_HIDDEN, linewidth=width)
+        arc.set_linestyle(_DASHED if width else "-")
+        axes.add_patch(arc)
 
 
 def _layered(widths: dict[str, float], edges: list[Edge]) -> _Layout | None:

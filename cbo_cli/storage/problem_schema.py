@@ -18,6 +18,8 @@ Range = Annotated[tuple[Any, ...], wanted("[low, high]")]  # `problem_file` chec
 Choice = Annotated[str | Number, wanted("text in quotes or a number", "Knob {name!r}: each choice")]
 Edge = Annotated[Names, wanted("a list of names", "Each edge in `{key}`")]
 Edges = Annotated[tuple[Edge, ...], wanted('like [["cause", "effect"]]')]
+Pair = Annotated[Names, wanted("a list of names", "Each pair in `{key}`")]
+Pairs = Annotated[tuple[Pair, ...], wanted('like [["a", "b"]]')]
 
 
 class KnobTable(Table, frozen=True):
@@ -39,6 +41,7 @@ class GraphTable(Table, frozen=True):
 
     required: Edges = ()
     forbidden: Edges = ()
+    confounded: Pairs = ()
 
 
 class LimitTable(Table, frozen=True):

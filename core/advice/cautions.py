@@ -1,10 +1,10 @@
 """Cautions: what a person should know before trusting an answer.
 
 Some concern the log, and hold for any answer. The rest concern particular options, and each kind is said once
-for all the options that it applies to. Every function yields whole sentences.
+for all the options that it applies to. Each caution is in whole sentences.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,30 @@ USUAL_CEILINGS = (1, 100)  # the largest values of a fraction and of a percentag
 _MOST_NAMED = 5  # outliers that each get a caution of their own
 _NOTABLE_DRIFT = 0.3  # the probability of drift from which it is mentioned
 _LIKELY = 0.5  # the probability from which an edge or an effect is taken to exist
+_SHOWN = 0.8  # the probability from which experiments count as having shown a hidden cause
+_LEAST_VARIED = 0.1  # Values that differ by less than this share of the range do not test a variable.
+
+
+def tested_variables(belief: Belief) -> set[str]:
+    """Name the variables that the experiments which measured the target hold in clearly different states.
+
+    Those are two values well apart, two labels, or set in some experiments and left alone in others. A
+    variable that every experiment sets to one value is untested, since nothing tells its effect from that
+    of experimenting at all.
+    """
+    data, rows = belief.data, measured_rows(belief)
+    rows = rows[data.was_set[rows].any(1)]
+    if not len(rows):
+        return set()
+    was_set, ranges = data.was_set[rows], np.ptp(data.z, axis=0)
+    ranges[belief.knobs.columns] = belief.knobs.span
+    apart = np.ptp(data.z[rows], axis=0) > _LEAST_VARIED * ranges * (data.levels == 0)
+    return {belief.names[at] for at in np.flatnonzero(was_set.any(0) & (apart | ~was_set.all(0)))}
+
+
+def observed_only(belief: Belief, knobs: Iterable[str]) -> list[str]:
+    """Return those of the `knobs` whose effects rest on observation alone. In a designed log none does."""
+    return [] if belief.problem.designed else sorted(set(knobs) - tested_variables(belief))
 
 
 def about_the_log(belief: Belief) -> Iterator[str]:
@@ -112,17 +136,18 @@ def about_outliers(belief: Belief) -> Iterator[str]:
 
 
 def _unset_causes(belief: Belief) -> Iterator[str]:
-    """Warn of likely parents of the target that no run has set.
+    """Warn of likely parents of the target that no experiment has varied.
 
     A column that responds to the knobs as the target does will predict it, whether or not it is a cause.
     """
-    problem, data, target = belief.problem, belief.data, belief.outputs[0]
+    problem, target = belief.problem, belief.outputs[0]
     settled = {
         *problem.knob_names,
         *problem.context,
+        *tested_variables(belief),
         *(a for a, b in problem.required if b == problem.target),
     }
-    likely = (belief.edges[:, target] >= _LIKELY) & ~data.was_set.any(0)
+    likely = belief.edges[:, target] >= _LIKELY
     names = [
         name
         for at, name in enumerate(belief.names)
@@ -131,9 +156,9 @@ def _unset_causes(belief: Belief) -> Iterator[str]:
     ]
     if names:
         yield (
-            f"No run has set {joined(names)}, so {'they' if names[1:] else 'it'} may only follow the same "
-            f"knobs as {problem.target}, and not cause it. List what is measured with it under `results`, "
-            "and what is known beforehand under `context`."
+            f"No run has set {joined(names)} to different values, so {'they' if names[1:] else 'it'} may "
+            f"only follow the same knobs as {problem.target}, and not cause it. List what is measured with "
+            "it under `results`, and what is known beforehand under `context`."
         )
 
 
@@ -155,20 +180,15 @@ def about_option(belief: Belief, option: Option, subject: str) -> Iterator[str]:
 
 def unproven(belief: Belief, option: Option) -> Iterator[str]:
     """Warn where the data do not establish that a recommendation gains, or that it keeps the limits."""
-    problem, data = belief.problem, belief.data
-    tried = data.was_set[data.usable(belief.outputs[0])].any(0)
-    if untried := [name for name in sorted(option.setting) if not tried[belief.names.index(name)]]:
+    problem = belief.problem
+    yield from _hidden_causes(belief)
+    if untested := observed_only(belief, option.setting):
         yield (
-            f"Observation alone supports the effect of {joined(untried)} on {problem.target}: no "
-            f"experiment has set {'it' if len(untried) == 1 else 'them'}, so a hidden cause could explain it."
+            f"Observation alone supports the effect of {joined(untested)} on {problem.target}: no "
+            f"experiment has varied {'them' if untested[1:] else 'it'}, so a hidden cause could explain it."
         )
     if option.setting and option.gain.interval[0] <= 0:
         yield "The data are too few to tell whether the best setting gains anything: its interval includes 0."
-    elif option.setting and (relevance := belief.relevance.max()) < _LIKELY:
-        yield (
-            f"The best setting is forecast to gain, yet no knob is found to affect {problem.target}: the "
-            f"highest probability is {relevance:.2f}. Both cannot be right, so rely on neither without a run."
-        )
     for limit in problem.limits:
         outcome = option.outcomes[limit.name]
         if np.isnan(outcome.mean):
@@ -184,6 +204,21 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
                 f"The best setting should keep {limit.name} within its limit, but may not: its interval "
                 f"reaches {end:.4g}. Confirm it."
             )
+
+
+def _hidden_causes(belief: Belief) -> Iterator[str]:
+    """Name the knobs that experiments have shown to share a hidden cause with the target.
+
+    This is not among `about_the_log`, because the quick fit behind a suggestion might name other knobs.
+    """
+    target, tested = belief.problem.target, tested_variables(belief)
+    stated = {name for pair in belief.problem.confounded if target in pair for name in pair}
+    shown = [name for name, chance in belief.confounded().items() if chance >= _SHOWN and name in tested]
+    if names := [name for name in shown if name not in stated]:
+        yield (
+            f"Setting {joined(names)} does not do what the observations suggest, so a hidden cause probably "
+            f"moves both {'them' if names[1:] else 'it'} and {target}. The forecasts follow the experiments."
+        )
 
 
 def about_predictions(
@@ -207,13 +242,12 @@ def about_predictions(
         return
     yield from _past_limits(belief, options, subject)
     yield from _about_forecasts(belief, options, subject)
-    tried = belief.data.was_set[measured_rows(belief)].any(0)
-    asked = {name for option in options for name in option.setting}
-    if untried := [name for at, name in enumerate(belief.names) if name in asked and not tried[at]]:
+    if untested := observed_only(belief, (name for option in options for name in option.setting)):
         yield (
-            f"No experiment has set {joined(untried)}, so these forecasts rest on observation alone, and a "
-            "hidden cause could make them wrong."
+            f"No experiment has varied {joined(untested)}, so these forecasts rest on observation alone, and "
+            "a hidden cause could make them wrong."
         )
+    yield from _hidden_causes(belief)
     yield from about_the_log(belief)
 
 

@@ -1,8 +1,8 @@
 """Cross-validate a campaign's model: split the rows into folds, refit without each, and forecast it.
 
-An experiment is forecast from what it set. An observation is forecast as if its knobs had been set to the
-values that they had, since advice rests on such forecasts; its intermediates and effects stay unseen. Both
-are given their own context, and an observation is also given any clear confounders.
+An experiment is forecast from what it set. An observation is forecast from the values that its knobs were
+seen to have, so a hidden cause that they share with an output counts as no error; its intermediates and
+effects stay unseen. Both are given their own context, and an observation also any clear measured confounders.
 
 Throughout, `whole` is the belief that was fitted to all the rows.
 """
@@ -21,10 +21,11 @@ from core.belief.graph.graphs import ancestors
 from core.belief.posterior import QUICK, Belief, believe
 from core.belief.redundancy.repeats import without
 from core.belief.support import confine
+from core.belief.surrogate import Detail
 from core.errors import RunError
 from core.history import History
-from core.priors import ValidationPriors
-from core.problem import Problem
+from core.priors import Priors, ValidationPriors
+from core.problem import Problem, Setting
 
 _SMOOTHING_FACTORS = np.linspace(0, 1, 21)  # that exponential smoothing chooses from
 
@@ -160,15 +161,16 @@ def thinned(fold: Fold, most: int, in_time_order: bool, experimental: NDArray) -
 def _confounders(belief: Belief, least: float) -> NDArray:
     """Mark the measured columns that cause both a knob and an output, by edges more probable than `least`.
 
-    Across such a back-door path, the E[y | x] that observations show rightly differs from the model's E[y |
-    do(x)] (Pearl 2009). The two agree again once the column is given. Context is not marked, since it is
-    always given.
+    The model forecasts forwards from a knob that was seen, and infers nothing from it of its measured causes.
+    Across such a back-door path its forecast therefore differs from E[y | x] (Pearl 2009), until the column
+    is given. Context is not marked, since it is always given.
     """
     problem, columns = belief.problem, np.arange(len(belief.names))
     knobs, outputs = np.isin(columns, belief.knobs.columns), np.isin(columns, belief.outputs)
     if problem.designed:
         return np.zeros(len(columns), bool)
-    edges = belief.surrogate.edges[None]
+    # A spurious link opens the same path, so that doubt, which observation always leaves, is set aside.
+    edges = belief.surrogate.edges[None] / (1 - belief.data.priors.confounding.spurious)
     later = ancestors(edges.swapaxes(1, 2) > max(1 - least, 0.5), knobs | outputs)[0]
     around = ancestors((edges > 0.5) & ~knobs, outputs)[0]
     return ancestors(edges > least, knobs)[0] & around & ~later & ~np.isin(belief.names, problem.context)
@@ -178,7 +180,7 @@ def _forecast_fold(
     problem: Problem, whole: Belief, fold: Fold, groups: NDArray, confounders: NDArray, seed: int
 ) -> Forecasts:
     """Refit the model to the fold's training rows, and forecast its held-out rows."""
-    belief, rows = _refit(problem, whole, fold, seed), fold.held_out
+    belief, rows = refit(problem, whole.history, fold.training, seed, QUICK, whole.data.priors), fold.held_out
     points, *given = _conditions(belief, whole, rows, confounders)
     draws, variances = belief.surrogate.runs(points, *given)
     usual = _conditions(belief, whole, _typical_row(whole), confounders)[0].repeat(len(rows), 0)
@@ -196,27 +198,34 @@ def _forecast_fold(
     return Forecasts(table[0], table[1], table[2], table[3], own, knobless)
 
 
-def _refit(problem: Problem, whole: Belief, fold: Fold, seed: int) -> Belief:
-    """Fit to the training rows alone, judging scales, copies, outliers and the graph afresh.
+def refit(
+    problem: Problem,
+    history: History,
+    kept: NDArray,
+    seed: int,
+    detail: Detail,
+    priors: Priors,
+    context: Setting | None = None,
+) -> Belief:
+    """Fit to the rows that are marked as `kept`, judging scales, copies, outliers and the graph afresh.
 
     Failed runs are dropped, since they bear on no output's value.
     """
-    history = replace(without(whole.history, ~fold.training), pending=pvector(), failed=pvector())
-    values = dict(zip(history.names, whole.history.values.T, strict=True))
+    values = dict(zip(history.names, history.values.T, strict=True))
     knobs = tuple(  # A log scale could not forecast a held-out value of 0 or less.
         replace(knob, scale="linear")
         if not knob.scale and knob.low > 0 and any(values[knob.name] <= 0)
         else knob
         for knob in problem.knobs
     )
-    history = replace(history, failed_contexts=pmap())
-    return believe(replace(problem, knobs=knobs), history, seed, QUICK, whole.data.priors)
+    history = replace(without(history, ~kept), pending=pvector(), failed=pvector(), failed_contexts=pmap())
+    return believe(replace(problem, knobs=knobs), history, seed, detail, priors, context)
 
 
 def _conditions(
     belief: Belief, whole: Belief, rows: NDArray, confounders: NDArray
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Return the points of `rows`, their other given values and which are observations, as `Surrogate.runs` takes them."""
+    """Return what `Surrogate.runs` takes: the rows' points, their other given values, and which were seen."""
     was_set, knobs = whole.history.was_set[rows], belief.knobs.columns
     observed, z = ~was_set.any(1, keepdims=True), _standardised(belief, whole, rows)
     context = np.isin(belief.names, belief.problem.context)

@@ -41,7 +41,7 @@ def total_effects(belief: Belief, generator: np.random.Generator) -> list[list[E
     held = backgrounds(space, int(np.clip(budget // _EFFECT_LEVELS[0], *_EFFECT_BACKGROUNDS)), generator)
     by_knob = []
     for knob in range(len(space.knobs)):
-        points = _held_at(space, held, (knob,))
+        points = held_at(space, held, (knob,))
         most = int(np.clip(budget // len(points), *_EFFECT_LEVELS))
         levels = _informative_levels(belief, points, knob, most, _EFFECT_LABELS)
         points = points[: max(2 * _POINTS_A_KNOB // len(levels), _EFFECT_BACKGROUNDS[0])]
@@ -82,7 +82,7 @@ def _effect(
         _vertex(levels, side * curve.mean(1))[0] if smooth else levels[(side * curve.mean(1)).argmax()]
         for side in (1, -1)
     ]
-    highest, lowest = (_value(belief, knob, place) for place in places)
+    highest, lowest = (value_at(belief, knob, place) for place in places)
     return Effect(size, interval, shape, highest, lowest)
 
 
@@ -142,7 +142,7 @@ def _likely(differences: NDArray, priors: ExplanationPriors) -> bool:
     return differences.mean() > 0 and (differences > differences.mean() / 2).mean() >= priors.likely_effect
 
 
-def _value(belief: Belief, knob: int, position: float) -> Value:
+def value_at(belief: Belief, knob: int, position: float) -> Value:
     """Convert a position to the knob's value, rounded to a precision that the grid of levels supports."""
     space = belief.space
     numbers = np.full(len(space.knobs), np.nan)
@@ -166,12 +166,12 @@ def strongest_interactions(
     knobs = sorted(np.argsort(-priority)[:_PAIRED_KNOBS].tolist())
     held = backgrounds(space, _PAIR_BACKGROUNDS, generator)
     levels = {
-        at: _informative_levels(belief, _held_at(space, held, (at,)), at, _PAIR_LEVELS, _PAIR_LABELS)
+        at: _informative_levels(belief, held_at(space, held, (at,)), at, _PAIR_LEVELS, _PAIR_LABELS)
         for at in knobs
     }
 
     def surface(pair: tuple[int, int], count: int, joint: np.random.Generator | None) -> NDArray:
-        points = _held_at(space, held[:count], pair)
+        points = held_at(space, held[:count], pair)
         for knob in pair:
             points = moved(space, points, knob, levels[knob])
         draws = _outputs_at(belief, points, joint)[0]
@@ -314,7 +314,7 @@ def _companions(space: Space, knob: int) -> NDArray:
     return moving
 
 
-def _held_at(space: Space, points: NDArray, knobs: tuple[int, ...]) -> NDArray:
+def held_at(space: Space, points: NDArray, knobs: tuple[int, ...]) -> NDArray:
     """Return the backgrounds for these knobs.
 
     Optional other knobs are left alone, so as to block no causal path.

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from pyrsistent import PMap, pmap, pvector
 
 from core.acquisition.measured import measured_rows
-from core.advice.cautions import USUAL_CEILINGS
+from core.advice.cautions import USUAL_CEILINGS, observed_only, tested_variables
 from core.advice.reasons import joined
+from core.analysis.comparison import comparisons
 from core.analysis.effects import levels_of, moved, strongest_interactions, total_effects
 from core.analysis.records import Effect, Explanation, Outlook, Pathway
 from core.analysis.stopping import (
@@ -25,7 +26,7 @@ from core.analysis.stopping import (
 )
 from core.belief.posterior import Belief
 from core.campaign.advice import Answer, Estimate, Option
-from core.problem import Value
+from core.problem import Problem, Value
 
 # An effect is an extrapolation if the rows span less than this share of the knob's range.
 _LEAST_COVERED = 0.5
@@ -38,12 +39,18 @@ _UNKNOWN = (math.nan, math.nan)
 
 
 def explain(
-    belief: Belief, recommendation: Answer, front: Answer | None, seed: int, tolerance: float | None
+    problem: Problem,
+    belief: Belief,
+    recommendation: Answer,
+    front: Answer | None,
+    seed: int,
+    tolerance: float | None,
 ) -> Explanation:
     """Say what each knob does, and whether to stop at the `recommendation`.
 
-    `front` is the Pareto front, if there are several objectives. `tolerance` is the least gain that is worth
-    more experiments, in the target's units; by default it is the noise.
+    `problem` is as the user stated it. `front` is the Pareto front, if there are several objectives.
+    `tolerance` is the least gain that is worth more experiments, in the target's units; by default it is the
+    noise.
     """
     if not len(measured_rows(belief)):
         return _blank(belief, recommendation, tolerance)
@@ -54,6 +61,8 @@ def explain(
         for name, output, row in zip(belief.problem.outputs, belief.outputs, sizes, strict=True)
     }
     on_target = effects.pop(belief.problem.target)
+    for knob, comparison in comparisons(problem, belief, seed).items():
+        on_target = on_target.set(knob, replace(on_target[knob], comparison=comparison))
     outlook = outlook_of(
         belief, best, gains_left(belief, front.options if front else [best], seed), tolerance
     )
@@ -164,8 +173,7 @@ def _nameable_paths(belief: Belief, paths: Sequence[Pathway], output: str) -> tu
     through one is marked as apparent. A path through an unset objective or limited variable is dropped.
     """
     problem, sure = belief.problem, belief.data.priors.explanation.sure_path
-    tested = {belief.names[at] for at in np.flatnonzero(belief.data.was_set.any(0))}
-    kept = []
+    tested, kept = tested_variables(belief), []
     for path in paths:
         links = pairwise((*path.through, output))
         untested = {link[0] for link in links if link[0] not in tested and link not in problem.required}
@@ -229,17 +237,13 @@ def _shown(value: Value | None) -> str:
 def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -> Iterator[str]:
     """Warn of effects that rest on observation alone, on extrapolation, or on settings where runs fail.
 
-    The recommendation has a caution of its own for the untried knobs that `best` sets.
+    The recommendation has a caution of its own for the untested knobs that `best` sets.
     """
-    space, rows = belief.space, measured_rows(belief)
-    tried = belief.data.was_set[rows].any(0)[belief.knobs.columns]
-    names = np.array([knob.name for knob in space.knobs])
-    claimed = np.array(
-        [effects[name].shape != "unclear" and name not in best.setting for name in names.tolist()]
-    )
-    if observed := names[claimed & ~tried].tolist():
+    names = np.array([knob.name for knob in belief.space.knobs])
+    claimed = [name for name in effects if effects[name].shape != "unclear" and name not in best.setting]
+    if observed := observed_only(belief, claimed):
         yield (
-            f"No experiment has set {joined(observed)}, so a hidden cause could explain what seems to be "
+            f"No experiment has varied {joined(observed)}, so a hidden cause could explain what seems to be "
             f"{'its effect' if len(observed) == 1 else 'their effects'}."
         )
     if narrow := names[covered_shares(belief, measured_points(belief)) < _LEAST_COVERED].tolist():

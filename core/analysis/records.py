@@ -21,13 +21,27 @@ class Pathway:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """The change in the expected target as a knob goes from one value to another, by each kind of row alone.
+
+    `observations` is the association that they show, and `experiments` what setting the knob did. One that
+    cannot be given is None, and `note` says why.
+    """
+
+    between: tuple[Value, Value] | None
+    observations: Estimate | None
+    experiments: Estimate | None
+    note: str
+
+
+@dataclass(frozen=True)
 class Effect:
     """How far a knob moves an expected output over its range. It is NaN until that output has been measured.
 
     The `shape` is "unclear" if no effect is likely, and "varies" if an effect is likely but no direction is.
     It is "uneven" if only the extremes are clear, and "depends" if the curve differs with the other knobs.
     `highest` and `lowest` are the knob's values at the extremes of the average curve, or None unless those
-    likely differ.
+    likely differ. Only an effect on the target has a `comparison`, if the log has both kinds of row.
     """
 
     size: float
@@ -37,6 +51,7 @@ class Effect:
     lowest: Value | None = None
     paths: tuple[Pathway, ...] = ()
     summary: str = ""
+    comparison: Comparison | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from core.acquisition.measured import measured_rows, past_points, row_points
 from core.acquisition.objective import merits_of, non_dominated
 from core.acquisition.optimize import only_failed, search
 from core.acquisition.utility import limits_of, measured_range, utility_of
+from core.advice.cautions import observed_only
 from core.advice.reasons import joined
 from core.analysis.effects import backgrounds
 from core.analysis.records import Outlook
@@ -86,11 +87,9 @@ def remaining_gains(belief: Belief, adopted: NDArray, generator: np.random.Gener
     `adopted` is the recommended point, or the Pareto front.
     """
     points = _rivals_of(belief, adopted, generator)
-    repeats = max(_DRAWS // len(belief.surrogate.baseline), 1)
+    # A Gaussian process gives fresh joint draws at each call, and the causal model always the same ones.
+    repeats = max(_DRAWS // len(belief.surrogate.baseline), 1) if belief.problem.designed else 1
     draws = np.concatenate([belief.surrogate.draws(points, generator) for _ in range(repeats)], 2)
-    if not belief.problem.designed:
-        means = draws.mean(2, keepdims=True)
-        draws = means + belief.data.priors.explanation.observational_sd_factor * (draws - means)
     draws[0] += lack_of_fit(belief, points, draws.shape[2], generator)
     merits, limits, success = merits_of(belief, draws), limits_of(belief), belief.success(points)
     known = np.arange(len(adopted))
@@ -201,11 +200,10 @@ def _obstacles(belief: Belief, best: Option) -> Iterator[str]:
         seen = belief.history.values[rows, belief.names.index(name)]
         if isinstance(label, str) and belief.history.encode(name, label) not in seen:
             yield f"no measured row has {name} = {label}"
-    tried = data.was_set[rows].any(0)
-    if not tried[columns].any():
-        yield "no experiment has set a knob, and observation alone cannot rule out a hidden cause"
-    if untried := [name for name in sorted(best.setting) if not tried[belief.names.index(name)]]:
-        yield f"no experiment has set {', '.join(untried)}, so confirm the best setting first"
+    if len(observed_only(belief, problem.knob_names)) == len(columns):
+        yield "no experiment has varied a knob, and observation alone cannot rule out a hidden cause"
+    if untested := observed_only(belief, best.setting):
+        yield f"no experiment has varied {', '.join(untested)}, so test the best setting against another"
     needed = min(priors.experiments_per_knob * len(columns), priors.enough_experiments)
     if not problem.designed and experiments < needed:
         yield f"it takes {needed} experiments to check the observations, and the log has {experiments}"

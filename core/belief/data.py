@@ -122,7 +122,7 @@ def prepare(
 
 def _check_columns(problem: Problem, history: History) -> None:
     """Raise if the problem names a column that is missing, of the wrong type or far outside its range."""
-    known = (name for edge in (*problem.required, *problem.forbidden) for name in edge)
+    known = problem.graph_names
     numeric = (*problem.outputs, *(bound.name for bound in problem.bounds))
     for name in (*numeric, *problem.knob_names, *known, *problem.context, *problem.results):
         if name not in history.names:

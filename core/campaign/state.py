@@ -117,7 +117,7 @@ class Campaign:
         """Say what each knob does, and whether to stop. A gain below `tolerance` is not worth more runs."""
         check_tolerance(tolerance)
         front = self._front if self.problem.objectives else None
-        return explain(self.belief, self.recommend(), front, self.seed, tolerance)
+        return explain(self.problem, self.belief, self.recommend(), front, self.seed, tolerance)
 
     def predict(self, settings: Sequence[Setting]) -> PVector[Option]:
         """Forecast each of the settings."""

@@ -74,6 +74,11 @@ class Problem:
         )
 
     @property
+    def graph_names(self) -> tuple[str, ...]:
+        """The variables of which something is stated about the graph."""
+        return tuple(name for pair in (*self.required, *self.forbidden, *self.confounded) for name in pair)
+
+    @property
     def set_size(self) -> int:
         """The most knobs that one experiment may set."""
         return min(self.max_set_size or len(self.knobs), len(self.knobs))
@@ -92,6 +97,8 @@ def _check(problem: Problem) -> None:
     _check_mixtures(problem)
     _check_graph(problem)
     _check_roles(problem)
+    for pair in problem.confounded:
+        _check_confounded(problem, *pair)
     for text in problem.constraints:
         _check_constraint(problem, text)
     for combination in problem.exclude:
@@ -206,6 +213,18 @@ def _check_roles(problem: Problem) -> None:
             raise InputError(f"{effect!r} is context, so {cause!r} cannot cause it; drop the required edge.")
         if cause in problem.results and effect not in problem.results:
             raise InputError(f"{cause!r} is a result, so it cannot cause {effect!r}; drop the required edge.")
+
+
+def _check_confounded(problem: Problem, first: str, second: str) -> None:
+    if first == second:
+        raise InputError(f"`confounded` pairs {first!r} with itself; name two different variables.")
+    for name, other in ((first, second), (second, first)):
+        if name in (*problem.always_set, *problem.context):
+            role = "context" if name in problem.context else "set in every designed experiment"
+            raise InputError(
+                f"{name!r} is {role}, so nothing causes it, and it shares no hidden cause with {other!r}; "
+                "drop that pair from `confounded`."
+            )
 
 
 def _check_constraint(problem: Problem, text: str) -> None:

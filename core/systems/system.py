@@ -47,8 +47,7 @@ def build_system(problem: Problem, equations: Mapping[str, str], hidden: Iterabl
         if unknown := sorted(parsed[name].inputs - set(equations)):
             raise InputError(f"Equation for {name!r} uses {unknown[0]!r}, which has no equation; add one.")
     unseen = frozenset(hidden)
-    edges = (name for edge in (*problem.required, *problem.forbidden) for name in edge)
-    used = {*problem.outputs, *problem.knob_names, *edges}
+    used = {*problem.outputs, *problem.knob_names, *problem.graph_names}
     used |= {*problem.context, *problem.results, *(bound.name for bound in problem.bounds)}
     used |= set() if problem.order is None else {problem.order}
     if missing := sorted((used | unseen) - set(parsed)):

@@ -106,9 +106,9 @@ def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
 
 def names_used(problem: Problem) -> tuple[str, ...]:
     """Return the name of every column that the problem uses, with the target last."""
-    edges = (name for edge in (*problem.required, *problem.forbidden) for name in edge)
     before = (*([] if problem.order is None else [problem.order]), *problem.context, *problem.knob_names)
-    after = (*problem.outputs[1:], *edges, *problem.results, *(bound.name for bound in problem.bounds))
+    after = (*problem.outputs[1:], *problem.graph_names, *problem.results)
+    after += tuple(bound.name for bound in problem.bounds)
     return tuple(dict.fromkeys((*before, *after, problem.target)))
 
 

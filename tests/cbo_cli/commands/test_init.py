@@ -52,6 +52,7 @@ def test_knobs_are_what_was_set_and_the_commented_options_are_valid(tmp_path):
     problem = load_log(log, read_problem(saved(tmp_path, text, "full.toml"))).problem
     assert set(problem.knob_names) == {"temp", "solvent"} and not problem.designed
     assert problem.limits and problem.required and problem.forbidden and problem.max_set_size
+    assert problem.confounded == problem.required
 
 
 def test_it_never_overwrites(tmp_path):

@@ -25,7 +25,7 @@ def test_causes_stand_above_their_effects_and_no_name_is_broken_or_hidden(count,
         pair: generator.uniform(0.3, 1) for pair in combinations(names, 2) if generator.random() < density
     }
     problem = Problem(names[-1], "maximize", (Knob("x", 0, 1),))
-    figure = graph.draw(problem, generator.permutation(names).tolist(), edges)
+    figure = graph.draw(problem, generator.permutation(names).tolist(), edges, {})
     boxes = boxes_of(figure)
     assert sorted(boxes) == sorted(names)
     assert all(boxes[cause].y0 > boxes[effect].y1 for cause, effect in edges)
@@ -36,11 +36,26 @@ def test_causes_stand_above_their_effects_and_no_name_is_broken_or_hidden(count,
 
 def test_the_likelier_edges_decide_the_order_of_a_cycle():
     edges = {("c", "a"): 0.3, ("b", "a"): 0.3, ("a", "b"): 0.6, ("b", "c"): 0.9}
-    figure = graph.draw(Problem("c", "maximize", (Knob("a", 0, 1),)), ["c", "b", "a"], edges)
+    figure = graph.draw(Problem("c", "maximize", (Knob("a", 0, 1),)), ["c", "b", "a"], edges, {})
     boxes = boxes_of(figure)
     assert boxes["a"].y0 > boxes["b"].y0 > boxes["c"].y0
     heads = sorted(arrow.get_arrowstyle().arrow for arrow in figure.axes[0].patches)
     assert heads == ["-|>", "<|-", "<|-|>"]
+
+
+@pytest.mark.parametrize("padding", ["", "x" * 90], ids=["layers", "ladder"])
+def test_a_hidden_cause_is_an_arc_with_two_heads_that_crosses_no_name(padding):
+    a, b, m, y = (name + padding for name in "abmy")
+    edges, hidden = {(a, m): 0.9, (m, y): 0.9, (b, m): 0.9}, {(a, y): 0.9, (a, b): 0.6, (m, y): 0.7}
+    figure = graph.draw(Problem(y, "maximize", (Knob(a, 0, 1),)), [y, m, a, b], edges, hidden)
+    axes, boxes = figure.axes[0], boxes_of(figure)
+    arcs = axes.patches[len(edges) :]
+    assert [arc.get_arrowstyle().arrow for arc in arcs] == ["-", "<|-|>"] * len(hidden)
+    for arc in arcs[::2]:
+        assert arc.get_linestyle() not in ("-", "solid")
+        line = arc.get_path().transformed(axes.transData)
+        assert not any(line.intersects_bbox(box, filled=False) for box in boxes.values())
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["shared hidden cause"]
 
 
 def test_interleaved_chains_are_pulled_apart():

@@ -10,9 +10,7 @@ from scipy.stats import norm
 
 from core.acquisition.measured import tried_of
 from core.acquisition.shortlist import without_idle_knobs
-from core.advice.cautions import unproven
 from core.arrays import normal_quantiles
-from core.campaign.advice import Estimate
 from core.campaign.ask import ask
 from core.campaign.recommend import recommend
 from core.policy.policies import RULES
@@ -149,12 +147,3 @@ def test_an_outcome_that_passes_for_a_cause_gets_a_caution_until_its_role_is_sta
         belief = belief_of(problem, columns, was_set={"X": True})
         assert belief.parents()["Z"] > 0.5
         assert sum("No run has set Z" in warning for warning in recommend(belief, 0).warnings) == doubted
-
-
-def test_a_gain_that_no_knob_accounts_for_gets_a_caution():
-    belief = dome()
-    option = replace(recommend(belief, 0).options[0], gain=Estimate(1, (0.5, 1.5)))
-    for chance, doubted in ((0.9, False), (0.1, True)):
-        surrogate = replace(belief.surrogate, ancestors=np.full(3, chance))
-        said = unproven(replace(belief, surrogate=surrogate), option)
-        assert any("no knob is found to affect Y" in caution for caution in said) == doubted

@@ -78,7 +78,7 @@ def test_observations_give_the_path_but_no_stop():
     assert feed.summary.replace("probably ", "") == "feed raises y through biomass."
     assert (stir.shape, stir.paths, stir.size < 0.1 * feed.size) == ("unclear", (), True)
     assert not found.stop
-    assert "no experiment has set" in found.outlook.reason
+    assert "no experiment has varied" in found.outlook.reason
 
 
 def test_among_designed_runs_a_path_is_only_apparent_and_never_through_a_limited_variable():

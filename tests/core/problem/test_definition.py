@@ -67,6 +67,9 @@ def test_impossible_limits(ends):
         ({"required": (("a", "Y"),), "forbidden": (("a", "Y"),)}, "required and forbidden"),
         ({"required": (("a", "Y"), ("Y", "a"))}, "cycle"),
         ({"required": (("a", "b"),), "designed": True}, "cannot cause it"),
+        ({"confounded": (("a", "a"),)}, "pairs 'a' with itself"),
+        ({"confounded": (("Y", "a"),), "designed": True}, "'a' is set in every designed experiment"),
+        ({"confounded": (("lot", "Y"),), "context": ("lot",)}, "'lot' is context"),
     ],
 )
 def test_impossible_problems(options, message):
