@@ -70,6 +70,7 @@ def unbeatable(goal: Objective, support: Support, record: float) -> bool:
     return bool(goal.merit(record) >= goal.merit(np.clip(ideal, support.low, support.high)))
 
 
+@np.errstate(over="ignore")  # Without noise a z-score may be infinite, which gives the right probability.
 def chance_of_beating(goal: Objective, support: Support, record: float, means: NDArray, sd: float) -> float:
     """Return the probability that one measurement beats `record`, or equals it if it is `unbeatable`.
 

@@ -41,6 +41,10 @@ class Known:
     def ancestors(self):
         return np.ones(len(self.inputs.data.names))
 
+    @property
+    def confounded(self):
+        return np.zeros((len(self.inputs.data.names),) * 2)
+
     def run_variance(self, points):
         return np.full(len(points), self.noise**2)
 

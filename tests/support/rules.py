@@ -161,6 +161,7 @@ def exact_fit(truth, sd=1e-4):
         return SimpleNamespace(
             draws=draws,
             edges=np.zeros((size, size)),
+            confounded=np.zeros((size, size)),
             ancestors=np.ones(size),
             noise=0.01,
             baseline=np.zeros(len(shocks)),

@@ -79,10 +79,11 @@ def test_a_measured_confounder_neither_fails_a_real_effect_nor_passes_for_one(tm
 
 
 def test_a_column_that_may_be_a_confounder_is_not_used_but_named_with_the_remedy(tmp_path):
-    z, w, b, own, noise = draws(5, 150)
-    a = z + 0.5 * w + 0.3 * own
-    columns = {"a": a, "b": b, "w": w, "z": z, "y": a - 1.5 * z + 0.2 * noise}
-    answer = verdict(tmp_path, OBSERVED, **columns)
+    z, b, own, noise = draws(4, 150)
+    a = z + 0.6 * own  # Nothing shows which of the two causes the other.
+    columns = {"a": a, "b": b, "z": z, "y": a - 1.5 * z + 0.2 * noise}
+    problem = problem_text(KNOBS, "", '[graph]\nrequired = [["a", "y"], ["z", "y"]]')
+    answer = verdict(tmp_path, problem, **columns)
     assert not answer["passed"] and any(caution.startswith("z may drive") for caution in answer["cautions"])
     assert verdict(tmp_path, problem_text(KNOBS, 'context = ["z"]'), **columns)["passed"]
 

@@ -83,7 +83,7 @@ def test_runs_in_their_own_contexts_are_those_of_a_belief_in_each(designed):
     contexts, points = [{"h": 0.2}, {"h": 0.9}], np.array([[0.3, 0.6], [0.8, 0.1]])
     beliefs = [believe(problem, history, 0, QUICK, context=context) for context in contexts]
     given = np.array([standardised(context, history, beliefs[0].data) for context in contexts])
-    draws, variances = beliefs[0].surrogate.runs(points, given)
+    draws, variances = beliefs[0].surrogate.runs(points, given, np.zeros(len(points), bool))
     for at, belief in enumerate(beliefs):
         assert draws[0, at] == pytest.approx(belief.surrogate.draws(points)[0, at], abs=0.01)
         assert variances[0, at] == pytest.approx(belief.surrogate.run_variance(points)[at], rel=0.02)

@@ -35,7 +35,8 @@ def test_any_surrogate_can_be_searched():
 
 def test_a_prior_can_be_varied():
     campaign = Campaign(maximise_y("X"), history_of(line()), RULES["greedy"])
-    certain = replace(PRIORS, graph=replace(PRIORS.graph, target_as_cause=-30.0))
+    graph, confounding = replace(PRIORS.graph, target_as_cause=-30.0), replace(PRIORS.confounding, spurious=0)
+    certain = replace(PRIORS, graph=graph, confounding=confounding)
     assert campaign.belief.parents()["X"] < 0.9
     assert replace(campaign, priors=certain).belief.parents()["X"] > 0.999
 
