@@ -20,9 +20,12 @@ from core.errors import RunError
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+_MOST_WINDOWS_WORKERS = 61  # Windows can wait on 63 handles at once, and the pool needs two for itself.
+
 
 def worker_pool(processes: int) -> ProcessPoolExecutor:
     """Return a pool of spawned workers. A fork would copy JAX's threads in whatever state they are."""
+    processes = min(processes, _MOST_WINDOWS_WORKERS) if host.WINDOWS else processes
     return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
 
 

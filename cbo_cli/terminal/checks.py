@@ -11,8 +11,8 @@ import typer
 from rich.text import Text
 
 from cbo_cli.storage.files import write_atomically
-from cbo_cli.terminal.output import emit, interval, number, table, warn
-from validation.verdicts import Check, Report
+from cbo_cli.terminal.output import emit, interval, number, seconds_elapsed, table, warn
+from validation.verdicts import Check, Report, unjudged_name
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -47,27 +47,37 @@ def conclude(
     emit(as_json, document, *views, *checks, _summary(report))
     if junit is not None:
         junit.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(junit, junit_xml(title, report))
+        write_atomically(junit, junit_xml(title, report, seconds_elapsed()))
     raise typer.Exit(0 if report.passed else 1)
 
 
-def junit_xml(title: str, report: Report) -> bytes:
-    """Return a JUnit report with a test case for each check. What was not judged appears as skipped."""
+def junit_xml(title: str, report: Report, seconds: float) -> bytes:
+    """Return a JUnit report with a test case for each check. What was not judged appears as skipped.
+
+    The checks share their work, so each gets an equal part of the `seconds`, which reporters add up again.
+    GitLab shows the body of a failure, and other reporters its message, so both hold the evidence.
+    """
     counts = {
         "tests": len(report.checks) + len(report.unjudged),
         "failures": sum(not check.passed for check in report.checks),
         "errors": 0,
         "skipped": len(report.unjudged),
     }
-    root = ElementTree.Element("testsuites")
-    suite = _element(root, "testsuite", name=title, **{key: str(count) for key, count in counts.items()})
+    totals = {"name": title, **{key: str(count) for key, count in counts.items()}, "time": f"{seconds:.3f}"}
+    root = ElementTree.Element("testsuites", {key: _legal(text) for key, text in totals.items()})
+    suite = _element(root, "testsuite", **totals)
     for check in report.checks:
-        case = _element(suite, "testcase", classname=title, name=check.name)
+        share = f"{seconds / len(report.checks):.3f}"
+        case, evidence = (
+            _element(suite, "testcase", classname=title, name=check.name, time=share),
+            _evidence(check),
+        )
         if not check.passed:
-            _element(case, "failure", message=_evidence(check))
-        _element(case, "system-out").text = _legal(_evidence(check))
+            _element(case, "failure", message=evidence, type="CheckFailed").text = _legal(evidence)
+        _element(case, "system-out").text = _legal(evidence)
     for reason in report.unjudged:
-        _element(_element(suite, "testcase", classname=title, name=reason), "skipped", message="Not judged")
+        case = _element(suite, "testcase", classname=title, name=unjudged_name(reason), time="0.000")
+        _element(case, "skipped", message=f"Not judged: {reason}").text = _legal(f"Not judged: {reason}")
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True) + b"\n"
 

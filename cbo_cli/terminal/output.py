@@ -7,17 +7,20 @@ import os
 import re
 import sys
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, is_dataclass
+from itertools import zip_longest
 from typing import Annotated, Any, TextIO
 
 import typer
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group, RenderableType
 from rich.control import Control
-from rich.segment import ControlType
+from rich.segment import ControlType, Segment, Segments
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -31,6 +34,9 @@ Seed = Annotated[
 # Off a terminal nothing should wrap, so that a script can find a whole name or number on one line.
 _UNLIMITED_WIDTH = 100_000
 _NOTICE_LINES = 3
+_MOST_FITTED_ROWS = (
+    200  # Rich takes milliseconds to fit a row to the terminal, so longer tables are not fitted.
+)
 _ABRIDGED = " ... (--json has the rest)"
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -43,6 +49,7 @@ class _Session:
     warnings: list[str] = field(default_factory=list)
     held: list[str] = field(default_factory=list)  # cautions to print after the answer
     answered: bool = False
+    started: float = field(default_factory=time.monotonic)
 
 
 _SESSION: ContextVar[_Session] = ContextVar("session")
@@ -63,13 +70,20 @@ def session(as_json: bool) -> Iterator[None]:
         _SESSION.reset(token)
 
 
+def seconds_elapsed() -> float:
+    """Return how long the command has been running."""
+    return time.monotonic() - _SESSION.get().started
+
+
 def emit(as_json: bool, document: Mapping[str, Any], *views: RenderableType) -> None:
     """Print a command's result: `document` and the warnings so far as JSON, or else `views`."""
     current = _SESSION.get()
     current.answered = True
     if as_json:
-        text = json.dumps(plain_data({**document, "warnings": current.warnings}), indent=2, allow_nan=False)
-        _Console(current.stdout).out(text)
+        import msgspec.json  # It indents ten times as fast as `json`, which then leaves its C encoder.
+
+        text = json.dumps(plain_data({**document, "warnings": current.warnings}), allow_nan=False)
+        _Console(current.stdout).print(_verbatim(msgspec.json.format(text, indent=2)), crop=False)
     elif views:
         spaced = [part for view in views for part in ("", literal(view) if isinstance(view, str) else view)]
         _Console(current.stdout).print(Group(*spaced[1:]), crop=False)
@@ -116,10 +130,37 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
 
     Floats go through `number`, and text is never markup: pass a `Text` for colour.
     """
+    cells = [list(map(_cell, row)) for row in rows]
+    if len(cells) > _MOST_FITTED_ROWS:
+        return Group(literal(title, "bold"), _long_table(headers, cells))
     grid = Table(*(Column(literal(header), overflow="fold") for header in headers), box=box.ROUNDED)
-    for row in rows:
-        grid.add_row(*map(_cell, row))
+    for row in cells:
+        grid.add_row(*row)
     return Group(literal(title, "bold"), grid)
+
+
+def _long_table(headers: Sequence[str], rows: Sequence[Sequence[Text]]) -> RenderableType:
+    """Draw a table as Rich would on a wide terminal, but without colour and many times as fast."""
+    head, *body = [
+        list(zip_longest(*(cell.plain.split("\n") for cell in row), fillvalue=""))
+        for row in (map(literal, headers), *rows)
+    ]
+    lines = [*head, *(line for row in body for line in row)]
+    widths = [2 + max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    frame = box.ROUNDED if (sys.stdout.encoding or "utf").lower().startswith("utf") else box.ASCII
+    drawn = [
+        frame.mid_vertical.join(
+            ("", *(set_cell_size(f" {c}", w) for c, w in zip(line, widths, strict=True)), "")
+        )
+        for line in lines
+    ]
+    drawn.insert(len(head), frame.get_row(widths, "head"))
+    return _verbatim("\n".join((frame.get_top(widths), *drawn, frame.get_bottom(widths))))
+
+
+def _verbatim(text: str) -> RenderableType:
+    """Return lines for Rich to print without measuring or wrapping them."""
+    return Segments([Segment(f"{text}\n")])
 
 
 def literal(content: str, style: str = "") -> Text:
@@ -189,10 +230,12 @@ def progress(description: str, total: int, completed: int = 0) -> Iterator[Calla
 
 def plain_data(value: Any) -> Any:
     """Convert `value` to JSON's own types. NaN and infinity, which strict JSON lacks, become null."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, str | int):
+        return value
     if hasattr(value, "dtype"):
         return plain_data(value.tolist())
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if is_dataclass(value):
@@ -201,7 +244,7 @@ def plain_data(value: Any) -> Any:
         return plain_data(value._asdict())
     if isinstance(value, Mapping):
         return {key: plain_data(item) for key, item in value.items()}
-    if isinstance(value, Sequence) and not isinstance(value, str):
+    if isinstance(value, Sequence):
         return [plain_data(item) for item in value]
     return value
 
