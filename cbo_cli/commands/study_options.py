@@ -47,6 +47,14 @@ LogEncoding = Annotated[
         help="A text log's encoding, such as windows-1251 or cp932. Default: Unicode, or else Windows-1252.",
     ),
 ]
+SheetName = Annotated[
+    str | None,
+    typer.Option(
+        "--sheet",
+        metavar="NAME",
+        help="The log's sheet in a workbook. Default: the first that has the problem's columns.",
+    ),
+]
 PolicyName = Annotated[
     str,
     typer.Option(

@@ -11,7 +11,7 @@ from cbo_cli.logs.roles.knobs import Flags, stated_extents
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_used
 from cbo_cli.logs.spelling import FAILED, PENDING, Style, column_style
 from cbo_cli.logs.tables import delimited
-from cbo_cli.logs.tables.sources import delimited_table, is_workbook
+from cbo_cli.logs.tables.sources import delimited_table, is_workbook, refuse_sheet
 from cbo_cli.logs.tables.table import MAX_BYTES, Table, check_size
 from cbo_cli.logs.text import counted, guard, listed
 from cbo_cli.storage.files import check_writable, exclusive, read_bytes, write_atomically
@@ -21,14 +21,16 @@ Row = Mapping[str, Value]
 
 
 @contextmanager
-def appending(path: Path | str, spec: Problem | Flags, encoding: str | None = None) -> Iterator["LogWriter"]:
+def appending(
+    path: Path | str, spec: Problem | Flags, encoding: str | None = None, sheet: str | None = None
+) -> Iterator["LogWriter"]:
     """Lock the log against other commands, and yield a writer for it.
 
     Read the log inside the block, so that no row that another command added is missed.
     """
     check_writable(Path(path))
     with exclusive(Path(path)):
-        yield LogWriter(Path(path), spec, encoding)
+        yield LogWriter(Path(path), spec, encoding, sheet)
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,16 @@ class LogWriter:
     Each method saves all of its rows or none, and returns notices of any other change, such as a new column.
     """
 
-    def __init__(self, path: Path, spec: Problem | Flags, encoding: str | None = None) -> None:
+    def __init__(
+        self, path: Path, spec: Problem | Flags, encoding: str | None = None, sheet: str | None = None
+    ) -> None:
         self._path = path
         self._spec = spec
         self._encoding = encoding
+        self._sheet = sheet
         self._last: tuple[bytes, _Layout] | None = None
+        if sheet is not None:
+            self._read()  # A wrong name must not come to light only after an experiment has been paid for.
 
     def add_pending(self, settings: Sequence[Setting], context: Row | None = None) -> tuple[str, ...]:
         """Append a row for each setting, with PENDING as its target."""
@@ -72,8 +79,7 @@ class LogWriter:
             | {INTERVENTION: "|".join(setting)}
             for setting, outcome in entries
         ]
-        data = read_bytes(self._path, MAX_BYTES) if self._path.exists() else b""
-        workbook = is_workbook(data, str(self._path)) if data else self._path.suffix.lower() == ".xlsx"
+        data, workbook = self._read()
         notices: list[str] = []
         data, table, added = (
             self._to_workbook(data, rows, notices) if workbook else self._to_delimited(data, rows)
@@ -86,15 +92,26 @@ class LogWriter:
             )
         return tuple(dict.fromkeys((*notices, *lost)))
 
+    def _read(self) -> tuple[bytes, bool]:
+        """Return the log's content, or else that of an empty log, and whether it is a workbook."""
+        data = read_bytes(self._path, MAX_BYTES) if self._path.exists() else b""
+        if not data and self._path.suffix.lower() == ".xlsx":
+            from cbo_cli.logs.tables.workbook_edit import blank_workbook
+
+            data = blank_workbook(self._sheet)
+        if not (workbook := is_workbook(data, str(self._path))):
+            refuse_sheet(self._sheet, str(self._path))
+        return data, workbook
+
     def _to_workbook(
         self, data: bytes, rows: list[dict[str, Value]], notices: list[str]
     ) -> tuple[bytes, Table, list[str]]:
         # Imported here, so that appending to a CSV file does not wait for openpyxl.
         from cbo_cli.logs.tables.workbook import read_sheet
-        from cbo_cli.logs.tables.workbook_edit import blank_workbook, extend_sheet
+        from cbo_cli.logs.tables.workbook_edit import extend_sheet
 
-        data = data or blank_workbook()
-        sheet = read_sheet(data, str(self._path), self._wanted(rows), [], stated_extents(self._spec))
+        extents = stated_extents(self._spec)
+        sheet = read_sheet(data, str(self._path), self._wanted(rows), [], extents, self._sheet)
         added, cells = self._arranged(sheet.table, rows)
         styles = [
             Style() if at in sheet.percents else style for at, style in enumerate(_styles(sheet.table), 1)
@@ -109,7 +126,7 @@ class LogWriter:
         table = layout.table
         added, cells = self._arranged(table, rows)
         styles = layout.styles + (Style(mark=max(table.marks, default=".")),) * len(added)
-        lines = [[_text(value, style) for value, style in zip(row, styles, strict=True)] for row in cells]
+        lines = [[_text(*pair, table.marks) for pair in zip(row, styles, strict=True)] for row in cells]
         data = delimited.extend(
             data, layout.dialect, table, list(map(guard, added if table.names else ())), lines
         )
@@ -164,8 +181,8 @@ def _plain(value: Value) -> Value:
 
 def _stored(value: Value, style: Style) -> Value:
     """Return the value for a workbook's cell: a number, unless its column writes numbers as text."""
-    return value if isinstance(value, str) or style == Style() else style.write(value)
+    return value if isinstance(value, str) or style == Style() else style.write(value, frozenset("."))
 
 
-def _text(value: Value, style: Style) -> str:
-    return guard(value) if isinstance(value, str) else style.write(value)
+def _text(value: Value, style: Style, marks: frozenset[str]) -> str:
+    return guard(value) if isinstance(value, str) else style.write(value, marks)

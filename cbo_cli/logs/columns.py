@@ -12,7 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.spelling import FAILED, PENDING, SPREADSHEET_ERROR, Spelled, is_gap, proven_marks, spell
+from cbo_cli.logs.spelling import (
+    FAILED,
+    PENDING,
+    SPREADSHEET_ERROR,
+    Censored,
+    Spelled,
+    censored,
+    is_gap,
+    proven_marks,
+    spell,
+)
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import counted, fold, listed, quoted, tidy
 from core.errors import InputError
@@ -35,10 +45,14 @@ _TRUTHS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column's values: numbers, or indices into `labels` if it has any. NaN marks a missing value."""
+    """A column's values: numbers, or indices into `labels` if it has any. NaN marks a missing value.
+
+    It is `censored` if some values stand in for measurements beyond an instrument's limits.
+    """
 
     values: NDArray[np.float64]
     labels: tuple[str, ...] = ()
+    censored: bool = False
 
     @property
     def known(self) -> NDArray[np.float64]:
@@ -85,23 +99,80 @@ def _sentence(parts: tuple[str, str], columns: Iterable[str], cells: int) -> str
     return f"{parts[0]}{listed(columns)}{parts[1]}{count}."
 
 
-def read_column(table: Table, index: int, numeric: bool, notices: list[str]) -> Column:
-    """Read a column as numbers if `numeric` demands it or most cells are numbers, and else as labels."""
-    values = _plain_numbers(table, index, notices)
+def read_column(
+    table: Table, index: int, numeric: bool, notices: list[str], measured: bool = False
+) -> Column:
+    """Read a column as numbers if `numeric` demands it or most cells are numbers, and else as labels.
+
+    Only a `measured` column may hold censored values, such as <0.05.
+    """
+    values, limits = _plain_numbers(table, index, measured, notices), {}
     if values is None:
-        values = _spelled_numbers(table, index, numeric, notices)
+        limits = {cell: limit for cell in set(table.texts(index)) if measured and (limit := censored(cell))}
+        values = _spelled_numbers(table, index, numeric, limits, notices)
     if values is None:
         return read_labels(table, index, (), notices)
+    _check_grouping(table, index)
     values = table.with_held(index, values)
+    if limits:
+        values = _substitute_censored(table, index, values, limits, notices)
     if (huge := np.flatnonzero(np.abs(values) > MAX_MAGNITUDE)).size:
         raise InputError(
             f"{table.place(huge[0], index)}: {quoted(table.cells(index)[huge[0]])} is infinite or beyond "
             f"{MAX_MAGNITUDE:g}. Correct the cell, or empty it."
         )
-    return Column(values)
+    return Column(values, censored=bool(limits))
 
 
-def _plain_numbers(table: Table, index: int, notices: list[str]) -> NDArray[np.float64] | None:
+def _substitute_censored(
+    table: Table, index: int, values: NDArray[np.float64], limits: Mapping[str, Censored], notices: list[str]
+) -> NDArray[np.float64]:
+    """Put a number in place of each censored cell. There, `values` holds the stated limit, or else NaN.
+
+    A limit that is not stated is the column's lowest number, or its highest. Below a limit, a column without
+    negative numbers takes half of it, as is usual for non-detects. Otherwise the limit itself stands in.
+    """
+    cells = table.texts(index)
+    rows = [row for row, cell in enumerate(cells) if cell in limits]
+    known = values[~np.isnan(values)]
+    lowest, highest = (known.min(), known.max()) if known.size else (0.0, math.nan)
+    below = np.array([limits[cells[row]].below for row in rows])
+    ends = np.where(np.isnan(values[rows]), np.where(below, lowest, highest), values[rows])
+    values = values.copy()
+    values[rows] = np.where(below & (lowest >= 0), ends / 2, ends)
+    read = {tidy(cells[row]): values[row] for row in rows}
+    examples = ", ".join(f"{quoted(cell)} as {value:g}" for cell, value in list(read.items())[:5])
+    notices.append(
+        f"In {quoted(table.names[index])}, took {counted(len(rows), 'cell')} for measurements beyond the "
+        f"limits of detection, and read {examples}."
+        + " Where that means not determined, write NA."
+        * any(map(is_gap, read))
+    )
+    return values
+
+
+def _check_grouping(table: Table, index: int) -> None:
+    """Refuse a column such as 975, 1.100, 1.225, if nothing in the table shows its point to be decimal."""
+    if table.marks or "." not in table.packed[index]:
+        return
+    cells = table.texts(index)
+    numbers = {cell: number for cell in dict.fromkeys(cells) if (number := spell(cell))}
+    pointed = [cell for cell, number in numbers.items() if number.ambiguous]
+    if not pointed or proven_marks(numbers.values()):
+        return
+    whole = {abs(number.readings["."]): cell for cell, number in numbers.items() if not number.ambiguous}
+    if 100 <= max(whole, default=0) < 1000:
+        low, high = sorted(numbers[pointed[0]].readings.values(), key=abs)
+        raise InputError(
+            f"{table.place(cells.index(pointed[0]), index)}: beside {quoted(whole[max(whole)])}, "
+            f"{quoted(pointed[0])} could be {high:g} or {low:g}. Remove the thousands separators from the "
+            "column, or if the point is decimal, add a 0 after its last digit."
+        )
+
+
+def _plain_numbers(
+    table: Table, index: int, measured: bool, notices: list[str]
+) -> NDArray[np.float64] | None:
     """Parse a column quickly with `float`. Return None if that would fail on a cell, or misread one."""
     text = table.packed[index]
     if not text.strip("\0"):
@@ -114,7 +185,8 @@ def _plain_numbers(table: Table, index: int, notices: list[str]) -> NDArray[np.f
     values = _floats(cells, _USUAL_GAPS)
     if values is None:
         worded = {cell for cell in cells if not cell[-1:].isdigit()}
-        values = _floats(cells, dict.fromkeys(filter(is_gap, worded), "nan"))
+        gaps = [cell for cell in worded if is_gap(cell) and not (measured and censored(cell))]
+        values = _floats(cells, dict.fromkeys(gaps, "nan"))
     if values is None:
         return None
     if commas:
@@ -135,15 +207,23 @@ def _floats(cells: list[str], gaps: Mapping[str, str]) -> NDArray[np.float64] | 
 
 
 def _spelled_numbers(
-    table: Table, index: int, numeric: bool, notices: list[str]
+    table: Table, index: int, numeric: bool, limits: Mapping[str, Censored], notices: list[str]
 ) -> NDArray[np.float64] | None:
-    """Parse numbers that have units or separators. Return None if the column mostly holds labels."""
+    """Parse numbers that have units or separators. Return None if the column mostly holds labels.
+
+    A cell among `limits` gives the limit that it states, or else NaN.
+    """
     cells = table.texts(index)
     counts = Counter(cells)
     held = table.held(index).size
-    gaps = {cell: count for cell, count in counts.items() if is_gap(cell)}
+    gaps = {cell: count for cell, count in counts.items() if is_gap(cell) and cell not in limits}
     numbers = _in_one_unit(counts, numeric, held)
-    strays = [cell for cell in counts if cell not in gaps and cell not in numbers]
+    unit = next((number.unit for number in numbers.values()), "")
+    stated = {cell: limit for cell, (_, limit) in limits.items() if limit}
+    if numbers or held or numeric:  # Otherwise they name classes, as in <5, 5-10 and >10.
+        numbers |= {cell: limit for cell, limit in stated.items() if limit.unit in ("", unit) or not numbers}
+    blanks = {*gaps, *(limits.keys() - stated.keys())}
+    strays = [cell for cell in counts if cell not in blanks and cell not in numbers]
     if not numeric and sum(map(counts.__getitem__, strays)) > held + sum(map(counts.__getitem__, numbers)):
         return None
     if strays:
@@ -155,9 +235,11 @@ def _spelled_numbers(
         )
     name = table.names[index]
     _notice_gaps(name, gaps, notices)
-    if unit := next((number.unit for number in numbers.values()), ""):
+    if unit:
         notices.append(_ColumnNotice("Read ", name, f" as numbers in the unit {quoted(unit)}"))
-    return looked_up(cells, _resolved_values(table, index, numbers, notices) | dict.fromkeys(gaps, math.nan))
+    return looked_up(
+        cells, _resolved_values(table, index, numbers, notices) | dict.fromkeys(blanks, math.nan)
+    )
 
 
 def _in_one_unit(counts: Mapping[str, int], numeric: bool, held: int) -> dict[str, Spelled]:

@@ -1,8 +1,12 @@
-"""Reading the column that orders the runs: numbers, or dates and times."""
+"""Reading the column that orders the runs: numbers, or dates and times.
+
+Whatever a single date leaves open, such as whether its day or its month comes first, is decided once for the
+whole column.
+"""
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -18,9 +22,15 @@ from core.errors import InputError
 from core.history import History
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)(?:([-/.])(\d\d?)\2(\d{4}|\d\d)|/(\d\d?))(?![\d:/])")
+_SPACED = re.compile(r"(?<![\d:])(\d{1,4}) ?([-/.]) ?(\d\d?) ?\2 ?(\d+)\.?(?![\d:])")
+_MONTH_AND_NUMBER = re.compile(r"([A-Za-z]{3,9})\.?[-/ ]'?(\d\d)")
+# dateutil follows POSIX, for which GMT+1 lies an hour behind GMT. Browsers add the zone's name in brackets.
+_BESIDE_OFFSET = re.compile(r"(GMT|UTC) ?(?=[-+]\d)|(?<=\d) \([A-Za-z ]+\)$")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:[\d.]+)?(Z|[+-]\d\d:\d\d)?)?")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _UNSTATED = datetime(1604, 1, 1)  # A leap year, for dates without one and times without a date.
 _EARLIEST = datetime(1605, 1, 1, tzinfo=UTC).timestamp()
+_DAY = 86400
 _REMEDY = "Write dates as 2026-03-14, with any time as 2026-03-14 15:30"
 
 
@@ -28,11 +38,12 @@ _REMEDY = "Write dates as 2026-03-14, with any time as 2026-03-14 15:30"
 class Calendar:
     """How a log writes its order column: as dates or as numbers, and with the day or the month first.
 
-    A field is None until the log has shown which.
+    A field is None until the log has shown which. With `month_years`, Nov-25 is November 2025.
     """
 
     dated: bool | None = None
     day_first: bool | None = None
+    month_years: bool = False
 
 
 def read_order(table: Table, name: str | None, notices: list[str]) -> tuple[NDArray | None, Calendar]:
@@ -79,15 +90,19 @@ def read_times(table: Table, index: int, notices: list[str]) -> tuple[NDArray[np
     def place(cell: str) -> str:
         return table.place(cells.index(cell), index)
 
-    distinct = dict.fromkeys(cells)
-    day_first = _day_first(distinct, place, None)
-    seconds = {cell: math.nan if is_gap(cell) else _seconds(cell, day_first, place) for cell in distinct}
-    partial = [cell for cell, value in seconds.items() if value < _EARLIEST]
-    if partial and any(value >= _EARLIEST for value in seconds.values()):
-        raise InputError(
-            f"{place(partial[0])}: {quoted(partial[0])} lacks the year that others have. {_REMEDY}."
+    written = [cell for cell in cells if not is_gap(cell)]
+    distinct = dict.fromkeys(written)
+    calendar = Calendar(True, _day_first(distinct, place, None))
+    calendar = replace(calendar, month_years=_month_years(written, calendar, place))
+    moments = {cell: _moment(cell, calendar, place) for cell in distinct}
+    seconds = {cell: _seconds(moment) for cell, moment in moments.items()}
+    _check_years(written, seconds, place)
+    if doubtful := _doubtful_zones(moments):
+        notices.append(
+            f"{place(doubtful)}: the offset from UTC of {quoted(doubtful)} is unknown, and other rows are in "
+            "another zone. Times without a known offset are read as UTC; write one as 15:30+01:00."
         )
-    return looked_up(cells, seconds), Calendar(True, day_first)
+    return looked_up(cells, dict.fromkeys(cells, math.nan) | seconds), calendar
 
 
 def time_of(name: str, value: float | str, calendar: Calendar) -> tuple[float, Calendar]:
@@ -99,7 +114,8 @@ def time_of(name: str, value: float | str, calendar: Calendar) -> tuple[float, C
     if not dated:
         return float(value), Calendar(False)
     day_first = _day_first([str(value)], lambda _: quoted(name), calendar.day_first)
-    return _seconds(str(value), day_first, lambda _: quoted(name)), Calendar(True, day_first)
+    calendar = replace(calendar, dated=True, day_first=day_first)
+    return _seconds(_moment(str(value), calendar, lambda _: quoted(name))), calendar
 
 
 def _is_number(cell: str) -> bool:
@@ -117,7 +133,7 @@ def _day_first(cells: Collection[str], place: Callable[[str], str], known: bool 
     A day past the 12th settles it, and dates with dots always start with the day. `place` locates a cell for
     an error message.
     """
-    found = {cell: match for cell in cells if (match := _DAY_AND_MONTH.search(cell))}
+    found = {cell: match for cell in cells if (match := _DAY_AND_MONTH.search(_plain(cell)))}
     fields = {cell: (int(match[1]), int(match[3] or match[5])) for cell, match in found.items()}
     day_first = next((cell for cell in found if fields[cell][0] > 12 or found[cell][2] == "."), None)
     month_first = next((cell for cell in found if fields[cell][1] > 12), None)
@@ -139,17 +155,95 @@ def _day_first(cells: Collection[str], place: Callable[[str], str], known: bool 
     return known
 
 
-def _seconds(cell: str, day_first: bool | None, place: Callable[[str], str]) -> float:
-    """Parse a date or time into seconds since 1970. Without an offset, it is taken for UTC."""
-    text = tidy(cell)
+def _month_years(cells: Sequence[str], calendar: Calendar, place: Callable[[str], str]) -> bool:
+    """Decide whether Nov-25 is a month of 2025, or else the 25th of November.
+
+    A number that can be no day settles it. So does the order of the rows, if only one reading follows it.
+    """
+    found = {
+        cell: match for cell in dict.fromkeys(cells) if (match := _MONTH_AND_NUMBER.fullmatch(tidy(cell)))
+    }
+    if not found or any(not 1 <= int(match[2]) <= 31 or "'" in cell for cell, match in found.items()):
+        return bool(found)
+    if any(re.fullmatch(r"[A-Za-z.]+[-/ ]\d", tidy(cell)) for cell in set(cells)):
+        return False
+    months = {cell: _seconds(_moment(cell, replace(calendar, month_years=True), place)) for cell in found}
+    as_years = np.array([months[cell] for cell in cells if cell in found])
+    words = parser.parserinfo()
+    as_days = np.array([100 * (words.month(m[1]) or 0) + int(m[2]) for c in cells if (m := found.get(c))])
+    if np.array_equal(as_days.argsort(kind="stable"), as_years.argsort(kind="stable")):
+        return len({match[2] for match in found.values()}) == 1
+    if _ascends(as_days) or _ascends(as_years):
+        return _ascends(as_years)
+    cell, match = next(iter(found.items()))
+    raise InputError(
+        f"{place(cell)}: in {quoted(cell)}, {match[2]} could be the day or the year, which would order the "
+        f"runs differently. {_REMEDY}."
+    )
+
+
+def _ascends(times: NDArray) -> bool:
+    return bool((np.diff(times) >= 0).all())
+
+
+def _check_years(cells: Sequence[str], seconds: Mapping[str, float], place: Callable[[str], str]) -> None:
+    """Refuse dates without a year, or times without a date, if that leaves their order open."""
+    partial = [cell for cell, value in seconds.items() if value < _EARLIEST]
+    if not partial:
+        return
+    if len(partial) < len(seconds):
+        raise InputError(
+            f"{place(partial[0])}: {quoted(partial[0])} lacks the year that others have. {_REMEDY}."
+        )
+    times = np.array([seconds[cell] for cell in cells])
+    only_times = times.max() < _seconds(_UNSTATED) + _DAY
+    period, lacking, turn = (_DAY, "date", "midnight") if only_times else (366 * _DAY, "year", "New Year")
+    if np.ptp(times) > period / 2 and not _ascends(times):
+        row = int(np.diff(times).argmin())
+        raise InputError(
+            f"{place(cells[row + 1])}: {quoted(cells[row + 1])} has no {lacking}, so it could come before "
+            f"{quoted(cells[row])}, or after it and past {turn}. {_REMEDY}."
+        )
+
+
+def _doubtful_zones(moments: Mapping[str, datetime]) -> str | None:
+    """Return a time whose offset from UTC is unknown, unless all times are in that same zone."""
+    timed = {cell: moment for cell, moment in moments.items() if ":" in cell}
+    unknown = [cell for cell, moment in timed.items() if moment.tzinfo is None]
+    zones = {"".join(re.findall(r"(?<= )[A-Z]{1,4}T$", tidy(cell))) for cell in unknown}
+    return unknown[0] if unknown and (len(zones) > 1 or len(unknown) < len(timed)) else None
+
+
+def _plain(cell: str) -> str:
+    """Respell a date so that dateutil reads it as people mean it: 2. 3. 2026 as 2.3.2026, GMT+1 as +1."""
+    return _BESIDE_OFFSET.sub("", _SPACED.sub(r"\1\2\3\2\4", tidy(cell)))
+
+
+def _moment(cell: str, calendar: Calendar, place: Callable[[str], str]) -> datetime:
+    """Parse a date or time by the conventions of its column."""
+
+    def parsed(text: str, day_first: bool) -> datetime:
+        moment = parser.parse(text, default=_UNSTATED, dayfirst=day_first, tzinfos=lambda _, offset: offset)
+        moment.utcoffset()  # This refuses an offset of a day or more.
+        return moment
+
     try:
-        if re.fullmatch(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:[\d.]+)?(Z|[+-]\d\d:\d\d)?)?", text):
-            moment = datetime.fromisoformat(text)  # A hundred times as fast.
-        else:
-            swapped = bool(day_first and _DAY_AND_MONTH.search(text))
-            moment = parser.parse(text, default=_UNSTATED, dayfirst=swapped, tzinfos=lambda _, offset: offset)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        if _ISO.fullmatch(text := tidy(cell)):
+            return datetime.fromisoformat(text)  # A hundred times as fast.
+        if calendar.month_years and (match := _MONTH_AND_NUMBER.fullmatch(text)):
+            text = f"1 {match[1]} {parser.parserinfo().convertyear(int(match[2]))}"
+        if _DAY_AND_MONTH.search(text := _plain(text)):
+            return parsed(text, bool(calendar.day_first))
+        moment = parsed(text, False)
+        if re.search(r"\d{4}[-/.]\d\d?[-/.]|^\d{4}", text) or moment == parsed(text, True):
+            return moment
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"{place(cell)}: {quoted(cell)} is not a date or time. {_REMEDY}; or number the runs."
         ) from error
+    raise InputError(f"{place(cell)}: {quoted(cell)} could have the day or the month first. {_REMEDY}.")
+
+
+def _seconds(moment: datetime) -> float:
+    """Return the seconds since 1970. Without an offset, a time is taken for UTC."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -61,15 +61,21 @@ class Log:
 
 
 def load_log(
-    source: Source, spec: Problem | Flags, variables: Iterable[str] = (), encoding: str | None = None
+    source: Source,
+    spec: Problem | Flags,
+    variables: Iterable[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Log:
     """Load a log from a path, a DataFrame or a list of dicts.
 
-    The columns named in `variables` are kept even if they are absent, empty or constant.
+    The columns named in `variables` are kept even if they are absent, empty or constant. `encoding` is that
+    of a text file, and `sheet` names the sheet of a workbook.
     """
     notices: list[str] = []
     extra = tuple(variables)
-    table = read_table(source, (*_expected_names(spec), *extra), notices, encoding, stated_extents(spec))
+    wanted = (*_expected_names(spec), *extra)
+    table = read_table(source, wanted, notices, encoding, stated_extents(spec), sheet)
     if not table.names and isinstance(source, str | PathLike) and not extra:
         raise InputError(f"{table.label} is empty. A log needs at least a row of column names.")
     return interpret(table, spec, extra, notices)
@@ -158,6 +164,7 @@ def _completed(
     if flags.knobs:
         return complete_problem(flags, columns, [flags.target], notices), []
     outcomes = [flags.target, *waiting_columns(table, flags.target, columns, notices)]
+    outcomes += [name for name, column in columns.items() if column.censored and name not in outcomes]
     derived = derived_results(table, flags.target, columns, (*marks, *flags.context))
     if columns.keys() <= {*outcomes, *derived, *flags.context}:  # The target is an exact function of a knob.
         derived = {}

@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, grouped thousands, units and words for "no value"."""
+"""Numbers as people write them: decimal commas, grouped thousands, units, limits and words for "no value"."""
 
 import re
 from collections.abc import Iterable
@@ -20,6 +20,9 @@ _GAP = re.compile(
     rf"|{SPREADSHEET_ERROR}",
     re.IGNORECASE,
 )
+_LIMIT_NAME = r"[lu]?lo[dq]|[mi]?[dr]l|(detection|quantification|reporting) limit|limit( of \w+)?"
+_NOT_DETECTED = re.compile(rf"n\.? ?d\.?|bdl|blq|bql|blo[dq]|not detected|undetected|below ({_LIMIT_NAME})")
+_BEYOND = re.compile(r"([<≤>≥])=? ?(.+)")
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys(
     map(ord, "−–"), ord("-")
 )
@@ -55,6 +58,13 @@ class Spelled(NamedTuple):
         return len(set(self.readings.values())) > 1
 
 
+class Censored(NamedTuple):
+    """A measurement known only to lie `below` a limit, or else above it. An unstated `limit` is None."""
+
+    below: bool
+    limit: Spelled | None
+
+
 class Style(NamedTuple):
     """How a column writes its numbers: the decimal mark, and any unit before or after the digits."""
 
@@ -62,10 +72,13 @@ class Style(NamedTuple):
     before: str = ""
     after: str = ""
 
-    def write(self, value: float) -> str:
-        """Return text that reads back as exactly `value`. 1,234 is written 1,2340, which is unambiguous."""
+    def write(self, value: float, table_marks: frozenset[str]) -> str:
+        """Return text that reads back as exactly `value`.
+
+        1,234 is written 1,2340, which is unambiguous. So is 1.234, unless the table's decimal mark is proven.
+        """
         digits = repr(value).lstrip("-")
-        if self.mark == "," and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
+        if (self.mark == "," or not table_marks) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
             digits += "0"
         return "-" * (value < 0) + self.before + digits.replace(".", self.mark) + self.after
 
@@ -89,6 +102,17 @@ def spell(cell: str) -> Spelled | None:
             digits = ".".join(re.sub("[^0-9]", "", part) for part in match["digits"].split(mark))
             readings[mark] = float(match["sign"] + match["minus"] + digits + (match["exponent"] or ""))
     return Spelled(readings, match["before"], match["after"] or "") if readings else None
+
+
+def censored(cell: str) -> Censored | None:
+    """Parse a cell such as n.d., <LOD, <0.05 or >300, or return None if it is nothing of the kind."""
+    text = tidy(cell).translate(_PLAIN_FORMS)
+    if _NOT_DETECTED.fullmatch(text.casefold()):
+        return Censored(True, None)
+    match = _BEYOND.fullmatch(text)
+    if match and ((limit := spell(match[2])) or re.fullmatch(_LIMIT_NAME, match[2].casefold())):
+        return Censored(match[1] in "<≤", limit)
+    return None
 
 
 def proven_marks(numbers: Iterable[Spelled | None]) -> frozenset[str]:

@@ -7,13 +7,17 @@ from collections.abc import Iterable, Sequence
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad\x1a"))
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+# How Excel stores a control character, such as a line break. It survives in exports made with pandas.
+_ESCAPED_CONTROL = re.compile(r"_x000[9a-dA-D]_")
 _FORMULA = re.compile(r"'*[=+\-@].")
 
 
 def tidy(cell: str) -> str:
-    """Remove stray spaces, invisible characters, colour codes and the apostrophe that `guard` adds."""
+    """Remove stray spaces and line breaks, invisible characters, colour codes and `guard`'s apostrophe."""
     if "\x1b" in cell:
         cell = _COLOUR_CODE.sub("", cell)
+    if "_x000" in cell:
+        cell = _ESCAPED_CONTROL.sub(" ", cell)
     text = " ".join(unicodedata.normalize("NFC", cell.translate(_INVISIBLE)).split())
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 

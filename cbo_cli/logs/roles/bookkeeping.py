@@ -20,9 +20,11 @@ _ID_NAME = re.compile(
     r"(run|sample|exp|experiment|trial|row|entry|serial|replicate|rep) ?(id|no\.?|nr\.?|number|#|index|name)?"
     r"|id|uuid|index|idx|#|no\.|nr\.?"
 )
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_SHORT_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = rf"{_SHORT_MONTH}[a-z]*\.?"
 _DATE = re.compile(
-    rf"(\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
+    rf"(\d{{1,4}}([-/.]) ?\d\d?\2 ?\d{{1,4}}|\d\d?-{_SHORT_MONTH}|{_SHORT_MONTH}-\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
     rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?:\d\d:\d\d)"
     r"([ t,].*)?"
 )

@@ -30,12 +30,15 @@ def read_table(
     notices: list[str],
     encoding: str | None = None,
     extents: Mapping[str, tuple[float, float]] | None = None,
+    sheet: str | None = None,
 ) -> Table:
     """Read the table in `source`. The `wanted` names help to find its header.
 
-    `encoding` applies to text files. `extents`, the problem's ranges and limits, show whether a workbook's
-    25% is to be read as 25 or as 0.25.
+    `encoding` applies to text files, and `sheet` to workbooks. `extents`, the problem's ranges and limits,
+    show whether a workbook's 25% is to be read as 25 or as 0.25.
     """
+    if not isinstance(source, str | PathLike):
+        refuse_sheet(sheet, "The log")
     if hasattr(source, "itertuples"):
         return frame_table(source)
     if not isinstance(source, str | PathLike):
@@ -46,7 +49,8 @@ def read_table(
         # Imported here, so that reading a CSV file does not wait for openpyxl.
         from cbo_cli.logs.tables.workbook import read_sheet
 
-        return read_sheet(data, label, wanted, notices, extents).table
+        return read_sheet(data, label, wanted, notices, extents, sheet).table
+    refuse_sheet(sheet, label)
     dialect = sniff(data, label, wanted, encoding)
     if encoding is None and dialect.encoding.codec == "cp1252":
         notices.append(
@@ -61,6 +65,12 @@ def delimited_table(
     """Build the table from the rows of a delimited file."""
     table = with_marks(cut_table(label, records, wanted, notices), semicolons=dialect.delimiter == ";")
     return replace(without_totals(table, notices), row_word="line")
+
+
+def refuse_sheet(sheet: str | None, label: str) -> None:
+    """Refuse the name of a sheet for a log that is no workbook."""
+    if sheet is not None:
+        raise InputError(f"{label} is not an xlsx workbook, so it has no sheet {sheet!r}. Leave out --sheet.")
 
 
 def is_workbook(data: bytes, label: str) -> bool:

@@ -1,7 +1,7 @@
 """A table of cells, and finding one among the rows of a file.
 
-People put more than data in a file: titles, rows of units, remarks, the bounds of each column, and totals.
-`cut_table` and `without_totals` leave these out, each with a notice.
+People put more than data in a file: titles, rows of units, remarks, the bounds of each column, unticked
+checkboxes and totals. `cut_table` and `without_totals` leave these out, each with a notice.
 """
 
 import math
@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,10 @@ _BOUND = re.compile(
 _CONTROLS = {"low", "high", "default"}
 _RUN_NAMES = _CONTROLS | {"start", "stop", "end"}
 
+_SERIAL = re.compile(r"(.*?)(\d{1,9})")
+_CHECKBOX = re.compile(r"|true|false", re.IGNORECASE)
+# From this many on, rows of only unticked checkboxes are not taken for pending runs with every knob off.
+_MANY_UNTICKED = 3
 
 # A row counts as a total only if it sums at least this many.
 _FEWEST_TERMS = 4
@@ -71,6 +75,7 @@ class Table:
     marks: frozenset[str] = frozenset()
     numbers: Mapping[int, NDArray] = field(default_factory=dict)
     row_word: str = "row"  # what `lines` counts
+    unticked_lines: tuple[int, ...] = ()  # the rows that were left out for holding only unticked checkboxes
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -142,7 +147,8 @@ def cut_table(label: str, records: Iterable[Record], wanted: Collection[str], no
         )
     header = header[: max(MAX_COLUMNS, _extent(header))]
     table = _pack(label, header, _data_rows(label, header, chain(head[start:], filled), notices))
-    return replace(_without_labelled_rows(table, wanted, notices), header_line=header_line)
+    table = _without_unticked(_without_labelled_rows(table, wanted, notices), notices)
+    return replace(table, header_line=header_line)
 
 
 def _pack(label: str, header: list[str], records: Iterable[Record]) -> Table:
@@ -232,6 +238,37 @@ def _without_labelled_rows(table: Table, wanted: Collection[str], notices: list[
             "--knob NAME=LOW:HIGH or in a problem file."
         )
     return _without(table, bounds)
+
+
+def _without_unticked(table: Table, notices: list[str]) -> Table:
+    """Leave out the rows that hold only unticked checkboxes, and perhaps a run number typed in advance.
+
+    A spreadsheet stores FALSE in every checkbox, however far below the data they go.
+    """
+    if not any("FALSE" in text or "False" in text for text in table.packed):
+        return table
+    unticked, filled, others = np.zeros(len(table), bool), np.zeros(len(table), bool), 0
+    for index, name in enumerate(table.names):
+        cells = table.texts(index)
+        if all(map(_CHECKBOX.fullmatch, set(cells))):
+            unticked |= np.array([cell.casefold() == "false" for cell in cells])
+            filled |= np.array([cell.casefold() == "true" for cell in cells])
+        elif name and not counts_up(cells):
+            filled |= np.array([bool(cell.strip()) for cell in cells])
+            others += 1
+    rows = np.flatnonzero(unticked & ~filled).tolist()
+    if not rows or not others or (others == 1 and len(rows) < _MANY_UNTICKED):
+        return table
+    lines = tuple(table.lines[rows].tolist())
+    notices.append(f"Passed over {counted(len(rows), 'row')} of only unticked boxes, from row {lines[0]}.")
+    return replace(_without(table, rows), unticked_lines=lines)
+
+
+def counts_up(cells: Iterable[str]) -> bool:
+    """Whether the filled cells count upwards by one, as R1, R2, R3 do."""
+    matches = [_SERIAL.fullmatch(cell) for cell in cells if cell]
+    serials = [(match[1], int(match[2])) for match in matches if match]
+    return len(serials) == len(matches) > 2 and all(b == (a[0], a[1] + 1) for a, b in pairwise(serials))
 
 
 def _without(table: Table, rows: Collection[int]) -> Table:

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -70,24 +69,34 @@ class Sheet:
 
 
 def read_sheet(
-    data: bytes, label: str, wanted: Collection[str], notices: list[str], extents: Extents | None = None
+    data: bytes,
+    label: str,
+    wanted: Collection[str],
+    notices: list[str],
+    extents: Extents | None = None,
+    name: str | None = None,
 ) -> Sheet:
-    """Read the first sheet that has most of the `wanted` names. `extents` show what percentages mean."""
+    """Read the sheet with this `name`, or else the first that has most of the `wanted` names.
+
+    `extents` show what percentages mean.
+    """
     with damage_reported(label), ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{label} unpacks to more than {MAX_BYTES // 2**30} GiB. Save the log as CSV.")
         package = Package(archive, label)
         book = load_workbook(io.BytesIO(package.transitional(data)), read_only=True, data_only=True)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
-        title = max(sheets, key=lambda candidate: _fit(sheets[candidate], wanted))
-        if others := [other for other in sheets if other != title and _fit(sheets[other], ())[1]]:
-            notices.append(f"Read the sheet {quoted(title)}, and not {listed(others)}.")
-        member = package.sheet_member(title)
-        outline, grid = read_outline(package, member, title), _grid(sheets[title])
+        title = _likeliest(sheets, wanted, notices) if name is None else _named(sheets, name, label)
+        tables = [table for each in sheets for table in package.tables(each)]
+
+        def read(each: str) -> tuple[Grid, Outline]:
+            defined = {**book.defined_names, **sheets[each].defined_names}
+            names = {key.casefold(): definition.value for key, definition in defined.items()}
+            return _grid(sheets[each]), read_outline(package, each, tables, names)
+
+        member, (grid, outline) = package.sheet_member(title), read(title)
         summaries = _drop_summaries(grid, outline, wanted, notices)
-        clear_unfilled(
-            grid, outline, cache(lambda name: _grid(sheets[name]) if name in sheets else None), notices
-        )
+        clear_unfilled(title, grid, outline, lambda each: read(each) if each in sheets else None, notices)
     _fill_merged(grid, outline.merged, notices)
     table = cut_table(label, _squared(grid), wanted, notices)
     _check_results(table, outline, summaries)
@@ -113,6 +122,24 @@ def damage_reported(label: str) -> Iterator[None]:
         raise InputError(f"{label} is not a readable workbook ({error}). Save it as .xlsx or CSV.") from error
 
 
+def _named(sheets: Collection[str], name: str, label: str) -> str:
+    """Return the title that the user means by `name`, regardless of case and spacing."""
+    for title in (name, *sheets):
+        if title in sheets and fold(title) == fold(name):
+            return title
+    raise InputError(f"{label} has no sheet {quoted(name)}. Give --sheet one of {listed(sheets)}.")
+
+
+def _likeliest(sheets: Mapping[str, Any], wanted: Collection[str], notices: list[str]) -> str:
+    fits = {title: _fit(sheet, wanted) for title, sheet in sheets.items()}
+    title = max(fits, key=fits.__getitem__)
+    if others := [other for other in sheets if other != title and fits[other][1]]:
+        notices.append(
+            f"Read the sheet {quoted(title)}, and not {listed(others)}. For a log, --sheet chooses."
+        )
+    return title
+
+
 def _fit(sheet: Any, wanted: Collection[str]) -> tuple[int, bool, bool]:
     """Score a sheet by the `wanted` names it has, then by having content, then by being a visible table."""
     rows = [cells for _, cells in islice(_records(sheet), HEAD_ROWS) if any(cells)]
@@ -123,11 +150,18 @@ def _fit(sheet: Any, wanted: Collection[str]) -> tuple[int, bool, bool]:
 def _records(sheet: Any) -> Iterator[Record]:
     sheet.reset_dimensions()  # Some programs state a wrong extent, which would cut the table short.
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = list(map(cell_text, values))
+        cells = list(map(_text, values))
         while cells and not cells[-1]:
             cells.pop()
         check_size(f"The sheet {quoted(sheet.title)}", line, 0)
         yield line, cells
+
+
+def _text(value: object) -> str:
+    """Return a cell's text. Google Sheets stores the whole number 1 as 1.0, where Excel stores 1."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return cell_text(value)
 
 
 def _grid(sheet: Any) -> Grid:

@@ -5,18 +5,18 @@ with charts and images.
 """
 
 import io
-import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from zipfile import ZipFile
 
 from openpyxl import Workbook
+from openpyxl.workbook.child import INVALID_TITLE_REGEX
 
 from cbo_cli.logs.spelling import PENDING
+from cbo_cli.logs.tables.table import counts_up
 from cbo_cli.logs.tables.workbook import Sheet, damage_reported, read_sheet
 from cbo_cli.logs.tables.xlsx.editor import Editor, unmerge
 from cbo_cli.logs.tables.xlsx.formulas import Input
-from cbo_cli.logs.tables.xlsx.package import Area, Package, address, text_at
+from cbo_cli.logs.tables.xlsx.package import LAST_ROW, Area, Package, address, text_at
 from cbo_cli.logs.tables.xlsx.percents import PercentColumn, in_fractions, shifted
 from cbo_cli.logs.text import fold, quoted
 from core.errors import InputError
@@ -25,13 +25,15 @@ from core.problem import Value
 # A new row's values, by column.
 Cells = Mapping[int, Value]
 
-_LAST_ROW = 2**20
-_SERIAL = re.compile(r"(.*?)(\d{1,9})")
 
-
-def blank_workbook() -> bytes:
-    buffer = io.BytesIO()
-    Workbook().save(buffer)
+def blank_workbook(title: str | None) -> bytes:
+    """Return a workbook with one empty sheet."""
+    book, buffer = Workbook(), io.BytesIO()
+    if title is not None:
+        if not 0 < len(title) <= 31 or INVALID_TITLE_REGEX.search(title):
+            raise InputError(f"--sheet {quoted(title)}: use 1 to 31 characters, and none of \\ / * ? : [ ].")
+        book.active.title = title
+    book.save(buffer)
     return buffer.getvalue()
 
 
@@ -124,7 +126,7 @@ def _write_row(
 
 def _check_percents(data: bytes, sheet: Sheet, percents: Mapping[int, PercentColumn]) -> None:
     """Refuse new rows that would change whether a column is read in percent or in fractions."""
-    after = read_sheet(data, sheet.table.label, sheet.wanted, [], sheet.extents).percents
+    after = read_sheet(data, sheet.table.label, sheet.wanted, [], sheet.extents, sheet.title).percents
     for column in percents.keys() & after.keys():
         if after[column].fractions != percents[column].fractions:
             raise InputError(
@@ -153,9 +155,10 @@ def _find_room(sheet: Sheet, rows: Sequence[Cells]) -> tuple[int, int]:
     lines = set(sheet.table.lines.tolist())
     last = max(filled & lines, default=sheet.table.header_line)
     remarks = {row for row, cells in sheet.grid.items() if row not in lines and "".join(cells).strip()}
+    remarks.difference_update(sheet.table.unticked_lines)
     taken = {row for row in (*remarks, *sheet.summaries) if row > last}
     taken.update(*(area.rows for area in sheet.outline.merged if area.top in taken))
-    for start in range(last + 1, _LAST_ROW - len(rows) + 2):
+    for start in range(last + 1, LAST_ROW - len(rows) + 2):
         if not any(row in taken or _in_array(sheet, row, cells) for row, cells in enumerate(rows, start)):
             return last, start
     raise InputError(f"{sheet.table.label} has no room for more rows. Save the log as CSV.")
@@ -193,12 +196,5 @@ def _spare_columns(sheet: Sheet) -> set[int]:
     return {
         index + 1
         for index, name in enumerate(sheet.table.names)
-        if not name or (fold(name) not in wanted and _counts_up(sheet.table.cells(index)))
+        if not name or (fold(name) not in wanted and counts_up(sheet.table.cells(index)))
     }
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    """Whether the filled cells count upwards by one, as R1, R2, R3 do."""
-    matches = [_SERIAL.fullmatch(cell) for cell in cells if cell]
-    serials = [(match[1], int(match[2])) for match in matches if match]
-    return len(serials) == len(matches) > 2 and all(b == (a[0], a[1] + 1) for a, b in pairwise(serials))

@@ -40,14 +40,15 @@ def add_pending(path, spec, *settings):
 @pytest.mark.parametrize(
     ("before", "added", "codec"),
     [
-        ("x,Y\n1,2\n", "1.125,PENDING\n", "utf-8"),
+        ("x,Y\n1,2.5\n", "1.125,PENDING\n", "utf-8"),
+        ("x,Y\n1,2\n", "1.1250,PENDING\n", "utf-8"),
         ("\ufeffY;X \r\n0,5;1", "\r\nPENDING;1,1250\r\n", "utf-8"),
-        ("\ufeffTitle\n\nx\té\tY\n1\ta\t2\n", "1.125\t\tPENDING\n", "utf-16-be"),
-        ("é,x,Y\r1,2,3\r", ",1.125,PENDING\r", "cp1252"),
-        ('"x","Y"\n"1","2"\n', '"1.125","PENDING"\n', "utf-8"),
+        ("\ufeffTitle\n\nx\té\tY\n1\ta\t2\n", "1.1250\t\tPENDING\n", "utf-16-be"),
+        ("é,x,Y\r1,2,3\r", ",1.1250,PENDING\r", "cp1252"),
+        ('"x","Y"\n"1","2"\n', '"1.1250","PENDING"\n', "utf-8"),
         ('x,Y\n"0,5",2\n', '"1,1250",PENDING\n', "utf-8"),
-        ("x,Y\n5 mg,2\n", "1.125 mg,PENDING\n", "utf-8"),
-        ("x,Y,Intervention\n1,2,x\n", "1.125,PENDING,x\n", "utf-8"),
+        ("x,Y\n5 mg,2\n", "1.1250 mg,PENDING\n", "utf-8"),
+        ("x,Y,Intervention\n1,2,x\n", "1.1250,PENDING,x\n", "utf-8"),
     ],
 )
 def test_rows_are_added_in_the_files_own_form(tmp_path, before, added, codec):

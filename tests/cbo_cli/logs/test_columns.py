@@ -1,4 +1,4 @@
-"""A result that is yes or no counts as 1 or 0."""
+"""Columns of yes and no, of thousands with a point, and of values beyond the limits of detection."""
 
 import pandas as pd
 import pytest
@@ -52,3 +52,14 @@ def test_python_data_and_told_results():
     study.tell({"x": 4}, {"Y": "no"})
     study.tell({"x": 5}, {"Y": True})
     assert column(study, "Y") == [1, 0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("cells", [(850, 975, "1.100", "1.225"), ("1.125 rpm", "600 rpm", "PENDING")])
+def test_points_that_may_group_thousands_are_refused(tmp_path, cells):
+    with pytest.raises(InputError, match=r"column 'Y': beside '\d{3}.*could be 11\d\d or 1\.1.*thousands"):
+        loaded(tmp_path, results(*cells), SPEC)
+
+
+@pytest.mark.parametrize("cells", [(975, "1.1000"), (975, "1.100", 0.5), (2, "1.125"), (250, 1200, "1.125")])
+def test_points_that_the_column_shows_to_be_decimal(tmp_path, cells):
+    assert column(loaded(tmp_path, results(*cells), SPEC), "Y") == list(map(float, cells))

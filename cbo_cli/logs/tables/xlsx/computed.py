@@ -8,30 +8,79 @@ from collections.abc import Callable, Collection, Mapping
 
 from cbo_cli.logs.spelling import is_gap, spell
 from cbo_cli.logs.tables.table import count_names
-from cbo_cli.logs.tables.xlsx.formulas import Formula, Input
+from cbo_cli.logs.tables.xlsx.formulas import Formula, Input, Key, Lookup, Span
 from cbo_cli.logs.tables.xlsx.outline import Outline
 from cbo_cli.logs.tables.xlsx.package import Grid, address, set_text, text_at
-from cbo_cli.logs.text import counted
+from cbo_cli.logs.text import counted, fold
 
-# The cells of the sheet with a given title; None if the workbook has no such sheet.
-OtherSheets = Callable[[str], Grid | None]
+# Reads the sheet with a given title; None if the workbook has no such sheet.
+SheetReader = Callable[[str], tuple[Grid, Outline] | None]
 
-_ZEROS = ("0", "0.0", "-0.0", "False")
+_ZEROS = ("0", "False")
 
 _MOST_LABELS = 2
 
 
-def clear_unfilled(grid: Grid, outline: Outline, others: OtherSheets, notices: list[str]) -> None:
+class _Sheets:
+    """The cells of a workbook's sheets. Each is read, and cleared of waiting formulas, when first needed."""
+
+    def __init__(self, title: str, grid: Grid, read: SheetReader) -> None:
+        self._read = read
+        self._grids: dict[str, Grid | None] = {title: grid}
+        self._places: dict[Span, dict[str, set[int]]] = {}
+
+    def grid(self, title: str) -> Grid | None:
+        if title not in self._grids:
+            sheet = self._read(title)
+            self._grids[title] = None if sheet is None else sheet[0]
+            if sheet is not None:
+                for row in sheet[1].formulas:
+                    _clear_row(title, *sheet, row, self)
+        return self._grids[title]
+
+    def found(self, lookup: Lookup, title: str, row: int) -> list[str] | None:
+        """Return the cells that a lookup in this row of this sheet finds, or None if they are not known."""
+        spans = (lookup.results, *(span for span, _ in lookup.criteria))
+        if any(self.grid(span.sheet or title) is None for span in spans):
+            return None
+        matches = [
+            self._places_in(Span(span.sheet or title, span.area)).get(self._sought(key, title, row), set())
+            for span, key in lookup.criteria
+        ]
+        source, area = self.grid(lookup.results.sheet or title) or {}, lookup.results.area
+        down, across = (1, 0) if len(area.rows) > 1 else (0, 1)
+        places = set.intersection(*matches)
+        cells = [text_at(source, area.top + down * at, area.left + across * at) for at in places]
+        return cells if cells or lookup.exact else None
+
+    def _sought(self, key: Key, title: str, row: int) -> str:
+        def text(part: Input | Span) -> str:
+            place = (row + part.down, part.column) if isinstance(part, Input) else part.area[1::-1]
+            return text_at(self.grid(part.sheet or title) or {}, *place)
+
+        return fold("".join(part if isinstance(part, str) else text(part) for part in key))
+
+    def _places_in(self, span: Span) -> dict[str, set[int]]:
+        """Map each text in a span of one row or column to its offsets from the span's start."""
+        if span not in self._places:
+            area, places = span.area, self._places.setdefault(span, {})
+            for row, cells in (self.grid(span.sheet) or {}).items():
+                for across, text in enumerate(cells[area.left - 1 : area.right] if row in area.rows else ()):
+                    places.setdefault(fold(text), set()).add(row - area.top + across)
+        return self._places[span]
+
+
+def clear_unfilled(title: str, grid: Grid, outline: Outline, read: SheetReader, notices: list[str]) -> None:
     """Blank the formulas whose inputs are missing, and remove the rows in which nothing is filled in.
 
     These formulas need no saved result, so they are also removed from `outline.unsaved`.
     """
     cleared: list[tuple[int, int]] = []
-    unfilled = set()
+    unfilled, sheets = set(), _Sheets(title, grid, read)
     shown = {row for row in outline.formulas if any(grid.get(row, ()))}
     for row, formulas in outline.formulas.items():
         before = list(grid.get(row, ()))
-        waiting = _clear_row(grid, row, outline, others)
+        waiting = _clear_row(title, grid, outline, row, sheets)
         if waiting and not _typed_cells(grid, row, formulas) and not _has_data(grid, row, outline):
             unfilled.add(row)
         else:
@@ -50,6 +99,17 @@ def clear_unfilled(grid: Grid, outline: Outline, others: OtherSheets, notices: l
             f"Read {counted(len(cleared), 'formula')} as blank, for working from a blank cell (first: "
             f"{address(*cleared[0])}). Where a blank means zero, type 0."
         )
+    if doubtful := [
+        (row, column)
+        for row, formulas in outline.formulas.items()
+        for column, formula in formulas.items()
+        if formula.opaque and text_at(grid, row, column) == "0"
+    ]:
+        notices.append(
+            f"Took the 0 of {counted(len(doubtful), 'formula')} for a measurement (first: "
+            f"{address(*doubtful[0])}), though it may come from an empty cell that cbo cannot trace. If it "
+            "does, clear the formula until there is a result."
+        )
 
 
 def _typed_cells(grid: Grid, row: int, formulas: Mapping[int, Formula]) -> list[str]:
@@ -59,21 +119,28 @@ def _typed_cells(grid: Grid, row: int, formulas: Mapping[int, Formula]) -> list[
     ]
 
 
-def _clear_row(grid: Grid, row: int, outline: Outline, others: OtherSheets) -> set[int]:
+def _clear_row(title: str, grid: Grid, outline: Outline, row: int, sheets: _Sheets) -> set[int]:
     """Blank a row's formulas whose inputs are missing, even indirectly, and return their columns."""
 
     def is_blank(cell: Input) -> bool:
-        source, place = others(cell.sheet) if cell.sheet else grid, (row + cell.down, cell.column)
+        source, place = sheets.grid(cell.sheet or title), (row + cell.down, cell.column)
         unknown = source is None or (not cell.sheet and place in outline.unsaved)
         return not unknown and not text_at(source or {}, *place).strip()
+
+    def finds_nothing(lookup: Lookup, zero: bool) -> bool:
+        cells = sheets.found(lookup, title, row)
+        # Where the key is absent, any other result than 0 or an error is the formula's own fallback.
+        return cells is not None and not "".join(cells).strip() and (zero or bool(cells))
 
     def waits(column: int) -> bool:
         formula, result = outline.formulas[row][column], text_at(grid, row, column)
         zero = _is_nothing(result) and (row, column) not in outline.unsaved
         # Text that is put together from several cells needs only some of them.
-        return formula.waits(is_blank, zero) and (
-            zero or not result or bool(spell(result)) or all(map(is_blank, formula.inputs))
-        )
+        needs_all = zero or not result or bool(spell(result))
+        if formula.waits(is_blank, zero) and (needs_all or all(map(is_blank, formula.inputs))):
+            return True
+        empty = [finds_nothing(lookup, zero) for lookup in formula.lookups]
+        return needs_all and any(empty) and ((zero and all(empty)) or formula.needs_lookups)
 
     waiting: set[int] = set()
     while found := list(filter(waits, outline.formulas[row].keys() - waiting)):

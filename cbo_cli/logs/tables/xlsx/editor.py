@@ -2,7 +2,7 @@
 
 from openpyxl.utils import range_boundaries
 
-from cbo_cli.logs.tables.xlsx.outline import moved
+from cbo_cli.logs.tables.xlsx.formulas import moved
 from cbo_cli.logs.tables.xlsx.package import (
     Area,
     Element,

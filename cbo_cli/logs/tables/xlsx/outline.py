@@ -1,12 +1,12 @@
 """Reading what openpyxl's read-only mode leaves out of a sheet: formulas, formats and merged cells."""
 
 import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from openpyxl.formula.translate import Translator
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
 
-from cbo_cli.logs.tables.xlsx.formulas import Formula, Site, read_formula
+from cbo_cli.logs.tables.xlsx.formulas import Formula, Site, moved, read_formula
 from cbo_cli.logs.tables.xlsx.package import (
     Area,
     DeclaredTable,
@@ -50,12 +50,17 @@ class Outline:
     merged: list[Area] = field(default_factory=list)
 
 
-def read_outline(package: Package, member: str, title: str) -> Outline:
-    """Build the outline in one streaming pass over the XML of the sheet `member`."""
-    outline = Outline(_read_formats(package.styles()), package.tables(member))
-    formulas = _Formulas(outline, title)
+def read_outline(
+    package: Package, title: str, tables: Sequence[DeclaredTable], names: Mapping[str, str]
+) -> Outline:
+    """Build a sheet's outline in one streaming pass over its XML.
+
+    `tables` are those of the whole workbook, and `names` are the defined names that hold on this sheet.
+    """
+    outline = Outline(_read_formats(package.styles()), [table for table in tables if table.sheet == title])
+    formulas = _Formulas(outline, lambda area: Site(area, title, tables, names))
     number = 0
-    with package.archive.open(member) as source:
+    with package.archive.open(package.sheet_member(title)) as source:
         for element in stream(source, "row", "mergeCell"):
             if local_name(element) == "mergeCell":
                 outline.merged.append(Area.of(element.attrib["ref"]))
@@ -91,9 +96,9 @@ def _number(cell: Element) -> str:
 class _Formulas:
     """Records formulas in an outline. A formula that is filled down a column is parsed only once."""
 
-    def __init__(self, outline: Outline, title: str) -> None:
+    def __init__(self, outline: Outline, site: Callable[[Area], Site]) -> None:
         self._outline = outline
-        self._title = title
+        self._site = site
         self._known: dict[tuple[int, str], Formula] = {}
         self._shared: dict[str, tuple[str, str]] = {}
         self._copies: dict[tuple[int, str], Formula] = {}
@@ -131,7 +136,7 @@ class _Formulas:
         kind, text = source.get("t"), source.text or ""
         if kind == "array" and len((area := Area.of(source.attrib["ref"])).rows) * len(area.columns) > 1:
             self._outline.arrays.append(area)
-            self._arrays.append((area, read_formula(text, Site(area, self._title, self._outline.tables))))
+            self._arrays.append((area, read_formula(text, self._site(area))))
             self.continue_arrays(row)
             return self._arrays[-1][1]
         if kind != "shared":
@@ -148,11 +153,5 @@ class _Formulas:
     def _parsed(self, text: str, row: int, column: int) -> Formula:
         shape = _MOVING_ROW.sub(lambda match: f"[{int(match[0]) - row}]", text)
         if (column, shape) not in self._known:
-            site = Site(Area(column, row, column, row), self._title, self._outline.tables)
-            self._known[column, shape] = read_formula(text, site)
+            self._known[column, shape] = read_formula(text, self._site(Area(column, row, column, row)))
         return self._known[column, shape]
-
-
-def moved(text: str, origin: str, row: int, column: int) -> str:
-    """Return the formula `text` of the cell `origin` as it reads when it is copied to `row` and `column`."""
-    return str(Translator(f"={text}", origin).translate_formula(address(row, column)))[1:]

@@ -12,15 +12,19 @@ from typing import IO, NamedTuple, TypeAlias
 from zipfile import ZipFile
 
 from lxml import etree
-from openpyxl.utils import coordinate_to_tuple, get_column_letter
+from openpyxl.utils import coordinate_to_tuple, get_column_letter, range_boundaries
+from openpyxl.utils.escape import unescape
 from openpyxl.worksheet.cell_range import CellRange
 
+from cbo_cli.logs.text import fold
 from core.errors import InputError
 
 Element: TypeAlias = etree._Element
 
 # The text of each row's cells, by row number.
 Grid = dict[int, list[str]]
+
+LAST_ROW, _LAST_COLUMN = 2**20, 2**14
 
 _CONTENT_TYPES = "[Content_Types].xml"
 _STRICT = "http://purl.oclc.org/ooxml/"
@@ -47,7 +51,10 @@ class Area(NamedTuple):
 
     @classmethod
     def of(cls, reference: str) -> "Area":
-        return cls(*CellRange(reference).bounds)
+        """Parse a reference such as B2, $B$2:$C$9, B:C or 2:9."""
+        left, top, right, bottom = range_boundaries(reference)
+        whole = CellRange(None, left or 1, top or 1, right or _LAST_COLUMN, bottom or LAST_ROW)
+        return cls(*whole.bounds)
 
     @property
     def rows(self) -> range:
@@ -80,6 +87,7 @@ def set_text(grid: Grid, row: int, column: int, text: str) -> None:
 class DeclaredTable:
     """A range that the user formatted as a table. `body` lies between its header and its `totals` rows."""
 
+    sheet: str
     name: str
     columns: Mapping[str, int]
     body: Area
@@ -113,8 +121,9 @@ class Package:
     def styles(self) -> Element | None:
         return next(map(self.part, self._linked(self._main, "styles")), None)
 
-    def tables(self, sheet_member: str) -> list[DeclaredTable]:
-        return [_declared(self.part(member)) for member in self._linked(sheet_member, "table")]
+    def tables(self, title: str) -> list[DeclaredTable]:
+        members = self._linked(self.sheet_member(title), "table")
+        return [_declared(title, self.part(member)) for member in members]
 
     @property
     def awaits_calculation(self) -> bool:
@@ -180,12 +189,13 @@ def _target(member: str, link: Element) -> str:
     )
 
 
-def _declared(table: Element) -> DeclaredTable:
+def _declared(sheet: str, table: Element) -> DeclaredTable:
     whole = Area.of(table.attrib["ref"])
     top = whole.top + int(table.get("headerRowCount", 1))
     bottom = whole.bottom - int(table.get("totalsRowCount", 0))
-    names = (column.get("name", "").casefold() for column in table.iterfind("{*}tableColumns/{*}tableColumn"))
+    names = (fold(unescape(c.get("name", ""))) for c in table.iterfind("{*}tableColumns/{*}tableColumn"))
     return DeclaredTable(
+        sheet,
         table.get("displayName", "").casefold(),
         {name: column for column, name in enumerate(names, whole.left)},
         whole._replace(top=top, bottom=bottom),

@@ -1,6 +1,7 @@
 """Formulas, percentages, errors and formats in workbooks that XlsxWriter saves."""
 
 import math
+import re
 from dataclasses import replace
 from zipfile import ZipFile
 
@@ -362,3 +363,62 @@ def test_other_spreadsheet_formats_are_refused_by_name(path, member, name):
         archive.writestr(member, "")
     with pytest.raises(InputError, match=name):
         load_log(path, PROBLEM)
+
+
+def test_excels_escapes_for_line_breaks_are_the_character(path):
+    problem = Problem("Y", "maximize", (Knob("base used", choices=("a b", "pos_x1000_")),), designed=True)
+    written(path, [["base\r\nused", "Y"], ["a\r\nb", "1\r"], ["a b\r", 2], ["pos_x1000_", 3]])
+    assert b"_x000D_" in part(path, "xl/sharedStrings.xml")
+    log = load_log(edited(path, lambda _, xml: xml.replace(b"_\n", b"__x000a_")), problem)
+    assert (column(log, "base used"), column(log, "Y")) == ([0, 0, 1], [1, 2, 3])
+
+
+@pytest.mark.parametrize("spare", [1, 300])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_unticked_checkboxes_below_the_data_are_no_rows(path, spare, numbered):
+    rows = [[3, 5, True], [1, 6, False], [7, 2, True], *[[None, None, False]] * spare]
+    written(path, [["run", "x", "Y", "done"], *([at if numbered else None, *r] for at, r in enumerate(rows))])
+    log = load_log(path, PROBLEM)
+    assert column(log, "Y") == [5, 6, 2] and log.rows.skipped == 0 and noticed(log, "unticked", "row 5")
+    assert add_pending(path, PROBLEM, {"x": 4}) == ("Added to the sheet 'Runs' in row 5.",)
+    assert load_log(path, PROBLEM).pending_rows == (5,)
+
+
+def test_a_pending_run_with_every_checkbox_off_stays(path):
+    written(path, [["a", "b", "Y"], [True, False, 3], [False, True, 5], [False, False]])
+    assert load_log(path, Flags("Y", "maximize", designed=True)).rows.pending == 1
+
+
+def test_run_numbers_that_are_stored_with_a_point_leave_their_rows_free(path):
+    written(path, [["run", "x", "Y"], [1, 3, 5], [2, 4, 6], [3], [4], [5]])
+    edited(path, lambda name, xml: re.sub(rb'(<c r="A\d"><v>\d)', rb"\1.0", xml))
+    assert b"<v>5.0</v>" in part(path, SHEET)
+    assert add_pending(path, PROBLEM, {"x": 4}) == ("Added to the sheet 'Runs' in row 4.",)
+
+
+def test_a_named_sheet_is_read_and_appended_to(path):
+    def second(book, _):
+        sheet = book.add_worksheet("Plate 2")
+        sheet.write_row(0, 0, ["x", "Y"])
+        sheet.write_row(1, 0, [8, 9])
+
+    written(path, [["x", "Y"], [1, 2]], second)
+    with appending(path, PROBLEM, sheet="plate 2") as writer:
+        writer.add_measurement({"x": 3}, {"Y": 4})
+    assert column(load_log(path, PROBLEM, sheet="Plate 2"), "Y") == [9, 4]
+    first = load_log(path, PROBLEM)
+    assert column(first, "Y") == [2] and noticed(first, "not 'Plate 2'", "--sheet")
+    with pytest.raises(InputError, match=r"no sheet 'Plate 3'.*'Runs', 'Plate 2'"):
+        load_log(path, PROBLEM, sheet="Plate 3")
+
+
+def test_a_new_workbook_takes_the_name_of_the_sheet(path):
+    with appending(path, PROBLEM, sheet="June") as writer:
+        writer.add_pending([{"x": 3}])
+    assert load_workbook(path).sheetnames == ["June"]
+
+
+@pytest.mark.parametrize(("name", "sheet"), [("log.csv", "June"), ("log.xlsx", "6/7")])
+def test_an_impossible_sheet_is_refused_before_anything_is_written(tmp_path, name, sheet):
+    with pytest.raises(InputError, match="--sheet"), appending(tmp_path / name, PROBLEM, sheet=sheet):
+        pytest.fail("The writer was handed out.")
