@@ -41,8 +41,9 @@ def answer(
         numbers = [at + 1 for at in places] if len(questions) > 1 else None
         cautions += study.cautions_about(options, context=context, numbers=numbers)
         show_remarks(study)
+        whole = study.context | context
         for at, option in zip(places, options, strict=True):
-            found[at] = Prediction(option, study.context | context, questions[at].row)
+            found[at] = Prediction(option, whole, questions[at].row)
     caution(*(cautions := list(dict.fromkeys(cautions))))
     return [found[at] for at in range(len(questions))], cautions
 
@@ -59,7 +60,8 @@ def predictions_listing(study: Study, predictions: Sequence[Prediction]) -> List
         "Expected is the average of many runs at that setting. One run also has the noise of a measurement."
     )
     listing = listing._replace(notes=[note] * bool(study.rows.used))
-    if all(prediction.context == study.context for prediction in predictions):
+    usual = study.context
+    if all(prediction.context == usual for prediction in predictions):
         return listing
     rows = [[*row, context_text(each.context)] for row, each in zip(listing.rows, predictions, strict=True)]
     return listing._replace(headers=[*listing.headers, "Context"], rows=rows)

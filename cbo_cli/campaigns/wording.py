@@ -38,10 +38,10 @@ def zeros_of(problem: Problem, setting: Setting) -> list[str]:
 
 def setting_text(problem: Problem, setting: Setting, separator: str = "\n") -> str:
     """Word a setting as `NAME = VALUE` for each knob, or as "nothing"."""
-    zeros = zeros_of(problem, setting)
+    zeros, knobs = zeros_of(problem, setting), {knob.name: knob for knob in problem.knobs}
     parts = [
-        f"{name} = {_value_text(problem.knob(name), value, _tolerance(problem, problem.knob(name)))}"
-        if name in problem.knob_names
+        f"{name} = {_value_text(knobs[name], value, _tolerance(problem, knobs[name]))}"
+        if name in knobs
         else f"{name} = {value}"
         for name, value in in_knob_order(problem, setting).items()
         if name not in zeros

@@ -48,11 +48,11 @@ def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
     """Normalise names and values to what a log would read back, so that a resumed run sees the same data."""
     values: dict[str, Value] = {}
     labelled = {knob.name for knob in problem.knobs if knob.categorical}
-    results = problem.outputs
+    results, exact = problem.outputs, (problem.target, *problem.knob_names)
     for key, cell in cells.items():
         if not isinstance(key, str) or key.strip().casefold() in ("", INTERVENTION):
             raise InputError(f"{key!r} cannot name a variable; choose another name.")
-        name = key if key in (problem.target, *problem.knob_names) else key.strip()
+        name = key if key in exact else key.strip()
         if name in problem.ignore or name in labelled:
             values[name] = math.nan if cell is None or is_missing(cell) else str(cell)
         elif name == problem.order and isinstance(cell, date | time | np.datetime64):
@@ -92,13 +92,13 @@ def checked_setting(problem: Problem, history: History, setting: Mapping[str, An
 
     Like a row of a log, it may lie outside the ranges.
     """
-    values = as_values(problem, setting)
+    values, knobs = as_values(problem, setting), problem.knob_names
     for name, value in values.items():
-        if name not in problem.knob_names:
-            raise InputError(f"{name!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.")
+        if name not in knobs:
+            raise InputError(f"{name!r} is not a knob; the knobs are {', '.join(knobs)}.")
         if is_missing(history.encode(name, value)):
             raise InputError(f"Knob {name!r} is set but has no value; give one or leave it out.")
-    if problem.designed and (unset := [name for name in problem.knob_names if name not in values]):
+    if problem.designed and (unset := [name for name in knobs if name not in values]):
         raise InputError(f"A designed experiment sets every knob; give a value for {unset[0]!r}.")
     return values
 

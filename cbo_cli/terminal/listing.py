@@ -70,7 +70,8 @@ def _fitted(listing: Listing, width: int) -> Sequence[Sequence[str]]:
 
 
 def _width(cells: Sequence[str]) -> int:
-    return max(cell_len(line) for cell in cells for line in cell.split("\n"))
+    text = "\n".join(cells)
+    return max(map(len if text.isascii() else cell_len, text.split("\n")))
 
 
 def _in_columns(cells: Sequence[Sequence[str]], across: int) -> list[str]:

@@ -234,6 +234,10 @@ def plain_data(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, str | int):
         return value
+    if type(value) in (tuple, list):  # The commonest kinds come first, for the sake of long documents.
+        return list(map(plain_data, value))
+    if isinstance(value, dict):
+        return {key: plain_data(item) for key, item in value.items()}
     if hasattr(value, "dtype"):
         return plain_data(value.tolist())
     if isinstance(value, os.PathLike):
@@ -243,9 +247,9 @@ def plain_data(value: Any) -> Any:
     if hasattr(value, "_asdict"):
         return plain_data(value._asdict())
     if isinstance(value, Mapping):
-        return {key: plain_data(item) for key, item in value.items()}
+        return plain_data(dict(value))
     if isinstance(value, Sequence):
-        return [plain_data(item) for item in value]
+        return plain_data(list(value))
     return value
 
 

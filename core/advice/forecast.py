@@ -27,66 +27,86 @@ def assess(
     `known` holds the surrogate's `draws` and `run_variance` at the settings, if the caller already has them.
     """
     problem, data, surrogate, target = belief.problem, belief.data, belief.surrogate, belief.outputs[0]
+    knobs, always_set = set(problem.knob_names), set(problem.always_set)
     for setting in settings:
-        if unknown := sorted(set(setting) - set(problem.knob_names)):
+        if unknown := sorted(set(setting) - knobs):
             raise InputError(f"{unknown[0]!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.")
-        if unset := sorted(set(problem.always_set) - set(setting)):
+        if unset := sorted(always_set - set(setting)):
             raise InputError(f"A designed experiment sets every knob, but {unset[0]!r} has no value.")
     if not len(measured_rows(belief)):
         return pvector(_unknown(problem, setting) for setting in settings)
     goal = standardised_goals(belief)[0]
-    options, points = [], belief.space.encoding.points(settings)
+    points = belief.space.encoding.points(settings)
     forecasts, variances = known or (surrogate.draws(points), surrogate.run_variance(points))
     centre, scale, support = data.centre[target], data.scale[target], data.supports[target]
     noise, success = scale * np.sqrt(variances), belief.success(points)
     baseline = confine(surrogate.baseline, *data.limits(target))
-    blanks = {data.names[column]: _BLANK for column in belief.outputs if belief.unmeasured(column)}
-    for at, setting in enumerate(settings):
-        draws = [confine(forecasts[k, at], *data.limits(column)) for k, column in enumerate(belief.outputs)]
-        estimates = {
-            data.names[column]: _estimate(row, data.centre[column], data.scale[column], data.supports[column])
-            for row, column in zip(draws, belief.outputs, strict=True)
-        } | blanks
-        change = goal.merit(draws[0]) - goal.merit(baseline) if setting else np.zeros(1)
-        option = Option(
+    draws = [_confined(forecasts[k], *data.limits(column)) for k, column in enumerate(belief.outputs)]
+    estimates = {
+        data.names[column]: [_BLANK] * len(settings)
+        if belief.unmeasured(column)
+        else _estimates(rows, data.centre[column], data.scale[column], data.supports[column])
+        for rows, column in zip(draws, belief.outputs, strict=True)
+    }
+    changes = goal.merit(draws[0]) - goal.merit(baseline)
+    changes[[not setting for setting in settings]] = 0
+    gains, reported = _estimates(changes, 0, scale, Support()), _reported(problem)
+    lows, highs = single_run_interval(centre + scale * draws[0], noise, support).tolist()
+    return pvector(
+        Option(
             setting=pmap(setting),
-            target=estimates[problem.target],
-            gain=_estimate(change, 0, scale, Support()),
-            outcomes=pmap({name: estimates[name] for name in _reported(problem)}),
+            target=estimates[problem.target][at],
+            gain=gains[at],
+            outcomes=pmap({name: estimates[name][at] for name in reported}),
             cost=problem.cost(setting),
             reason="",
-            single_run=single_run_interval(centre + scale * draws[0], noise[at], support),
+            single_run=(lows[at], highs[at]),
             success=float(success[at]),
         )
-        options.append(option)
-    return pvector(options)
+        for at, setting in enumerate(settings)
+    )
 
 
-def single_run_interval(means: NDArray, sd: float, support: Support) -> tuple[float, float]:
-    """Return the 90% predictive interval for one measurement.
+def single_run_interval(means: NDArray, sd: NDArray | float, support: Support) -> NDArray:
+    """Return the ends `[2, ...]` of the 90% predictive interval for one measurement.
 
-    `means` are draws of its expected value, and `sd` is the noise about that. All are in the user's units.
+    `means` are draws `[..., draws]` of its expected value, and `sd` is the noise about that. All are in the
+    user's units.
     """
+    mean = means.mean(-1)
     if support.kind == "binary":
-        return float(means.mean() > 0.95), float(means.mean() >= 0.05)
-    low, high = np.quantile(means[:, None] + sd * _NOISE_QUANTILES, [0.05, 0.95])
+        return np.array([mean > 0.95, mean >= 0.05], float)
+    runs = means[..., None] + np.asarray(sd)[..., None, None] * _NOISE_QUANTILES
+    runs = runs.reshape(*mean.shape, means.shape[-1] * len(_NOISE_QUANTILES))
+    runs.sort()  # This is several times as fast as the partition in `np.quantile`.
+    places, shares = np.divmod(np.array([0.05, 0.95]) * (runs.shape[-1] - 1), 1)
+    below, above = runs[..., places.astype(int)], runs[..., places.astype(int) + 1]
+    low, high = np.moveaxis(below + shares * (above - below), -1, 0)
     if support.kind == "count":
         low, high = np.round([low, high])
     else:  # Where the draws are skewed, a little noise can pull an end inwards.
-        least, most = np.quantile(means, [0.05, 0.95], method="weibull")
-        low, high = min(low, least, means.mean()), max(high, most, means.mean())
-    low, high = np.clip([low, high], support.low, support.high).tolist()
-    return low, high
+        least, most = np.quantile(means, [0.05, 0.95], axis=-1, method="weibull")
+        low, high = np.min([low, least, mean], 0), np.max([high, most, mean], 0)
+    return np.clip([low, high], support.low, support.high)
 
 
-def _estimate(draws: NDArray, centre: float, scale: float, support: Support) -> Estimate:
-    """Summarise standardised draws as a mean and a 90% interval in the user's units, within the support."""
-    mean, (low, high) = draws.mean(), np.quantile(draws, [0.05, 0.95], method="weibull")
-    numbers = centre + scale * np.array([mean, min(low, mean), max(high, mean)])
+def _confined(draws: NDArray, low: float, high: float) -> NDArray:
+    """Apply `confine` to each setting's draws, in `[settings, draws]`, if any of them passes a bound."""
+    draws = draws.copy()
+    for at in np.flatnonzero(((draws < low) | (draws > high)).any(1)):
+        draws[at] = confine(draws[at], low, high)
+    return draws
+
+
+def _estimates(draws: NDArray, centre: float, scale: float, support: Support) -> list[Estimate]:
+    """Summarise standardised `[settings, draws]` as means and 90% intervals in the user's units."""
+    means, (lows, highs) = draws.mean(1), np.quantile(draws, [0.05, 0.95], axis=1, method="weibull")
+    numbers = centre + scale * np.column_stack([means, np.minimum(lows, means), np.maximum(highs, means)])
     if not np.isfinite(numbers).all():
         raise RunError("The belief gave a prediction that is not finite. Check the log for outliers.")
-    mean, low, high = numbers.clip(support.low, support.high).tolist()
-    return Estimate(mean, (low, high))
+    return [
+        Estimate(mean, (low, high)) for mean, low, high in numbers.clip(support.low, support.high).tolist()
+    ]
 
 
 def _reported(problem: Problem) -> tuple[str, ...]:
