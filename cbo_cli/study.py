@@ -50,9 +50,10 @@ class Study:
     problem file or a `Problem`) or with `target`, `goal`, `knobs` and `designed`. `knobs` holds names, whose
     ranges then come from the log, or maps names to `(low, high)`. `variables` names columns to keep even if
     they are absent, constant or look like row numbers. `encoding` names that of a text file; by default it is
-    detected. `context` gives the values that all advice is for, unless a call gives others; without a problem
-    it also says which columns are context. `value` is for the goal "match". With `pending_as_candidates`, the
-    pending rows list what may be tried, and only they are suggested.
+    detected. `sheet` names that of a workbook. `context` gives the values that all advice is for, unless a
+    call gives others; without a problem it also says which columns are context. `value` is for the goal
+    "match". With `pending_as_candidates`, the pending rows list what may be tried, and only they are
+    suggested.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Study:
         policy: str | PathLike[str] = "pretrained",
         seed: int = 0,
         encoding: str | None = None,
+        sheet: str | None = None,
         context: Mapping[str, Any] | None = None,
         value: float | None = None,
         pending_as_candidates: bool = False,
@@ -82,7 +84,7 @@ class Study:
             )
         self._notices: list[str] = []
         chooser = load_policy(str(policy), self._notices.append)
-        loaded = load_log(log, spec, variables, encoding)
+        loaded = load_log(log, spec, variables, encoding, sheet)
         self._offers: Offers = pmap()
         if pending_as_candidates:
             loaded, self._offers = with_pending_as_candidates(loaded)

@@ -16,6 +16,7 @@ from cbo_cli.commands.study_options import (
     Minimize,
     PendingAsCandidates,
     ProblemFile,
+    SheetName,
     TargetName,
     parse_context,
     specification,
@@ -46,6 +47,7 @@ def explain(
     context: ContextValues = None,
     pending_as_candidates: PendingAsCandidates = False,
     encoding: LogEncoding = None,
+    sheet: SheetName = None,
     as_json: AsJson = False,
     seed: Seed = 0,
 ) -> None:
@@ -71,6 +73,7 @@ def explain(
         policy="greedy",  # Nothing is suggested, and a rule does not wait for JAX.
         seed=seed,
         encoding=encoding,
+        sheet=sheet,
         context=stated,
         pending_as_candidates=pending_as_candidates,
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cbo_cli.commands.study_options import LogEncoding, MatchValue
+from cbo_cli.commands.study_options import LogEncoding, MatchValue, SheetName
 from cbo_cli.host import command_line
 from cbo_cli.storage.files import exclusive, write_atomically
 from cbo_cli.terminal import output
@@ -18,19 +18,18 @@ def init(
     out: Annotated[Path, typer.Option(help="Where to write the draft. It must not exist.")] = Path(
         "problem.toml"
     ),
-    target: Annotated[str | None, typer.Option(help="The column to optimise. Default: a guess.")] = None,
+    target: Annotated[str | None, typer.Option(help="The column to optimise.")] = None,
     maximize: Annotated[bool, typer.Option("--maximize", help="Seek a high target.")] = False,
     minimize: Annotated[bool, typer.Option("--minimize", help="Seek a low target.")] = False,
     knob: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME[=LOW:HIGH]", help="A column that can be set. Repeatable."),
     ] = None,
-    designed: Annotated[
-        bool | None, typer.Option(help="Whether every row sets every knob. Default: a guess.")
-    ] = None,
+    designed: Annotated[bool | None, typer.Option(help="Whether every row sets every knob.")] = None,
     as_json: output.AsJson = False,
     seed: output.Seed = 0,
     encoding: LogEncoding = None,
+    sheet: SheetName = None,
     context: Annotated[
         list[str] | None,
         typer.Option(
@@ -42,7 +41,7 @@ def init(
 ) -> None:
     """Draft a commented problem file from a log.
 
-    It guesses what you leave out, and says what it guessed. Nothing in it is random.
+    What neither the log nor the flags show is marked TODO, for you to fill in. Nothing in it is random.
 
     Example:
         cbo init log.csv --target yield --maximize
@@ -57,16 +56,22 @@ def init(
     goal: Goal | None = "maximize" if maximize else "minimize" if minimize else None
     goal = goal if match is None else "match"
     known = tuple(dict.fromkeys(entry.partition("=")[0].strip() for entry in context or ()))
-    drafted = guess_problem(log, target, goal, tuple(knob or ()), designed, encoding, known, match)
-    text = draft_text(drafted)
+    draft = guess_problem(log, target, goal, tuple(knob or ()), designed, encoding, known, match, sheet)
+    drafted, text = draft.log, draft_text(draft)
     with exclusive(out):
         if os.path.lexists(out):
             raise InputError(f"{out} exists already. Choose another file with --out, or remove it.")
         write_atomically(out, text.encode())
     output.warn(*drafted.notices, *notice_many_pending(drafted))
     named = [] if encoding is None else ["--encoding", encoding]
+    named += [] if sheet is None else ["--sheet", sheet]
     named += [word for entry in context or () if "=" in entry for word in ("--context", entry)]
     command = command_line("cbo", "suggest", log, "--problem", out, *named)
-    closing = f"Wrote {out}. Check it, then run:\n    {command}"
-    document = {"path": out, "text": text, "rows": drafted.rows}
+    task = (
+        f"Fill in {', '.join(f'`{key}`' for key in draft.unknown)} where it says TODO"
+        if draft.unknown
+        else "Check it"
+    )
+    closing = f"Wrote {out}. {task}, then run:\n    {command}"
+    document = {"path": out, "text": text, "rows": drafted.rows, "to_fill_in": draft.unknown}
     output.emit(as_json, document, text.rstrip(), output.copyable(closing))

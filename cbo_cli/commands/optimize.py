@@ -18,6 +18,7 @@ from cbo_cli.commands.study_options import (
     PolicyName,
     ProblemFile,
     ReportFile,
+    SheetName,
     parse_context,
 )
 from cbo_cli.host import command_line
@@ -70,6 +71,7 @@ def optimize(
     as_json: AsJson = False,
     seed: Seed = 0,
     encoding: LogEncoding = None,
+    sheet: SheetName = None,
     context: ContextValues = None,
 ) -> None:
     """Run a whole campaign on a system of equations or on your own simulator.
@@ -88,6 +90,8 @@ def optimize(
     from cbo_cli.study import Study
 
     check_report_path(report, log, problem)
+    if sheet is not None and log is None:
+        raise InputError("--sheet is that of the log; give --log FILE, or leave it out.")
     if encoding is not None:
         if log is None:
             raise InputError("--encoding is that of the log; give --log FILE, or leave it out.")
@@ -98,16 +102,18 @@ def optimize(
     check_room(plan, log)
     with (
         _kept_log(log, worth_keeping=equations is None) as path,
-        appending(path, spec, encoding) if path else nullcontext() as writer,
+        appending(path, spec, encoding, sheet) if path else nullcontext() as writer,
     ):
+        earlier = path if path and path.exists() and path.stat().st_size else None
         study = Study(
-            path if path and path.exists() and path.stat().st_size else (),
+            earlier or (),
             spec,
             variables=_measured_only(equations),
             max_set_size=max_set_size,
             policy=policy,
             seed=seed,
             encoding=encoding,
+            sheet=sheet if earlier else None,
             context=stated,
         )
         plan = replace(plan, context={name: study.context[name] for name in stated})
@@ -121,7 +127,7 @@ def optimize(
             warn(f"The pending rows of {path} count as under way elsewhere: this command does not run them.")
         Loop(study, simulate, writer, plan).run()
         if log is not None and study.rows.used > resumed_from:
-            study.number_rows_as(load_log(log, spec, _measured_only(equations), encoding).history)
+            study.number_rows_as(load_log(log, spec, _measured_only(equations), encoding, sheet).history)
         _conclude(study, equations, resumed_from, report, as_json)
 
 

@@ -17,6 +17,7 @@ from cbo_cli.commands.study_options import (
     MaxSetSize,
     Minimize,
     ProblemFile,
+    SheetName,
     TargetName,
     parse_context,
     parse_pairs,
@@ -56,6 +57,7 @@ def predict(
     designed: Designed = False,
     max_set_size: MaxSetSize = None,
     encoding: LogEncoding = None,
+    sheet: SheetName = None,
     as_json: AsJson = False,
     seed: Seed = 0,
 ) -> None:
@@ -86,6 +88,7 @@ def predict(
         policy="greedy",  # Nothing is suggested, and a rule does not wait for JAX.
         seed=seed,
         encoding=encoding,
+        sheet=sheet,
         context=stated,
     )
     show_remarks(study)

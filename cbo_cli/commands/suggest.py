@@ -21,6 +21,7 @@ from cbo_cli.commands.study_options import (
     PolicyName,
     ProblemFile,
     ReportFile,
+    SheetName,
     TargetName,
     parse_context,
     specification,
@@ -59,6 +60,7 @@ def suggest(
     as_json: AsJson = False,
     seed: Seed = 0,
     encoding: LogEncoding = None,
+    sheet: SheetName = None,
     context: ContextValues = None,
     match: MatchValue = None,
     pending_as_candidates: PendingAsCandidates = False,
@@ -81,7 +83,7 @@ def suggest(
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
 
-    with appending(log, spec, encoding) if append else nullcontext() as writer:
+    with appending(log, spec, encoding, sheet) if append else nullcontext() as writer:
         new = append and not (log.exists() and log.stat().st_size)
         study = Study(
             () if new else log,
@@ -90,6 +92,7 @@ def suggest(
             policy=policy,
             seed=seed,
             encoding=encoding,
+            sheet=None if new else sheet,
             context=stated,
             pending_as_candidates=pending_as_candidates,
         )

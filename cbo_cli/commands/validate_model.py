@@ -12,6 +12,7 @@ from cbo_cli.commands.study_options import (
     Maximize,
     Minimize,
     ProblemFile,
+    SheetName,
     TargetName,
     parse_context,
     specification,
@@ -32,6 +33,7 @@ def validate_model(
     designed: Designed = False,
     context: ContextValues = None,
     encoding: LogEncoding = None,
+    sheet: SheetName = None,
     junit: JUnit = None,
     as_json: AsJson = False,
     seed: Seed = 0,
@@ -61,7 +63,7 @@ def validate_model(
     from cbo_cli.study import Study
 
     # Nothing is suggested, and a rule does not wait for JAX.
-    study = Study(log, spec, policy="greedy", seed=seed, encoding=encoding, context=stated)
+    study = Study(log, spec, policy="greedy", seed=seed, encoding=encoding, sheet=sheet, context=stated)
     show_remarks(study)
     verdict = study.validate_model()
     show_remarks(study)

@@ -5,29 +5,42 @@ from collections.abc import Iterable, Iterator
 import tomli_w
 
 from cbo_cli.logs.columns import Column
+from cbo_cli.logs.guesses import Draft
 from cbo_cli.logs.load import Log
+from cbo_cli.logs.spelling import spell
 from cbo_cli.storage.problem_schema import VERSION
 from core.problem import Bound, Knob, Problem, Value
 
 _WIDE = 30  # The draft offers a log scale for a range whose ends differ by this factor or more.
 
 
-def draft_text(log: Log) -> str:
-    """Return a problem file that states `log.problem`, with comments that show what else it could say."""
-    problem = log.problem
-    sections = (_settings(log), _knobs(log), _bounds(problem), _mixtures(problem), _options(log))
+def draft_text(draft: Draft) -> str:
+    """Return a problem file, with comments that show what else it could say.
+
+    What is unknown is left in a form that `read_problem` refuses, so that it cannot be overlooked.
+    """
+    log, problem = draft.log, draft.log.problem
+    sections = (_settings(draft), _knobs(draft), _bounds(problem), _mixtures(problem), _options(log))
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
-def _settings(log: Log) -> Iterator[str]:
-    problem = log.problem
-    yield "# A draft by `cbo init`. Check each line, then: cbo suggest LOG --problem THIS_FILE"
+def _settings(draft: Draft) -> Iterator[str]:
+    log, problem = draft.log, draft.log.problem
+    task = "Settle each TODO, check the rest" if draft.unknown else "Check each line"
+    yield f"# A draft by `cbo init`. {task}, then: cbo suggest LOG --problem THIS_FILE"
     yield f"version = {VERSION}"
-    yield f"target = {_toml(problem.target)}"
-    yield f'goal = "{problem.goal}"  # "minimize", "maximize", or "match" with a value = 70'
+    if "target" in draft.unknown:
+        yield f"# target = {_toml(problem.target)}  # TODO: name what to optimise, and remove the first #"
+    else:
+        yield f"target = {_toml(problem.target)}"
+    goal = '"?"  # TODO:' if "goal" in draft.unknown else f'"{problem.goal}"  #'
+    yield f'goal = {goal} "minimize", "maximize", or "match" with a value = 70'
     if problem.value is not None:
         yield f"value = {_toml(problem.value)}"
-    yield f"designed = {str(problem.designed).lower()}  # true: each row and suggestion sets every knob"
+    if "designed" in draft.unknown:
+        yield 'designed = "?"  # TODO: true if every row set every knob; false if they were only observed'
+    else:
+        yield f"designed = {str(problem.designed).lower()}  # true: each row and suggestion sets every knob"
     if not problem.designed:
         yield "# max_set_size = 2  # the most knobs to set in one experiment"
     if problem.order is not None:
@@ -58,17 +71,26 @@ def _rules(problem: Problem) -> Iterator[str]:
     yield '# Allow only the rows of a table like this: candidates = "allowed.csv"'
 
 
-def _knobs(log: Log) -> Iterator[str]:
+def _knobs(draft: Draft) -> Iterator[str]:
+    log, unknown = draft.log, "knobs" in draft.unknown
     yield "[knobs]"
-    yield "# What can be set. Delete the line of anything that is only measured."
+    if unknown:
+        yield "# TODO: remove the # before each column that you can set. Any other may be a cause,"
+        yield "# so list ids, rounds and forecasts under `ignore`, and side products under `results`."
+    else:
+        yield "# What can be set. Delete the line of anything that is only measured."
     yield "# Other forms: { range = [1, 4], integer = true, cost = 2 } and { choices = [...] }"
     yield "# A range can have step = 0.5. A knob that a whole batch must share can have per_batch = 1."
     mixed = {name for mixture in log.problem.mixtures for name in mixture.knobs}
     for knob in log.problem.knobs:
         whole = Column(log.history.values[:, log.history.names.index(knob.name)]).whole
-        yield f"{_key(knob.name)} = {_knob(knob, whole)}"
+        entry = f"{_key(knob.name)} = {_knob(knob, whole)}"
+        yield from ("# " * unknown + line for line in entry.split("\n"))
         if 0 < _WIDE * knob.low <= knob.high and not (knob.scale or knob.choices or knob.name in mixed):
             yield f'#   A wide range. If ratios matter, write {{ range = {_ends(knob)}, scale = "log" }}'
+    for name, value in draft.constants.items():
+        form = "[LOW, HIGH]" if spell(value) else f"{{ choices = [{_toml(value)}, ...] }}"
+        yield f"# {_key(name)} = {form}  # only {_toml(value)} so far: what else could it be?"
 
 
 def _ends(span: Knob | Bound) -> str:

@@ -1,9 +1,13 @@
-"""Guessing a problem from the names and values in a log, for the draft that `cbo init` writes."""
+"""Working out a problem from the names and values in a log, for the draft that `cbo init` writes.
+
+A log cannot show what is to be optimised, or in which direction. Without an intervention column, it cannot
+show what was set either. The draft leaves these open, and the rest of it assumes the likeliest answers.
+"""
 
 import math
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 import numpy as np
@@ -26,7 +30,7 @@ from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_a_grou
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.sources import Source, read_table
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import listed, quoted, words_of
+from cbo_cli.logs.text import listed, quoted, tidy, words_of
 from core.errors import InputError
 from core.history import History
 from core.problem import Bound, Goal, Knob, Problem
@@ -53,9 +57,19 @@ _SPREAD_REASON = "the error or spread of a measurement"
 # Words that mark a likely target, a likely yes-or-no target, and a target to minimise.
 _RESULT = re.compile(r"\b(y|yield|yld|target|objective|result|outcome|response|score|loss|accuracy)\b")
 _VERDICT = re.compile(r"\b(success(ful)?|succeeded|pass(ed)?|stable|works|worked)\b")
-_UNWANTED = re.compile(
-    r"\b(loss|error|cost|latency|instability|defects?|impurity|turbidity|waste|rmse|mse|mae)\b"
-)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A log under the likeliest problem, and those of the problem's keys that only the user can fill in.
+
+    If the knobs are `unknown`, `constants` gives the value of each column that has kept to one so far, and
+    that may be a knob all the same.
+    """
+
+    log: Log
+    unknown: tuple[str, ...] = ()
+    constants: Mapping[str, str] = field(default_factory=dict)
 
 
 def guess_problem(
@@ -67,26 +81,21 @@ def guess_problem(
     encoding: str | None = None,
     context: tuple[str, ...] = (),
     value: float | None = None,
-) -> Log:
-    """Load the log under the likeliest problem.
-
-    Arguments that are None or empty are guessed, with a notice.
-    """
+    sheet: str | None = None,
+) -> Draft:
+    """Draft a problem for the log. Arguments that are None or empty were not given."""
     notices: list[str] = []
     wanted = [target, *context] if target else list(context)
     extents = stated_extents(Flags(target or "", "maximize", knobs))
-    table = adopt_names(read_table(source, wanted, notices, encoding, extents), wanted, (), notices)
+    table = adopt_names(read_table(source, wanted, notices, encoding, extents, sheet), wanted, (), notices)
     if not len(table):
         raise InputError(f"{table.label} has no rows to draft from. Add some, or write the problem file.")
-    if target is None:
-        target = _guess_target(table)
-        notices.append(f"Guessed that the target is {quoted(target)}. Check `target`.")
-    if goal is None:
-        goal = "minimize" if _UNWANTED.search(words_of(target)) else "maximize"
-        notices.append(f"Guessed that the goal is to {goal} the target. Check `goal`.")
+    unknown = ["target"] * (target is None) + ["goal"] * (goal is None)
+    target = _guess_target(table) if target is None else target
     if not knobs and (knobs := tuple(name for name in read_interventions(table) if name != target)):
         notices.append(f"Took as knobs what the `{INTERVENTION}` column names: {listed(knobs)}.")
-    flags = Flags(target, goal, knobs, bool(designed), context, value)
+    unknown += ["designed"] * (designed is None and INTERVENTION not in table.names) + ["knobs"] * (not knobs)
+    flags = Flags(target, goal or "maximize", knobs, bool(designed), context, value)
     log = interpret(table, flags, (), [])
     guessed = _likely_context(
         log.history, log.left_out, (target, *context, *(log.problem.knob_names if knobs else ()))
@@ -102,14 +111,24 @@ def guess_problem(
         knobs = tuple(name for name in log.problem.knob_names if name not in spreads)
         left_out = {**log.left_out, **dict.fromkeys(spreads, _SPREAD_REASON)}
         log = replace(interpret(table, replace(flags, knobs=knobs), (), []), left_out=left_out)
-    if designed is None and INTERVENTION not in table.names and _looks_designed(log):
-        designed = True
-        notices.append("Guessed that the knobs were set, not observed, in every row. Check `designed`.")
-    problem = replace(_with_roles(log, table, notices), designed=bool(designed))
+    designed = _looks_designed(log) if "designed" in unknown else bool(designed)
+    constants = _constants(table, log) if "knobs" in unknown else {}
+    log = replace(log, left_out={name: why for name, why in log.left_out.items() if name not in constants})
+    problem = replace(_with_roles(log, table, notices), designed=designed)
     if steps := _likely_steps(problem, log.history):
         notices.append(f"Guessed that {listed(steps)} can be set only in steps. Check `step`.")
         problem = replace(problem, knobs=tuple(replace(k, step=steps.get(k.name)) for k in problem.knobs))
-    return replace(interpret(table, problem, (), notices), left_out=log.left_out)
+    log = replace(interpret(table, problem, (), notices), left_out=log.left_out)
+    return Draft(log, tuple(unknown), constants)
+
+
+def _constants(table: Table, log: Log) -> dict[str, str]:
+    """Map each column that was left out for having a single value to that value."""
+    return {
+        name: next(filter(None, map(tidy, table.cells(table.names.index(name)))))
+        for name, why in log.left_out.items()
+        if why.startswith(SINGLE_VALUE)
+    }
 
 
 def _with_roles(log: Log, table: Table, notices: list[str]) -> Problem:

@@ -122,7 +122,7 @@ def _needs(spec: Problem | Flags, table: Table) -> Needs:
         knobs = parse_knobs(spec, table.names)
         numeric = {spec.target, *(name for name, knob in knobs.items() if knob)}
         kept = (spec.target, *knobs, *spec.context)
-        return Needs(spec.target, kept, numeric, {}, knobs_named=bool(knobs), context=spec.context)
+        return Needs(spec.target, kept, numeric, {}, knobs=tuple(knobs), context=spec.context)
     choices = {knob.name: tuple(map(str, knob.choices)) for knob in spec.knobs if knob.categorical}
     limited = spec.outputs[1:]
     numeric = {
@@ -137,6 +137,7 @@ def _needs(spec: Problem | Flags, table: Table) -> Needs:
         numeric,
         choices,
         spec.ignore,
+        knobs=spec.knob_names,
         limited=limited,
         context=spec.context,
         order=spec.order,

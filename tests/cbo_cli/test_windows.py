@@ -154,7 +154,8 @@ def test_printed_commands_run(tmp_path, monkeypatch, on_windows, split):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(host, "WINDOWS", on_windows)
     folder = "Ann's R&D (100%)"
-    for first in (("example", folder), ("init", f"{folder}/log.csv", "--out", f"{folder}/my draft.toml")):
+    init = ("init", f"{folder}/log.csv", "--target", "titre", "--maximize")
+    for first in (("example", folder), (*init, "--out", f"{folder}/my draft.toml")):
         program, *arguments = split(cbo(*first).stdout.splitlines()[-1])
         assert program == "cbo" and cbo_json(*arguments, "--policy", "greedy")["suggestions"]
 

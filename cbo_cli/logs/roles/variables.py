@@ -39,7 +39,7 @@ class Needs:
     numeric: Collection[str]
     choices: Mapping[str, tuple[str, ...]]
     ignored: tuple[str, ...] = ()
-    knobs_named: bool = True
+    knobs: tuple[str, ...] = ()  # those that the user named
     limited: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     order: str | None = None  # among `kept`, but no variable
@@ -65,7 +65,7 @@ def read_variables(
         if reason is not None:
             reasons[name or f"column {index + 1}"] = reason
             columns.pop(name, None)
-    reasons |= find_descriptors(columns, needs.kept, fewest=2 if needs.knobs_named else 1)
+    reasons |= find_descriptors(columns, needs.kept, fewest=2 if needs.knobs else 1)
     columns = {name: columns[name] for name in sorted(columns.keys() - reasons.keys())}
     notices += merge_notices(remark for name in columns for remark in remarks[name])
     for reason in dict.fromkeys(reasons.values()):
@@ -86,7 +86,8 @@ def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
     elif name in (needs.target, *needs.limited) and (truths := read_truths(table, index, notices)):
         column = truths
     else:
-        column = read_column(table, index, name in needs.numeric, notices)
+        measured = name not in needs.knobs
+        column = read_column(table, index, name in needs.numeric, notices, measured)
     if name in needs.kept and len(column.labels) > max(MAX_LABELS, 2 * len(choices)):
         otherwise = (
             "leave it out of `context`" if name in needs.context else "list them as choices in a problem file"

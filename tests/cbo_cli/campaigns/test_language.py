@@ -240,7 +240,8 @@ def test_init_drafts_the_steps_that_were_kept_and_hints_that_work(tmp_path):
         written(tmp_path / "log.csv", "\n".join(["heat (C),time,dose,salt,y", *lines])),
         tmp_path / "p.toml",
     )
-    text = cbo_json("init", log, "--target", "y", "--match", 5, "--designed", "--out", out)["text"]
+    knobs = [f"--knob={name}" for name in ("heat (C)", "time", "dose", "salt")]
+    text = cbo_json("init", log, "--target", "y", "--match", 5, "--designed", *knobs, "--out", out)["text"]
     problem = read_problem(out)
     assert {knob.name: knob.step for knob in problem.knobs} == {
         "heat (C)": 5,

@@ -1,6 +1,7 @@
 """`cbo init`."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -10,15 +11,17 @@ from cbo_cli.problems.problem_file import read_problem
 from core.problem import Bound, Knob, Mixture, Problem
 from tests.support.cli import cbo, cbo_json
 from tests.support.logs import CLEAN, column, saved
+from tests.support.workbooks import written
 
 BLENDS = "id,oil (%),water (%),loss,date\n" + "".join(
     f"{at},{oil},{100 - oil},{oil / 7},2024-01-0{at}\n" for at, oil in enumerate((10, 25, 40, 55, 70, 90), 1)
 )
 
 
-def test_a_draft_notices_mixtures_design_and_bookkeeping(tmp_path):
+def test_a_draft_notices_mixtures_steps_and_bookkeeping(tmp_path):
     out = tmp_path / "problem.toml"
-    document = cbo_json("init", saved(tmp_path, BLENDS), "--out", out)
+    flags = ("--target", "loss", "--minimize", "--designed", "--knob", "oil (%)", "--knob", "water (%)")
+    document = cbo_json("init", saved(tmp_path, BLENDS), "--out", out, *flags)
     knobs = (Knob("oil (%)", 10, 90, step=5), Knob("water (%)", 10, 90, step=5))
     mixtures = (Mixture(("oil (%)", "water (%)"), 100),)
     expected = Problem(
@@ -26,7 +29,33 @@ def test_a_draft_notices_mixtures_design_and_bookkeeping(tmp_path):
     )
     assert read_problem(out) == expected
     assert document["text"] == out.read_text()
-    assert sum("Guessed" in warning for warning in document["warnings"]) == 5
+    assert sum("Guessed" in warning for warning in document["warnings"]) == 2 and not document["to_fill_in"]
+
+
+def test_what_a_log_cannot_show_must_be_filled_in(tmp_path):
+    rows = [f"{1 + at // 4},{at * 7 % 10},90,toluene,{at * 5 % 7}.5,{40 + at * at % 11}" for at in range(12)]
+    log = saved(tmp_path, "\n".join(["Round,pool,temp,solvent,Expected ms,p95_ms", *rows]))
+    out = tmp_path / "problem.toml"
+    assert cbo_json("init", log, "--out", out)["to_fill_in"] == ["target", "goal", "designed", "knobs"]
+    assert '# solvent = { choices = ["toluene", ...] }' in out.read_text()
+    steps = [
+        ("`designed` must be true or false", 'designed = "?"', "designed = true"),
+        ("`target` is missing", "# target =", "target ="),
+        ("The goal must be", 'goal = "?"', 'goal = "minimize"'),
+        ("no knobs", "# pool =", "pool ="),
+    ]
+    for message, old, new in steps:
+        result = cbo("suggest", log, "--problem", out)
+        assert result.code == 2 and message in result.stderr
+        out.write_text(out.read_text().replace(old, new))
+    out.write_text(out.read_text().replace("# temp = [LOW, HIGH]", "temp = [60, 120]"))
+    knobs = (Knob("pool", 0, 9), Knob("temp", 60, 120))
+    assert load_log(log, read_problem(out)).problem == Problem("p95_ms", "minimize", knobs, designed=True)
+
+
+def test_it_passes_the_sheet_on(tmp_path):
+    log = written(tmp_path / "log.xlsx", [["x", "Y"], [1, 2], [3, 5]])
+    assert "--sheet Runs" in cbo("init", log, "--out", tmp_path / "p.toml", "--sheet", "Runs").stdout
 
 
 def test_flags_replace_the_guesses(tmp_path):
@@ -47,7 +76,7 @@ def test_flags_replace_the_guesses(tmp_path):
 
 def test_knobs_are_what_was_set_and_the_commented_options_are_valid(tmp_path):
     log, out = saved(tmp_path, CLEAN), tmp_path / "problem.toml"
-    assert "cbo suggest" in cbo("init", log, "--out", out).stdout
+    assert "cbo suggest" in cbo("init", log, "--out", out, "--target", "Y", "--maximize").stdout
     text = re.sub(r"(?m)^# (\[|\w+ = )", r"\1", out.read_text(encoding="utf-8"))
     problem = load_log(log, read_problem(saved(tmp_path, text, "full.toml"))).problem
     assert set(problem.knob_names) == {"temp", "solvent"} and not problem.designed
@@ -70,12 +99,10 @@ def test_bad_input_writes_nothing(tmp_path, content, flags):
     assert list(tmp_path.iterdir()) == [log]
 
 
-def test_public_lab_logs_are_drafted_as_designed(shared_data, tmp_path):
-    expected = {**dict.fromkeys((shared_data / "lab_logs").glob("*.csv"), True)}
-    expected |= {shared_data / "sachs/sachs.csv": False, shared_data / "petshop/latency.csv": False}
-    for path, designed in expected.items():
-        cbo_json("init", path, "--out", tmp_path / path.stem)
-        assert load_log(path, read_problem(tmp_path / path.stem)).problem.designed == designed
+def test_public_logs_are_drafted_without_a_knob_or_a_goal(shared_data, tmp_path):
+    for path in [*(shared_data / "lab_logs").glob("*.csv"), shared_data / "petshop/latency.csv"]:
+        draft = tomllib.loads(cbo_json("init", path, "--out", tmp_path / path.stem)["text"])
+        assert (draft["knobs"], draft["goal"], draft["designed"]) == ({}, "?", "?")
 
 
 def drafted(tmp_path, header, *cells):
@@ -84,7 +111,7 @@ def drafted(tmp_path, header, *cells):
     for row, cell in zip(rows, cells, strict=False):
         row[-1] = cell
     log = saved(tmp_path, "\n".join([header, *map(",".join, rows)]))
-    return guess_problem(log, None, None, (), None).problem
+    return guess_problem(log, None, None, (), None).log.problem
 
 
 @pytest.mark.parametrize(
@@ -120,6 +147,6 @@ def test_yes_or_no_is_the_target_if_named_like_one(tmp_path, header, target):
 
 def test_public_formulations(shared_data):
     path = shared_data / "awkward_logs/formulations.csv"
-    assert guess_problem(path, None, None, (), None).problem.target == "Turbidity_NTU"
-    stability = column(guess_problem(path, "Stability_Test", "maximize", (), None), "Stability_Test")
+    assert guess_problem(path, None, None, (), None).log.problem.target == "Turbidity_NTU"
+    stability = column(guess_problem(path, "Stability_Test", "maximize", (), None).log, "Stability_Test")
     assert (set(stability), sum(stability)) == ({0, 1}, path.read_text(encoding="utf-8").count("TRUE"))

@@ -63,3 +63,39 @@ def test_points_that_may_group_thousands_are_refused(tmp_path, cells):
 @pytest.mark.parametrize("cells", [(975, "1.1000"), (975, "1.100", 0.5), (2, "1.125"), (250, 1200, "1.125")])
 def test_points_that_the_column_shows_to_be_decimal(tmp_path, cells):
     assert column(loaded(tmp_path, results(*cells), SPEC), "Y") == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ((0.4, "n.d.", 2, "ND", "<LOD", "< LOQ", "not detected", "BDL"), [0.4, 0.2, 2, *[0.2] * 5]),
+        ((0.4, "<0.05", "n.d.", "≤ 0.1"), [0.4, 0.025, 0.025, 0.05]),
+        (('"0,4 ppm"', '"<0,1 ppm"', '"<0,2"'), [0.4, 0.05, 0.1]),
+        ((-3, "n.d.", "<2"), [-3, -3, 2]),
+        ((0, "n.d.", 2), [0, 0, 2]),
+        ((120, ">300", ">ULOQ"), [120, 300, 300]),
+        (("<0.05", "n.d."), [0.025, 0.025]),
+        (("n.d.", "n.d."), [0, 0]),
+    ],
+)
+def test_a_value_beyond_detection_is_a_measurement(tmp_path, cells, values):
+    log = loaded(tmp_path, results(*cells, "PENDING", "NA"), SPEC)
+    assert (column(log, "Y"), log.rows.pending, log.rows.failed) == (values, 1, 1)
+    assert sum("limits of detection" in notice for notice in log.notices) == 1
+
+
+def test_python_numbers_count_towards_the_lowest_measurement():
+    assert column(load_log([{"x": 1, "Y": 0.5}, {"x": 2, "Y": "n.d."}], SPEC), "Y") == [0.5, 0.25]
+
+
+def test_a_knob_is_never_censored(tmp_path):
+    assert loaded(tmp_path, "x,Y\n1,2\nn.d.,3\n", SPEC).history.was_set[:, 0].tolist() == [True, False]
+    with pytest.raises(InputError, match="row 3, column 'x': '<1' is not a number"):
+        loaded(tmp_path, "x,Y\n1,2\n<1,3\n", SPEC)
+    log = loaded(tmp_path, "x,lead,Y\n1,0.3,2\n2,<0.1,7\n4,0.2,3\n", Flags("Y", "maximize"))
+    assert log.problem.knob_names == ("x",)
+
+
+def test_classes_that_are_written_as_limits_stay_labels(tmp_path):
+    log = loaded(tmp_path, "x,size,Y\n1,<5,2\n2,5-10,7\n4,>10,3\n", SPEC)
+    assert log.history.levels["size"] == ("5-10", "<5", ">10")

@@ -8,7 +8,6 @@ import pytest
 from cbo_cli import Study
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.load import Flags, load_log
-from cbo_cli.problems.problem_file import read_problem
 from cbo_cli.storage.encodings import detect_encoding
 from core.errors import InputError
 from core.problem import Knob, Problem
@@ -106,7 +105,7 @@ def test_a_named_code_page_is_read_and_appended_to(tmp_path, page):
 def test_init_takes_the_encoding_and_passes_it_on(tmp_path, page):
     log, out = saved(tmp_path, table_in(page).encode(page)), tmp_path / "problem.toml"
     assert f"--encoding {page}" in cbo("init", log, "--out", out, "--encoding", page).stdout
-    assert read_problem(out).target == PAGES[page][1]
+    assert f'target = "{PAGES[page][1]}"' in out.read_text(encoding="utf-8")
 
 
 def test_a_guessed_code_page_is_named(tmp_path):

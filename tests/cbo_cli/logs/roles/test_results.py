@@ -26,7 +26,7 @@ def test_what_is_measured_only_after_a_yes_is_a_result_however_the_problem_is_gi
         log = load_log(formulations(), spec)
         assert (log.problem.knob_names, set(log.problem.results)) == (("a", "b"), late)
         assert ["almost only where 'stable' is 1" in caution for caution in log.cautions] == [True]
-    drafted = guess_problem(formulations(), "stable", "maximize", (), None).problem
+    drafted = guess_problem(formulations(), "stable", "maximize", (), None).log.problem
     assert drafted.knob_names == ("a", "b") and late == {*drafted.results, *drafted.ignore}
 
 

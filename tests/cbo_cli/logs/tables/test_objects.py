@@ -54,7 +54,7 @@ def test_numbers_may_be_labels():
     assert column(load_log(rows([0.125, "mixed", 1, 1.0]), problem), "x") == [1, 2, 0, 0]
 
 
-@pytest.mark.parametrize("stray", ["<0.1", "5 mg", math.inf, 10**400], ids=["text", "unit", "inf", "huge"])
+@pytest.mark.parametrize("stray", ["~0.1", "5 mg", math.inf, 10**400], ids=["text", "unit", "inf", "huge"])
 def test_a_stray_cell_among_numbers_names_its_row(stray):
     with pytest.raises(InputError, match="row 3, column 'x'"):
         load_log(rows([0.5, 0.75, stray]), Flags("Y", "maximize"))

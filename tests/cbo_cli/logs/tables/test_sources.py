@@ -115,7 +115,7 @@ def test_what_is_dropped_or_retyped_has_a_notice(tmp_path, form):
         ("x;z;Y\n0.5;0,5;1.234\n", "row 2, column 'Y': '1.234' could be"),
         ('x,Y\n0.5,1.125\n0.25,"0,5"\n', "row 2, column 'Y': '1.125' could be"),
         ("x,Y\n1,2\n\n2,about 3\n", "row 4, column 'Y': 'about 3' is not a number"),
-        ("x,z,Y\n1,5,2\n2,<0.1,3\n3,6,4\n", "row 3, column 'z': '<0.1' is not a number"),
+        ("x,z,Y\n1,5,2\n2,~0.1,3\n3,6,4\n", "row 3, column 'z': '~0.1' is not a number"),
         ("x,Y\n1,2%\n2,3%\n3,0.04\n", "row 4, column 'Y': '0.04' is not a number like '2%'"),
         ("x,Y\n1,2\n2,1_0\n", "row 3, column 'Y'"),
         ("x,Y\n1,2\n2,inf\n", "row 3, column 'Y': 'inf' is infinite"),
@@ -166,7 +166,7 @@ def test_size_limits(tmp_path):
 
 
 def test_a_long_log_keeps_its_rows_in_order(tmp_path):
-    rows = [[repr(at / 7), "n.d." if at == 1500 else str(at)] for at in range(1501)]
+    rows = [[repr(at / 7), "n.a." if at == 1500 else str(at)] for at in range(1501)]
     log = loaded(tmp_path, joined([["x", "Y"], *rows]), X_AND_Y)
     assert column(log, "x") == [at / 7 for at in range(1501)]
     assert column(log, "Y")[:-1] == list(range(1500))

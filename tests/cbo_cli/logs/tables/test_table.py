@@ -38,7 +38,7 @@ def test_bounds_are_passed_over(tmp_path, form):
     log = loaded(tmp_path, BOUNDS[form], SPEC)
     assert (column(log, "x"), column(log, "Y"), log.rows.pending) == ([25, 30, 45], [3, 5, 4], 0)
     assert noticed(log, "describing the columns") or noticed(log, "2 rows above it")
-    drafted = guess_problem(tmp_path / "log.csv", None, None, (), None)
+    drafted = guess_problem(tmp_path / "log.csv", None, None, (), None).log
     assert (drafted.problem.target, column(drafted, "x")) == ("Y", [25, 30, 45])
 
 
