@@ -13,8 +13,9 @@ _MANY_ZEROS = 6
 
 def in_knob_order(problem: Problem, setting: Setting) -> dict[str, Value]:
     """Order `setting` as the user listed the knobs, followed by any other variable that was set."""
-    names = [name for name in problem.knob_names if name in setting]
-    return {name: setting[name] for name in (*names, *sorted(set(setting) - set(names)))}
+    rest = dict(setting.items())
+    knobs = {knob.name: rest.pop(knob.name) for knob in problem.knobs if knob.name in rest}
+    return knobs | dict(sorted(rest.items()))
 
 
 def goals_text(problem: Problem) -> str:

@@ -76,18 +76,26 @@ def single_run_interval(means: NDArray, sd: NDArray | float, support: Support) -
     mean = means.mean(-1)
     if support.kind == "binary":
         return np.array([mean > 0.95, mean >= 0.05], float)
-    runs = means[..., None] + np.asarray(sd)[..., None, None] * _NOISE_QUANTILES
-    runs = runs.reshape(*mean.shape, means.shape[-1] * len(_NOISE_QUANTILES))
-    runs.sort()  # This is several times as fast as the partition in `np.quantile`.
-    places, shares = np.divmod(np.array([0.05, 0.95]) * (runs.shape[-1] - 1), 1)
-    below, above = runs[..., places.astype(int)], runs[..., places.astype(int) + 1]
-    low, high = np.moveaxis(below + shares * (above - below), -1, 0)
+    ordered, sd = np.sort(means), np.asarray(sd)[..., None]
+    low, high = _fifth_percentile(ordered, sd), -_fifth_percentile(-ordered[..., ::-1], sd)
     if support.kind == "count":
         low, high = np.round([low, high])
     else:  # Where the draws are skewed, a little noise can pull an end inwards.
         least, most = np.quantile(means, [0.05, 0.95], axis=-1, method="weibull")
         low, high = np.min([low, least, mean], 0), np.max([high, most, mean], 0)
     return np.clip([low, high], support.low, support.high)
+
+
+def _fifth_percentile(means: NDArray, sd: NDArray) -> NDArray:
+    """Return the 5% quantile of the sums of each of the ascending `means` with each quantile of the noise.
+
+    The sum of the i-th mean and the j-th quantile ranks i j or higher, so most need not be formed.
+    """
+    draws, noises = means.shape[-1], len(_NOISE_QUANTILES)
+    place, share = divmod(0.05 * (draws * noises - 1), 1)
+    i, j = np.nonzero(np.outer(np.arange(1, draws + 1), np.arange(1, noises + 1)) <= place + 2)
+    sums = np.sort(means.take(i, -1) + sd * _NOISE_QUANTILES[j])
+    return (1 - share) * sums[..., int(place)] + share * sums[..., int(place) + 1]
 
 
 def _confined(draws: NDArray, low: float, high: float) -> NDArray:

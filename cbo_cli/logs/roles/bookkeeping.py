@@ -16,6 +16,8 @@ DATES, SINGLE_VALUE = "dates or times", "a single value"
 
 _NOTE_NAME = re.compile(r"(.* )?(notes?|comments?|remarks?|description)")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|time stamp)( .*)?")
+_DAY_NAME = re.compile(r"(.* )?day|when")
+_FIRST_DAY, _LAST_DAY = 36_526, 73_050  # 2000 and 2099, as a date shows once it has lost its format
 _ID_NAME = re.compile(
     r"(run|sample|exp|experiment|trial|row|entry|serial|replicate|rep) ?(id|no\.?|nr\.?|number|#|index|name)?"
     r"|id|uuid|index|idx|#|no\.|nr\.?"
@@ -45,8 +47,11 @@ def reason_from_cells(table: Table, index: int) -> str | None:
     dates = sum(bool(_DATE.fullmatch(fold(cell))) for cell in cells)
     if _DATE_NAME.fullmatch(name) or 2 * dates > len(cells) + held.size:
         return DATES
-    spelled = (max(number.readings.values(), key=abs) for cell in cells if (number := spell(cell)))
-    if _ID_NAME.fullmatch(name) and not any(value % 1 > 0 for value in (*spelled, *held.tolist())):
+    numbers = [max(number.readings.values(), key=abs) for cell in cells if (number := spell(cell))]
+    numbers += held.tolist()
+    if _DAY_NAME.fullmatch(name) and numbers and _FIRST_DAY <= min(numbers) <= max(numbers) <= _LAST_DAY:
+        return DATES
+    if _ID_NAME.fullmatch(name) and not any(value % 1 > 0 for value in numbers):
         return "row numbers or identifiers"
     return None
 

@@ -176,7 +176,8 @@ def _keeps_formula(sheet: Sheet, row: int, column: int, cells: Cells) -> bool:
                 return waits(cell.column, (*path, cell.column))
             return not text_at(sheet.grid, row, cell.column)
 
-        return formulas[at].waits(is_blank)
+        finds_nothing = bool(formulas[at].lookups) and not text_at(sheet.grid, row, at)
+        return finds_nothing or formulas[at].waits(is_blank)
 
     return cells.get(column) == PENDING and column in formulas and waits(column, (column,))
 

@@ -57,6 +57,8 @@ def test_zones_without_an_offset_get_a_notice_only_where_they_differ():
     assert not logged(["2026-01-05 12:00 CET", "2026-01-05 13:00 CET"]).notices
 
 
-@pytest.mark.parametrize("stamps", [["2. 3. 2026", "3. 3. 2026"], ["29-Dec", "2-Jan"], ["Nov-25", "Dec-25"]])
+@pytest.mark.parametrize(
+    "stamps", [["2. 3. 2026", "3. 3. 2026"], ["29-Dec", "2-Jan"], ["Nov-25", "Dec-25"], ["46083", 46090.5]]
+)
 def test_such_dates_are_no_knob(stamps):
     assert logged(stamps * 3, Flags("y", "maximize")).problem.knob_names == ("x",)

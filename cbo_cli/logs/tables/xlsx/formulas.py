@@ -284,7 +284,7 @@ def _resolved(reference: str, site: Site) -> tuple[str, Area | None, bool]:
         prefix, cells = Translator.strip_ws_name(reference)
         sheet = prefix.removesuffix("!").removeprefix("'").removesuffix("'").replace("''", "'")
         try:
-            area = Area.of(cells) if re.search(r"[\d:]", cells) else None
+            area = Area.of(cells) if re.search(r"[A-Za-z]\$?\d|:", cells) else None
         except ValueError:  # Such as #REF!, or a name that stands for a constant or a formula.
             area = None
     pinned = bool(area and len(area.rows) == 1 and _PINNED.search(cells))

@@ -53,8 +53,9 @@ class Area(NamedTuple):
     def of(cls, reference: str) -> "Area":
         """Parse a reference such as B2, $B$2:$C$9, B:C or 2:9."""
         left, top, right, bottom = range_boundaries(reference)
-        whole = CellRange(None, left or 1, top or 1, right or _LAST_COLUMN, bottom or LAST_ROW)
-        return cls(*whole.bounds)
+        # A defined name for "the cell to the left" is stored as XFD1, and wraps around when it is moved.
+        left, right = ((column - 1) % _LAST_COLUMN + 1 for column in (left or 1, right or _LAST_COLUMN))
+        return cls(*CellRange(None, left, top or 1, right, bottom or LAST_ROW).bounds)
 
     @property
     def rows(self) -> range:

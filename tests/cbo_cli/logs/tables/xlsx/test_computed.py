@@ -2,10 +2,13 @@
 
 import pytest
 import xlsxwriter
+from openpyxl import load_workbook
 
+from cbo_cli.logs.append import appending
 from cbo_cli.logs.load import load_log
 from core.problem import Knob, Problem
 from tests.support.logs import column, noticed
+from tests.support.workbooks import edited
 
 PROBLEM = Problem("Y", "maximize", (Knob("x", 0, 9),), designed=True, ignore=("mass\n(g)",))
 # The third sample really gave 0. The fourth is listed but not yet assayed, and the fifth is not listed.
@@ -22,6 +25,9 @@ def workbook(path, formula, results=(5, 7, 0, 0, 0)):
         book.define_name("Mass", "=Runs!$C:$C")
         book.define_name("Runs!Local", "=Runs!$C$2:$C$6")
         book.define_name("Beside", "=Runs!$C1")
+        book.define_name("ToTheLeft", "=Runs!XFD1")
+        book.define_name("Factor", "=1")
+        book.define_name("Lost", "=Runs!#REF!")
         book.define_name("Assays", "='Raw data'!$A$2:$B$5")
         for row, (sample, assay) in enumerate(ASSAYS.items(), 1):
             raw.write_row(row, 0, [sample.lower(), assay])
@@ -50,7 +56,8 @@ def workbook(path, formula, results=(5, 7, 0, 0, 0)):
         "=$C:$C*1",
         "=ROUND(Mass,1)",
         "=local*1",
-        "=Beside*1",
+        "=Beside*Factor",
+        "=ToTheLeft*IFERROR(Lost,1)",
         "=Log[[#This Row],[mass\n(g)]]*1",
     ],
 )
@@ -69,6 +76,15 @@ def test_an_empty_cell_is_pending_and_a_measured_zero_is_kept(tmp_path, formula)
 )
 def test_arithmetic_on_a_lookup_waits_but_a_fallback_or_a_sum_does_not(tmp_path, formula, results, measured):
     assert column(load_log(workbook(tmp_path / "log.xlsx", formula, results), PROBLEM), "Y") == measured
+
+
+def test_a_new_row_keeps_a_lookup_that_waits(tmp_path):
+    path = workbook(tmp_path / "log.xlsx", "=VLOOKUP(A~,Raw,2,FALSE)")
+    edited(path, lambda _, xml: xml.replace(b'<c r="B6"><v>5</v></c>', b""))
+    with appending(path, PROBLEM) as writer:
+        writer.add_pending([{"x": 8}])
+    assert [cell.value for cell in load_workbook(path)["Runs"][6]][1::2] == [8, "=VLOOKUP(A6,Raw,2,FALSE)"]
+    assert load_log(path, PROBLEM).pending_rows == (5, 6)
 
 
 def test_a_zero_that_cannot_be_traced_gets_a_notice(tmp_path):
