@@ -57,7 +57,7 @@ def init(
     goal = goal if match is None else "match"
     known = tuple(dict.fromkeys(entry.partition("=")[0].strip() for entry in context or ()))
     draft = guess_problem(log, target, goal, tuple(knob or ()), designed, encoding, known, match, sheet)
-    drafted, text = draft.log, draft_text(draft)
+    drafted, text = draft.log, draft_text(draft.log, draft.unknown, draft.constants)
     with exclusive(out):
         if os.path.lexists(out):
             raise InputError(f"{out} exists already. Choose another file with --out, or remove it.")

@@ -1,11 +1,10 @@
 """Drafting a commented problem file from a log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import tomli_w
 
 from cbo_cli.logs.columns import Column
-from cbo_cli.logs.guesses import Draft
 from cbo_cli.logs.load import Log
 from cbo_cli.logs.spelling import spell
 from cbo_cli.storage.problem_schema import VERSION
@@ -14,30 +13,31 @@ from core.problem import Bound, Knob, Problem, Value
 _WIDE = 30  # The draft offers a log scale for a range whose ends differ by this factor or more.
 
 
-def draft_text(draft: Draft) -> str:
-    """Return a problem file, with comments that show what else it could say.
+def draft_text(log: Log, unknown: Collection[str] = (), constants: Mapping[str, str] | None = None) -> str:
+    """Return a problem file that states `log.problem`, with comments that show what else it could say.
 
-    What is unknown is left in a form that `read_problem` refuses, so that it cannot be overlooked.
+    The `unknown` keys are left in a form that `read_problem` refuses, so that they cannot be overlooked.
+    `constants` gives the value of each further column to offer as a knob, although it has not varied.
     """
-    log, problem = draft.log, draft.log.problem
-    sections = (_settings(draft), _knobs(draft), _bounds(problem), _mixtures(problem), _options(log))
+    problem, knobs = log.problem, _knobs(log, "knobs" in unknown, constants or {})
+    sections = (_settings(log, unknown), knobs, _bounds(problem), _mixtures(problem), _options(log))
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
-def _settings(draft: Draft) -> Iterator[str]:
-    log, problem = draft.log, draft.log.problem
-    task = "Settle each TODO, check the rest" if draft.unknown else "Check each line"
+def _settings(log: Log, unknown: Collection[str]) -> Iterator[str]:
+    problem = log.problem
+    task = "Settle each TODO, check the rest" if unknown else "Check each line"
     yield f"# A draft by `cbo init`. {task}, then: cbo suggest LOG --problem THIS_FILE"
     yield f"version = {VERSION}"
-    if "target" in draft.unknown:
+    if "target" in unknown:
         yield f"# target = {_toml(problem.target)}  # TODO: name what to optimise, and remove the first #"
     else:
         yield f"target = {_toml(problem.target)}"
-    goal = '"?"  # TODO:' if "goal" in draft.unknown else f'"{problem.goal}"  #'
+    goal = '"?"  # TODO:' if "goal" in unknown else f'"{problem.goal}"  #'
     yield f'goal = {goal} "minimize", "maximize", or "match" with a value = 70'
     if problem.value is not None:
         yield f"value = {_toml(problem.value)}"
-    if "designed" in draft.unknown:
+    if "designed" in unknown:
         yield 'designed = "?"  # TODO: true if every row set every knob; false if they were only observed'
     else:
         yield f"designed = {str(problem.designed).lower()}  # true: each row and suggestion sets every knob"
@@ -71,8 +71,7 @@ def _rules(problem: Problem) -> Iterator[str]:
     yield '# Allow only the rows of a table like this: candidates = "allowed.csv"'
 
 
-def _knobs(draft: Draft) -> Iterator[str]:
-    log, unknown = draft.log, "knobs" in draft.unknown
+def _knobs(log: Log, unknown: bool, constants: Mapping[str, str]) -> Iterator[str]:
     yield "[knobs]"
     if unknown:
         yield "# TODO: remove the # before each column that you can set. Any other may be a cause,"
@@ -88,7 +87,7 @@ def _knobs(draft: Draft) -> Iterator[str]:
         yield from ("# " * unknown + line for line in entry.split("\n"))
         if 0 < _WIDE * knob.low <= knob.high and not (knob.scale or knob.choices or knob.name in mixed):
             yield f'#   A wide range. If ratios matter, write {{ range = {_ends(knob)}, scale = "log" }}'
-    for name, value in draft.constants.items():
+    for name, value in constants.items():
         form = "[LOW, HIGH]" if spell(value) else f"{{ choices = [{_toml(value)}, ...] }}"
         yield f"# {_key(name)} = {form}  # only {_toml(value)} so far: what else could it be?"
 

@@ -7,7 +7,7 @@ show what was set either. The draft leaves these open, and the rest of it assume
 import math
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -68,8 +68,8 @@ class Draft:
     """
 
     log: Log
-    unknown: tuple[str, ...] = ()
-    constants: Mapping[str, str] = field(default_factory=dict)
+    unknown: tuple[str, ...]
+    constants: Mapping[str, str]
 
 
 def guess_problem(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cbo_cli.logs.append import appending
 from cbo_cli.logs.draft import draft_text
-from cbo_cli.logs.guesses import Draft, guess_problem
+from cbo_cli.logs.guesses import guess_problem
 from cbo_cli.logs.load import Flags, load_log
 from cbo_cli.problems.problem_file import read_problem
 from core.errors import InputError
@@ -83,7 +83,7 @@ def test_any_draft_fits_its_log(folder, content):
         drafted = guess_problem(path, None, None, (), None).log
     except InputError:
         return
-    problem = read_problem(saved(folder, draft_text(Draft(drafted)), "problem.toml"))
+    problem = read_problem(saved(folder, draft_text(drafted), "problem.toml"))
     assert problem == drafted.problem and load_log(path, problem).rows == drafted.rows
 
 

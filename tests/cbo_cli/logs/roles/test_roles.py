@@ -10,7 +10,7 @@ import pytest
 from openpyxl import Workbook
 
 from cbo_cli.logs.draft import draft_text
-from cbo_cli.logs.guesses import Draft, guess_problem
+from cbo_cli.logs.guesses import guess_problem
 from cbo_cli.logs.load import Flags, load_log
 from cbo_cli.problems.problem_file import read_problem, system_from_toml, system_to_toml
 from core.errors import InputError
@@ -172,14 +172,14 @@ def test_a_draft_has_the_roles_and_reads_back(tmp_path, knobs):
     problem = log.problem
     assert (problem.order, problem.context, problem.results) == ("date", ("humidity", "lot"), ("ton",))
     assert (problem.knob_names, problem.bounds) == (("heat", "loading"), (Bound("yield (%)", 0, 100),))
-    assert re.findall(r'(\w+) = .*\n#.*scale = "log"', draft_text(Draft(log))) == ["loading"]
+    assert re.findall(r'(\w+) = .*\n#.*scale = "log"', draft_text(log)) == ["loading"]
     stated = replace(
         problem,
         knobs=tuple(replace(knob, scale="log") for knob in problem.knobs),
         limits=(Limit("ton", 1, confidence=0.9),),
     )
     for each in (problem, stated):
-        (tmp_path / "p.toml").write_text(draft_text(Draft(replace(log, problem=each))))
+        (tmp_path / "p.toml").write_text(draft_text(replace(log, problem=each)))
         assert read_problem(tmp_path / "p.toml") == each
 
 
