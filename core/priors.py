@@ -60,7 +60,11 @@ class GraphPriors:
 
     forms: tuple[Form, ...] = (FAINT, STRAIGHT, GENTLE, CURVED, INTERACTING)
     form_concentration: float = 8.0  # of the Dirichlet prior on how common each form is in one system
-    order_rows: int = 100  # For the causal order, observations count as at most this many rows.
+    # For the causal order, the shapes of curves count for at most this many observations, and the evidence
+    # that an order needs few edges is raised to this power.
+    shape_rows: float = 10.0
+    sparsity_power: float = 0.7
+    coarsening_rows: float = 1500.0
     shift_scale: float = 0.4  # the standard deviation of the change in a slope when its variable is set
     noise_freedom: float = 3.0  # of the prior on the ratio of the experiments' noise to the observations'
     # A target is a response by choice: it is less likely than others to be a cause, and a large graph holds
@@ -92,6 +96,8 @@ class ConfoundingPriors:
     spurious: float = 0.12  # the probability that a hidden cause makes all of a regressor's curve
     biased: float = 0.12  # that one makes a part of it
     visible_share: float = 0.15  # what is left of those two where an instrument vouches for the link
+    triangle_factor: float = 2.0
+    agreement: float = 1.2
     masked: float = 0.04  # that one cancels the effect of a knob which seems to have none
     beyond: float = 0.2  # that a knob's curve changes course where no observation lies
     dormant: float = 0.08  # that a knob which seems to do nothing acts there
@@ -102,7 +108,7 @@ class ConfoundingPriors:
     beyond_sd: float = 1.0  # of the change of course
     # The experiments' noise as a multiple of the observations', apart from what hidden causes add.
     noise_factors: Numbers = (0.5, 1.0, 2.0, 4.0, 12.0)
-    noise_probabilities: Numbers = (0.1, 0.6, 0.17, 0.09, 0.04)
+    noise_probabilities: Numbers = (0.1, 0.72, 0.13, 0.04, 0.01)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Array, log_gamma, namespace, subset_bits
+from core.arrays import Array, log_gamma, log_sum_exp, namespace, subset_bits
 from core.priors import Form, GraphPriors
 
 INTERCEPT = 3.0  # The intercept's feature is this constant, which makes its prior wide.
@@ -51,15 +51,10 @@ class Fits(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """Log marginal likelihoods `[forms, batch, subsets]`, up to a factor of pi ** (-rows / 2).
+    """Log marginal likelihoods `[forms, batch, subsets]`, up to a factor of pi ** (-rows / 2)."""
 
-    Observations orient an edge only through assumptions about shape and noise, and with enough rows any flaw
-    in those becomes certainty. So for the causal order they count as at most `GraphPriors.order_rows` rows (a
-    power posterior; Miller and Dunson 2019). Given the order, they count in full.
-    """
-
-    for_regressors: Array
-    for_order: Array
+    observations: Array
+    all_rows: Array
 
 
 def family_evidence(
@@ -80,19 +75,12 @@ def family_evidence(
     sizes, rows = subset_bits(len(blocks)).sum(1), counts[0][:, None]
     log_scale = np.log(scales[-1])[:, None, None]  # the Jacobian of the scaled response, for each row
 
-    def of_observations(power: Array, log_det: Array) -> Array:
-        freedom = degrees(power * rows, np.arange(len(blocks) + 1))
-        constant = log_gamma(freedom / 2) - log_gamma(degrees(0 * rows, np.arange(len(blocks) + 1)) / 2)
-        fit = log_det + freedom[:, sizes] * xp.log1p(power * misfit[0])
-        return constant[:, sizes] - fit / 2 + power * rows * log_scale
-
-    # A log determinant grows as the logarithm of the rows, which spares a second fit under the power.
-    counted = xp.minimum(rows, priors.order_rows)
-    shrinkage = xp.log(2 + counted) / xp.log(2 + rows)
-    whole = of_observations(1.0, log_det[0])
-    tempered = of_observations((1 + counted) / (1 + rows), shrinkage * log_det[0])
+    counted = np.arange(len(blocks) + 1)
+    constant = log_gamma(degrees(rows, counted) / 2) - log_gamma(degrees(0 * rows, counted) / 2)
+    fit = log_det[0] + degrees(rows, sizes) * xp.log1p(misfit[0])
+    observations = constant[:, sizes] - fit / 2 + rows * log_scale
     if len(counts) == 1:
-        return Evidence(whole, tempered)
+        return Evidence(observations, observations)
 
     # A multivariate Student-t density of the experiments, about the observations' estimate of the noise.
     added, freedom = (counts[1] - counts[0])[:, None], 1 / (1 / degrees(rows, 0) + 1 / priors.noise_freedom)
@@ -100,7 +88,25 @@ def family_evidence(
     surprise = xp.maximum(misfit[1] - misfit[0], 0) / spread
     fit = log_det[1] - log_det[0] + added * xp.log(spread) + (freedom + added) * xp.log1p(surprise)
     experiments = log_gamma((freedom + added) / 2) - log_gamma(freedom / 2) - fit / 2 + added * log_scale
-    return Evidence(whole + experiments, tempered + experiments)
+    return Evidence(observations, observations + experiments)
+
+
+def order_scores(evidence: Evidence, rows: Array, forms: Sequence[Form], priors: GraphPriors) -> Array:
+    """Return the log evidence `[batch, subsets]` by which causal orders are weighed, summed over the forms.
+
+    `evidence` includes the forms' log priors, and `rows` `[batch]` counts the observations. Those orient an
+    edge only through assumptions, and with enough rows any flaw in one would become certainty. So their two
+    kinds of evidence are tempered (a power posterior; Miller and Dunson 2019), and that of experiments is not.
+
+    - Straight lines favour the orders that need few edges, assuming that effects do not cancel. That evidence
+      grows only as the logarithm of the rows.
+    - Curves favour the direction in which the noise is additive and even. That evidence grows with the rows,
+      of which it may count only a few.
+    """
+    xp, straight = namespace(rows), np.flatnonzero([not form.curve for form in forms])
+    lines, curves = log_sum_exp(evidence.observations[straight], 0), log_sum_exp(evidence.observations, 0)
+    power = priors.shape_rows / xp.maximum(rows, priors.shape_rows / priors.sparsity_power)[:, None]
+    return priors.sparsity_power * lines + power * (curves - lines) + log_sum_exp(evidence.all_rows, 0) - curves
 
 
 @cache

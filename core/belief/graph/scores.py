@@ -37,7 +37,7 @@ class Scored(NamedTuple):
 
     children: NDArray
     by_form: NDArray  # [forms, children, 2**k] log of prior times evidence
-    for_order: NDArray  # [children, 2**k] the same under the power of `Evidence`, summed over the forms
+    for_order: NDArray  # [children, 2**k] the same with `regression.order_scores` as the evidence
 
 
 class Scores(NamedTuple):
@@ -47,17 +47,27 @@ class Scores(NamedTuple):
 
 
 def scored_columns(data: Data, knobs: tuple[int, ...]) -> Data:
-    """Prepare the data for scoring: give each knob unit variance, and compress any heavy tails."""
+    """Prepare the data for scoring: give each knob unit variance, compress heavy tails, and shrink filled gaps.
+
+    A gap was filled from the other columns, and so repeats whatever chance relation the measured cells have to
+    them. The more gaps a column has, the less they are allowed to say.
+
+    No model is exact, and with enough rows every flaw in it would pass for a link. So n observations count as
+    1 / (1 / n + 1 / `coarsening_rows`), which is the coarsened posterior of Miller and Dunson (2019).
+    """
     z = data.z
     for at in np.flatnonzero(data.levels == 0).tolist():
         column = original = data.z[:, at]
         if at in knobs:
             column = _on_its_own_scale(column, data.observational[at], data.measured[:, at])
         column = _compressed(column, subsample(data.observational[at], _SAMPLE_ROWS), data.priors.graph)
+        if not (seen := data.measured[:, at]).all():
+            column = np.where(seen, column, seen.mean() * column)
         if column is not original:
             z = z.copy(order="F") if z is data.z else z
             z[:, at] = column
-    return replace(data, z=z)
+    observed, most = ~data.was_set.any(1), data.priors.graph.coarsening_rows
+    return replace(data, z=z, weight=np.where(observed, most / (most + observed.sum()), data.weight))
 
 
 def _on_its_own_scale(column: NDArray, observational: NDArray, measured: NDArray) -> NDArray:
@@ -102,10 +112,14 @@ def score_columns(data: Data, knowledge: Knowledge, suspects: Mapping[int, Suspe
         else:
             evidence, serial[suspect] = _serial_evidence(family, suspects[suspect])
         prior = _log_prior(knowledge, family.children, family.candidates, priors)
-        groups.append((family.children, evidence.for_regressors + prior, evidence.for_order + prior))
-    by_form = np.hstack([log_sum_exp(scores, 2) for _, scores, _ in groups]).T
-    shares = np.log(_form_shares(by_form, priors))[:, None, None]
-    scored = [Scored(own, scores + shares, log_sum_exp(order + shares, 0)) for own, scores, order in groups]
+        groups.append((family.children, evidence, prior))
+    by_form = np.hstack([log_sum_exp(evidence.all_rows + prior, 2) for _, evidence, prior in groups]).T
+    shares, scored = np.log(_form_shares(by_form, priors))[:, None, None], []
+    observations = (data.weight * ~data.was_set.any(1)) @ data.measured
+    for children, evidence, prior in groups:
+        weighed = Evidence(*(part + shares for part in evidence))
+        for_order = regression.order_scores(weighed, observations[children], priors.forms, priors)
+        scored.append(Scored(children, weighed.all_rows + prior, for_order + prior))
     return Scores(candidates, scored, serial)
 
 
@@ -219,7 +233,7 @@ def _serial_evidence(family: _Candidates, suspect: Suspect) -> tuple[Evidence, N
     for spectrum in dict.fromkeys((suspect.alone, suspect.unexplained)):
         own, log_det = zip(*(_whitened_gram(t, spectrum, priors.trend_variance) for t in tables), strict=True)
         grams.append(np.array(own))
-        log_dets.append(log_det[-1])
+        log_dets.append(log_det)
     # The priors suit a standardised response, so the whitened one is rescaled to the same variance. That
     # amounts to a prior of less noise, so for a fair comparison white noise is also tried at that scale.
     needed = [min((white[0, -1, -1] + 1e-6) / (gram[0, -1, -1] + 1e-6), _MOST_STRETCH) for gram in grams]
@@ -228,16 +242,10 @@ def _serial_evidence(family: _Candidates, suspect: Suspect) -> tuple[Evidence, N
     evidence = regression.family_evidence(
         stretched, counts[:, None].repeat(len(stretches), 1), blocks, priors.forms, priors
     )
-    log_prior = (
-        np.r_[0, [suspect.log_odds - np.log(len(grams))] * (1 + len(grams))] - np.r_[0, 0, log_dets] / 2
-    )
-    tempered = counts[-1] - max(counts[0] - priors.order_rows, 0)
-    whole, for_order = (
-        scores + (log_prior + count * np.log(stretches) / 2)[:, None]
-        for scores, count in zip(evidence, (counts[-1], tempered), strict=True)
-    )
-    by_noise = log_sum_exp(whole, 0)
-    summed = Evidence(log_sum_exp(whole, 1)[:, None], log_sum_exp(for_order, 1)[:, None])
+    log_prior = np.r_[0, [suspect.log_odds - np.log(len(grams))] * (1 + len(grams))]
+    jacobians = (np.outer(counts, np.log(stretches)) - np.pad(np.transpose(log_dets), ((0, 0), (2, 0)))) / 2
+    weighed = [part + (log_prior + jacobians[at])[:, None] for part, at in zip(evidence, (0, -1), strict=True)]
+    by_noise, summed = log_sum_exp(weighed[1], 0), Evidence(*(log_sum_exp(part, 1)[:, None] for part in weighed))
     return summed, expit(log_sum_exp(by_noise[2:], 0) - log_sum_exp(by_noise[:2], 0))
 
 

@@ -48,9 +48,7 @@ def learn_structure(data: Data, knowledge: Knowledge, generator: np.random.Gener
     suspects = find_suspects(columns, knowledge)
     scores = score_columns(columns, knowledge, suspects)
     families, counts = _tabulate(scores, [log_sum_exp(group.by_form, 0) for group in scores.scored])
-    for_order, observations = families, data.weight @ ~data.was_set.any(1)
-    if observations > priors.order_rows or suspects:
-        for_order, _ = _tabulate(scores, [group.for_order for group in scores.scored])
+    for_order, _ = _tabulate(scores, [group.for_order for group in scores.scored])
     if len(data.names) <= priors.exact_up_to:
         lattice = graphs.sum_orders(for_order, counts)
         structure = Structure(
@@ -59,8 +57,7 @@ def learn_structure(data: Data, knowledge: Knowledge, generator: np.random.Gener
     else:
         starts = _starting_ranks(knowledge.required, priors.chains, generator)
         uniforms = generator.random((priors.sweeps, len(data.names), priors.chains))
-        rows = data.weight.sum() - max(observations - priors.order_rows, 0)
-        orders = graphs.sampled_orders(for_order, starts, uniforms, np.array(4 + rows / 40))
+        orders = graphs.sampled_orders(for_order, starts, uniforms, np.array(4 + data.weight.sum() / 40))
         structure = Structure(
             graphs.edge_probabilities(families, orders), families, scores.scored, orders.drawn
         )

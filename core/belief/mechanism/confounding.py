@@ -28,6 +28,7 @@ from core.priors import ConfoundingPriors
 
 OBSERVED, SPURIOUS, BIASED, REVERSED, BEYOND = KINDS = range(5)
 _KEEPS_CURVE = np.array(KINDS) != SPURIOUS
+_HIDDEN = np.isin(KINDS, (SPURIOUS, BIASED, REVERSED))
 
 
 class Links(NamedTuple):
@@ -74,12 +75,16 @@ def kind_priors(links: Links, priors: ConfoundingPriors) -> Array:
     xp, member = namespace(links.regressors), links.regressors
     apart = ~(member | member.mT | np.eye(member.shape[-1], dtype=bool))
     visible = member.mT.astype(np.float32) @ apart.astype(np.float32) > 0
-    suspicion = xp.where(visible, priors.visible_share, 1.0) * ~links.exogenous
+    triangles = (member | member.mT).astype(np.float32) @ member.astype(np.float32)
+    odds = xp.where(visible, priors.visible_share, 1.0) * (1 + priors.triangle_factor * triangles)
+    suspicion = odds / (1 + (odds - 1) * (priors.spurious + priors.biased)) * ~links.exogenous
     # Among many knobs, each one is less likely to hide an effect.
     few = xp.minimum(priors.masking_knobs / xp.maximum(links.maskable.sum(-2, keepdims=True), 1), 1)
     idle = links.maskable * few
     spurious = member * xp.where(links.forbidden, 1, suspicion * priors.spurious) * ~links.required
-    shifted = xp.where(member, suspicion * priors.biased, idle * ~links.exogenous * priors.masked) / 2
+    # A knob is not cleared by being adjusted for a neighbour that may itself be no cause.
+    masked = priors.masked + xp.minimum((1.0 * ~apart) @ spurious, priors.spurious)
+    shifted = xp.where(member, suspicion * priors.biased, idle * ~links.exogenous * masked) / 2
     beyond = links.uncovered * xp.where(member, priors.beyond, idle * priors.dormant)
     causes, plain = ~(member & links.forbidden), ~(member & links.confounded)
     shifted = xp.where(plain, shifted, suspicion * priors.biased / 2 + 1e-6) * causes
@@ -97,7 +102,7 @@ def link_probabilities(
     `regressors` and their `kinds` `[graphs, variable, child, kinds]` give the rest, for either case. A link
     that no graph drew has the usual prior.
     """
-    xp, hidden = namespace(kinds), kinds[..., SPURIOUS:BEYOND].sum(-1)
+    xp, hidden = namespace(kinds), kinds @ (1.0 * _HIDDEN)
 
     def mean(values: Array, among: Array, usual: float) -> Array:
         count = among.sum(0)
@@ -147,13 +152,14 @@ def added_noise(sizes: Array, priors: ConfoundingPriors) -> Array:
 
 
 def draw_kinds(
-    forecasts: Forecast, experiments: Experiments, prior: Array, uniforms: Array, priors: ConfoundingPriors
+    forecasts: Forecast, experiments: Experiments, prior: Array, related: Array, uniforms: Array, priors: ConfoundingPriors
 ) -> tuple[Array, Array, Array]:
     """Draw the kinds of the tested links by Gibbs sampling, with the curves and the shifts integrated out.
 
     `forecasts` has a leading axis of graphs, each of which runs one chain. `prior` is `[graphs, tested, kinds]`
     and `uniforms` `[sweeps, graphs, tested + 1]`. Experiments may also be noisier for reasons that no link
-    explains, which is sampled like one more link.
+    explains, which is sampled like one more link. `related` `[graphs, tested, tested]` marks the regressors
+    that are adjacent: a hidden cause of one is likely to reach the other, so their kinds tend to agree.
 
     The results are the kinds `[graphs, tested]`, their conditional probabilities in the last sweep, and the
     factor `[graphs]` on the experiments' noise.
@@ -172,6 +178,7 @@ def draw_kinds(
     )
     means, covariances = and_noise(forecasts.means), and_noise(forecasts.covariances)
     log_prior = and_noise(xp.where(prior > 0, xp.log(xp.maximum(prior, 1e-30)), IMPOSSIBLE), np.log(chances))
+    coupling = and_noise(and_noise(priors.agreement * related).mT)
     each, slots, eye = xp.arange(graphs), xp.arange(tested + 1), np.eye(rows, dtype=np.float32)
 
     def update(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -187,7 +194,8 @@ def draw_kinds(
         covariance = forecasts.covariance[:, None] + shared + kernels[slot] + noise[..., None] * eye
         covariance += _KEEPS_CURVE[:, None, None] * covariances[each, slot][:, None]
         residuals = residuals[:, None] + ~_KEEPS_CURVE[:, None] * means[each, slot][:, None]
-        scores = log_prior[each, slot] + log_density(covariance, residuals)
+        agreement = (coupling[each, slot][:, None] @ chosen)[:, 0] @ (1.0 * (_HIDDEN == _HIDDEN[:, None]))
+        scores = log_prior[each, slot] + agreement + log_density(covariance, residuals)
         drawn = pick(scores, xp.asarray(uniforms)[step // (tested + 1), each, slot])
         return (
             xp.where(others, kinds, drawn[:, None]),

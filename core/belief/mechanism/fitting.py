@@ -38,6 +38,7 @@ class Families(NamedTuple):
     regressors: NDArray  # [graphs, variables]
     forms: NDArray  # [graphs]
     kinds: NDArray  # [graphs, variables, kinds] the prior of each link; see `confounding`
+    adjacent: NDArray  # [graphs, variables, variables] which variables are linked to each other
     settable: NDArray  # [variables] those that were set or may be
 
 
@@ -91,7 +92,7 @@ def fit_mechanism(
     layout = layout_of(bases, families.regressors, families.forms, shifted, thorough, data.priors)
     fit = tune_mechanism(data, bases, child, layout, thorough, spectrum)
     rows = _sum_rows(data, bases, child, fit, shifted[layout.parents])
-    kinds, chances, added = _draw_kinds(data, fit, rows, families.kinds[:, layout.parents], generator)
+    kinds, chances, added = _draw_kinds(data, fit, rows, families, generator)
     kinds = np.where(shifted[layout.parents], kinds, OBSERVED)  # A link that nobody sets shows no kind.
     weights, noise_scale = _draw_weights(fit, rows, kinds, added, generator)
 
@@ -155,9 +156,10 @@ def _long_gram(data: Data, bases: Bases, child: int, fit: Tuned, rows: NDArray) 
 
 
 def _draw_kinds(
-    data: Data, fit: Tuned, rows: _Rows, prior: NDArray, generator: np.random.Generator
+    data: Data, fit: Tuned, rows: _Rows, families: Families, generator: np.random.Generator
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return each link's kind `[graphs, parents]`, its posterior, and `Mechanism.added_noise`."""
+    prior = families.kinds[:, fit.layout.parents]
     priors, tested, (graphs, parents, _) = data.priors.confounding, rows.tested, prior.shape
     chances, factors, sizes = prior.copy(), np.ones(graphs), np.zeros((graphs, parents))
     kinds = pick(np.log(prior + 1e-300), stratified(generator, graphs, parents))
@@ -176,8 +178,11 @@ def _draw_kinds(
             design=few.design[fit.layout.shifts], shift_sds=few.shift_sds[..., fit.layout.shifts]
         )
         uniforms = stratified(generator, graphs, _SWEEPS, len(tested) + 1).swapaxes(0, 1)
+        variables = fit.layout.parents[tested]
+        member = families.regressors[:, variables]
+        related = families.adjacent[:, variables[:, None], variables] & member[:, None] & member[..., None]
         kinds[:, tested], chances[:, tested], factors = confounding.draw_kinds(
-            forecasts, shifts, prior[:, tested], uniforms, priors
+            forecasts, shifts, prior[:, tested], related, uniforms, priors
         )
         sizes[:, tested] = forecasts.sizes
     added = np.take_along_axis(confounding.added_noise(sizes, priors), kinds[..., None], 2)[..., 0]

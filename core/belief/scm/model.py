@@ -110,10 +110,10 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
         knowledge.confounded,
     )
     kinds, acting, mechanisms = kind_priors(links, data.priors.confounding), drawn & moved[:, None], {}
-    real = acting.copy()
+    real, adjacent = acting.copy(), drawn | drawn.mT
     for child in np.flatnonzero(fitted.any(0)).tolist():
         own = np.flatnonzero(fitted[:, child])
-        families = Families(drawn[own, :, child], forms[own, child], kinds[own, :, child], settable)
+        families = Families(drawn[own, :, child], forms[own, child], kinds[own, :, child], adjacent[own], settable)
         mechanism = fit_mechanism(data, bases, child, families, wanted[child], generator, spectra.get(child))
         cells, drawn_kinds = (own[:, None], mechanism.layout.parents, child), mechanism.kinds[::2]
         kinds[cells] = mechanism.kind_chances
