@@ -71,10 +71,11 @@ class GraphPriors:
     # less against its parents.
     target_as_cause: float = -1.2  # log odds
     target_graph_share: float = 0.3
+    likely_knobs: float = 4.0
     heavy_kurtosis: float = 5.0  # A column's tails are compressed beyond this kurtosis.
     tail_bend: float = 1.5  # That starts this many robust standard deviations from its median.
-    target_candidates: CandidateCounts = CandidateCounts(11, 7, 5, 6)
-    small_graph_candidates: CandidateCounts = CandidateCounts(7, 5, 3, 5)  # for up to 12 variables
+    target_candidates: CandidateCounts = CandidateCounts(10, 6, 4, 6)
+    small_graph_candidates: CandidateCounts = CandidateCounts(6, 4, 3, 4)  # for up to 12 variables
     large_graph_candidates: CandidateCounts = CandidateCounts(9, 4, 3, 4)
     most_labels: int = 128  # The levels of a categorical variable share features beyond this number.
     label_features: int = 12  # the same for its slopes, and in the screening
@@ -107,7 +108,7 @@ class ConfoundingPriors:
     shift_sds: Numbers = (0.4, 1.3)  # of the slope that a weak hidden cause adds, and a strong one
     beyond_sd: float = 1.0  # of the change of course
     # The experiments' noise as a multiple of the observations', apart from what hidden causes add.
-    noise_factors: Numbers = (0.5, 1.0, 2.0, 4.0, 12.0)
+    noise_factors: Numbers = (0.5, 1.0, 2.5, 8.0, 60.0)
     noise_probabilities: Numbers = (0.1, 0.72, 0.13, 0.04, 0.01)
 
 
@@ -228,6 +229,11 @@ class DecisionPriors:
     # draws fall short of its mean + sd, and as the best mean of a batch it is discounted as a recommendation
     # is.
     wide_sd: float = 1.0
+    # An end of a knob's range is uncovered if it lies this many standard deviations beyond its observations.
+    # A setting there is worth a look only while its forecast's sd is this share of one run's noise, or more.
+    uncovered_distance: float = 0.5
+    telling_sd: float = 0.35
+    likely_help: float = 1 / 3  # A recommendation sets a knob only if that helps with this probability.
     idle_effect: float = 0.05  # A knob is idle if it moves no expected output by this much.
     spare_knobs: int = 3  # An experiment may set this many idle knobs, in order to test them.
     # A designed campaign follows a space-filling design until it has this many rows, or more rows than knobs.
@@ -261,9 +267,6 @@ class ExplanationPriors:
     least_interaction: float = 0.02  # the smallest that is listed, in standard deviations of the target
     # The default tolerance is the noise, clipped to these multiples of the target's standard deviation.
     tolerance_bounds: Numbers = (0.05, 0.5)
-    # Unless the problem is designed, the remaining gain uses a posterior that is wider by this factor.
-    # Experiments gather where the model expects the best, so its errors elsewhere go uncorrected.
-    observational_sd_factor: float = 1.3
     # A stop needs this probability that the remaining gain is within the tolerance.
     stop_probability: float = 0.8
     fewest_rows: int = 12  # A stop needs this many measurements of each objective and limited variable.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from core.acquisition.checks import makes_checks, worth_a_look
 from core.acquisition.measured import Tried, measured_rows
 from core.acquisition.objective import FrontGain, standardised_goals
 from core.acquisition.optimize import Scored, evaluate
@@ -155,6 +156,7 @@ def choose(
         spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
     close, sds = np.zeros((len(spaced), len(pool)), bool), pool_draws.gains.std(1)
     unskewed = ~_left_skewed(pool_draws.gains, priors) | (request.policy is RULES["random"])
+    checks = makes_checks(belief, request.policy, request.aim)
     left, taken, decisions = space.budget * (1 + 1e-9), np.zeros(len(pool), bool), []
     picks: list[int] = []
     while len(picks) < request.batch and (free := ~taken & (costs <= left)).any():
@@ -174,6 +176,8 @@ def choose(
         if close.any():
             free = _kept_apart(free, close, pool_draws.gains, sds, belief)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
+        if checks and (worth := free & worth_a_look(belief, pool, pool_draws.gains, remaining)).any():
+            free = worth
         planned = np.vstack([tried.planned, pool[picks]])
         state = _state_for(
             belief,

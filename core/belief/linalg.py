@@ -87,12 +87,12 @@ def log_density(covariances: Array, residuals: Array) -> Array:
         log_det, misfit = gaussian_terms(covariances.reshape(-1, rows, rows), residuals.reshape(-1, 1, rows))
         return -(log_det + misfit).reshape(residuals.shape[:-1]) / 2
 
-    def absorb(at: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        table, total = state
-        row = table[at]
-        pivot = xp.maximum(row[at], 1e-6)
-        return table - row[:-1, None] / pivot * row, total - (xp.log(pivot) + row[-1] ** 2 / pivot) / 2
-
     table = xp.concatenate([covariances, residuals[..., None]], -1).reshape(-1, rows, rows + 1)
-    start = xp.moveaxis(table, 0, -1), xp.zeros(len(table), table.dtype)
-    return repeat(xp, rows, absorb, start)[1].reshape(residuals.shape[:-1])
+    table, total = xp.moveaxis(table, 0, -1), 0.0
+    for _ in range(rows):
+        pivot, row = xp.maximum(table[0, 0], 1e-6), table[0, 1:]
+        table, total = (
+            table[1:, 1:] - row[:-1, None] / pivot * row,
+            total + xp.log(pivot) + row[-1] ** 2 / pivot,
+        )
+    return -xp.reshape(total, residuals.shape[:-1]) / 2

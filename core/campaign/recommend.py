@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from pyrsistent import pvector
 
 from core.acquisition.measured import measured_rows
 from core.acquisition.optimize import evaluate, only_failed, recommendation_search
-from core.acquisition.utility import OUTRANKED, utility_of
+from core.acquisition.utility import OUTRANKED, Utility, utility_of
 from core.advice import cautions
 from core.advice.forecast import assess
 from core.belief.posterior import Belief
@@ -44,13 +45,36 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
     scores = found.score(belief.data.priors.decision.recommendation_coefficient)
     scores += 1e9 * OUTRANKED * only_failed(belief, found.points)
     best, nothing = found.points[scores.argmax()], np.full(len(space.knobs), np.nan)
+    best = _without_idle_knobs(utility, best)
     caveat = "doubt and failures" if belief.failures else "doubt"
     reason = f"It has the best expected {belief.problem.target}, allowing for {caveat}."
     if (value := belief.problem.value) is not None:
         reason = f"It is expected to come nearest to {value:g}, allowing for {caveat}."
-    if space.optional.all() and evaluate(utility, nothing[None]).score(0)[0] >= scores.max():
+    if space.optional.all() and (
+        np.isnan(best).all() or evaluate(utility, nothing[None]).score(0)[0] >= scores.max()
+    ):
         best, reason = nothing, "No setting is expected to do better than leaving things alone."
     return replace(assess(belief, [setting_of(space, best)])[0], reason=reason)
+
+
+def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
+    """Leave alone, one at a time, the knobs whose setting probably gains nothing.
+
+    A small chance of a large effect can raise the expected target. That is a reason to try a knob, but not to
+    adopt it.
+    """
+    belief, space = utility.belief, utility.belief.space
+    while len(blocks := np.unique(space.blocks[~np.isnan(point) & space.optional])):
+        points = np.vstack([point, np.where(space.blocks == blocks[:, None], np.nan, point)])
+        gains, margins = utility.appraise(points)
+        # The gains are net of the knobs' penalties, so in a draw where a knob is idle it does slight harm.
+        helps = (gains[0] > gains[1:]).mean(1)
+        permitted = space.allows(points[1:]) | np.isnan(points[1:]).all(1)
+        helps[~permitted | (margins.breach[1:] > margins.breach[0]) | only_failed(belief, points[1:])] = 1
+        if helps.min() >= belief.data.priors.decision.likely_help:
+            break
+        point = points[1 + helps.argmin()]
+    return point
 
 
 def _placeholder(belief: Belief, generator: np.random.Generator) -> Option:

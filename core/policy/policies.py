@@ -49,6 +49,11 @@ def is_rule(name: str) -> bool:
     return name in RULES or name.startswith("ucb:")
 
 
+def is_fixed_rule(policy: Policy) -> bool:
+    """Say whether a policy is one of the hand-written rules, and not a trained network."""
+    return isinstance(policy, UpperBound) or policy in RULES.values()
+
+
 def rule_named(name: str) -> Policy:
     """Return the rule called `name`: one of `RULES`, or `ucb:K`."""
     if not is_rule(name):

@@ -5,6 +5,7 @@ of those, and fresh random interventions.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import PartitionSpec
 
-from core.belief import light
+from core.belief.scm import compiled
 from core.policy.features import Pool, Progress, State, Variables, state_of
 from core.rewards import components
 from core.systems.tasks import Actions, Simulator, Task, take, true_gains
@@ -116,7 +117,7 @@ class Episode(NamedTuple):
     """A campaign in progress. Checkpoints store it, so a change here must raise `SIMULATOR_VERSION`."""
 
     task: Task
-    evidence: light.Evidence
+    statistics: compiled.Statistics
     elites: Actions
     tried: Array  # [variables] times set
     trial: Array  # trials done
@@ -128,7 +129,7 @@ class Episode(NamedTuple):
 class View(NamedTuple):
     """The posterior and the candidates at one decision. The policy sees only `state`."""
 
-    posterior: light.Posterior
+    posterior: compiled.Posterior
     pool: Actions
     believed: Array  # [candidates, samples] draws of the gain
     state: State
@@ -140,40 +141,41 @@ def start(arena: Arena, key: Array, task: Task, aim: Array) -> Episode:
     count = jnp.round(arena.fewest * (arena.most / arena.fewest) ** jax.random.uniform(count_key))
     nothing = jnp.zeros((1, len(task.knobs)))
     rows = arena.simulator(task.model, row_key, nothing > 0, nothing, arena.most + 1)[0]
-    evidence = light.observe(rows, jnp.arange(len(rows)) < count, task.present, arena.trials + 1)
+    statistics = compiled.observe(rows, jnp.arange(len(rows)) < count, task.present, arena.trials)
     elites = propose(pool_key, task, no_actions(task), ELITES)
-    return Episode(task, evidence, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim, jnp.zeros(()))
-
-
-def _posterior_gains(episode: Episode, posterior: light.Posterior, actions: Actions) -> Array:
-    """Return posterior draws `[actions, samples]` of each action's gain."""
-    z = light.standardise(episode.evidence, actions.values)
-    return episode.task.sign * light.effects(
-        episode.evidence, posterior, actions.sets, z, episode.task.target
+    return Episode(
+        task, statistics, elites, nothing[0], jnp.zeros((), int), jnp.zeros(()), aim, jnp.zeros(())
     )
+
+
+def _posterior_gains(episode: Episode, posterior: compiled.Posterior, actions: Actions) -> Array:
+    """Return posterior draws `[actions, samples]` of each action's gain."""
+    z = compiled.standardise(episode.statistics, actions.values)
+    return episode.task.sign * compiled.effects(episode.statistics, posterior, actions.sets, z)
 
 
 def look(arena: Arena, key: Array, episode: Episode) -> View:
     """Fit the posterior, propose the next pool of candidates, and compute the policy's input."""
-    task, evidence = episode.task, episode.evidence
-    evidence = evidence._replace(grams=split(evidence.grams, VARIABLES))
+    task, statistics = episode.task, episode.statistics
     belief_key, pool_key = jax.random.split(key)
-    posterior = light.infer(belief_key, evidence, task.present, task.target)
+    posterior = compiled.infer(
+        belief_key, statistics, task.present, task.knobs, task.target, partial(split, axis=VARIABLES)
+    )
     candidates = next_pool(pool_key, task, episode.elites)
     gains = _posterior_gains(episode, posterior, candidates)
     fresh = jnp.arange(POOL) >= POOL - FRESH
     state = state_of(
         posterior,
         Variables(task.present, task.knobs, task.target),
-        Pool(gains, candidates.sets, light.standardise(evidence, candidates.values), fresh),
+        Pool(gains, candidates.sets, compiled.standardise(statistics, candidates.values), fresh),
         Progress(
             episode.tried,
-            evidence.rows[task.target],
+            statistics.observations + episode.trial,
             episode.trial,
             arena.trials - episode.trial,
             episode.aim,
             episode.best_measured,
-            light.usual_values(evidence, task.target),
+            compiled.usual_values(statistics),
         ),
     )
     return View(posterior, candidates, gains, state)
@@ -189,8 +191,9 @@ def component_rewards(
 ) -> Array:
     """Return the raw rewards `[actions, components]`, given the true gains and simulated outcomes."""
     task = episode.task
-    after = light.parents_after(
-        episode.evidence, view.posterior, task.target, rows.reshape(-1, rows.shape[2])
+    sets = actions.sets.repeat(rows.shape[1], 0)
+    after = compiled.parents_after(
+        episode.statistics, view.posterior, task.target, rows.reshape(sets.shape), sets
     )
     before = view.posterior.edges[:, task.target]
     rewards = (
@@ -209,7 +212,7 @@ def score_pool(
     task = episode.task
     gains = true_gains(arena.simulator, task, view.pool)
     rows = simulate_outcomes(arena, key, episode, view.pool)
-    outcomes = task.sign * light.standardise(episode.evidence, rows)[:, :, task.target]
+    outcomes = task.sign * compiled.standardise(episode.statistics, rows)[:, :, task.target]
     # One measurement rarely changes a recommendation, though it may start a line of inquiry that does.
     # So the candidate is judged as if it were measured several times.
     outcomes = outcomes.reshape(len(outcomes), -1, _FOLLOW_UPS).mean(-1)
@@ -221,13 +224,13 @@ def score_pool(
 
 
 def advance(arena: Arena, key: Array, episode: Episode, view: View, choice: Array, gain: Array) -> Episode:
-    """Run the candidate `choice`, whose true gain is `gain`, and add the measured row to the evidence."""
+    """Run the candidate `choice`, whose true gain is `gain`, and add the measured row to the statistics."""
     task = episode.task
     sets, values = view.pool.sets[choice], view.pool.values[choice]
     row = arena.simulator(task.model, key, sets[None], values[None], 1)[0, 0]
-    measured = task.sign * light.standardise(episode.evidence, row)[task.target]
+    measured = task.sign * compiled.standardise(episode.statistics, row)[task.target]
     return episode._replace(
-        evidence=light.add_row(episode.evidence, row, sets, task.present),
+        statistics=compiled.add_row(episode.statistics, row, sets, task.present),
         elites=choose_elites(view.pool, view.state.mean, view.state.spread),
         tried=episode.tried + sets,
         trial=episode.trial + 1,

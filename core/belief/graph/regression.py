@@ -46,8 +46,8 @@ class Fits(NamedTuple):
 
     log_det: Array  # [subsets, batch] of the weights' posterior precision
     misfit: Array  # [subsets, batch] the penalised sum of squared residuals
-    residuals: Array  # [unseen, subsets, batch] of rows that the fit has not seen
-    leverage: Array  # [unseen, subsets, batch] their predictive variance over s^2, less 1
+    residuals: Array  # [subsets, batch, unseen] of rows that the fit has not seen
+    leverage: Array  # [subsets, batch, unseen] their predictive variance over s^2, less 1
 
 
 class Evidence(NamedTuple):
@@ -55,6 +55,15 @@ class Evidence(NamedTuple):
 
     observations: Array
     all_rows: Array
+
+
+def observation_weight(count: Array, priors: GraphPriors) -> Array:
+    """Return the power on the likelihood of each of `count` observations.
+
+    No model is exact, and with enough rows every flaw in it would pass for a link. Under this coarsened
+    posterior (Miller and Dunson 2019) no number of observations counts for more than `coarsening_rows`.
+    """
+    return priors.coarsening_rows / (priors.coarsening_rows + count)
 
 
 def family_evidence(
@@ -67,7 +76,7 @@ def family_evidence(
     """
     xp, batch = namespace(grams), grams.shape[-1]
     scales = form_scales(blocks, tuple(forms), priors.shift_scale)
-    scaled = (scales[:, None] * scales)[:, :, None, :, None] * grams[:, :, :, None]
+    scaled = (scales[:, None] * scales).astype(grams.dtype)[:, :, None, :, None] * grams[:, :, :, None]
     fits = fit_subsets(scaled.reshape(*grams.shape[:2], -1), blocks)
     log_det, misfit = (
         xp.moveaxis(part.reshape(len(part), -1, len(forms), batch), 0, -1) for part in fits[:2]
@@ -106,7 +115,9 @@ def order_scores(evidence: Evidence, rows: Array, forms: Sequence[Form], priors:
     xp, straight = namespace(rows), np.flatnonzero([not form.curve for form in forms])
     lines, curves = log_sum_exp(evidence.observations[straight], 0), log_sum_exp(evidence.observations, 0)
     power = priors.shape_rows / xp.maximum(rows, priors.shape_rows / priors.sparsity_power)[:, None]
-    return priors.sparsity_power * lines + power * (curves - lines) + log_sum_exp(evidence.all_rows, 0) - curves
+    return (
+        priors.sparsity_power * lines + power * (curves - lines) + log_sum_exp(evidence.all_rows, 0) - curves
+    )
 
 
 @cache
@@ -123,43 +134,41 @@ def form_scales(blocks: Blocks, forms: tuple[Form, ...], shift_scale: float) -> 
 def fit_subsets(table: Array, blocks: Blocks, unseen: Array | None = None) -> Fits:
     """Regress on all subsets of the candidates at once, sharing the elimination steps that they have in common.
 
-    `table` is `[size, size, batch]`. `unseen` `[size, rows, batch]` holds rows to predict, in the same layout.
-    Each candidate doubles the regressions and shortens their tables, so wide blocks are cheapest first.
+    `table` is `[size, size, batch]`. `unseen` `[size, rows]` holds rows to predict, in the same layout. Each
+    candidate doubles the regressions and shortens their tables, so wide blocks are cheapest first.
     """
     xp, batch = namespace(table), table.shape[-1]
-    extra = 0 if unseen is None else unseen.shape[1]
-    # The unseen rows ride along as further columns, which are never pivots.
-    table = (table if unseen is None else xp.concatenate([table, unseen], 1))[:, :, None]
-    log_det, leverage = xp.zeros((1, batch), table.dtype), xp.zeros((extra, 1, batch), table.dtype)
+    unseen = xp.zeros((len(table), 0), table.dtype) if unseen is None else unseen
+    log_det, leverage = xp.zeros((1, batch), table.dtype), xp.zeros((1, batch, unseen.shape[1]), table.dtype)
+    table, unseen = table[:, :, None], unseen[:, None, None] + leverage
     for at, block in enumerate([(Column(LINE),), *blocks]):
-        width, size = len(block), len(table)
-        rest, rows, more = table[width:, width:], table[:width], 0
-        factor = []  # the rows of the block's Cholesky factor that lie beside the remaining columns
+        width = len(block)
+        without = table[width:, width:], log_det, unseen[width:], leverage
+        rows, factor = table[:width], []  # the rows of the block's Cholesky factor, beside the later columns
         for place, column in enumerate(block):
-            row = rows[0]
-            if column.partner is not None:
-                row = row * subset_bits(at - 1)[:, column.partner, None]
-            pivot = 1 + xp.maximum(row[0], 0)
-            row, more = row[1:] / xp.sqrt(pivot), more + xp.log(pivot)
+            enters = True if column.partner is None else subset_bits(at - 1)[:, column.partner, None]
+            pivot = 1 + enters * xp.maximum(rows[0, 0], 0)
+            root = enters / xp.sqrt(pivot)
+            row, log_det = rows[0, 1:] * root, log_det + xp.log(pivot)
             factor.append(row[width - place - 1 :])
-            if len(rows) > 1:
-                rows = rows[1:, 1:] - row[: len(rows) - 1, None] * row
-        stacked = xp.stack(factor)
-        with_it = rest - _outer_sum(stacked[:, : size - width], stacked)
-        further = leverage + (stacked[:, size - width :] ** 2).sum(0)
-        if at:
-            table, log_det = xp.concatenate([rest, with_it], 2), xp.concatenate([log_det, log_det + more])
-            leverage = xp.concatenate([leverage, further], 1)
-        else:  # The intercept is in every regression.
-            table, log_det, leverage = with_it, more, further
-    return Fits(log_det, xp.maximum(table[0, 0], 0), table[0, 1:], leverage)
+            rows = rows[1:, 1:] - row[: len(rows) - 1, None] * row
+            if unseen.size:
+                whitened = unseen[0] * root[..., None]
+                unseen, leverage = unseen[1:] - row[..., None] * whitened, leverage + whitened**2
+            else:
+                unseen = unseen[1:]
+        table = without[0] - _outer_sum(factor)
+        if at:  # The intercept is in every regression.
+            pairs = zip(without, (table, log_det, unseen, leverage), (2, 0, 1, 0), strict=True)
+            table, log_det, unseen, leverage = (xp.concatenate([a, b], axis) for a, b, axis in pairs)
+    return Fits(log_det, xp.maximum(table[0, 0], 0), unseen[0], leverage)
 
 
-def _outer_sum(left: Array, right: Array) -> Array:
-    """Sum over the first axis the outer products along the second."""
-    if namespace(left) is np:
-        return np.einsum("ai...,aj...->ij...", left, right)
-    return sum(a[:, None] * b for a, b in zip(left, right, strict=True))  # Compiled, this is one fused loop.
+def _outer_sum(rows: list[Array]) -> Array:
+    """Sum the outer products, along the first axis, of each row with itself."""
+    if namespace(rows[0]) is np:
+        return np.einsum("ai...,aj...->ij...", stacked := np.array(rows), stacked)
+    return sum(row[:, None] * row for row in rows)  # Compiled, this is one fused loop.
 
 
 def degrees(rows: Array, regressors: Array) -> Array:
@@ -168,23 +177,25 @@ def degrees(rows: Array, regressors: Array) -> Array:
 
 
 def log_predictive(fits: Fits, rows: Array, regressors: Array) -> Array:
-    """Return the Student-t log density `[unseen, subsets, batch]` of each unseen row, up to a constant."""
+    """Return the Student-t log density `[subsets, batch, unseen]` of each unseen row, up to a constant."""
     xp = namespace(fits.misfit)
-    freedom, spread = degrees(rows, regressors[:, None]), (1 + fits.misfit) * (1 + fits.leverage)
+    freedom, spread = degrees(rows, regressors[:, None, None]), (1 + fits.misfit[..., None]) * (1 + fits.leverage)
     constant = log_gamma((freedom + 1) / 2) - log_gamma(freedom / 2)
     return constant - xp.log(spread) / 2 - (freedom + 1) / 2 * xp.log(1 + fits.residuals**2 / spread)
 
 
 def log_family_prior(
-    variables: Array, is_target: Array, is_caused_by_target: Array, priors: GraphPriors
+    variables: Array, children: Array, candidates: Array, target: Array, knobs: Array, priors: GraphPriors
 ) -> Array:
-    """Return the log prior weight `[children, subsets]` of each set of regressors, among `variables` in all.
+    """Return the log prior weight `[children, subsets]` of each set of regressors among `candidates`.
 
-    A first regressor is unlikely in a large graph, and each one makes the next likelier, up to odds of 1 to 2.
-    `is_target` is `[children]`, and `is_caused_by_target` `[children, candidates]` marks the target.
+    A first regressor is unlikely among many `variables`, and each one makes the next likelier, up to odds of
+    1 to 2. `knobs` is a mask of the variables.
     """
-    xp, members = namespace(is_target), subset_bits(is_caused_by_target.shape[1])
-    crowd = variables * xp.where(is_target, priors.target_graph_share, 1)[:, None]
-    log_odds = xp.log(xp.minimum(np.arange(1.0, members.shape[1] + 1) / (3 + 0.2 * crowd), 0.5))
-    at_least = 1.0 * (np.arange(members.shape[1])[:, None] < members.sum(1))
-    return log_odds @ at_least + (priors.target_as_cause * is_caused_by_target) @ (1.0 * members.T)
+    xp, members = namespace(candidates), subset_bits(candidates.shape[1])
+    is_target, counts = (children == target)[:, None], np.arange(members.shape[1])
+    crowd = variables * xp.where(is_target, priors.target_graph_share, 1)
+    by_count = xp.log(xp.minimum((1 + counts) / (3 + 0.2 * crowd), 0.5))
+    by_role = priors.target_as_cause * (candidates == target)
+    by_role += (is_target & knobs[candidates]) * xp.log1p(priors.likely_knobs / xp.maximum(knobs.sum(), 1))
+    return by_count @ (1.0 * (counts[:, None] < members.sum(1))) + by_role @ (1.0 * members.T)

@@ -51,9 +51,6 @@ def scored_columns(data: Data, knobs: tuple[int, ...]) -> Data:
 
     A gap was filled from the other columns, and so repeats whatever chance relation the measured cells have to
     them. The more gaps a column has, the less they are allowed to say.
-
-    No model is exact, and with enough rows every flaw in it would pass for a link. So n observations count as
-    1 / (1 / n + 1 / `coarsening_rows`), which is the coarsened posterior of Miller and Dunson (2019).
     """
     z = data.z
     for at in np.flatnonzero(data.levels == 0).tolist():
@@ -66,8 +63,9 @@ def scored_columns(data: Data, knobs: tuple[int, ...]) -> Data:
         if column is not original:
             z = z.copy(order="F") if z is data.z else z
             z[:, at] = column
-    observed, most = ~data.was_set.any(1), data.priors.graph.coarsening_rows
-    return replace(data, z=z, weight=np.where(observed, most / (most + observed.sum()), data.weight))
+    observed = ~data.was_set.any(1)
+    weight = np.where(observed, regression.observation_weight(observed.sum(), data.priors.graph), data.weight)
+    return replace(data, z=z, weight=weight)
 
 
 def _on_its_own_scale(column: NDArray, observational: NDArray, measured: NDArray) -> NDArray:
@@ -126,9 +124,8 @@ def score_columns(data: Data, knowledge: Knowledge, suspects: Mapping[int, Suspe
 def _log_prior(knowledge: Knowledge, children: NDArray, candidates: NDArray, priors: GraphPriors) -> NDArray:
     """Return the log prior `[children, subsets]`, which rules out what contradicts the user's knowledge."""
     members, cells = 1.0 * subset_bits(candidates.shape[1]).T, (candidates, children[:, None])
-    prior = regression.log_family_prior(
-        len(knowledge.allowed), children == knowledge.target, candidates == knowledge.target, priors
-    )
+    knobs = np.isin(np.arange(len(knowledge.allowed)), knowledge.knobs)
+    prior = regression.log_family_prior(len(knobs), children, candidates, knowledge.target, knobs, priors)
     prior += _KNOWN * knowledge.confounded[cells] @ members
     banned, needed = 1.0 * ~knowledge.regressors[cells], 1.0 * knowledge.required[cells]
     return np.where((banned - needed) @ members + needed.sum(1, keepdims=True) > 0, 2 * IMPOSSIBLE, prior)
@@ -212,7 +209,9 @@ def _independent_evidence(family: _Candidates) -> Evidence:
         grams.append(total)
     usable = (data.measured & ~data.was_set)[:, family.children]
     counts = np.array([data.weight * ~experimental, data.weight])[: len(grams)] @ usable
-    return regression.family_evidence(np.transpose(grams, (2, 3, 0, 1)), counts, blocks, priors.forms, priors)
+    # The columns are standardised and their weights sum to a few thousand at most, so float32 will do.
+    stacked = np.transpose(grams, (2, 3, 0, 1)).astype(np.float32, order="C")
+    return regression.family_evidence(stacked, counts, blocks, priors.forms, priors)
 
 
 def _serial_evidence(family: _Candidates, suspect: Suspect) -> tuple[Evidence, NDArray]:
@@ -244,8 +243,13 @@ def _serial_evidence(family: _Candidates, suspect: Suspect) -> tuple[Evidence, N
     )
     log_prior = np.r_[0, [suspect.log_odds - np.log(len(grams))] * (1 + len(grams))]
     jacobians = (np.outer(counts, np.log(stretches)) - np.pad(np.transpose(log_dets), ((0, 0), (2, 0)))) / 2
-    weighed = [part + (log_prior + jacobians[at])[:, None] for part, at in zip(evidence, (0, -1), strict=True)]
-    by_noise, summed = log_sum_exp(weighed[1], 0), Evidence(*(log_sum_exp(part, 1)[:, None] for part in weighed))
+    weighed = [
+        part + (log_prior + jacobians[at])[:, None] for part, at in zip(evidence, (0, -1), strict=True)
+    ]
+    by_noise, summed = (
+        log_sum_exp(weighed[1], 0),
+        Evidence(*(log_sum_exp(part, 1)[:, None] for part in weighed)),
+    )
     return summed, expit(log_sum_exp(by_noise[2:], 0) - log_sum_exp(by_noise[:2], 0))
 
 

@@ -59,6 +59,7 @@ class Forecast(NamedTuple):
 
     residuals: Array  # [rows] if every link is OBSERVED
     covariance: Array  # [rows, rows] of those, but for the curves of the variables that were set
+    scale: Array  # the factor on the noise that these regressors call for
     noise: Array  # [rows] the part of its diagonal that is noise
     means: Array  # [tested, rows] of each curve, in the rows that set its variable
     covariances: Array  # [tested, rows, rows] likewise
@@ -139,6 +140,7 @@ def forecast_experiments(gram: Array, count: Array, sds: Array, experiments: Exp
     return Forecast(
         residuals=response - mean @ design,
         covariance=covariances[-1] + xp.diag(scale * variance),
+        scale=scale,
         noise=scale * variance,
         means=mean @ parts[:-1],
         covariances=covariances[:-1],
@@ -152,7 +154,12 @@ def added_noise(sizes: Array, priors: ConfoundingPriors) -> Array:
 
 
 def draw_kinds(
-    forecasts: Forecast, experiments: Experiments, prior: Array, related: Array, uniforms: Array, priors: ConfoundingPriors
+    forecasts: Forecast,
+    experiments: Experiments,
+    prior: Array,
+    related: Array,
+    uniforms: Array,
+    priors: ConfoundingPriors,
 ) -> tuple[Array, Array, Array]:
     """Draw the kinds of the tested links by Gibbs sampling, with the curves and the shifts integrated out.
 
@@ -194,7 +201,7 @@ def draw_kinds(
         covariance = forecasts.covariance[:, None] + shared + kernels[slot] + noise[..., None] * eye
         covariance += _KEEPS_CURVE[:, None, None] * covariances[each, slot][:, None]
         residuals = residuals[:, None] + ~_KEEPS_CURVE[:, None] * means[each, slot][:, None]
-        agreement = (coupling[each, slot][:, None] @ chosen)[:, 0] @ (1.0 * (_HIDDEN == _HIDDEN[:, None]))
+        agreement = (coupling[each, slot][:, None] @ chosen)[:, 0] @ (1.0 * (_HIDDEN[:, None] == _HIDDEN))
         scores = log_prior[each, slot] + agreement + log_density(covariance, residuals)
         drawn = pick(scores, xp.asarray(uniforms)[step // (tested + 1), each, slot])
         return (
@@ -203,7 +210,7 @@ def draw_kinds(
         )
 
     # Starting from shifts everywhere, a link keeps its own only if the others cannot explain the surprise.
-    start = xp.where(log_prior[..., BIASED] > IMPOSSIBLE, BIASED, log_prior.argmax(-1))
+    start = xp.where((log_prior[..., BIASED] > IMPOSSIBLE) & (slots < tested), BIASED, log_prior.argmax(-1))
     kinds, probabilities = repeat(xp, len(uniforms) * (tested + 1), update, (start, xp.zeros_like(log_prior)))
     return kinds[:, :-1], probabilities[:, :-1], xp.asarray(factors)[kinds[:, -1]]
 

@@ -29,7 +29,6 @@ from core.belief.mechanism.noise import Tuned, linearise, outlying, tune_mechani
 _RESIDUAL_ROWS = 20  # with fewer rows, the residuals are not used as the distribution of the noise
 _GAUSSIAN = ndtri((np.arange(64) + 0.5) / 64)
 _JUDGING_ROWS = 80  # the most experiments on which the kinds of link are drawn, at a cost of their cube
-_SWEEPS = 2
 
 
 class Families(NamedTuple):
@@ -92,7 +91,7 @@ def fit_mechanism(
     layout = layout_of(bases, families.regressors, families.forms, shifted, thorough, data.priors)
     fit = tune_mechanism(data, bases, child, layout, thorough, spectrum)
     rows = _sum_rows(data, bases, child, fit, shifted[layout.parents])
-    kinds, chances, added = _draw_kinds(data, fit, rows, families, generator)
+    kinds, chances, added = _draw_kinds(data, fit, rows, families, 1 + thorough, generator)
     kinds = np.where(shifted[layout.parents], kinds, OBSERVED)  # A link that nobody sets shows no kind.
     weights, noise_scale = _draw_weights(fit, rows, kinds, added, generator)
 
@@ -156,7 +155,7 @@ def _long_gram(data: Data, bases: Bases, child: int, fit: Tuned, rows: NDArray) 
 
 
 def _draw_kinds(
-    data: Data, fit: Tuned, rows: _Rows, families: Families, generator: np.random.Generator
+    data: Data, fit: Tuned, rows: _Rows, families: Families, sweeps: int, generator: np.random.Generator
 ) -> tuple[NDArray, NDArray, NDArray]:
     """Return each link's kind `[graphs, parents]`, its posterior, and `Mechanism.added_noise`."""
     prior = families.kinds[:, fit.layout.parents]
@@ -177,7 +176,7 @@ def _draw_kinds(
         shifts = few._replace(
             design=few.design[fit.layout.shifts], shift_sds=few.shift_sds[..., fit.layout.shifts]
         )
-        uniforms = stratified(generator, graphs, _SWEEPS, len(tested) + 1).swapaxes(0, 1)
+        uniforms = stratified(generator, graphs, sweeps, len(tested) + 1).swapaxes(0, 1)
         variables = fit.layout.parents[tested]
         member = families.regressors[:, variables]
         related = families.adjacent[:, variables[:, None], variables] & member[:, None] & member[..., None]

@@ -113,7 +113,9 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
     real, adjacent = acting.copy(), drawn | drawn.mT
     for child in np.flatnonzero(fitted.any(0)).tolist():
         own = np.flatnonzero(fitted[:, child])
-        families = Families(drawn[own, :, child], forms[own, child], kinds[own, :, child], adjacent[own], settable)
+        families = Families(
+            drawn[own, :, child], forms[own, child], kinds[own, :, child], adjacent[own], settable
+        )
         mechanism = fit_mechanism(data, bases, child, families, wanted[child], generator, spectra.get(child))
         cells, drawn_kinds = (own[:, None], mechanism.layout.parents, child), mechanism.kinds[::2]
         kinds[cells] = mechanism.kind_chances

@@ -144,4 +144,4 @@ def run_variance(samples: Samples, particles: NDArray, modes: NDArray) -> NDArra
         # Under a log link the particles already carry the output's own noise.
         own = samples.unexplained[at, :, None] * bool(link.knee or not link.spread)
         variances[at] += (own + added[at]) * link.variance(particles[at]).mean(1)
-    return variances.mean(1, dtype=float)
+    return np.maximum(variances.mean(1, dtype=float), 0)
