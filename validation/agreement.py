@@ -1,26 +1,25 @@
-"""How closely the light model agrees with the users' model, when both see the rows of a real campaign."""
+"""How closely the compiled model agrees with the users' model, when both see the rows of a real campaign."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from core.acquisition.batch import Decision
 from core.arrays import Array
-from core.belief import light
+from core.belief.scm import compiled
 from core.history import History
 from core.policy.features import Pool, Progress, Variables, state_of
 from core.policy.policies import Policy
 from core.served.system import SimulatedSystem
 
-_SCALING_ROWS = 64
-_ROOM = 384
-_add_row = jax.jit(light.add_row)
+# Rows are padded to multiples of these, so that compiling is rare.
+_OBSERVATION_ROOM, _EXPERIMENT_ROOM = 512, 64
+_observe = jax.jit(compiled.observe, static_argnums=3)
+_add_row = jax.jit(compiled.add_row)
 
 
 class Agreement(NamedTuple):
@@ -34,77 +33,58 @@ class Agreement(NamedTuple):
     parents: float  # the mean absolute difference of the parent probabilities
 
 
-class LightModel(NamedTuple):
-    """The light model's evidence from the first `rows` rows of a campaign."""
-
-    system: SimulatedSystem
-    width: int  # variables, with padding
-    evidence: light.Evidence
-    rows: int = 0
-
-    def padded(self, values: NDArray) -> NDArray:
-        return _padded(values, self.width)
-
-    @property
-    def present(self) -> NDArray:
-        return np.arange(self.width) < len(self.system.names)
-
-    def caught_up(self, history: History) -> "LightModel":
-        """Add the rows of `history` that the model has not seen yet."""
-        evidence, present = self.evidence, self.present
-        for row, was_set in zip(
-            *(self.padded(x[self.rows :]) for x in (history.values, history.was_set)), strict=True
-        ):
-            evidence = _add_row(evidence, row, was_set, present)
-        return self._replace(evidence=evidence, rows=len(history))
-
-
 class Forecast(NamedTuple):
-    """The light model's posterior, and its draws of each candidate's gain."""
+    """The compiled model's posterior, and its draws of each candidate's gain."""
 
-    posterior: light.Posterior
+    posterior: compiled.Posterior
     gains: NDArray  # [candidates, draws]
 
 
-def light_model_of(system: SimulatedSystem, width: int, most_rows: int) -> LightModel:
-    """Return a light model with no rows. It is scaled by the system's pilot sample, as a log may be short."""
-    sample = np.resize(system.pilot, (_SCALING_ROWS, len(system.names)))
-    room = _ROOM * math.ceil(most_rows / _ROOM)  # Few shapes, so that compiling is rare.
-    return LightModel(
-        system, width, _empty(_padded(sample, width), np.arange(width) < len(system.names), room)
+def forecast(
+    system: SimulatedSystem, history: History, values: NDArray, width: int, generator: np.random.Generator
+) -> Forecast:
+    """Fit the compiled model to `history`, with its variables padded to `width`, and forecast some settings.
+
+    `values` `[candidates, variables]` is NaN where a variable is not set.
+    """
+
+    def padded(rows: NDArray, multiple: int = 1) -> NDArray:
+        room = multiple * math.ceil(max(len(rows), 1) / multiple)
+        gaps = (0, room - len(rows)), (0, width - rows.shape[1])
+        return np.pad(rows, gaps).astype(bool if rows.dtype == bool else np.float32)
+
+    done, present = history.was_set.any(1), np.arange(width) < len(system.names)
+    knobs = np.isin(np.arange(width), [system.names.index(name) for name in system.problem.knob_names])
+    observations = padded(history.values[~done], _OBSERVATION_ROOM)
+    counted = np.arange(len(observations)) < (~done).sum()
+    statistics = _observe(
+        observations, counted, present, _EXPERIMENT_ROOM * (1 + done.sum().item() // _EXPERIMENT_ROOM)
     )
-
-
-def _padded(values: NDArray, width: int) -> NDArray:
-    gaps = [(0, 0)] * (values.ndim - 1) + [(0, width - values.shape[-1])]
-    return np.pad(values, gaps).astype(bool if values.dtype == bool else np.float32)
-
-
-@partial(jax.jit, static_argnums=2)
-def _empty(sample: Array, present: Array, room: int) -> light.Evidence:
-    evidence = light.observe(sample, jnp.ones(len(sample), bool), present, 0)
-    nothing = jnp.zeros((room, len(present)))
-    return evidence._replace(grams=0 * evidence.grams, rows=0 * evidence.rows, z=nothing)
-
-
-def forecast(model: LightModel, values: NDArray, generator: np.random.Generator) -> Forecast:
-    """Forecast the settings `values` `[candidates, variables]`, which are NaN where a variable is not set."""
-    system, key = model.system, generator.integers(2**32, size=2, dtype=np.uint32)
-    arrays = map(model.padded, (~np.isnan(values), np.nan_to_num(values)))
-    posterior, effects = jax.device_get(_forecast(key, model.evidence, model.present, system.target, *arrays))
+    if done.any():
+        for row, was_set in zip(padded(history.values[done]), padded(history.was_set[done]), strict=True):
+            statistics = _add_row(statistics, row, was_set, present)
+    key = generator.integers(2**32, size=2, dtype=np.uint32)
+    settings = padded(~np.isnan(values)), padded(np.nan_to_num(values))
+    posterior, effects = jax.device_get(_forecast(key, statistics, present, knobs, system.target, *settings))
     return Forecast(posterior, system.problem.sign * effects)
 
 
 @jax.jit
 def _forecast(
-    key: Array, evidence: light.Evidence, present: Array, target: Array, sets: Array, values: Array
-) -> tuple[light.Posterior, Array]:
-    posterior = light.infer(jax.random.wrap_key_data(key), evidence, present, target)
-    return posterior, light.effects(evidence, posterior, sets, light.standardise(evidence, values), target)
+    key: Array,
+    statistics: compiled.Statistics,
+    present: Array,
+    knobs: Array,
+    target: Array,
+    sets: Array,
+    values: Array,
+) -> tuple[compiled.Posterior, Array]:
+    posterior = compiled.infer(jax.random.wrap_key_data(key), statistics, present, knobs, target)
+    return posterior, compiled.effects(statistics, posterior, sets, compiled.standardise(statistics, values))
 
 
 def comparable(system: SimulatedSystem) -> bool:
-    """Tell whether the light model can represent this kind of problem."""
+    """Tell whether the compiled model can represent this kind of problem."""
     problem = system.problem
     return not (problem.designed or problem.limits or system.blank.levels or problem.goal == "match")
 

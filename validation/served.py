@@ -8,7 +8,7 @@ import numpy as np
 from core.policy.policies import Policy
 from core.served.experience import kept_indices
 from core.served.scenarios import Scenario, play
-from validation.agreement import Agreement, agreement, comparable, forecast, light_model_of
+from validation.agreement import Agreement, agreement, comparable, forecast
 from validation.improvement import Comparison, Improvement
 from validation.scores import BRIER, F1, FINAL_REGRET, REGRET, Score
 from validation.statistics import Mean, mean_interval
@@ -29,21 +29,16 @@ class CampaignScores(NamedTuple):
 def judge(scenario: Scenario, policy: Policy, width: int | None = None) -> CampaignScores:
     """Play and score one campaign.
 
-    Given the `width` to pad the light model's arrays to, it also measures how closely that model agrees.
+    Given the `width` to pad the compiled model's arrays to, it also measures how closely that model agrees.
     """
     system, generator = scenario.system, np.random.default_rng((scenario.seed, 0, 1))
-    model = (
-        light_model_of(system, width, scenario.rows + scenario.trials)
-        if width and comparable(system)
-        else None
-    )
     agreements = []
     for turn in play(scenario, policy):
-        if model and turn.decisions:
+        if width and comparable(system) and turn.decisions:
             decision = turn.decisions[0]
             belief, indices = decision.pool_draws.utility.belief, kept_indices(decision, generator)
-            model = model.caught_up(belief.history)
-            held = forecast(model, system.values_at(belief.space, decision.pool[indices]), generator)
+            values = system.values_at(belief.space, decision.pool[indices])
+            held = forecast(system, belief.history, values, width, generator)
             agreements.append(agreement(held, decision, indices, turn.trials_left, policy))
     campaign, history = turn.after, turn.after.history
     shares = system.share(

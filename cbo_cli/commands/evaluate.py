@@ -91,7 +91,7 @@ def evaluate(
     if campaigns and course:
         with ticking("Training model") as tick:
             report, players = evaluate_run(ours, next(iter(others), None), course, campaigns, seed, tick)
-        views.append(_view(f"Training model: {campaigns} campaigns on the light belief", players))
+        views.append(_view(f"Training model: {campaigns} campaigns on the compiled model", players))
     real: Sequence[RealPlayer] = ()
     if real_campaigns:
         policies = (

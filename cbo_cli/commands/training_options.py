@@ -8,8 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from cbo_cli.training.config_file import Safeguards
-from core.learning.config import TrainConfig
+from core.learning.config import Safeguards, TrainConfig
 from core.rewards.weights import Weights
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -56,7 +55,7 @@ HELP = {
     "gae_lambda": "PPO's trade between the critic (0) and the observed return (1).",
     "dpo_beta": "How closely DPO keeps to its reference.",
     "edition": "The format of the network's inputs; 1 is that of the earliest runs.",
-    "loop": "compiled (fast, on a light model) or served (real campaigns, as users get them).",
+    "loop": "compiled (fast, on a smaller model) or served (real campaigns, as users get them).",
     "start": "The run, or pretrained, whose policy the served loop goes on from.",
     "rounds": "Times that the served loop plays campaigns and then learns.",
     "campaigns": "Campaigns in a round of the served loop.",

@@ -14,7 +14,7 @@ import tomli_w
 from cbo_cli.problems.problem_file import read_system
 from cbo_cli.storage.toml_file import Number, Switch, Table, Text, Whole, expect, read_toml, validate, wanted
 from core.errors import InputError
-from core.learning.config import TrainConfig, within
+from core.learning.config import Safeguards, TrainConfig
 from core.rewards.weights import COMPONENTS, Weights, parse_weights
 from core.systems.builtin import BUILTIN
 from core.systems.system import System
@@ -25,20 +25,6 @@ if TYPE_CHECKING:
 VERSION = 1
 _SystemName = Annotated[str, wanted("a name or a file in quotes", "Each `system`")]
 _SYSTEMS = Annotated[str | tuple[_SystemName, ...], wanted("a list of built-in names and files")]
-
-
-@dataclass(frozen=True)
-class Safeguards:
-    """How a run is protected from crashes and divergence. A resumed run may change these."""
-
-    checkpoint_every: int = 50
-    rollback: bool = False
-    classifier_timeout: float = 20.0
-    strict_classifier: bool = False
-
-    def __post_init__(self) -> None:
-        within("checkpoint_every", self.checkpoint_every, 1)
-        within("classifier_timeout", self.classifier_timeout, 0.001, 600)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class TrainConfig:
     max_grad_norm: float = 0.5
     trials: int = 16
     fewest_observations: int = 12
-    most_observations: int = 128
+    most_observations: int = 512
     advantage: str = "grpo"
     adaptive_groups: bool = False
     smallest_group: int = 4
@@ -107,6 +107,20 @@ class TrainConfig:
         within("population", self.population, 2, 256)
         within("gae_lambda", self.gae_lambda, 0, 1)
         within("dpo_beta", self.dpo_beta, 1e-6)
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """How a run is protected from crashes and divergence. A resumed run may change these."""
+
+    checkpoint_every: int = 50
+    rollback: bool = False
+    classifier_timeout: float = 20.0
+    strict_classifier: bool = False
+
+    def __post_init__(self) -> None:
+        within("checkpoint_every", self.checkpoint_every, 1)
+        within("classifier_timeout", self.classifier_timeout, 0.001, 600)
 
 
 def label(name: str) -> str:

@@ -82,20 +82,13 @@ def _layout(mesh: Mesh, carry: engine.Carry) -> engine.Carry:
 
     Outside a compiled step an axis can be divided only evenly, so one that does not divide is replicated.
     """
+    whole = NamedSharding(mesh, PartitionSpec())
 
-    def divided(leaf: Any, *axes: str) -> NamedSharding:
-        fitting = [
-            None if size % mesh.shape[axis] else axis for axis, size in zip(axes, leaf.shape, strict=False)
-        ]
-        return NamedSharding(mesh, PartitionSpec(*fitting))
+    def divided(leaf: Any) -> NamedSharding:
+        fits = leaf.shape and len(leaf) % mesh.shape[STATES] == 0
+        return NamedSharding(mesh, PartitionSpec(STATES)) if fits else whole
 
-    layout = jax.tree.map(divided, carry)
-    if carry.running is None:
-        return layout
-    running = jax.tree.map(lambda leaf: divided(leaf, STATES), carry.running)
-    grams = divided(carry.running.episodes.evidence.grams, STATES, VARIABLES)
-    episodes = running.episodes._replace(evidence=running.episodes.evidence._replace(grams=grams))
-    return layout._replace(running=running._replace(episodes=episodes))
+    return jax.tree.map(lambda _: whole, carry)._replace(running=jax.tree.map(divided, carry.running))
 
 
 def _place(leaf: Any, sharding: NamedSharding) -> jax.Array:

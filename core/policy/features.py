@@ -240,7 +240,7 @@ def describe(outlook: Outlook) -> State:
 
 
 class Posterior(Protocol):
-    """What the features need of a posterior. Both `Surrogate` and the light model's posterior provide it."""
+    """What the features need of a posterior. `Surrogate` and `compiled.Posterior` both provide it."""
 
     @property
     def edges(self) -> Array: ...

@@ -18,10 +18,13 @@ MOST_PARENTS = 3
 
 Shape = Literal["chain", "fork", "collider", "erdos_renyi", "scale_free"]
 Form = Literal["linear", "nonlinear", "interacting"]
+Confounding = Literal["reversed", "masked", "faked"]  # what a hidden cause does to a knob's apparent effect
 
 SHAPES: tuple[Shape, ...] = ("chain", "fork", "collider", "erdos_renyi", "scale_free")
 FORMS: tuple[Form, ...] = ("linear", "nonlinear", "interacting")
+CONFOUNDINGS: tuple[Confounding, ...] = ("reversed", "masked", "faked")
 _CALIBRATION_ROWS = 256
+_LOADINGS = (0.75, 0.95)  # the range of the correlation between a hidden cause and its knob's noise
 
 
 class Mechanisms(NamedTuple):
@@ -84,9 +87,10 @@ class Family:
     shapes: tuple[Shape, ...] = SHAPES
     forms: tuple[Form, ...] = FORMS
     set_sizes: tuple[int, ...] = (2,)
-    confounded: float = 0.0  # the share of systems with a hidden common cause
+    confounded: float = 0.0  # the share of systems in which a knob and the target share a hidden cause
     settable: float = 0.8  # the chance that a variable is a knob
     reach: tuple[float, float] = (1.5, 3.2)  # how far a knob's bounds may lie, in standard deviations
+    confoundings: tuple[Confounding, ...] = CONFOUNDINGS
 
 
 def random_graph(generator: np.random.Generator, shape: Shape, size: int) -> list[list[int]]:
@@ -115,7 +119,7 @@ def random_graph(generator: np.random.Generator, shape: Shape, size: int) -> lis
 
 
 def _random_mechanisms(
-    generator: np.random.Generator, parents: list[list[int]], form: Form, confounded: bool, padded: int
+    generator: np.random.Generator, parents: list[list[int]], form: Form, padded: int
 ) -> Mechanisms:
     """Draw equations that give each variable mean 0 and variance 1, so its scale reveals no order."""
     grid = (padded, MOST_PARENTS)
@@ -128,10 +132,6 @@ def _random_mechanisms(
     tilt = np.where(kind == 0, 1, generator.normal(0, 0.2, grid))
     product = (form == "interacting") * (counts > 1) * generator.choice([-1, 1], padded)
     noise = np.where(counts > 0, generator.uniform(0.3, 0.8, padded), 1)
-    hidden = np.zeros(padded)
-    if confounded:
-        pair = generator.permutation(len(parents))[:3]
-        hidden[pair] = noise[pair] * generator.choice([-0.75, 0.75], len(pair))
     model = Mechanisms(
         indices,
         strength * tilt,
@@ -141,20 +141,91 @@ def _random_mechanisms(
         generator.uniform(0.6, 1.6, grid),
         product * generator.uniform(0.6, 1.4, padded),
         np.zeros(padded),
-        np.sqrt(noise**2 - hidden**2),
-        hidden,
+        noise,
+        np.zeros(padded),
     )
-    shocks = generator.normal(size=(padded + 1, _CALIBRATION_ROWS))
-    rows = model.noise[:, None] * shocks[:-1] + hidden[:, None] * shocks[-1]
+    rows = noise[:, None] * _shocks(generator, padded)[:-1]
     for child in np.flatnonzero(counts):
         raw = signal(Mechanisms(*(field[child] for field in model)), rows[indices[child]])
-        shared = hidden[child] * np.cov(raw, shocks[-1])[0, 1]  # The hidden cause may act on the parents too.
-        gain = (np.sqrt(shared**2 + raw.var() * (1 - noise[child] ** 2)) - shared) / raw.var()
+        gain = np.sqrt((1 - noise[child] ** 2) / raw.var())
         for weights in (model.slope, model.step, model.bump, model.product):
             weights[child] *= gain
         model.offset[child] = -gain * raw.mean()
         rows[child] += gain * (raw - raw.mean())
     return model
+
+
+def _shocks(generator: np.random.Generator, variables: int) -> NDArray:
+    """Draw standard normal noise `[variables + 1, rows]`. The last is the hidden cause."""
+    return generator.normal(size=(variables + 1, _CALIBRATION_ROWS))
+
+
+def _equation(model: Mechanisms, child: int, rows: NDArray, shocks: NDArray) -> NDArray:
+    """Return one variable's values, given the `rows` `[variables, rows]` of those before it."""
+    own = Mechanisms(*(field[child] for field in model))
+    return signal(own, rows[own.parents]) + own.offset + own.noise * shocks[child] + own.hidden * shocks[-1]
+
+
+def _mean_slope(model: Mechanisms, knob: int, target: int, shocks: NDArray) -> float:
+    """Return the average derivative of the target with respect to a knob, along all paths."""
+    step, rows = 0.01, np.zeros((target + 1, 2 * shocks.shape[1]))
+    shocks = np.tile(shocks, 2)
+    shocks[knob, _CALIBRATION_ROWS:] += step / model.noise[knob]
+    for child in range(target + 1):
+        rows[child] = _equation(model, child, rows, shocks)
+    return float(np.diff(rows[target].reshape(2, -1).mean(1))[0] / step)
+
+
+def _confound(
+    generator: np.random.Generator,
+    model: Mechanisms,
+    parents: list[list[int]],
+    target: int,
+    knobs: NDArray,
+    kinds: tuple[Confounding, ...],
+) -> None:
+    """Give the target and one knob a hidden cause, in place, and restore every variable's mean and variance.
+
+    The hidden cause takes over most of the knob's noise. It masks or reverses the slope of the steepest
+    parent, or fakes one for a knob that is neither an ancestor nor a descendant of the target. A system that
+    allows none of the `kinds` is left as it is.
+    """
+    lineage: list[set[int]] = []
+    for child, causes in enumerate(parents):
+        lineage.append({child}.union(*(lineage[cause] for cause in causes)))
+    idle = [at for at in np.flatnonzero(knobs) if at not in lineage[target] and target not in lineage[at]]
+    possible = [kind for kind in kinds if idle or kind != "faked"]
+    if not possible:
+        return
+    kind, shocks = possible[generator.integers(len(possible))], _shocks(generator, len(knobs))
+    if kind == "faked":
+        knob, bias = generator.choice(idle), generator.choice([-1, 1]) * generator.uniform(0.5, 1.2)
+    else:
+        slopes = {at: _mean_slope(model, at, target, shocks) for at in parents[target] if knobs[at]}
+        knob = max(slopes, key=lambda at: abs(slopes[at]))
+        bias = -slopes[knob] * (1 if kind == "masked" else 2)
+    # Adjusted for the knob's parents, the observed slope is then the true one plus `bias`.
+    loading = generator.uniform(*_LOADINGS)
+    model.hidden[[knob, target]] = model.noise[knob] * np.array([loading, bias / loading])
+    model.noise[knob] *= np.sqrt(1 - loading**2)
+
+    rows = np.zeros_like(shocks)
+    for child in range(len(parents)):
+        rows[child] = _equation(model, child, rows, shocks)
+        if target in lineage[child]:
+            mean, spread = rows[child].mean(), rows[child].std()
+            model.offset[child] -= mean
+            for weights in (
+                model.slope,
+                model.step,
+                model.bump,
+                model.product,
+                model.offset,
+                model.noise,
+                model.hidden,
+            ):
+                weights[child] /= spread
+            rows[child] = (rows[child] - mean) / spread
 
 
 def parametric_task(
@@ -176,13 +247,16 @@ def random_task(generator: np.random.Generator, family: Family, padded: int) -> 
     size = int(generator.integers(family.fewest, family.most + 1))
     parents = random_graph(generator, family.shapes[generator.integers(len(family.shapes))], size)
     form = family.forms[generator.integers(len(family.forms))]
-    model = _random_mechanisms(generator, parents, form, generator.random() < family.confounded, padded)
+    confounded = generator.random() < family.confounded
+    model = _random_mechanisms(generator, parents, form, padded)
     chances = np.array([len(causes) ** 2 for causes in parents])
     target = int(generator.choice(size, p=chances / chances.sum()))
     knobs = (generator.random(padded) < family.settable) & (np.arange(padded) < size)
     knobs[generator.choice(parents[target])], knobs[target] = True, False
     reach = generator.uniform(*family.reach, (2, padded)) * [[-1], [1]]
     sign, most = generator.choice([-1.0, 1.0]), int(generator.choice(family.set_sizes))
+    if confounded:
+        _confound(generator, model, parents, target, knobs, family.confoundings)
     return parametric_task(model, size, target, knobs, reach, sign, most)
 
 
@@ -208,6 +282,6 @@ class Stage:
 CURRICULUM = (
     Stage("simple", Family(3, 4, ("chain", "fork", "collider"), ("linear",), (1,)), 6, 0.1),
     Stage("nonlinear", Family(4, 6, forms=("linear", "nonlinear")), 6, 0.3),
-    Stage("interacting", Family(4, 6, set_sizes=(1, 2, 3, 5), confounded=0.25), 6, 0.6),
-    Stage("large", Family(6, 14, set_sizes=(2, 3, 14), confounded=0.25), 14, 1.0),
+    Stage("interacting", Family(4, 6, set_sizes=(1, 2, 3, 5), confounded=0.35), 6, 0.6),
+    Stage("large", Family(6, 14, set_sizes=(2, 3, 14), confounded=0.35), 14, 1.0),
 )

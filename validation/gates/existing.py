@@ -1,4 +1,4 @@
-"""`cbo evaluate` on the light model: judging a trained policy, alone or against another."""
+"""`cbo evaluate` on the compiled model: judging a trained policy, alone or against another."""
 
 from dataclasses import dataclass, replace
 from functools import partial

@@ -124,7 +124,7 @@ def _learn(trainer: ServedTrainer, saved: Progress, number: int, end: int) -> Pr
 def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Improvement, dict[str, Mean]]:
     """Compare the trained policy with its start and with `random`, on `count` unseen campaigns.
 
-    It also returns how closely the light model agreed with the users' model in the trained policy's
+    It also returns how closely the compiled model agreed with the users' model in the trained policy's
     campaigns.
     """
     trained, start = (
@@ -145,9 +145,9 @@ def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Im
 
 
 def agreement_tables(agreement: dict[str, Mean]) -> list[RenderableType]:
-    """Return a table of the models' agreement, or none if the light model suited no campaign."""
+    """Return a table of the models' agreement, or none if the compiled model suited no campaign."""
     if not agreement:
         return []
     rows: list[Any] = [(label, number(agreement[name].estimate, 2)) for name, label in _MEASURES.items()]
-    title = f"The light model beside the users' model, in {agreement['mean'].count} of those campaigns"
+    title = f"The compiled model beside the users' model, in {agreement['mean'].count} of those campaigns"
     return [table(title, ("Measure", "Mean"), rows)]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from cbo_cli.commands.training_options import HELP
-from cbo_cli.training.config_file import Recipe, Safeguards, config_to_toml, configure, settings_of
+from cbo_cli.training.config_file import Recipe, config_to_toml, configure, settings_of
 from core.errors import InputError
-from core.learning.config import TrainConfig
+from core.learning.config import Safeguards, TrainConfig
 from core.rewards.weights import Weights
 from core.systems.builtin import BUILTIN
 

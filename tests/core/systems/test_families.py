@@ -118,11 +118,36 @@ def test_targets_often_have_children_and_setting_a_variable_leaves_its_causes_al
     assert not (changed & (bank.parents | ~bank.present)).any()
 
 
-def test_a_hidden_cause_links_variables_that_have_no_edge():
-    for confounded in (0, 1):
-        bank = bank_of(shapes=("collider",), confounded=confounded)  # The first three variables are roots.
-        links = np.array([np.abs(np.corrcoef(rows[:, :3].T) - np.eye(3)).max() for rows in simulate(bank)])
-        assert (links > 0.3).any() == bool(confounded)
+def slopes(bank):
+    """Each confounded knob's observed slope, adjusted for its parents, and its true one."""
+    sets = (bank.model.hidden != 0) & bank.knobs
+    observed, effects = (
+        simulate(bank),
+        targets(bank, simulate(bank, sets, 1.0) - simulate(bank, sets)).mean(1),
+    )
+    for at, knob in zip(*np.nonzero(sets), strict=True):
+        causes = bank.model.parents[at, knob][bank.model.slope[at, knob] != 0]
+        design = np.column_stack([observed[at][:, [knob, *causes]], np.ones(ROWS)])
+        yield np.linalg.lstsq(design, observed[at, :, bank.target[at]])[0][0], effects[at]
+
+
+@pytest.mark.parametrize(("kind", "ratio"), [("reversed", -1), ("masked", 0)])
+def test_a_hidden_cause_reverses_or_masks_a_knobs_effect(kind, ratio):
+    bank = bank_of(forms=("linear",), confounded=1, confoundings=(kind,))
+    observed, true = np.transpose(list(slopes(bank)))
+    assert len(true) == COUNT and np.median(np.abs(true)) > 0.4
+    assert_allclose(observed, ratio * true, atol=0.2)
+
+
+def test_a_hidden_cause_fakes_the_effect_of_a_knob_that_has_none():
+    bank = bank_of(forms=("linear",), confounded=1, confoundings=("faked",))
+    observed, true = np.transpose(list(slopes(bank)))
+    assert len(true) > COUNT / 3 and not true.any()
+    assert np.abs(observed).min() > 0.25
+
+
+def test_without_a_hidden_cause_no_noise_is_shared():
+    assert not bank_of().model.hidden.any()
 
 
 def test_tasks_can_be_solved():
@@ -183,4 +208,4 @@ def test_it_runs_from_small_and_linear_to_every_family_with_twelve_variables_and
     assert first.family.forms == ("linear",)
     assert (sizes_of(last) >= 12).sum() >= 4
     assert (set(last.family.shapes), set(last.family.forms)) == (set(SHAPES), set(FORMS))
-    assert last.family.confounded > 0
+    assert last.family.confounded > 0 and set(last.family.confoundings) == {"reversed", "masked", "faked"}

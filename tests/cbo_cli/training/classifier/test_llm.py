@@ -10,8 +10,9 @@ import pytest
 from pytest import approx
 
 from cbo_cli.training.classifier.llm import AnswerCache, classifying_step
-from cbo_cli.training.config_file import Recipe, Safeguards, config_to_toml
+from cbo_cli.training.config_file import Recipe, config_to_toml
 from core.errors import InputError, RunError
+from core.learning.config import Safeguards
 from tests.support.chat_server import by_first_knob, chat_server, completion
 from tests.support.cli import cbo
 from tests.support.learning import SMALL, same_leaves, small, small_course, trained
