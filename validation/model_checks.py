@@ -134,9 +134,9 @@ def _cautions(problem: Problem, found: CrossValidation) -> Iterator[str]:
     if observed := sum(row.observed for row in target.rows):
         count = "All" if observed == len(target.rows) else f"{observed:,} of"
         yield (
-            f"{count} the held-out rows are observations, which were forecast as if their knobs had been "
-            "set. A hidden cause, or a knob that only follows the target, could make those forecasts right "
-            "and yet those for an experiment wrong."
+            f"{count} the held-out rows are observations, which were forecast from the values that their "
+            "knobs were seen to have. A hidden cause, or a knob that only follows the target, could make "
+            "those forecasts right and yet those for an experiment wrong."
         )
         if (names := found.possible_confounders) and not all(
             c.passed for c in _checks(problem.target, found)

@@ -33,7 +33,7 @@ class Measurement:
     first_call: float
     peak_bytes: int = 0  # Of a process that did only this work.
     facts: Mapping[str, float] = field(default_factory=dict)
-    uneven: bool = False  # Whether some calls do work for later ones, so that the mean must be used.
+    uneven: bool = False  # Whether the calls differ in their work, so that the mean must be used.
 
     @property
     def seconds(self) -> float:

@@ -110,7 +110,7 @@ def varied_priors(changes: Iterable[str]) -> Priors:
         key, _, text = (part.strip() for part in change.partition("="))
         if key not in known:
             hint = "".join(f" Did you mean {name}?" for name in get_close_matches(key, known, 1))
-            raise InputError(f"--vary {change}: write NAME=VALUE, with a name from docs/model.md.{hint}")
+            raise InputError(f"--vary {change}: write NAME=VALUE, with a name from core/priors.py.{hint}")
         group, name = key.split(".")
         usual = getattr(getattr(PRIORS, group), name)
         try:

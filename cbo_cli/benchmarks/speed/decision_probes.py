@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 
 from cbo_cli.storage.stored_policies import load_policy
 from core.history import History
-from core.priors import PRIORS, Priors
 from core.systems.system import System
 from validation.regret.campaign import Causal, Optimiser
 from validation.speed.checks import Measurement, timed
@@ -24,10 +23,9 @@ _DESIGNED_DECISIONS = 5
 _TRIALS_LEFT = 10
 
 
-def ours(scratch: Path, seed: int, variables: int, rows: int, carrying: bool = True) -> Measurement:
+def ours(scratch: Path, seed: int, variables: int, rows: int) -> Measurement:
     system = layered_system(variables, seed)
-    priors = PRIORS if carrying else replace(PRIORS, carrying=replace(PRIORS.carrying, most_rows=1))
-    return _time_decisions(_ours(system, seed, priors), running_campaign(system, rows, seed), EXPERIMENTS)
+    return _time_decisions(_ours(system, seed), running_campaign(system, rows, seed), EXPERIMENTS)
 
 
 def botorch(scratch: Path, seed: int, stock: bool) -> Measurement:
@@ -41,8 +39,8 @@ def designed(scratch: Path, seed: int, peer: bool) -> Measurement:
     return _time_decisions(optimiser, designed_campaign(system, 60, seed), _DESIGNED_DECISIONS)
 
 
-def _ours(system: System, seed: int, priors: Priors = PRIORS) -> Optimiser:
-    return Causal(system.problem, seed, load_policy("pretrained"), priors=priors)
+def _ours(system: System, seed: int) -> Optimiser:
+    return Causal(system.problem, seed, load_policy("pretrained"))
 
 
 def _botorch(system: System, seed: int, stock: bool) -> Optimiser:

@@ -41,7 +41,6 @@ PARTS = {
     ),
     "decision": (
         _DECISION,
-        Probe("decision-afresh", "The same, with nothing carried over", _DECISION.function, (12, 120, False)),
         Probe("botorch", "The same by BoTorch, at its usual effort", _BOTORCH, (True,), "botorch"),
         Probe("botorch-economical", "The same, refitted and searched briefly", _BOTORCH, (False,), "botorch"),
     ),

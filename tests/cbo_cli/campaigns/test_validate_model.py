@@ -106,7 +106,7 @@ def test_each_row_is_forecast_in_its_own_context(tmp_path, effect):
 def test_many_observations_do_not_hide_intervals_that_miss_the_experiments(tmp_path):
     a, b, noise = draws(3, 330)
     is_set = np.arange(330) % 11 == 0
-    y = 4 * a + np.where(is_set, 3, 0.2) * noise
+    y = 4 * a + np.where(is_set, 24, 0.2) * noise  # More extra noise than the model allows for.
     problem = problem_text(KNOBS, "", '[graph]\nrequired = [["a", "y"]]')
     answer = verdict(tmp_path, problem, a=a, b=b, y=y, intervention=np.where(is_set, "a|b", ""))
     assert failed(answer) == ["y: intervals wide enough in experiments"]

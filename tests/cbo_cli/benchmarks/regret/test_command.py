@@ -118,7 +118,7 @@ def test_a_missing_peer_names_the_extra(command, monkeypatch, peer, library):
         (("--method", "varied"), "--vary"),
         (("--vary", "mechanism.tuning_row=3"), "Did you mean mechanism.tuning_rows?"),
         (("--vary", "mechanism.length_scales=3"), "mechanism.length_scales=2.0,1.0,0.5"),
-        (("--vary", "discrepancy.far_size=NaN"), "discrepancy.far_size=1.0"),
+        (("--vary", "mechanism.intercept_variance=NaN"), "mechanism.intercept_variance=4.0"),
         (("--suite", "networks"), "--networks"),
         (("--suite", "arylation"), "--arylation"),
         (("--target", "net=y"), "--networks"),

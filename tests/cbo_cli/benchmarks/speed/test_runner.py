@@ -98,7 +98,7 @@ def test_the_first_call_is_kept_apart():
     assert (measurement.samples, measurement.seconds, measurement.compile_seconds) == ((1, 3, 2), 2, 8)
 
 
-def test_work_that_is_done_for_later_calls_counts():
+def test_calls_that_differ_in_their_work_are_averaged():
     assert Measurement((1, 1, 7), 9, uneven=True).seconds == 3
 
 
@@ -150,7 +150,7 @@ def test_pytorch_finds_the_same_loss_and_gradient(network):
 def test_without_the_peers_the_rest_is_measured_and_they_are_not_judged(monkeypatch):
     monkeypatch.setattr(runner, "find_spec", lambda name: None)
     document = cbo_json("benchmark", "speed", "--only", "decision")
-    assert [measured["name"] for measured in document["measurements"]] == ["decision", "decision-afresh"]
+    assert [measured["name"] for measured in document["measurements"]] == ["decision"]
     assert all(measured["seconds"] > 0 for measured in document["measurements"])
     assert document["checks"] == []
     assert "`peers` extra" in document["unjudged"][0]
