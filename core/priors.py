@@ -64,14 +64,18 @@ class GraphPriors:
     # that an order needs few edges is raised to this power.
     shape_rows: float = 10.0
     sparsity_power: float = 0.7
-    coarsening_rows: float = 1500.0
+    coarsening_rows: float = 1500.0  # For choosing regressors, observations never count for more than this.
     shift_scale: float = 0.4  # the standard deviation of the change in a slope when its variable is set
+    covered_sds: float = 2.0  # Where it is set farther than this from its mean, the slope may change again,
+    beyond_factor: float = 5.0  # by this multiple of `shift_scale`.
     noise_freedom: float = 3.0  # of the prior on the ratio of the experiments' noise to the observations'
     # A target is a response by choice: it is less likely than others to be a cause, and a large graph holds
     # less against its parents.
     target_as_cause: float = -1.2  # log odds
     target_graph_share: float = 0.3
-    likely_knobs: float = 4.0
+    likely_knobs: float = (
+        4.0  # Among k knobs, the odds that one affects the target are 1 + this / k times higher.
+    )
     heavy_kurtosis: float = 5.0  # A column's tails are compressed beyond this kurtosis.
     tail_bend: float = 1.5  # That starts this many robust standard deviations from its median.
     target_candidates: CandidateCounts = CandidateCounts(10, 6, 4, 6)
@@ -97,14 +101,15 @@ class ConfoundingPriors:
     spurious: float = 0.12  # the probability that a hidden cause makes all of a regressor's curve
     biased: float = 0.12  # that one makes a part of it
     visible_share: float = 0.15  # what is left of those two where an instrument vouches for the link
+    # Their odds grow by this multiple for each other regressor that is adjacent to the link's variable.
     triangle_factor: float = 2.0
-    agreement: float = 1.2
+    agreement: float = (
+        1.2  # log odds that the links of two adjacent regressors are both confounded, or neither
+    )
     masked: float = 0.04  # that one cancels the effect of a knob which seems to have none
     beyond: float = 0.2  # that a knob's curve changes course where no observation lies
     dormant: float = 0.08  # that a knob which seems to do nothing acts there
-    masking_knobs: float = (
-        4.0  # With more knobs that seem idle, `masked` and `dormant` are shared among them.
-    )
+    masking_knobs: float = 4.0  # More idle-seeming knobs than this share out `masked` and `dormant`.
     shift_sds: Numbers = (0.4, 1.3)  # of the slope that a weak hidden cause adds, and a strong one
     beyond_sd: float = 1.0  # of the change of course
     # The experiments' noise as a multiple of the observations', apart from what hidden causes add.

@@ -28,7 +28,8 @@ def worth_a_look(belief: Belief, pool: NDArray, gains: NDArray, trials_left: int
 
     `gains` are their draws `[candidates, draws]`. "May well" is the rule of Bayes-UCB (Kaufmann et al. 2012):
     the more trials are left in which to use a discovery, the smaller the chance that is worth a look. It must
-    hold for the candidate's forecast, and for the mean result of the runs beyond that end of the observations.
+    hold for the candidate's forecast, and for the mean result of the runs beyond that end of the
+    observations.
     """
     data, knobs, priors, rows = belief.data, belief.knobs, belief.data.priors.decision, measured_rows(belief)
     experimental = data.was_set[rows].any(1)

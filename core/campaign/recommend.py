@@ -69,6 +69,9 @@ def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
         gains, margins = utility.appraise(points)
         # The gains are net of the knobs' penalties, so in a draw where a knob is idle it does slight harm.
         helps = (gains[0] > gains[1:]).mean(1)
+        if not belief.history.failed:  # Then only a cause can help, whatever Monte Carlo error suggests.
+            causal = belief.surrogate.ancestors[belief.knobs.columns]
+            helps = np.minimum(helps, (space.blocks == blocks[:, None]) @ causal)
         permitted = space.allows(points[1:]) | np.isnan(points[1:]).all(1)
         helps[~permitted | (margins.breach[1:] > margins.breach[0]) | only_failed(belief, points[1:])] = 1
         if helps.min() >= belief.data.priors.decision.likely_help:

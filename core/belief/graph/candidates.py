@@ -29,9 +29,10 @@ def sizes_of(knowledge: Knowledge, priors: GraphPriors) -> dict[CandidateCounts,
     narrow = priors.small_graph_candidates if count <= 12 else priors.large_graph_candidates
     groups: dict[CandidateCounts, list[int]] = {}
     for child in range(count):
-        straight, curved, interacting, features = wide if child == knowledge.target else narrow
-        most = (min(size, count - 1) for size in (max(straight, required[child]), curved, interacting))
-        groups.setdefault(CandidateCounts(*most, features), []).append(child)
+        wanted = wide if child == knowledge.target else narrow
+        sizes = max(wanted.straight, required[child]), wanted.curved, wanted.interacting
+        straight, curved, interacting = (min(size, count - 1) for size in sizes)
+        groups.setdefault(CandidateCounts(straight, curved, interacting, wanted.terms), []).append(child)
     return groups
 
 

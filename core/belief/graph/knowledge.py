@@ -1,4 +1,4 @@
-"""Prior knowledge of the graph: the edges that the problem allows or requires, and its known hidden causes."""
+"""Prior knowledge of the graph: the edges that the problem allows or requires, and its hidden causes."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Knowledge(NamedTuple):
 
     @property
     def regressors(self) -> NDArray:
-        """`[regressor, child]`: what may help to predict a child, as a cause or as a proxy for a hidden one."""
+        """`[regressor, child]`: what may help to predict a child, as a cause or a hidden cause's proxy."""
         return self.allowed | self.confounded & self.allowed.any(0)
 
     @property

@@ -1,10 +1,10 @@
 """The evidence for every subset of a variable's candidate regressors, from conjugate Bayesian regressions.
 
-A regressor is a variable that helps to predict the child: a cause, or a proxy for a hidden cause. The model is
-y = features . w + noise, with w ~ N(0, s^2 I) and s^2 ~ InverseGamma((k + 3) / 2, 1 / 2) for k regressors. On
-linear features this is the BGe score (Geiger and Heckerman 2002), under which graphs that observations cannot
-tell apart score the same. The score sums over several forms, which differ in the size and the shape that they
-expect of an effect.
+A regressor is a variable that helps to predict the child: a cause, or a proxy for a hidden cause. The model
+is y = features . w + noise, with w ~ N(0, s^2 I) and s^2 ~ InverseGamma((k + 3) / 2, 1 / 2) for k regressors.
+On linear features this is the BGe score (Geiger and Heckerman 2002), under which graphs that observations
+cannot tell apart score the same. The score sums over several forms, which differ in the size and the shape
+that they expect of an effect.
 
 Observations and experiments enter differently, because a hidden cause makes them differ. Once a regressor is
 set it no longer carries news of the hidden cause, so its slope changes and the child's noise grows. Each
@@ -105,7 +105,8 @@ def order_scores(evidence: Evidence, rows: Array, forms: Sequence[Form], priors:
 
     `evidence` includes the forms' log priors, and `rows` `[batch]` counts the observations. Those orient an
     edge only through assumptions, and with enough rows any flaw in one would become certainty. So their two
-    kinds of evidence are tempered (a power posterior; Miller and Dunson 2019), and that of experiments is not.
+    kinds of evidence are tempered (a power posterior; Miller and Dunson 2019), and that of experiments is
+    not.
 
     - Straight lines favour the orders that need few edges, assuming that effects do not cancel. That evidence
       grows only as the logarithm of the rows.
@@ -132,7 +133,7 @@ def form_scales(blocks: Blocks, forms: tuple[Form, ...], shift_scale: float) -> 
 
 
 def fit_subsets(table: Array, blocks: Blocks, unseen: Array | None = None) -> Fits:
-    """Regress on all subsets of the candidates at once, sharing the elimination steps that they have in common.
+    """Regress on all subsets of the candidates at once, sharing their common elimination steps.
 
     `table` is `[size, size, batch]`. `unseen` `[size, rows]` holds rows to predict, in the same layout. Each
     candidate doubles the regressions and shortens their tables, so wide blocks are cheapest first.
@@ -179,7 +180,10 @@ def degrees(rows: Array, regressors: Array) -> Array:
 def log_predictive(fits: Fits, rows: Array, regressors: Array) -> Array:
     """Return the Student-t log density `[subsets, batch, unseen]` of each unseen row, up to a constant."""
     xp = namespace(fits.misfit)
-    freedom, spread = degrees(rows, regressors[:, None, None]), (1 + fits.misfit[..., None]) * (1 + fits.leverage)
+    freedom, spread = (
+        degrees(rows, regressors[:, None, None]),
+        (1 + fits.misfit[..., None]) * (1 + fits.leverage),
+    )
     constant = log_gamma((freedom + 1) / 2) - log_gamma(freedom / 2)
     return constant - xp.log(spread) / 2 - (freedom + 1) / 2 * xp.log(1 + fits.residuals**2 / spread)
 

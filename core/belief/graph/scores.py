@@ -47,10 +47,10 @@ class Scores(NamedTuple):
 
 
 def scored_columns(data: Data, knobs: tuple[int, ...]) -> Data:
-    """Prepare the data for scoring: give each knob unit variance, compress heavy tails, and shrink filled gaps.
+    """Prepare for scoring: give each knob unit variance, compress heavy tails, and shrink filled gaps.
 
-    A gap was filled from the other columns, and so repeats whatever chance relation the measured cells have to
-    them. The more gaps a column has, the less they are allowed to say.
+    A gap was filled from the other columns, and so repeats whatever chance relation the measured cells have
+    to them. The more gaps a column has, the less they are allowed to say.
     """
     z = data.z
     for at in np.flatnonzero(data.levels == 0).tolist():
@@ -114,10 +114,10 @@ def score_columns(data: Data, knowledge: Knowledge, suspects: Mapping[int, Suspe
     by_form = np.hstack([log_sum_exp(evidence.all_rows + prior, 2) for _, evidence, prior in groups]).T
     shares, scored = np.log(_form_shares(by_form, priors))[:, None, None], []
     observations = (data.weight * ~data.was_set.any(1)) @ data.measured
-    for children, evidence, prior in groups:
+    for members, evidence, prior in groups:
         weighed = Evidence(*(part + shares for part in evidence))
-        for_order = regression.order_scores(weighed, observations[children], priors.forms, priors)
-        scored.append(Scored(children, weighed.all_rows + prior, for_order + prior))
+        for_order = regression.order_scores(weighed, observations[members], priors.forms, priors)
+        scored.append(Scored(members, weighed.all_rows + prior, for_order + prior))
     return Scores(candidates, scored, serial)
 
 
@@ -172,6 +172,9 @@ class _Candidates(NamedTuple):
                     parts.append((curves[at, :, 1:], Column(CURVE)))
                 if data.was_set[:, self.candidates[:, at]].any():
                     parts.append(((z[at] * was_set[at])[:, None], Column(SHIFT)))
+                    if at < counts.curved:  # Far from the observations, a curve may also change course.
+                        far = z[at] - z[at].clip(-priors.covered_sds, priors.covered_sds)
+                        parts.append(((priors.beyond_factor * far * was_set[at])[:, None], Column(SHIFT)))
             for partner in range(at if at < len(factors) else 0):
                 parts.append((_products(factors[partner], factors[at], priors), Column(PRODUCT, partner)))
             features += [values for values, _ in parts]

@@ -1,8 +1,8 @@
 """Hidden causes: which of a child's regressors act on it when they are set, and which only predict it.
 
-Observations give each regressor x a curve h(x), but cannot say how much of it a hidden cause of both x and the
-child has made. Setting x cuts it off from that cause, so the curve of the experiments may be another. Each
-link from a variable to the child is of one of five kinds:
+Observations give each regressor x a curve h(x), but cannot say how much of it a hidden cause of both x and
+the child has made. Setting x cuts it off from that cause, so the curve of the experiments may be another.
+Each link from a variable to the child is of one of five kinds:
 
     kind       the curve when x is set                hidden cause   further noise when x is set
     OBSERVED   h(x)                                   no             none
@@ -32,7 +32,7 @@ _HIDDEN = np.isin(KINDS, (SPURIOUS, BIASED, REVERSED))
 
 
 class Links(NamedTuple):
-    """What is known of each link before any experiment. The masks broadcast to `[graphs, variable, child]`."""
+    """What is known of each link before any experiment. Masks broadcast to `[graphs, variable, child]`."""
 
     regressors: Array  # the drawn graphs
     exogenous: Array  # the variable has no causes, so it shares none
@@ -53,6 +53,11 @@ class Experiments(NamedTuple):
     curves: Array  # [tested, columns] marks the columns of each one's curve h, products included
     shift_sds: Array  # [tested, kinds, columns] the prior standard deviations of its shift d
 
+    def in_rows(self, rows: NDArray | slice) -> "Experiments":
+        """Keep only some of the rows."""
+        names = ("design", "response", "variance", "was_set")
+        return self._replace(**{name: getattr(self, name)[..., rows] for name in names})
+
 
 class Forecast(NamedTuple):
     """What the other rows say of the experiments, under one set of regressors."""
@@ -71,7 +76,8 @@ def kind_priors(links: Links, priors: ConfoundingPriors) -> Array:
 
     A link x -> y is visible if x has a regressor that is not adjacent to y (Zhang 2008). That regressor is an
     instrument: if x and y shared a hidden cause, it would have to be among y's regressors too, unless effects
-    happen to cancel. So a visible link is seldom confounded.
+    happen to cancel. So a visible link is seldom confounded. Conversely, one hidden cause of several
+    variables looks like a triangle of links, so a link in a triangle is confounded more often.
     """
     xp, member = namespace(links.regressors), links.regressors
     apart = ~(member | member.mT | np.eye(member.shape[-1], dtype=bool))
@@ -163,10 +169,11 @@ def draw_kinds(
 ) -> tuple[Array, Array, Array]:
     """Draw the kinds of the tested links by Gibbs sampling, with the curves and the shifts integrated out.
 
-    `forecasts` has a leading axis of graphs, each of which runs one chain. `prior` is `[graphs, tested, kinds]`
-    and `uniforms` `[sweeps, graphs, tested + 1]`. Experiments may also be noisier for reasons that no link
-    explains, which is sampled like one more link. `related` `[graphs, tested, tested]` marks the regressors
-    that are adjacent: a hidden cause of one is likely to reach the other, so their kinds tend to agree.
+    `forecasts` has a leading axis of graphs, each of which runs one chain. `prior` is `[graphs, tested,
+    kinds]` and `uniforms` `[sweeps, graphs, tested + 1]`. Experiments may also be noisier for reasons that no
+    link explains, which is sampled like one more link. `related` `[graphs, tested, tested]` marks the
+    regressors that are adjacent: a hidden cause of one is likely to reach the other, so their kinds tend to
+    agree.
 
     The results are the kinds `[graphs, tested]`, their conditional probabilities in the last sweep, and the
     factor `[graphs]` on the experiments' noise.

@@ -95,7 +95,7 @@ def _curve_blocks(
             kept = slice(None if curved[at] or basis.labelled else _STRAIGHT_FEATURES)
             blocks.append(_Block(basis.curves[kept], at, has[at], basis.parts[:, kept], variances[at]))
         if shifted[at]:
-            by_kind = shift_variances(*basis.shift_shares, priors.confounding)
+            by_kind = shift_variances(basis.shift_shares[0], basis.shift_shares[1], priors.confounding)
             blocks.append(_Block(basis.shifts, at, has[at], by_kind[None, BIASED], np.ones(1), by_kind))
     return blocks
 
@@ -150,7 +150,7 @@ def _stack(parents: NDArray, blocks: list[_Block], products: list[_Product]) -> 
     sources = np.array([*range(len(parents)), *(product.source for product in products)], int)
     partners = np.array([product.partner for product in products], int)
     factors = np.array([product.factor for product in products]).reshape(-1, tables.shape[1])
-    shifts, sds = variances.any(0), np.sqrt(variances)
+    shifts, sds = variances.sum(0) > 0, np.sqrt(variances)
     return Layout(parents, tables, terms, shifts, sources, partners, factors, used.T, parts, prior, sds)
 
 

@@ -51,9 +51,7 @@ class Mechanism(NamedTuple):
     observational_means: NDArray  # [columns] of the features
     residuals: NDArray  # sorted, with mean 0
     noise_scale: NDArray  # [draws] the factor on the residuals; fewer parents leave more noise
-    added_noise: (
-        NDArray  # [draws, parents + 1] the variance that setting each adds, and that setting any does
-    )
+    added_noise: NDArray  # [draws, parents + 1] the variance added by setting each, and by setting any
     drift: NDArray | None = None  # [draws] serial noise at the next run, less its mean over the log
     outliers: tuple[int, ...] = ()  # rows
 
@@ -64,10 +62,10 @@ class Mechanism(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """A mechanism's rows. Those that set a `tested` parent stay apart, since its kind of link changes them."""
+    """A mechanism's rows. Those that set a `tested` parent stay apart, as its kind of link changes them."""
 
     gram: NDArray  # of the other rows' columns and response, in units of the noise
-    count: float  # how many rows those count as
+    counted: float  # how many rows those count as
     tested: NDArray  # indices of parents
     apart: NDArray  # a mask of `Tuned.rows`
     experiments: Experiments
@@ -164,13 +162,13 @@ def _draw_kinds(
     kinds = pick(np.log(prior + 1e-300), stratified(generator, graphs, parents))
     if len(tested):
         kept = subsample(np.arange(rows.apart.sum()), _JUDGING_ROWS)
-        few = Experiments(*(part[..., kept] for part in rows.experiments[:4]), *rows.experiments[4:])
+        few = rows.experiments.in_rows(kept)
         found: dict[int, Forecast] = {}
         for members in _alike(fit.prior_sds):
             used = np.flatnonzero(fit.prior_sds[members[0]])
             own = few._replace(design=few.design[used], curves=few.curves[:, used])
             sds = fit.prior_sds[members[0], used]
-            forecast = confounding.forecast_experiments(_part(rows.gram, used), rows.count, sds, own)
+            forecast = confounding.forecast_experiments(_part(rows.gram, used), rows.counted, sds, own)
             found |= dict.fromkeys(members, forecast)
         forecasts = Forecast(*map(np.array, zip(*(found[graph] for graph in range(graphs)), strict=True)))
         shifts = few._replace(
@@ -204,14 +202,12 @@ def _draw_weights(
         used, own = np.flatnonzero(informed[members[0]]), kinds[members[0], rows.tested]
         if fit.spectrum:
             design = np.vstack([_gated(fit, rows, own)[used], fit.response])
-            table, gram = fit.spectrum.whiten(design * np.sqrt(fit.precision)), 0.0
+            table, gram = fit.spectrum.whiten(design * np.sqrt(fit.precision)), np.zeros(())
         else:
             few = experiments._replace(design=experiments.design[used], curves=experiments.curves[:, used])
-            table, gram = (
-                confounding.experiment_table(few, own, variances[members[0]]),
-                _part(rows.gram, used),
-            )
-        cells = np.ix_(members, used)
+            table = confounding.experiment_table(few, own, variances[members[0]])
+            gram = _part(rows.gram, used)
+        cells = np.ix_(np.array(members), used)
         mean, spread, misfit = gaussian_posterior(gram + table @ table.T, sds[cells][0], shocks[cells].T)
         means[cells], deviations[cells], misfits[members] = mean, spread.T, misfit
     # The noise was tuned for the usual regressors, whose misfit is about the number of rows.
@@ -262,7 +258,7 @@ def _draw_drift(
     weights: NDArray,
     generator: np.random.Generator,
 ) -> tuple[NDArray, NDArray]:
-    """Return `Mechanism.drift` and `Mechanism.residuals`, and add each draw's mean residual to its intercept."""
+    """Return `Mechanism.drift` and the residuals, adding each draw's mean residual to its intercept."""
     residuals = np.empty((len(weights), len(fit.rows)))
     for members in _alike(kinds[:, rows.tested] == SPURIOUS):
         residuals[members] = fit.response - weights[members] @ _gated(

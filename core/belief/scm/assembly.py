@@ -61,7 +61,9 @@ def assemble(
     node_of, variables, node_depths = _number_nodes(depths)
     noise = _node_noise(mechanisms, node_of, variables, bases, counts, particles, generator)
     parts = [
-        part for at, (where, drawn) in mechanisms.items() for part in _lookups(drawn, node_of[where], at)
+        part
+        for at, (where, drawn) in mechanisms.items()
+        for part in _lookups(drawn, node_of[where], at, bases[at].link)
     ]
     lookups = _Lookups(*map(np.concatenate, zip(*parts, strict=True)))
     output_nodes = node_of[:, outputs].T
@@ -166,7 +168,7 @@ def _antithetic(count: int, generator: np.random.Generator) -> NDArray:
     return (generator.standard_normal((count // 2, 1)) * (1, -1)).ravel()
 
 
-def _lookups(mechanism: Mechanism, nodes: NDArray, child: int) -> list[_Lookups]:
+def _lookups(mechanism: Mechanism, nodes: NDArray, child: int, link: LinkFunction) -> list[_Lookups]:
     """Build a lookup for each term that a draw uses, and then one for each product's fixed factor.
 
     `nodes` is `[draws, variables]`.
@@ -179,8 +181,12 @@ def _lookups(mechanism: Mechanism, nodes: NDArray, child: int) -> list[_Lookups]
     # A shift acts only when its parent is set, and the rest then only if the link is not spurious.
     real, grid = mechanism.kinds != SPURIOUS, layout.tables.astype(np.float32)
     observed, shifts = (own_weights * ~layout.shifts) @ grid, (own_weights * layout.shifts) @ grid
-    tables = np.stack([observed, observed * real[draws, sources][:, None] + shifts, observed], 1)
-    kinds = np.where(terms >= len(layout.parents), _PRODUCT, _CURVE)
+    kinds, acts = np.where(terms >= len(layout.parents), _PRODUCT, _CURVE), real[draws, sources]
+    if not link.knee:  # The hidden cause goes on varying, and under a log link that adds to the mean.
+        shifts += (link.spread / 2 * mechanism.added_noise[draws, sources] * (~acts & (kinds == _CURVE)))[
+            :, None
+        ]
+    tables = np.stack([observed, observed * acts[:, None] + shifts, observed], 1)
     means = own_weights @ mechanism.observational_means
     found = [_Lookups(nodes[draws, child], nodes[draws, layout.parents[sources]], kinds, means, tables)]
 
@@ -252,9 +258,8 @@ def _centre(layer: Layer, found: NDArray, errors: NDArray, points: int) -> None:
     found -= mean[:, None]
     error = errors * np.sqrt(np.vecdot(found, found) / particles)
     found += error[:, None]
-    layer.tables.real.reshape(-1, len(MODES) * points)[:, :points] += (error - mean).astype(np.float32)[
-        :, None
-    ]
+    free = layer.tables.real.reshape(-1, len(MODES) * points)[:, :points]
+    free += (error - mean).astype(np.float32)[:, None]
     if count := len(layer.corrections):
         layer.corrections[:, 0] -= np.vecdot(found[-2 * count : -count], found[-count:]) / particles
 

@@ -96,10 +96,9 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
     fitted = moved | inputs.detail.every_link & (data.was_set.any(0) & settable) @ drawn
     maskable = _maskable(inputs, structure.families.candidates, drawn, knobs, wanted)
 
+    children = np.flatnonzero(fitted.any(0)).tolist()
     in_use = fitted.any(0) | (drawn & fitted[:, None] | maskable).any((0, 2))
-    bases = _bases(
-        inputs, in_use, {at: drawn[:, :, at] for at in np.flatnonzero(fitted.any(0))}, wanted & ~drifting
-    )
+    bases = _bases(inputs, in_use, {at: drawn[:, :, at] for at in children}, wanted & ~drifting)
     links = Links(
         drawn,
         knowledge.exogenous[:, None],
@@ -111,7 +110,7 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
     )
     kinds, acting, mechanisms = kind_priors(links, data.priors.confounding), drawn & moved[:, None], {}
     real, adjacent = acting.copy(), drawn | drawn.mT
-    for child in np.flatnonzero(fitted.any(0)).tolist():
+    for child in children:
         own = np.flatnonzero(fitted[:, child])
         families = Families(
             drawn[own, :, child], forms[own, child], kinds[own, :, child], adjacent[own], settable
@@ -153,7 +152,7 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
 def _maskable(
     inputs: Inputs, candidates: NDArray, drawn: NDArray, knobs: NDArray, wanted: NDArray
 ) -> NDArray:
-    """Mark, as `[graphs, knob, output]`, where a knob that is no regressor could still act without a cycle."""
+    """Mark, as `[graphs, knob, output]`, where a knob that is no regressor could act without a cycle."""
     screened = np.zeros(drawn.shape[1:], bool)
     screened[candidates.T, np.arange(len(candidates))] = True
     upstream = knobs & ~ancestors(drawn.mT, wanted)
