@@ -3,22 +3,25 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.output import progress
-from cbo_cli.training.config_file import Recipe, configure_compiled
 from core.learning.config import TrainConfig
+
+if TYPE_CHECKING:
+    from cbo_cli.training.config_file import Recipe
 
 # The training flags that every gate takes.
 GATE_FLAGS = ("system", "config", "steps", "learning_rate", "network", "algorithm")
 
 
-def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> Recipe:
+def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> "Recipe":
     """Apply the flags to a gate's settings.
 
     Unless the user gives the steps, a slow algorithm and the larger network each get more.
     """
+    from cbo_cli.training.config_file import Recipe, configure_compiled
     from core.learning.algorithms import ALGORITHMS
 
     enable_compilation_cache()

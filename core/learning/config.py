@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from core.errors import InputError
-from core.policy.architectures import architecture_name
-from core.policy.features import INPUT_FORMAT
+from core.policy import INPUT_FORMAT
 from core.rewards.weights import Weights
 
 
@@ -87,6 +86,8 @@ class TrainConfig:
     @property
     def architecture(self) -> str:
         """The name of the network together with the input format that it reads."""
+        from core.policy.architectures import architecture_name  # Here, so that `--help` loads no NumPy.
+
         return architecture_name(self.network, self.edition)
 
     def _check_loop(self) -> None:

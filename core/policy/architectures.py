@@ -13,9 +13,9 @@ import numpy as np
 from pyrsistent import PMap, pmap
 
 from core.arrays import IMPOSSIBLE, Array
-from core.policy import legacy_inputs
+from core.policy import INPUT_FORMAT, legacy_inputs
 from core.policy.aims import AIMS
-from core.policy.features import CANDIDATE_FEATURES, CONTEXT_FEATURES, INPUT_FORMAT, VARIABLE_FEATURES, State
+from core.policy.features import CANDIDATE_FEATURES, CONTEXT_FEATURES, VARIABLE_FEATURES, State
 
 _HIDDEN = 48
 _TOKEN = 16

@@ -10,7 +10,6 @@ from typing import NamedTuple, Protocol
 
 from core.arrays import IMPOSSIBLE, Array, namespace
 
-INPUT_FORMAT = 2  # the layout of `State`, which every checkpoint stores with its weights
 VARIABLE_FEATURES = 9
 CANDIDATE_FEATURES = 30
 CONTEXT_FEATURES = 20

@@ -179,12 +179,26 @@ def _tables(statistics: Statistics, layout: _Layout, candidates: Array, target: 
     return grams, designs, pair_means
 
 
-def _candidates(statistics: Statistics, present: Array) -> Array:
+def _interacting_pair(statistics: Statistics, target: Array) -> Array:
+    """Mark the two variables whose product clearly predicts the target, if any do. Neither need act alone."""
+    seen, each = jnp.arange(len(statistics.observed)) < statistics.observations, jnp.arange(len(statistics.scale))
+    counted = jnp.concatenate([seen, statistics.was_set.any(1)])
+    factors = curves.bounded(jnp.vstack([statistics.observed, statistics.z]).T)
+    centred = (factors - factors.sum(1, keepdims=True) / counted.sum()) * counted
+    weighted = centred * centred[target]
+    strength = (weighted @ centred.T) ** 2 / (weighted**2 @ centred.T**2 + 1e-9)  # a robust squared t statistic
+    strength *= (each[:, None] < each) & (each[:, None] != target) & (each != target)
+    best = (strength == strength.max()) & (strength > 3 + 3 * jnp.log(centred.any(1).sum()))
+    return best.any(0) | best.any(1)
+
+
+def _candidates(statistics: Statistics, present: Array, target: Array) -> Array:
     """Rank each variable's candidate regressors `[variables, k]`."""
     size, done = len(present), statistics.was_set.any(1)
     features = _features(statistics.z.T, statistics.means)
     grams = statistics.gram + (features * (done & ~statistics.was_set.T)[:, None]) @ features.T
-    bonus = jnp.broadcast_to(jnp.where(present, 0, IMPOSSIBLE), (size, size))
+    paired = (jnp.arange(size) == target)[:, None] & _interacting_pair(statistics, target)
+    bonus = jnp.where(present, -IMPOSSIBLE * paired, IMPOSSIBLE)
     return screen(grams, jnp.arange(size), bonus, TERMS, min(CANDIDATES, size - 1))
 
 
@@ -199,7 +213,7 @@ def infer(
 ) -> Posterior:
     """Fit the posterior. `shard` may spread an array with a leading axis of variables over several devices."""
     size, priors, each = len(present), PRIORS.graph, jnp.arange(len(present))
-    candidates = _candidates(statistics, present)
+    candidates = _candidates(statistics, present, target)
     layout, members = _layout(candidates.shape[1]), subset_bits(candidates.shape[1])
     grams, designs, pair_means = _tables(statistics, layout, candidates, target)
     added, done = designs @ designs.mT, (statistics.was_set.any(1)[:, None] & ~statistics.was_set).sum(0)
