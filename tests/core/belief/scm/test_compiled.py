@@ -57,7 +57,8 @@ def simulate(system, settings, generator):
 
 
 def spanning(knob, count):
-    return [{knob: value} for value in np.linspace(-2, 2, count)]
+    """Settings of one knob, on either side and 1.5 to 3 standard deviations out."""
+    return [{knob: side * value} for value in np.linspace(1.5, 3, count // 2) for side in (-1, 1)]
 
 
 class Fit:
@@ -94,7 +95,7 @@ class Fit:
         return (self.effect({knob: 1.5}) - self.effect({knob: -1.5})) / 3
 
 
-ORIENTED = spanning(A, 4) + spanning(B, 6) + spanning(C, 6)
+ORIENTED = spanning(A, 6) + spanning(B, 6) + spanning(C, 4)
 
 
 def test_each_variables_gram_matrix_is_that_of_the_rows_in_which_it_was_not_set():
