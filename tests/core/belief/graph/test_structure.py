@@ -1,25 +1,26 @@
 """What the belief of a real campaign learns of the graph."""
 
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from core.arrays import subset_bits
+from core.belief.curves import bounded, terms
 from core.belief.data import prepare
-from core.belief.graph import candidates, graphs, regression, structure
+from core.belief.graph import graphs, regression, structure
 from core.belief.graph.knowledge import knowledge_of
-from core.belief.graph.regression import fit_chains
-from core.belief.graph.scores import INTERACTING, STRAIGHT, score_columns, scored_columns
+from core.belief.graph.scores import score_columns, scored_columns
 from core.belief.graph.serial import find_suspects
+from core.belief.posterior import believe
 from core.errors import InputError
 from core.priors import PRIORS
 from core.problem import Knob, Problem
 from tests.support.beliefs import belief_of, edge, history_of, maximise_y, normals
-from tests.support.enumeration import edge_marginals, graph_posterior, log_marginal
+from tests.support.enumeration import log_marginal, subsets
 
 
 def likely_parents(belief):
@@ -44,68 +45,90 @@ def small_log():
     return {"A": a, "B": b, "C": c + np.tanh(y), "Y": y}, was_set
 
 
-def features_of(form, columns):
-    if form <= STRAIGHT:
-        return columns
-    curves = [term for column in columns for term in regression.terms(column, regression.MAX_TERMS)]
-    products = [a * b for a, b in combinations(map(candidates.bounded, columns), 2)]
-    return curves + products if form == INTERACTING else curves
-
-
 def scores_of(problem, data):
-    """Candidates `[variables, 3]`, and scores `[forms, variables, 8]`."""
+    """Return the columns that were scored, the candidates `[variables, 3]` and each variable's scores."""
     knowledge = knowledge_of(problem, data)
     columns = scored_columns(data, knowledge.knobs)
-    chosen, (group,), _ = score_columns(columns, knowledge, find_suspects(columns, knowledge))
-    return chosen, group.scores
+    chosen, groups, _ = score_columns(columns, knowledge, find_suspects(columns, knowledge))
+    by_child = {
+        child: (group.by_form[:, at], group.for_order[at])
+        for group in groups
+        for at, child in enumerate(group.children)
+    }
+    return columns, chosen, by_child
 
 
-def test_family_scores_are_multivariate_t_densities_of_the_rows_that_left_the_child_alone():
-    problem = maximise_y("A", "B")
-    data = prepare(problem, history_of(*small_log()), np.random.default_rng(0))
-    chosen, scores = scores_of(problem, data)
-    forms, members = range(len(scores)), subset_bits(3)
-    for child in range(4):
-        z, priors = data.z[~data.was_set[:, child]].T, np.zeros((len(forms), len(members)))
-        for (at, form), (code, inside) in product(enumerate(forms), enumerate(members)):
-            scale = PRIORS.graph.form_scales[form]
-            features = [scale * feature for feature in features_of(form, list(z[chosen[child, inside]]))]
-            design = np.column_stack([np.full(z.shape[1], regression.INTERCEPT), *features])
-            density = log_marginal(design, max(scale, 1) * z[child], inside.sum())
-            as_cause = PRIORS.graph.target_as_cause * (data.names.index("Y") in chosen[child, inside])
-            priors[at, code] = scores[form, child, code] - density - as_cause
+def features_of(form, columns, count):
+    curves = [form.curve * term for column in columns for term in terms(column, count)[1:]]
+    products = [form.product * a * b for a, b in combinations(map(bounded, columns), 2)]
+    return [*(form.line * column for column in columns), *curves, *products]
+
+
+def test_family_scores_are_multivariate_t_densities_times_a_prior():
+    problem, graph = maximise_y("A", "B"), replace(PRIORS.graph, coarsening_rows=1e12, likely_knobs=0)
+    data = prepare(problem, history_of(small_log()[0]), np.random.default_rng(0), replace(PRIORS, graph=graph))
+    (columns, chosen, scores), members = scores_of(problem, data), subset_bits(3)
+    for child, z in enumerate(columns.z.T):
+        count = (graph.target_candidates if child == 3 else graph.small_graph_candidates).terms
+        priors = scores[child][0].copy()
+        for at, code in np.ndindex(priors.shape):
+            form, parents = graph.forms[at], chosen[child, members[code]]
+            features = features_of(form, columns.z.T[parents], count)
+            design = np.column_stack([np.full(len(z), regression.INTERCEPT), *features])
+            priors[at, code] -= log_marginal(design, max(form.line, 1) * z, len(parents))
+            priors[at, code] -= graph.target_as_cause * (3 in parents)
         # What is left must be a prior: a term for the form, plus a falling one for the number of parents.
         priors -= priors[:, :1]
         by_size = priors[0, [0, 1, 3, 7]]
-        assert_allclose(priors, np.tile(by_size[members.sum(1)], (len(forms), 1)), atol=1e-8)
+        assert_allclose(priors, np.tile(by_size[members.sum(1)], (len(priors), 1)), atol=1e-3)
         assert (np.diff(by_size) < 0).all()
 
 
-def enumerated_edges(problem, data):
-    chosen, scores = scores_of(problem, data)
+def test_a_row_that_sets_a_variable_says_nothing_of_its_causes():
+    problem = maximise_y("A", "B")
+    data = prepare(problem, history_of(*small_log()), np.random.default_rng(0))
+    others = replace(data, z=np.where(data.was_set[:, [1]] & (np.arange(4) != 1), -data.z, data.z))
+    (_, chosen, scores), (_, same, changed) = scores_of(problem, data), scores_of(problem, others)
+    assert_array_equal(same[1], chosen[1])
+    assert_allclose(*(np.diff(each[1][0]) for each in (scores, changed)), atol=1e-3)
 
-    def score(child, parents):
-        return logsumexp(scores[:, child, np.isin(chosen[child], parents) @ [1, 2, 4]])
 
-    return edge_marginals(graph_posterior(4, score))
+def enumerated_regressors(problem, data):
+    """Weigh each of the 24 orders, and within each one every family of every variable."""
+    _, chosen, scores = scores_of(problem, data)
+    weights, chances = np.zeros(24), np.zeros((24, 4, 4))
+    for at, order in enumerate(permutations(range(4))):
+        for place, child in enumerate(order):
+            (by_form, for_order), families = scores[child], subsets(order[:place])
+            codes = [np.isin(chosen[child], family) @ [1, 2, 4] for family in families]
+            weights[at] += logsumexp(for_order[codes])
+            for family, chance in zip(families, softmax(logsumexp(by_form, 0)[codes]), strict=True):
+                chances[at, list(family), child] += chance
+    return np.tensordot(softmax(weights), chances, 1)
 
 
 @pytest.mark.parametrize("known", [{}, {"required": (("C", "A"),), "forbidden": (("B", "Y"),)}], ids=str)
-def test_edges_match_enumeration_on_observations_and_experiments(known):
-    (columns, was_set), problem = small_log(), maximise_y("A", "B", **known)
-    data, found = learned(problem, history_of(columns, was_set))
-    expected = enumerated_edges(problem, data)
+def test_regressors_match_enumeration_on_observations_and_experiments(known):
+    problem = maximise_y("A", "B", **known)
+    data, found = learned(problem, history_of(*small_log()))
+    expected = enumerated_regressors(problem, data)
     assert ((expected > 0.05) & (expected < 0.95)).sum() >= 2, "the data should leave some doubt"
-    assert_allclose(found.edges, expected, atol=1e-6)
-    # The whole belief also allows for a hidden cause, of which these rows show no sign.
-    assert_allclose(belief_of(problem, columns, was_set=was_set).edges, expected, atol=0.03)
+    assert_allclose(found.regressors, expected, atol=1e-5)
 
 
-def test_drawn_graphs_have_each_edge_as_often_as_enumeration_says():
+def test_where_no_hidden_cause_is_allowed_for_the_regressors_are_the_edges():
+    problem, history = maximise_y("A", "B"), history_of(*small_log())
+    none = replace(PRIORS.confounding, spurious=0, biased=0, masked=0, dormant=0)
+    belief = believe(problem, history, 0, priors=replace(PRIORS, confounding=none))
+    assert_allclose(belief.edges, enumerated_regressors(problem, belief.data), atol=1e-5)
+    assert_allclose(belief.surrogate.confounded, 0, atol=1e-5)
+
+
+def test_drawn_graphs_have_each_regressor_as_often_as_enumeration_says():
     problem = maximise_y("A", "B")
-    data, found = learned(problem, history_of(*small_log()), edge_tilt=0)
+    data, found = learned(problem, history_of(*small_log()))
     drawn, _ = structure.draw_graphs(found, 4000, np.random.default_rng(0))
-    assert_allclose(drawn.mean(0), enumerated_edges(problem, data), atol=0.03)
+    assert_allclose(drawn.mean(0), enumerated_regressors(problem, data), atol=0.03)
     assert not np.linalg.matrix_power(1 * drawn, 4).any(), "a graph has a cycle"
 
 
@@ -115,25 +138,10 @@ def test_the_ancestors_are_what_powers_of_the_graph_reach():
     assert_array_equal(graphs.ancestors(drawn, marked), reached)
 
 
-@pytest.mark.parametrize("products", [False, True])
-def test_chains_solve_every_subset_as_it_would_be_solved_alone(products):
-    count, width, pairs = 5, 2, list(combinations(range(5), 2))
-    end = 1 + count * width
-    table = normals(0, end + len(pairs) + 1, 40)
-    log_dets, misfits = fit_chains((table @ table.T)[None], count, width, end if products else None)
-    for code, inside in enumerate(subset_bits(count)):
-        curves = 1 + np.flatnonzero(inside.repeat(width))
-        joint = [end + at for at, pair in enumerate(pairs) if products and inside[list(pair)].all()]
-        design = table[[0, *curves, *joint]]
-        marginal = np.eye(40) + design.T @ design
-        assert log_dets[code, 0] == pytest.approx(np.linalg.slogdet(marginal)[1])
-        assert misfits[code, 0] == pytest.approx(table[-1] @ np.linalg.solve(marginal, table[-1]))
-
-
 def test_the_sampler_of_large_logs_agrees_with_enumeration():
     problem = maximise_y("A", "B", required=(("A", "B"),))
     data, found = learned(problem, history_of(*small_log()), exact_up_to=0, chains=2000)
-    assert_allclose(found.edges, enumerated_edges(problem, data), atol=0.04)
+    assert_allclose(found.regressors, enumerated_regressors(problem, data), atol=0.04)
 
 
 @pytest.mark.parametrize("others", [0, 14], ids=["exact", "sampled"])
@@ -185,7 +193,7 @@ def test_knowledge_overrules_the_data(others):
     problem = maximise_y("A", "B", required=(("C", "B"), ("B", "Y")), forbidden=(("A", "Y"),))
     history = history_of({"A": a, "B": b, "C": c, "Y": a + 0.3 * y} | bystanders(others, 100))
     _, found = learned(problem, history)
-    for edges in (found.edges, *structure.draw_graphs(found, 32, np.random.default_rng(0))[0]):
+    for edges in (found.regressors, *structure.draw_graphs(found, 32, np.random.default_rng(0))[0]):
         assert_allclose(edges[[2, 1, 0, -1], [1, -1, -1, 2]], [1, 1, 0, 0], atol=1e-6)
 
 

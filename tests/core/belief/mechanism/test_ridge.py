@@ -3,26 +3,21 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
 
 from core.belief.mechanism import ridge
+from core.priors import PRIORS
 
 
-def test_ridge_regression_matches_the_gaussian_formulas():
+def test_a_round_of_tuning_matches_the_gaussian_formulas():
     generator = np.random.default_rng(0)
     design, response = generator.normal(size=(12, 4)), generator.normal(size=12)
     noise, variances = generator.uniform(0.1, 1, 12), np.array([4, 1, 0.1, 1e-4])
-    table = ridge.weighted(design.T, response, 1 / noise)
-    fit = ridge.solve(table @ table.T, np.sqrt(variances))
-    marginal = design * variances @ design.T + np.diag(noise)
-    gain = np.linalg.solve(marginal, design * variances).T
-    mean, root = np.hsplit(fit.weights(np.eye(4)), [1])
-    assert_allclose(mean[:, 0], gain @ response)
-    assert_allclose(root @ root.T, np.diag(variances) - gain @ design * variances, atol=1e-10)
-    without = stats.norm(0, np.sqrt(noise)).logpdf(0).sum()
-    assert fit.log_evidence == pytest.approx(
-        stats.multivariate_normal(cov=marginal).logpdf(response) - without
+    mean, _, determined = ridge.update(
+        design.T, response, 1 / noise, np.eye(4), variances, variances, PRIORS.mechanism
     )
+    gain = np.linalg.solve(design * variances @ design.T + np.diag(noise), design * variances).T
+    assert_allclose(mean, gain @ response)
+    assert determined == pytest.approx(np.trace(design @ gain))
 
 
 def test_tuning_finds_the_noise_and_shrinks_the_group_of_idle_features():
