@@ -64,7 +64,10 @@ def test_a_shift_beyond_the_data_leaves_the_inside_and_the_other_end_alone():
 
 def test_a_curve_that_is_cut_down_keeps_the_variance_of_its_bends():
     parts, count = np.array([0, 0, 0.3, 0.45, 0.02, 0]), curves.MOST_TERMS
-    bends, variances = np.array(curves.terms(Z, count)[1:]), curves.term_variances(count, parts, PRIORS.mechanism)
+    bends, variances = (
+        np.array(curves.terms(Z, count)[1:]),
+        curves.term_variances(count, parts, PRIORS.mechanism),
+    )
     whole = parts @ curves.curve_shares(curves.SHORT_BEND, count, PRIORS.mechanism)
     polynomials = chebvander(Z / np.hypot(curves.SHORT_BEND, Z), count)[:, 2:]
     assert_allclose(bends.T * variances[1:] @ bends, polynomials * whole[4:] @ polynomials.T)

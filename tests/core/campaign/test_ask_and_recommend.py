@@ -56,6 +56,17 @@ def test_a_knob_that_does_nothing_is_left_alone():
     assert dict(best(belief).setting) == pytest.approx({"A": 2}, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_chance_of_a_large_effect_is_no_reason_to_move_a_knob(seed):
+    a, k, m, y = normals(seed, 4, 300)
+    # K and M do nothing, but each was once set far from where it rests, with a lucky result.
+    was_set = {"K": np.arange(300) == 298, "M": np.arange(300) == 299}
+    k[298], m[299], y[298:] = 8, -8, 1.8
+    columns = {"A": a, "K": k, "M": m, "Y": a + 0.5 * y}
+    belief = belief_of(maximise_y("A", "K", "M", reach=8), columns, was_set=was_set)
+    assert set(best(belief).setting) == {"A"}
+
+
 def test_nothing_is_set_when_every_setting_does_harm():
     x, y = normals(2, 2, 100)
     problem = Problem("Y", "maximize", (Knob("X", -2, -1),), required=(("X", "Y"),))

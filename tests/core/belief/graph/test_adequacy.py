@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cbo_cli.benchmarks.calibration import answer_edges, read_petshop, read_sachs
+from core.priors import PRIORS
 from tests.support.beliefs import belief_of, edge, maximise_y, normals
 
 NAMES = "ABCDY"
@@ -20,29 +21,25 @@ def chain(noise, uneven=False):
     return dict(zip(NAMES, columns, strict=True))
 
 
-def misfit_cautions(belief):
-    return [caution for caution in belief.surrogate.diagnostics.cautions if "fits this log badly" in caution]
-
-
-@pytest.mark.parametrize("tails", ["normal", "laplace"])
-def test_independent_noise_passes_and_curves_give_the_direction(tails):
-    belief = belief_of(maximise_y("A"), chain(getattr(np.random.default_rng(0), tails)(size=(5, 1500))))
-    assert not misfit_cautions(belief)
-    assert min(edge(belief, *pair) for pair in ("AB", "BC", "CD", "DY")) > 0.9
-
-
-def test_uneven_noise_leaves_the_links_but_not_their_directions():
-    belief = belief_of(maximise_y("A"), chain(normals(0, 5, 1500), uneven=True))
-    assert "size of the noise" in misfit_cautions(belief)[0]
+@pytest.mark.parametrize(("tails", "uneven"), [("normal", False), ("laplace", False), ("normal", True)])
+def test_a_chain_shows_its_links_but_not_their_directions(tails, uneven):
+    noise = getattr(np.random.default_rng(0), tails)(size=(5, 1500))
+    belief = belief_of(maximise_y("A"), chain(noise, uneven))
     for first, second in ("AB", "BC", "CD", "DY"):
         assert edge(belief, first, second) + edge(belief, second, first) > 0.8
-    assert 0.02 < edge(belief, "A", "Y") < 0.2 and belief.edges.max() < 0.9
+    assert 0.02 < edge(belief, "A", "Y") < 0.2
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_no_edge_of_a_chain_is_certain(backwards):
+    columns = chain(normals(0, 5, 1500), uneven=True)
+    columns = dict(zip(NAMES[::-1] if backwards else NAMES, columns.values(), strict=True))
+    assert belief_of(maximise_y("A"), columns).edges.max() < 0.9
 
 
 def test_what_is_known_still_holds_when_the_model_fits_badly():
     problem = maximise_y("B", context=("A",), required=(("C", "D"),), forbidden=(("Y", "D"),))
     belief = belief_of(problem, chain(normals(0, 5, 1500), uneven=True))
-    assert misfit_cautions(belief)
     assert min(edge(belief, *pair) for pair in ("AB", "CD", "DY")) > 0.9
     assert edge(belief, "Y", "D") == edge(belief, "B", "A") == edge(belief, "D", "C") == 0
 
@@ -52,7 +49,7 @@ def test_a_hidden_cause_of_everything_gives_no_certain_cause():
     belief = belief_of(
         maximise_y("A"), {name: hidden + own for name, own in zip("ABCDEFGY", noise, strict=True)}
     )
-    assert "hidden common cause" in misfit_cautions(belief)[0]
+    assert belief.confounded()["A"] > PRIORS.confounding.spurious + PRIORS.confounding.biased
     assert belief.edges.max() < 0.9
 
 

@@ -35,7 +35,9 @@ def table_of(rows, seed=0):
 
 def design_of(table, inside, form=None):
     """Return the columns of one subset, each times the prior standard deviation that `form` gives it."""
-    sds = {LINE: form.line, CURVE: form.curve, PRODUCT: form.product, SHIFT: GRAPH.shift_scale} if form else {}
+    sds = (
+        {LINE: form.line, CURVE: form.curve, PRODUCT: form.product, SHIFT: GRAPH.shift_scale} if form else {}
+    )
     used = [inside[owner] and (column.partner is None or inside[column.partner]) for owner, column in COLUMNS]
     return (table[:, :-1] * [1, *(sds.get(column.kind, 1) for _, column in COLUMNS)])[:, [True, *used]]
 
@@ -76,7 +78,9 @@ def test_the_evidence_of_observations_is_a_multivariate_t_density(rows):
 
 
 @pytest.mark.parametrize(("observations", "experiments"), [(0, 3), (30, 1), (30, 6)])
-def test_experiments_have_a_heavy_tailed_density_about_what_the_observations_predict(observations, experiments):
+def test_experiments_have_a_heavy_tailed_density_about_what_the_observations_predict(
+    observations, experiments
+):
     table = table_of(observations + experiments)
     seen, new = np.split(table, [observations])
     evidence = evidence_of(seen, table)

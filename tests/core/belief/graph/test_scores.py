@@ -23,7 +23,7 @@ def with_labels(seed, levels, effect, others):
 @pytest.mark.parametrize(("levels", "others"), [(30, 0), (100, 0), (100, 35)])
 def test_a_knob_with_many_labels_is_found_with_its_best_label(levels, others):
     belief = with_labels(0, levels, 1.0, others)
-    assert belief.parents()["L"] > 0.95
+    assert belief.parents()["L"] > 0.85  # Observations cannot rule out a hidden cause.
     assert recommend(belief, 0).options[0].setting["L"] == f"l{levels - 3}"
 
 

@@ -64,7 +64,7 @@ def test_a_real_effect_is_found_among_walks():
     walks = normals(2, 16, 150).cumsum(1)
     columns = {f"X{at:02}": walk for at, walk in enumerate(walks[1:])} | {"Y": walks[0] + walks[1] + walks[2]}
     belief = belief_of(maximise_y("X00", "X01", required=(("X00", "Y"),)), columns)
-    assert belief.edges[1, -1] + belief.edges[-1, 1] > 0.9
+    assert belief.edges[1, -1] + belief.edges[-1, 1] > 0.85  # A hidden cause keeps the rest.
     assert max(belief.edges[2:-1, -1]) < 0.9
     rise = predict(belief, X00=1).target.mean - predict(belief, X00=-1).target.mean
     assert rise == pytest.approx(2, abs=0.7)

@@ -66,7 +66,9 @@ def features_of(form, columns, count):
 
 def test_family_scores_are_multivariate_t_densities_times_a_prior():
     problem, graph = maximise_y("A", "B"), replace(PRIORS.graph, coarsening_rows=1e12, likely_knobs=0)
-    data = prepare(problem, history_of(small_log()[0]), np.random.default_rng(0), replace(PRIORS, graph=graph))
+    data = prepare(
+        problem, history_of(small_log()[0]), np.random.default_rng(0), replace(PRIORS, graph=graph)
+    )
     (columns, chosen, scores), members = scores_of(problem, data), subset_bits(3)
     for child, z in enumerate(columns.z.T):
         count = (graph.target_candidates if child == 3 else graph.small_graph_candidates).terms

@@ -31,9 +31,14 @@ def small_case():
     values *= was_set
     shift_sds = np.zeros((2, len(KINDS), 5))
     shift_sds[0, :, 3] = shift_sds[1, :, 4] = [0, 0, *CONFOUNDING.shift_sds, 0.7]
-    design, response = np.vstack([np.ones(6), values, values]), [0.2, 0.9] @ values + 0.5 * normals(2, 1, 6)[0]
+    design, response = (
+        np.vstack([np.ones(6), values, values]),
+        [0.2, 0.9] @ values + 0.5 * normals(2, 1, 6)[0],
+    )
     curves = np.eye(5, dtype=bool)[1:3]
-    return table @ table.T, confounding.Experiments(design, response, np.full(6, 0.25), was_set, curves, shift_sds)
+    return table @ table.T, confounding.Experiments(
+        design, response, np.full(6, 0.25), was_set, curves, shift_sds
+    )
 
 
 def enumerated(gram, experiments, related):
@@ -131,6 +136,15 @@ def test_a_variable_that_predicts_nothing_may_act_only_if_it_is_a_knob():
     assert covered[HIDDEN].sum() == pytest.approx(CONFOUNDING.masked)
     assert covered[SPURIOUS] == covered[BEYOND] == 0
     assert uncovered[BEYOND] == pytest.approx(CONFOUNDING.dormant)
+
+
+def test_the_prior_is_a_distribution_even_in_a_complete_graph():
+    graph, nothing = np.triu(np.ones((1, 12, 12), bool), 1), np.zeros((1, 12, 12), bool)
+    priors = confounding.kind_priors(
+        confounding.Links(graph, nothing, nothing, np.ones((12, 1))), CONFOUNDING
+    )
+    assert (priors >= 0).all()
+    assert_allclose(priors.sum(-1), 1)
 
 
 def test_the_probabilities_of_a_link_follow_the_law_of_total_probability():

@@ -50,7 +50,10 @@ def test_the_model_itself_keeps_to_the_support_and_its_intervals_hold_the_truth(
 def test_one_count_varies_as_much_as_its_mean():
     generator = np.random.default_rng(0)
     x = generator.normal(size=600)
-    belief = belief_of(maximise_y("X", **KNOWN), {"X": x, "Y": generator.poisson(4 * np.exp(0.7 * x))})
+    columns = {"X": x, "Y": generator.poisson(4 * np.exp(0.7 * x))}
+    belief = belief_of(
+        maximise_y("X", **KNOWN), columns, was_set={"X": True}
+    )  # So no hidden cause adds noise.
     variances = belief.surrogate.run_variance(np.array([[0.25], [0.75]])) * belief.data.scale[1] ** 2
     assert variances == pytest.approx(4 * np.exp([-1.05, 1.05]), rel=0.3)
 

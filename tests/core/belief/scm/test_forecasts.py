@@ -1,12 +1,14 @@
 """What the belief of a real campaign predicts, on systems whose answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from core.belief.data import prepare
 from core.errors import InputError
-from core.problem import Knob, Limit, Problem
+from core.problem import Bound, Knob, Limit, Problem
 from tests.support.beliefs import belief_of, history_of, maximise_y, normals, predict, width
 
 X_CAUSES_Y = maximise_y("X", reach=10, required=(("X", "Y"),))
@@ -41,8 +43,10 @@ def test_a_measured_common_cause_is_adjusted_for():
     x = u + 0.7 * x
     problem = maximise_y("X", required=(("U", "X"),), forbidden=(("Y", "X"), ("Y", "U")))
     belief = belief_of(problem, {"U": u, "X": x, "Y": 3 * u - x + 0.3 * y})  # X and Y rise together.
-    slope = (predict(belief, X=1).target.mean - predict(belief, X=-1).target.mean) / 2
-    assert slope == pytest.approx(-1, abs=0.25)
+    low, high = belief.surrogate.draws(np.array([[1 / 3], [2 / 3]]))[0] * belief.data.scale[-1]
+    slopes = (high - low) / 2
+    assert np.median(slopes) == pytest.approx(-1, abs=0.1)
+    assert -1.1 < slopes.mean() < -0.6  # Doubt about a second, hidden cause pulls it towards 0.
 
 
 def test_the_noise_of_a_mediator_is_averaged_over():
@@ -93,14 +97,15 @@ def test_a_few_outliers_do_not_bend_the_curve():
 
 
 def test_intervals_widen_away_from_the_data_and_narrow_with_experiments():
-    belief = belief_of(X_CAUSES_Y, line(100))
+    problem = replace(X_CAUSES_Y, bounds=(Bound("Y"),))  # Every row is positive, but that is no floor.
+    belief = belief_of(problem, line(100))
     for side in (-1, 1):
         near, edge, far = (width(predict(belief, X=side * x).target) for x in (0.2, 3, 9))
         assert near < edge < far
     columns, was_set = line(110), np.arange(110) >= 100
     columns["Y"][was_set] += 2 * (9 - columns["X"][was_set])
     columns["X"][was_set] = 9
-    tested = predict(belief_of(X_CAUSES_Y, columns, was_set={"X": was_set}), X=9).target
+    tested = predict(belief_of(problem, columns, was_set={"X": was_set}), X=9).target
     assert width(tested) < far / 2
     assert tested.mean == pytest.approx(23, abs=0.6)
 
@@ -150,7 +155,7 @@ def test_blanks_in_every_row_still_leave_the_effect_clear():
     for at, column in enumerate(columns.values()):
         column[at::4] = np.nan
     belief = belief_of(maximise_y("A", "C"), columns)
-    assert belief.parents()["A"] > 0.9 > 0.3 > belief.parents()["C"]
+    assert belief.parents()["A"] > 0.85 > 0.3 > belief.parents()["C"]
     assert predict(belief, A=1).gain.mean == pytest.approx(2, abs=0.5)
 
 
