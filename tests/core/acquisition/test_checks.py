@@ -51,9 +51,7 @@ def test_even_a_myopic_policy_looks_and_returns_once_there_is_nothing_to_find():
     assert suggested(believed((10, 7, 5), far_peak=0)) == pytest.approx(0, abs=0.6)
 
 
-@pytest.mark.parametrize(
-    "options", [{"policy": RULES["greedy"]}, {"aim": "exploit"}, {"trials_left": 1}], ids=lambda o: [*o][0]
-)
+@pytest.mark.parametrize("options", [{"policy": RULES["greedy"]}, {"aim": "exploit"}, {"trials_left": 1}])
 def test_no_run_is_spent_on_a_look_by_a_fixed_rule_or_where_it_cannot_pay(options):
     assert suggested(believed(), **options) == pytest.approx(0, abs=0.4)
 

@@ -117,7 +117,8 @@ LINK = marked((1, 2))
 
 def test_an_instrument_vouches_for_a_link_and_a_triangle_casts_doubt_on_it():
     alone, visible, triangle = (
-        prior_of((1, 2), *others)[HIDDEN].sum() for others in ([], [(0, 1)], [(0, 1), (0, 2)])
+        prior_of((1, 2), *others, exogenous=marked((0,)))[HIDDEN].sum()
+        for others in ([], [(0, 1)], [(0, 1), (0, 2)])
     )
     assert alone == pytest.approx(CONFOUNDING.spurious + CONFOUNDING.biased)
     assert 0 < visible < alone < triangle
