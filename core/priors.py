@@ -73,12 +73,10 @@ class GraphPriors:
     # less against its parents.
     target_as_cause: float = -1.2  # log odds
     target_graph_share: float = 0.3
-    likely_knobs: float = (
-        4.0  # Among k knobs, the odds that one affects the target are 1 + this / k times higher.
-    )
+    likely_knobs: float = 0.25
     heavy_kurtosis: float = 5.0  # A column's tails are compressed beyond this kurtosis.
     tail_bend: float = 1.5  # That starts this many robust standard deviations from its median.
-    target_candidates: CandidateCounts = CandidateCounts(10, 6, 4, 6)
+    target_candidates: CandidateCounts = CandidateCounts(12, 6, 4, 6)
     small_graph_candidates: CandidateCounts = CandidateCounts(6, 4, 3, 4)  # for up to 12 variables
     large_graph_candidates: CandidateCounts = CandidateCounts(9, 4, 3, 4)
     most_labels: int = 128  # The levels of a categorical variable share features beyond this number.
@@ -125,7 +123,7 @@ class MechanismPriors:
     length_scales: Numbers = (2.0, 1.0, 0.5)  # of a curve's three smooth parts
     variance_inertia: float = 0.7  # A variance moves once the data determine about this many of its weights.
     noise_variance: float = 0.1  # the prior guess, which is worth one row
-    drift_trend_variance: float = 1.0  # of a straight drift from the first run to the last
+    drift_trend_variance: float = 4.0  # of a straight drift from the first run to the last
     outlier_distance: float = 6.0  # from the fit, in robust standard deviations of the residuals
     outlier_gap: float = 2.0  # and as a multiple of the largest ordinary residual
     tuning_rows: int = 1000  # the most on which the variances are tuned

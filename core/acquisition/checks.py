@@ -43,7 +43,7 @@ def worth_a_look(belief: Belief, pool: NDArray, gains: NDArray, trials_left: int
         return np.hstack([points < low, points > high]) & is_open
 
     mean, sd, noise = gains.mean(1), gains.std(1), belief.surrogate.noise
-    coefficient, goal = ndtri(1 - 1 / (2 * max(trials_left, 1))), standardised_goals(belief)[0]
+    coefficient, goal = -ndtri(1 / (2 * max(trials_left, 1))), standardised_goals(belief)[0]
     results = goal.merit(data.z[runs, belief.outputs[0]]) - np.mean(goal.merit(belief.surrogate.baseline))
     looks = beyond(knobs.as_set(data, runs))
     refuted = (results - mean.max()) @ looks + coefficient * noise * np.sqrt(looks.sum(0)) < 0

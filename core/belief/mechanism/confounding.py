@@ -81,7 +81,9 @@ def kind_priors(links: Links, priors: ConfoundingPriors) -> Array:
     """
     xp, member = namespace(links.regressors), links.regressors
     apart = ~(member | member.mT | np.eye(member.shape[-1], dtype=bool))
-    visible = member.mT.astype(np.float32) @ apart.astype(np.float32) > 0
+    # Only a regressor whose own direction is settled can vouch: by knowledge, or as an arm of a collider.
+    settled = links.exogenous | links.required | (apart.astype(np.float32) @ member.astype(np.float32) > 0)
+    visible = (member & settled).mT.astype(np.float32) @ apart.astype(np.float32) > 0
     triangles = (member | member.mT).astype(np.float32) @ member.astype(np.float32)
     odds = xp.where(visible, priors.visible_share, 1.0) * (1 + priors.triangle_factor * triangles)
     suspicion = odds / (1 + (odds - 1) * (priors.spurious + priors.biased)) * ~links.exogenous
@@ -95,7 +97,7 @@ def kind_priors(links: Links, priors: ConfoundingPriors) -> Array:
     beyond = links.uncovered * xp.where(member, priors.beyond, idle * priors.dormant)
     causes, plain = ~(member & links.forbidden), ~(member & links.confounded)
     shifted = xp.where(plain, shifted, suspicion * priors.biased / 2 + 1e-6) * causes
-    observed = (1 - spurious - 2 * shifted - beyond) * plain * causes
+    observed = xp.maximum(1 - spurious - 2 * shifted - beyond, 0.01) * plain * causes
     weights = xp.stack([observed, spurious, shifted, shifted, beyond * plain * causes], -1)
     return weights / weights.sum(-1, keepdims=True)
 
