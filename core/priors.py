@@ -73,7 +73,6 @@ class GraphPriors:
     # less against its parents.
     target_as_cause: float = -1.2  # log odds
     target_graph_share: float = 0.3
-    likely_knobs: float = 0.25
     heavy_kurtosis: float = 5.0  # A column's tails are compressed beyond this kurtosis.
     tail_bend: float = 1.5  # That starts this many robust standard deviations from its median.
     target_candidates: CandidateCounts = CandidateCounts(12, 6, 4, 6)

@@ -189,17 +189,16 @@ def log_predictive(fits: Fits, rows: Array, regressors: Array) -> Array:
 
 
 def log_family_prior(
-    variables: Array, children: Array, candidates: Array, target: Array, knobs: Array, priors: GraphPriors
+    variables: Array, children: Array, candidates: Array, target: Array, priors: GraphPriors
 ) -> Array:
     """Return the log prior weight `[children, subsets]` of each set of regressors among `candidates`.
 
     A first regressor is unlikely among many `variables`, and each one makes the next likelier, up to odds of
-    1 to 2. `knobs` is a mask of the variables.
+    1 to 2.
     """
     xp, members = namespace(candidates), subset_bits(candidates.shape[1])
     is_target, counts = (children == target)[:, None], np.arange(members.shape[1])
     crowd = variables * xp.where(is_target, priors.target_graph_share, 1)
     by_count = xp.log(xp.minimum((1 + counts) / (3 + 0.2 * crowd), 0.5))
     by_role = priors.target_as_cause * (candidates == target)
-    by_role += (is_target & knobs[candidates]) * xp.log1p(priors.likely_knobs / xp.maximum(knobs.sum(), 1))
     return by_count @ (1.0 * (counts[:, None] < members.sum(1))) + by_role @ (1.0 * members.T)

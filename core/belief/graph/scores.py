@@ -124,8 +124,9 @@ def score_columns(data: Data, knowledge: Knowledge, suspects: Mapping[int, Suspe
 def _log_prior(knowledge: Knowledge, children: NDArray, candidates: NDArray, priors: GraphPriors) -> NDArray:
     """Return the log prior `[children, subsets]`, which rules out what contradicts the user's knowledge."""
     members, cells = 1.0 * subset_bits(candidates.shape[1]).T, (candidates, children[:, None])
-    knobs = np.isin(np.arange(len(knowledge.allowed)), knowledge.knobs)
-    prior = regression.log_family_prior(len(knobs), children, candidates, knowledge.target, knobs, priors)
+    prior = regression.log_family_prior(
+        len(knowledge.allowed), children, candidates, knowledge.target, priors
+    )
     prior += _KNOWN * knowledge.confounded[cells] @ members
     banned, needed = 1.0 * ~knowledge.regressors[cells], 1.0 * knowledge.required[cells]
     return np.where((banned - needed) @ members + needed.sum(1, keepdims=True) > 0, 2 * IMPOSSIBLE, prior)

@@ -74,10 +74,11 @@ class Forecast(NamedTuple):
 def kind_priors(links: Links, priors: ConfoundingPriors) -> Array:
     """Return the prior probabilities `[graphs, variable, child, kinds]`.
 
-    A link x -> y is visible if x has a regressor that is not adjacent to y (Zhang 2008). That regressor is an
-    instrument: if x and y shared a hidden cause, it would have to be among y's regressors too, unless effects
-    happen to cancel. So a visible link is seldom confounded. Conversely, one hidden cause of several
-    variables looks like a triangle of links, so a link in a triangle is confounded more often.
+    A link x -> y is visible if x has a regressor, of settled direction, that is not adjacent to y (Zhang
+    2008). That regressor is an instrument: if x and y shared a hidden cause, it would have to be among y's
+    regressors too, unless effects happen to cancel. So a visible link is seldom confounded. Conversely, one
+    hidden cause of several variables looks like a triangle of links, so a link in a triangle is confounded
+    more often.
     """
     xp, member = namespace(links.regressors), links.regressors
     apart = ~(member | member.mT | np.eye(member.shape[-1], dtype=bool))

@@ -225,7 +225,7 @@ def infer(
     evidence = Evidence(
         *(part + np.log([form.probability for form in FORMS])[:, None, None] for part in evidence)
     )
-    prior = regression.log_family_prior(present.sum(), each, candidates, target, knobs, priors)
+    prior = regression.log_family_prior(present.sum(), each, candidates, target, priors)
     absent = ~(present[candidates] & present[:, None])
     prior = jnp.where((absent[:, None] & members).any(-1), IMPOSSIBLE, prior)
     families = graphs.tabulate(candidates, log_sum_exp(evidence.all_rows, 0) + prior)

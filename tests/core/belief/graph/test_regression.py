@@ -148,8 +148,8 @@ def test_only_experiments_weigh_on_the_order_without_limit():
 
 def test_the_prior_prefers_fewer_parents_and_more_so_in_a_larger_graph():
     def by_count(variables):
-        child, candidates, knobs = np.array([0]), np.array([[1, 2, 3, 4]]), np.zeros(variables, bool)
-        return regression.log_family_prior(variables, child, candidates, 5, knobs, GRAPH)[0, [0, 1, 3, 7, 15]]
+        child, candidates = np.array([0]), np.array([[1, 2, 3, 4]])
+        return regression.log_family_prior(variables, child, candidates, 5, GRAPH)[0, [0, 1, 3, 7, 15]]
 
     small, large = by_count(6), by_count(60)
     assert small[0] == large[0] == 0

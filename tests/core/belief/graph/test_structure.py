@@ -65,7 +65,7 @@ def features_of(form, columns, count):
 
 
 def test_family_scores_are_multivariate_t_densities_times_a_prior():
-    problem, graph = maximise_y("A", "B"), replace(PRIORS.graph, coarsening_rows=1e12, likely_knobs=0)
+    problem, graph = maximise_y("A", "B"), replace(PRIORS.graph, coarsening_rows=1e12)
     data = prepare(
         problem, history_of(small_log()[0]), np.random.default_rng(0), replace(PRIORS, graph=graph)
     )
