@@ -73,8 +73,8 @@ class Criterion:
         return f"at least {self.least:.0%} passes" if self.least else f"at most {self.most:.0%} passes"
 
 
-def _long_enough(shape: Shape, designed: bool | None = None) -> bool:
-    return shape.rows >= POWER_ROWS and designed in (None, shape.designed)
+def _long_enough(shape: Shape, designed: bool) -> bool:
+    return shape.rows >= POWER_ROWS and shape.designed == designed
 
 
 def _criteria() -> Iterator[Criterion]:
@@ -91,10 +91,9 @@ def _criteria() -> Iterator[Criterion]:
         ):
             among = partial(_long_enough, designed=designed)
             yield Criterion(family, f"a real gain is found, {kind}", "finds_gain", power, among=among)
-        if family == FEW:
-            yield Criterion(
-                family, f"a true cause above {CERTAIN}", "finds_cause", CAUSE_POWER, among=_long_enough
-            )
+        if family == FEW:  # Observations alone cannot rule out a hidden cause, so they are not asked to.
+            claim, among = f"a true cause above {CERTAIN}", partial(_long_enough, designed=True)
+            yield Criterion(family, claim, "finds_cause", CAUSE_POWER, among=among)
         if family in (BOUNDED, BINARY, COUNTS):
             yield Criterion(family, "an impossible forecast", "impossible", most=0.0)
     yield Criterion(CONFOUNDED, "the 90% interval holds the truth", "holds_truth", *COVERAGE)
