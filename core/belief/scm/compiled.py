@@ -2,8 +2,8 @@
 
 It calls the functions that `model` does for the evidence of regressors, the sum over orders, the kinds of link
 and the weights. It differs in size, with fewer candidates, features, forms and graphs, and in what it leaves
-off: link functions, outliers, gaps, serial noise and the tuning of prior variances. Products, and the kinds of
-link that experiments have shown, are kept for the target alone.
+off: link functions, outliers, gaps, serial noise, changes of course beyond the data, and the tuning of prior
+variances. Products, and the kinds of link that experiments have shown, are kept for the target alone.
 """
 
 from collections.abc import Callable
@@ -181,12 +181,17 @@ def _tables(statistics: Statistics, layout: _Layout, candidates: Array, target: 
 
 def _interacting_pair(statistics: Statistics, target: Array) -> Array:
     """Mark the two variables whose product clearly predicts the target, if any do. Neither need act alone."""
-    seen, each = jnp.arange(len(statistics.observed)) < statistics.observations, jnp.arange(len(statistics.scale))
+    seen, each = (
+        jnp.arange(len(statistics.observed)) < statistics.observations,
+        jnp.arange(len(statistics.scale)),
+    )
     counted = jnp.concatenate([seen, statistics.was_set.any(1)])
     factors = curves.bounded(jnp.vstack([statistics.observed, statistics.z]).T)
     centred = (factors - factors.sum(1, keepdims=True) / counted.sum()) * counted
     weighted = centred * centred[target]
-    strength = (weighted @ centred.T) ** 2 / (weighted**2 @ centred.T**2 + 1e-9)  # a robust squared t statistic
+    strength = (weighted @ centred.T) ** 2 / (
+        weighted**2 @ centred.T**2 + 1e-9
+    )  # a robust squared t statistic
     strength *= (each[:, None] < each) & (each[:, None] != target) & (each != target)
     best = (strength == strength.max()) & (strength > 3 + 3 * jnp.log(centred.any(1).sum()))
     return best.any(0) | best.any(1)
