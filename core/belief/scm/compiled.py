@@ -1,9 +1,9 @@
 """The causal model in fixed shapes and float32, so that JAX can run it for thousands of simulated campaigns.
 
-It calls the functions that `model` does for the evidence of regressors, the sum over orders, the kinds of link
-and the weights. It differs in size, with fewer candidates, features, forms and graphs, and in what it leaves
-off: link functions, outliers, gaps, serial noise, changes of course beyond the data, and the tuning of prior
-variances. Products, and the kinds of link that experiments have shown, are kept for the target alone.
+It calls the functions that `model` does for the evidence of regressors, the sum over orders, the kinds of
+link and the weights. It differs in size, with fewer candidates, features, forms and graphs, and in what it
+leaves off: link functions, outliers, gaps, serial noise, changes of course beyond the data, and the tuning of
+prior variances. Products, and the kinds of link that experiments have shown, are kept for the target alone.
 """
 
 from collections.abc import Callable
@@ -99,7 +99,7 @@ def standardise(statistics: Statistics, rows: Array) -> Array:
 
 
 def _features(z: Array, means: Array) -> Array:
-    """Return `[1 + TERMS * variables, rows]`: the intercept, and the centred terms of `z` `[variables, rows]`."""
+    """Return the intercept and the centred terms of `z` `[variables, rows]`, as `[features, rows]`."""
     centred = jnp.stack(curves.terms(z, TERMS), 1) - means[..., None]
     return jnp.concatenate([jnp.full((1, z.shape[1]), INTERCEPT), centred.reshape(-1, z.shape[1])])
 
@@ -136,15 +136,12 @@ def usual_values(statistics: Statistics) -> Array:
 
 
 def _design(
-    layout: _Layout, z: Array, was_set: Array, means: Array, pair_means: Array | None, response: Array
+    layout: _Layout, z: Array, was_set: Array | bool, means: Array, pair_means: Array, response: Array
 ) -> Array:
-    """Return one child's columns and response `[columns + 1, rows]`, from its candidates' values `[k, rows]`.
-
-    Without `pair_means` the products are 0.
-    """
+    """Return a child's columns and response `[columns + 1, rows]`, given its candidates' `z` `[k, rows]`."""
     features, factors = _features(z, means), curves.bounded(z)
     products = factors[layout.pairs[0]] * factors[layout.pairs[1]]
-    products = 0 * products if pair_means is None else products - pair_means[:, None]
+    products -= pair_means[:, None]
     places = np.r_[0, layout.of_kind(LINE, CURVE), layout.of_kind(SHIFT), layout.of_kind(PRODUCT), 10**6]
     return jnp.concatenate([features, z * was_set, products, response[None]])[places.argsort()]
 
@@ -216,7 +213,7 @@ def infer(
     target: Array,
     shard: Callable[[Array], Array] = lambda tables: tables,
 ) -> Posterior:
-    """Fit the posterior. `shard` may spread an array with a leading axis of variables over several devices."""
+    """Fit the posterior. `shard` may spread an array, whose first axis is the variables, over devices."""
     size, priors, each = len(present), PRIORS.graph, jnp.arange(len(present))
     candidates = _candidates(statistics, present, target)
     layout, members = _layout(candidates.shape[1]), subset_bits(candidates.shape[1])
@@ -270,7 +267,9 @@ def infer(
         grams[target],
         statistics.observations,
         experiments,
-        *(part[:, target] for part in (guesses, sds, shocks)),
+        guesses[:, target],
+        sds[:, target],
+        shocks[:, target],
         kinds[:, own, target],
         related,
     )
@@ -334,7 +333,7 @@ def _draw_upstream(
 
 
 def _experiments(layout: _Layout, table: Array, was_set: Array, candidates: Array) -> Experiments:
-    """Describe the target's experiments. The variance of their noise is 1, and 0 in the rows still to come."""
+    """Describe the target's experiments. Their noise has variance 1, and 0 in the rows still to come."""
     is_shift = layout.kinds == SHIFT
     variances = confounding.shift_variances(
         curves.CONFOUNDED_SHARES[:1], curves.BEYOND_SHARES[:1], PRIORS.confounding
@@ -362,7 +361,7 @@ def _draw_target(
     The other results are the kinds `[graphs, k]`, their probabilities, and the experiments' typical noise.
     """
     priors, done = PRIORS.confounding, experiments.variance
-    latest = Experiments(*(part[..., :_JUDGING_ROWS] for part in experiments[:4]), *experiments[4:])
+    latest = Experiments._make([*(part[..., :_JUDGING_ROWS] for part in experiments[:4]), *experiments[4:]])
 
     def forecast(guess: Array, sds: Array) -> confounding.Forecast:
         own = latest._replace(variance=guess * latest.variance)
