@@ -142,12 +142,12 @@ def choose(
     (pool, fresh, repeats), priors = shortlist, belief.data.priors.decision
     costs, every = space.cost(pool), np.ones(len(space.knobs), bool)
     matter, radius = _knobs_that_matter(belief), priors.same_experiment
-    crowded = near(space, pool, tried.planned, radius, matter) | near(
-        space, pool, tried.failed, radius, every
-    )
+    # Once only repeats are left, a setting that failed competes with the others by its chance of success.
+    crowded = near(space, pool, tried.failed, radius, every) & ~repeats
+    crowded |= near(space, pool, tried.planned, radius, matter)
     twins = near(space, pool, tried.planned, ALIKE, every)
     reruns = repeats
-    if space.continuous.any() and (request.batch > 1 or len(tried.failed)):
+    if space.continuous.any() and (request.batch > 1 or belief.history.failed):
         # Where runs fail, a setting that has worked looks safer than its neighbours, but repeating it teaches
         # nothing.
         reruns = near(space, pool, tried.run, priors.same_run, every)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from core.acquisition.objective import standardised_goals
 from core.belief.posterior import Belief
 from core.space.encoding import keys
+from core.space.layout import near
 
 _WEIGHTINGS = 16  # random weightings of the objectives, by which experiments are ranked
 
@@ -17,6 +18,29 @@ _MOST_PLANNED = 384  # of the latest measured or pending points, which new ones 
 def measured_rows(belief: Belief) -> NDArray:
     """Return the indices of the rows in which the target was measured."""
     return belief.data.usable(belief.outputs[0])
+
+
+def rows_in_context(belief: Belief) -> NDArray:
+    """Return the indices of the measured rows that were run in the context that the forecasts are for."""
+    rows, history = measured_rows(belief), belief.history
+    for name, value in _grouping_context(belief).items():
+        column = history.values[rows, history.names.index(name)]
+        rows = rows[np.isnan(column) | (column == value)]
+    return rows
+
+
+def _grouping_context(belief: Belief) -> dict[str, float]:
+    """Encode the part of the context that sorts runs into groups: its labels, and its numbers that recur.
+
+    A reading that differs from run to run, such as the humidity, would leave each run in a group of its own.
+    """
+    history, grouping = belief.history, {}
+    for name, value in belief.context.items():
+        column = history.values[:, history.names.index(name)]
+        seen = column[~np.isnan(column)]
+        if name in history.levels or 2 * len(np.unique(seen)) <= len(seen):
+            grouping[name] = history.encode(name, value)
+    return grouping
 
 
 def row_points(belief: Belief, rows: NDArray, as_set: bool = True) -> NDArray:
@@ -54,22 +78,40 @@ def _experiments(belief: Belief) -> NDArray:
     return rows[belief.data.was_set[rows][:, belief.knobs.columns].any(1)]
 
 
+def unanswered_failures(belief: Belief) -> NDArray:
+    """Return the points that have failed in the current context, and have not also worked in it."""
+    space, history, grouping = belief.space, belief.history, _grouping_context(belief)
+    failed = space.encoding.points(
+        setting
+        for at, setting in enumerate(history.failed)
+        if all(
+            history.encode(name, value) == grouping[name]
+            for name, value in history.failed_contexts.get(at, {}).items()
+            if name in grouping
+        )
+    )
+    if not len(failed):
+        return failed
+    worked, every = row_points(belief, rows_in_context(belief)[-_MOST_PLANNED:]), np.ones(len(failed.T), bool)
+    return failed[~near(space, failed, worked, belief.data.priors.decision.same_run, every)]
+
+
 class Tried(NamedTuple):
     """The points that new experiments should avoid, or not repeat."""
 
     run: NDArray  # the latest measured rows
     planned: NDArray  # the latest pending experiments
-    failed: NDArray
-    unavailable: frozenset[bytes]  # the keys of every pending or failed point
-    measured: frozenset[bytes]  # the keys of every measured point, unless some knob is continuous
+    failed: NDArray  # the `unanswered_failures`
+    pending: frozenset[bytes]  # the keys of every pending point
+    finished: frozenset[bytes]  # those of `failed`, and of every measured point unless a knob is continuous
 
     def barred(self, points: NDArray) -> NDArray:
-        """Mark the points that are pending or have failed."""
-        return _among(points, self.unavailable)
+        """Mark the points that are pending."""
+        return _among(points, self.pending)
 
     def repeats(self, points: NDArray) -> NDArray:
-        """Mark the points that have been measured. None is marked if some knob is continuous."""
-        return _among(points, self.measured)
+        """Mark the points that have been run. If some knob is continuous, only failed ones are marked."""
+        return _among(points, self.finished)
 
 
 def _among(points: NDArray, known: frozenset[bytes]) -> NDArray:
@@ -82,12 +124,12 @@ def tried_of(belief: Belief) -> Tried:
     A measured row counts both as what it set, and as the values of all its knobs.
     """
     space, history, rows = belief.space, belief.history, measured_rows(belief)
-    pending, failed = space.encoding.points(history.pending), space.encoding.points(history.failed)
+    pending, failed = space.encoding.points(history.pending), unanswered_failures(belief)
     both = () if space.continuous.any() else (True, False)
     return Tried(
         run=row_points(belief, rows[-_MOST_PLANNED:]),
         planned=pending[space.fits(pending)][-_MOST_PLANNED:],
         failed=failed,
-        unavailable=frozenset(keys(np.vstack([pending, failed]))),
-        measured=frozenset(key for as_set in both for key in keys(row_points(belief, rows, as_set))),
+        pending=frozenset(keys(pending)),
+        finished=frozenset(keys(np.vstack([failed, *(row_points(belief, rows, as_set) for as_set in both)]))),
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.acquisition.measured import past_points
+from core.acquisition.measured import past_points, unanswered_failures
 from core.acquisition.utility import OUTRANKED, Margins, Utility
 from core.belief.posterior import Belief
 from core.errors import InputError
@@ -132,11 +132,8 @@ def recommendation_search(belief: Belief, utility: DrawsFunction, generator: np.
 
 
 def only_failed(belief: Belief, points: NDArray) -> NDArray:
-    """Mark the points that have failed and have never been measured."""
-    if not belief.history.failed:
-        return np.zeros(len(points), bool)
-    failed = set(keys(belief.space.encoding.points(belief.history.failed)))
-    failed -= set(keys(past_points(belief, len(belief.history))))
+    """Mark the points that have failed in the current context, and have not also worked in it."""
+    failed = set(keys(unanswered_failures(belief)))
     return np.array([key in failed for key in keys(points)], bool)
 
 

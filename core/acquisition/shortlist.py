@@ -28,7 +28,7 @@ class Shortlist(NamedTuple):
 
     points: NDArray
     fresh: NDArray  # true for those that were drawn at random
-    repeats: NDArray  # true for those that were already measured
+    repeats: NDArray  # true for those that were already run
 
 
 def shortlist(
@@ -42,7 +42,7 @@ def shortlist(
 ) -> Shortlist:
     """Gather random points, the best that the search `found`, and the points in `also` as they are.
 
-    It takes no pending or failed point, and prefers untried ones where the settings are finite.
+    It takes no pending point, and prefers untried ones where the settings are finite.
     """
     listed = space.listed
 

@@ -76,7 +76,7 @@ def deliberate(
     if len(points) < batch:
         warnings.append(f"The budget of {budget:g} covers only {len(points)} of the {batch} experiments.")
     if tried.repeats(points).any():
-        warnings.append("Too few untried settings are left, so a suggestion repeats one that was measured.")
+        warnings.append("Too few untried settings are left, so a suggestion repeats one that was run.")
     return Answer(pvector(options), pvector(warnings)), decisions
 
 
@@ -128,7 +128,7 @@ def _check_enough(space: Space, count: int, batch: int) -> None:
         shared = [space.knobs[at].name for at in quotas(space, batch)]
         raise InputError(
             f"There are too few distinct points for a batch of {batch}: the knobs allow {count} that are "
-            "neither pending nor failed"
+            "not pending"
             + f" and keep to `per_batch` for {', '.join(shared)}" * bool(shared)
             + ". Ask for fewer, or widen the knobs."
         )

@@ -9,7 +9,7 @@ from pyrsistent import pvector
 
 from core.acquisition.measured import measured_rows, past_points
 from core.acquisition.objective import Gain, merits_of, most_useful, non_dominated, standardised_goals
-from core.acquisition.optimize import only_failed, recommendation_search
+from core.acquisition.optimize import recommendation_search
 from core.acquisition.utility import Utility, measured_range, reference_point, utility_of
 from core.advice.forecast import assess
 from core.belief.posterior import Belief
@@ -126,7 +126,7 @@ def _scored(utility: Utility, points: NDArray) -> _Front:
             for row, least in zip(merits_of(belief, draws), _failures(belief), strict=True)
         ]
     )
-    breach = utility.limits.margins(draws).breach + 1e15 * only_failed(belief, points)
+    breach = utility.limits.margins(draws).breach
     return _Front(points, (net.mean(2) + coefficient * net.std(2)).T, breach)
 
 

@@ -8,7 +8,7 @@ from pyrsistent import pvector
 
 from core.acquisition.measured import measured_rows
 from core.acquisition.optimize import evaluate, only_failed, recommendation_search
-from core.acquisition.utility import OUTRANKED, Utility, utility_of
+from core.acquisition.utility import Utility, utility_of
 from core.advice import cautions
 from core.advice.forecast import assess
 from core.belief.posterior import Belief
@@ -43,7 +43,6 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
     space, utility = belief.space, utility_of(belief, belief.space)
     found = recommendation_search(belief, utility, generator)
     scores = found.score(belief.data.priors.decision.recommendation_coefficient)
-    scores += 1e9 * OUTRANKED * only_failed(belief, found.points)
     best, nothing = found.points[scores.argmax()], np.full(len(space.knobs), np.nan)
     best = _without_idle_knobs(utility, best)
     caveat = "doubt and failures" if belief.failures else "doubt"
@@ -73,7 +72,7 @@ def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
             causal = belief.surrogate.ancestors[belief.knobs.columns]
             helps = np.minimum(helps, (space.blocks == blocks[:, None]) @ causal)
         permitted = space.allows(points[1:]) | np.isnan(points[1:]).all(1)
-        helps[~permitted | (margins.breach[1:] > margins.breach[0]) | only_failed(belief, points[1:])] = 1
+        helps[~permitted | (margins.breach[1:] > margins.breach[0])] = 1
         if helps.min() >= belief.data.priors.decision.likely_help:
             break
         point = points[1 + helps.argmin()]

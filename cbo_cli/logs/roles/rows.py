@@ -18,7 +18,7 @@ from core.problem import Knob, Problem, Setting, Value
 Mask = NDArray[np.bool_]
 
 _NOTHING_SET = ("", "-", "none", "nan", "na", "n/a", "observed", "observation", "observational")
-_FAILED_NOTICE = "Counted {} as failed: such settings are not suggested again, and give no measurement"
+_FAILED_NOTICE = "Counted {} as failed: they give no measurement, and lower the chance of success"
 # A blank target, which is pending, turns into NaN on its way through pandas.
 _NAN_HINT = ". If a NaN target stands for a run still under way, write PENDING instead"
 _REPEATED_NOTICE = (
