@@ -44,9 +44,8 @@ def first_design(
     if limits := quotas(space, batch):
         leaders = _spread(space, tried, max(limits.values()), priors, generator, limits)
         others = random_points(space, _SAMPLE // 4, generator)
-        space = held_to(
-            space, plates_at(space, np.vstack([leaders, others]), tried, batch, 0, generator), batch
-        )
+        plates = plates_at(space, np.vstack([leaders, others]), tried, batch, 0, generator)
+        space = held_to(space, plates, tried, batch)
     return space, _spread(space, tried, batch, priors, generator)
 
 
