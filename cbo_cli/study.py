@@ -206,7 +206,7 @@ class Study:
         return answer.options[0]
 
     def best_measured(self) -> tuple[int, Trial] | None:
-        """Return the number and the contents of the best row that breaks no limit, if there is one."""
+        """Return the number and the contents of the best row in the context that breaks no limit, if any."""
         history, record = self._belief.history, record_of(self._belief)
         return record and (history.row_number(record.row), row_trial(self.problem, history, record.row))
 

@@ -221,7 +221,9 @@ class DecisionPriors:
     limit_penalty: float = 4.0
     failure_penalty: float = 1.0  # A failed run counts as this much worse than the worst result so far.
     same_experiment: float = 0.06  # Settings closer than this share of every range count as one experiment.
-    same_run: float = 0.01  # A suggestion that is this close to a measured setting merely repeats it.
+    # A suggestion that is this close to a measured setting merely repeats it, and a logged value that is this
+    # close to an allowed one was planned as that.
+    same_run: float = 0.01
     # The settings of a batch differ by this share of some knob's range, for as long as such settings are
     # plausible.
     batch_spacing: float = 0.2
@@ -299,6 +301,10 @@ class ValidationPriors:
     confounder_probability: float = 0.8
     knob_score: float = 2.33  # the t statistic from which the knobs count as improving a forecast
     least_coverage: float = 0.85  # The 90% intervals are too narrow if their coverage is clearly below this.
+    # However few the rows, intervals that were seen to hold less than this share are of no use. Nor, however
+    # many the rows, is a model with a lower R², whose errors are within about 5% of those of the mean.
+    useful_coverage: float = 0.7
+    useful_r2: float = 0.1
 
 
 @dataclass(frozen=True)

@@ -76,13 +76,18 @@ def _checks(name: str, found: CrossValidation) -> Iterator[Check]:
 
 
 def _skill(name: str, scores: Scores) -> Check:
-    title, passed = f"{name}: better than the mean", scores.r2_interval[0] > 0
+    title, real = f"{name}: better than the mean", scores.r2_interval[0] > 0
+    passed = real and scores.r2 >= _RULES.useful_r2
     if not scores.rows:
         detail = f"Too few rows have {name} to test its forecasts; that takes {_RULES.fewest_groups} or more."
     elif math.isnan(scores.r2):
         detail = f"{name} does not vary in the held-out rows, so there is nothing to forecast."
     elif passed:
         detail = f"Forecasts of {name} beat its mean: the interval of R² lies above 0."
+    elif real:
+        detail = (
+            f"Forecasts of {name} beat its mean by too little to be of use: R² is below {_RULES.useful_r2:g}."
+        )
     elif scores.r2 > 0:
         detail = f"Forecasts of {name} beat its mean by no more than chance could in so few rows."
     else:
@@ -96,7 +101,7 @@ def _coverage(name: str, scores: Scores, of_experiments: bool = False) -> Check:
     if of_experiments:
         share, interval = scores.experiment_coverage, scores.experiment_coverage_interval
         where, noun = " in experiments", "experiments"
-    passed = interval[1] >= _RULES.least_coverage
+    passed = interval[1] >= _RULES.least_coverage and share >= _RULES.useful_coverage
     verb = "hold" if passed else "are too narrow: they hold only"
     held = f"{sum(row.covered for row in counted)} of {len(counted)} {noun}"
     detail = f"The 90% intervals for one run of {name} {verb} {held}."

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.acquisition.checks import makes_checks, worth_a_look
-from core.acquisition.measured import Tried, measured_rows
+from core.acquisition.measured import Tried, rows_in_context
 from core.acquisition.objective import FrontGain, standardised_goals
 from core.acquisition.optimize import Scored, evaluate
 from core.acquisition.shortlist import Shortlist, reach_of
@@ -256,13 +256,13 @@ def _state_for(
 
 
 def _best_measured(belief: Belief) -> float:
-    """Return the highest gain of any experiment that kept the limits, and at least 0.
+    """Return the highest gain of any experiment in this context that kept the limits, and at least 0.
 
     It is 0 with several objectives, where a gain is already an improvement on what has been run.
     """
     if belief.problem.objectives:
         return 0.0
-    data, rows, goal = belief.data, measured_rows(belief), standardised_goals(belief)[0]
+    data, rows, goal = belief.data, rows_in_context(belief), standardised_goals(belief)[0]
     outputs = data.z[rows[data.was_set[rows].any(1)]][:, belief.outputs].T
     kept = (limits_of(belief).excess(outputs[..., None]) <= 0).all((0, 2))
     gains = goal.merit(outputs[0, kept]) - np.mean(goal.merit(belief.surrogate.baseline))

@@ -1,5 +1,6 @@
 """The settings that a campaign has measured, has pending or has seen fail, as points."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ from numpy.typing import NDArray
 
 from core.acquisition.objective import standardised_goals
 from core.belief.posterior import Belief
+from core.problem import Setting
 from core.space.encoding import keys
 from core.space.layout import near
+from core.space.snapping import as_planned
 
 _WEIGHTINGS = 16  # random weightings of the objectives, by which experiments are ranked
 
@@ -44,10 +47,19 @@ def _grouping_context(belief: Belief) -> dict[str, float]:
 
 
 def row_points(belief: Belief, rows: NDArray, as_set: bool = True) -> NDArray:
-    """Return the point of each row: what it set, or without `as_set` the values that all its knobs had."""
-    cells = np.ix_(rows, belief.knobs.columns)
-    numbers = np.where(belief.history.was_set[cells] | (not as_set), belief.history.values[cells], np.nan)
-    return belief.space.encoding.positions(numbers)
+    """Return the point of each row: what it set, or without `as_set` the values that all its knobs had.
+
+    What a row set counts as the allowed value that was planned, if it was logged as weighed or read back.
+    """
+    cells, space = np.ix_(rows, belief.knobs.columns), belief.space
+    was_set = belief.history.was_set[cells]
+    points = space.encoding.positions(np.where(was_set | (not as_set), belief.history.values[cells], np.nan))
+    planned = as_planned(space, np.where(was_set, points, np.nan), belief.data.priors.decision)
+    return np.where(was_set, planned, points)
+
+
+def _planned_points(belief: Belief, settings: Iterable[Setting]) -> NDArray:
+    return as_planned(belief.space, belief.space.encoding.points(settings), belief.data.priors.decision)
 
 
 def past_points(belief: Belief, most: int) -> NDArray:
@@ -81,14 +93,17 @@ def _experiments(belief: Belief) -> NDArray:
 def unanswered_failures(belief: Belief) -> NDArray:
     """Return the points that have failed in the current context, and have not also worked in it."""
     space, history, grouping = belief.space, belief.history, _grouping_context(belief)
-    failed = space.encoding.points(
-        setting
-        for at, setting in enumerate(history.failed)
-        if all(
-            history.encode(name, value) == grouping[name]
-            for name, value in history.failed_contexts.get(at, {}).items()
-            if name in grouping
-        )
+    failed = _planned_points(
+        belief,
+        [
+            setting
+            for at, setting in enumerate(history.failed)
+            if all(
+                history.encode(name, value) == grouping[name]
+                for name, value in history.failed_contexts.get(at, {}).items()
+                if name in grouping
+            )
+        ],
     )
     if not len(failed):
         return failed
@@ -124,7 +139,7 @@ def tried_of(belief: Belief) -> Tried:
     A measured row counts both as what it set, and as the values of all its knobs.
     """
     space, history, rows = belief.space, belief.history, measured_rows(belief)
-    pending, failed = space.encoding.points(history.pending), unanswered_failures(belief)
+    pending, failed = _planned_points(belief, history.pending), unanswered_failures(belief)
     both = () if space.continuous.any() else (True, False)
     return Tried(
         run=row_points(belief, rows[-_MOST_PLANNED:]),

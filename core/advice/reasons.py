@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from core.acquisition.batch import Decision
-from core.acquisition.measured import Tried, measured_rows, row_points
+from core.acquisition.measured import Tried, row_points, rows_in_context
 from core.acquisition.objective import standardised_goals
 from core.acquisition.shortlist import reach_of
 from core.advice.forecast import assess
@@ -52,8 +52,11 @@ class Record(NamedTuple):
 
 
 def record_of(belief: Belief) -> Record | None:
-    """Find the best row in which no measurement breaks a limit. A target that was left out does not count."""
-    problem, rows = belief.problem, measured_rows(belief)
+    """Find the best row of the current context in which no measurement breaks a limit.
+
+    A target that was left out does not count.
+    """
+    problem, rows = belief.problem, rows_in_context(belief)
     columns = dict(zip(belief.names, belief.history.values.T, strict=True))
     for limit in problem.limits:
         values = columns[limit.name][rows]
@@ -205,7 +208,8 @@ def _difference(belief: Belief, points: NDArray, at: int, record: Record | None)
         nearest = int(((_gaps(belief, point, points[:at]) * weights) ** 2).sum(1).argmin())
         other, whose = points[nearest], f"#{nearest + 1}"
     elif record is None:
-        return "looks for a setting that keeps the limits"
+        seen = len(rows_in_context(belief))
+        return "looks for a setting that keeps the limits" if seen else "is the first in this context"
     else:
         values = row_points(belief, np.array([record.row]), as_set=False)[0]
         other, whose = np.where(np.isnan(point), np.nan, values), "the best row"

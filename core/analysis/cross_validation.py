@@ -24,12 +24,18 @@ from core.belief.support import confine
 from core.belief.surrogate import Detail
 from core.errors import RunError
 from core.history import History
-from core.priors import Priors, ValidationPriors
+from core.priors import DecisionPriors, Priors, ValidationPriors
 from core.problem import Problem, Setting
+from core.space.snapping import logging_error
 
 _SMOOTHING_FACTORS = np.linspace(0, 1, 21)  # that exponential smoothing chooses from
 
 _LEVEL_ROWS = 200  # the latest training rows, on which that choice is made
+
+# Distances between settings, in logging errors.
+_REPLICATE = 2.0  # the most between two runs of one plan, which may err in opposite directions
+_APART = 10.0  # between labels, and between a knob that is set and one that is not
+_SCREENED = 2000  # the most settings among which close pairs are counted
 
 
 class Fold(NamedTuple):
@@ -48,7 +54,7 @@ def cross_validate(problem: Problem, whole: Belief, seed: int) -> CrossValidatio
     history, priors, outputs = whole.history, whole.data.priors.validation, list(whole.outputs)
     results = ~np.isnan(history.values[:, outputs]) & ~history.was_set[:, outputs]
     with_target, observed = np.flatnonzero(results[:, 0]), ~np.asarray(history.was_set.any(1))
-    groups, together = replicate_groups(problem, history, with_target, priors.fewest_groups)
+    groups, together = replicate_groups(whole.problem, history, with_target, whole.data.priors)
     if len(np.unique(groups[with_target])) < priors.fewest_groups:
         return CrossValidation(pmap(dict.fromkeys(problem.outputs, Scores())), 0)
 
@@ -77,23 +83,66 @@ def cross_validate(problem: Problem, whole: Belief, seed: int) -> CrossValidatio
     )
 
 
-def replicate_groups(problem: Problem, history: History, rows: NDArray, fewest: int) -> tuple[NDArray, bool]:
+def replicate_groups(
+    problem: Problem, history: History, rows: NDArray, priors: Priors
+) -> tuple[NDArray, bool]:
     """Number the rows of the history so that replicates share a number, and say whether they were grouped.
 
     An experiment's setting is what it set, and an observation's is the values that its knobs had. Each row
-    stands alone if `rows` have under `fewest` settings, or the only knob is categorical, since one setting
+    stands alone if `rows` have too few settings, or the only knob is categorical, since one setting
     could not then be learned from the others.
     """
     was_set, knobs = history.was_set, np.isin(history.names, problem.knob_names)
     cells = np.where(was_set.any(1, keepdims=True), was_set, knobs) & ~np.isnan(history.values)
     settings = np.where(cells, history.values + 0.0, np.inf)[:, cells.any(0)]
     keys = np.column_stack([settings, was_set.any(1), np.where(cells.any(1), -1, np.arange(len(history)))])
-    groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    _, firsts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    scaled = _in_logging_errors(problem, history, cells, priors.decision)[:, cells.any(0)]
+    groups = _clusters(np.column_stack([scaled, _APART * keys[:, -2:]])[firsts])[groups.ravel()]
     settings_count = len(np.unique(groups[rows]))
     lone_label = len(problem.knobs) == 1 and problem.knobs[0].categorical
-    if (settings_count < fewest or lone_label) and settings_count < len(rows):
+    if (settings_count < priors.validation.fewest_groups or lone_label) and settings_count < len(rows):
         return np.arange(len(history)), False
     return groups, True
+
+
+def _in_logging_errors(problem: Problem, history: History, cells: NDArray, priors: DecisionPriors) -> NDArray:
+    """Rescale the marked `cells` of each column so that a `logging_error` is 1. Others lie far from all."""
+    scaled = np.full(cells.shape, -_APART)
+    for at in np.flatnonzero(cells.any(0)):
+        name, values = history.names[at], history.values[cells[:, at], at]
+        if name in history.levels:
+            scaled[cells[:, at], at] = _APART * values
+            continue
+        knob = problem.knob(name) if name in problem.knob_names else None
+        ends = np.array([knob.low, knob.high] if knob else [values.min(), values.max()], float)
+        error = logging_error(*ends, priors)
+        if knob and knob.scale == "log":
+            values, error = np.log(values), priors.same_run * np.ptp(np.log(ends))
+        scaled[cells[:, at], at] = (values - values.min()) / (error or np.ptp(values) / _APART or 1)
+    return scaled
+
+
+def _clusters(settings: NDArray) -> NDArray:
+    """Number distinct `settings`, given in logging errors, so that those of one plan share a number.
+
+    Settings that are merely dense have at least as many pairs between one and two `_REPLICATE`s apart as
+    within one. They each keep a number of their own, unless the close pairs are over twice as many.
+    """
+    from scipy.spatial import KDTree  # Here, so that a suggestion does not wait for it.
+
+    numbers, sample = np.arange(len(settings)), KDTree(settings[:_SCREENED])
+    close, within_twice = sample.count_neighbors(sample, [_REPLICATE, 2 * _REPLICATE], np.inf) - sample.n
+    if close <= 2 * (within_twice - close):
+        return numbers
+    tree, placed = KDTree(settings), np.zeros(len(settings), bool)
+    for at in range(len(settings)):
+        if not placed[at]:
+            members = np.array(tree.query_ball_point(settings[at], _REPLICATE, np.inf))
+            # If a neighbour already has a cluster, the others join that one.
+            numbers[members[~placed[members]]] = numbers[members].min()
+            placed[members] = True
+    return numbers
 
 
 def _folds(whole: Belief, rows: NDArray, groups: NDArray, seed: int) -> list[Fold]:

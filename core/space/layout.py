@@ -39,6 +39,13 @@ class Table:
         return len(self.numbers)
 
     @cached_property
+    def axes(self) -> dict[int, Axis]:
+        """The values that the table has for each of its knobs, by the knob's index in a point."""
+        columns = (np.unique(column[~np.isnan(column)]) for column in self.numbers.T)
+        pairs = zip(self.members.tolist(), columns, strict=True)
+        return {at: Axis(values[0], values[-1], values) for at, values in pairs if len(values)}
+
+    @cached_property
     def _tree(self) -> Any:
         from scipy.spatial import KDTree  # Here, so that a problem without a table does not wait for it.
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import PMap
 
+from core.priors import DecisionPriors
 from core.problem import Value
 from core.space.layout import Space
 from core.space.rules import project
@@ -66,6 +67,40 @@ def place(space: Space, points: NDArray) -> NDArray:
     for coupling in space.couplings:
         numbers[:, coupling.driven] = space.axes[coupling.driven].nearest(coupling.implied(numbers))
     return np.where(space.continuous & (numbers == before), points, encoding.positions(numbers))
+
+
+def logging_error(low: NDArray, high: NDArray, priors: DecisionPriors) -> NDArray:
+    """Return how far a value that was weighed or read back may lie from the planned one, in each range.
+
+    That is a share of the range or, since instruments err in proportion, of the values themselves. It never
+    exceeds the distance at which two settings are different experiments.
+    """
+    span, size = high - low, np.maximum(np.abs(low), np.abs(high))
+    return np.clip(priors.same_run * size, priors.same_run * span, priors.same_experiment * span)
+
+
+def as_planned(space: Space, points: NDArray, priors: DecisionPriors) -> NDArray:
+    """Move logged values onto the steps, choices or candidates that they miss by a `logging_error` at most.
+
+    So 80.2 counts as 80. Any other value, and that of a continuous knob, stays as it is.
+    """
+    encoding, table = space.encoding, space.table
+    finite = space.ordered & ~space.continuous
+    if not (finite.any() and len(points)):
+        return points
+    numbers, (low, high) = encoding.numbers(points), np.array([(k.low, k.high) for k in space.knobs], float).T
+    axes = dict(enumerate(space.axes)) | ({} if table is None else table.axes)
+    for at in np.flatnonzero(finite):
+        numbers[:, at] = axes[at].nearest(numbers[:, at])
+    ends = np.where(encoding.logged, [[0], [1]], [low, high])[:, finite]
+    reach = np.zeros(len(finite))
+    reach[finite] = logging_error(*ends, priors) / np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
+    nearest = encoding.positions(numbers)
+    moved = (np.abs(nearest - points) > 1e-9) & (np.abs(nearest - points) <= reach)
+    if table is not None and len(rows := np.flatnonzero(moved.any(1))):
+        listed, _ = table.nearest(np.where(moved, nearest, points)[rows])
+        moved[np.ix_(rows[~listed], table.members)] = False
+    return np.where(moved, nearest, points)
 
 
 def _pull_inside(space: Space, points: NDArray, movable: NDArray, room: NDArray, rounds: int) -> NDArray:

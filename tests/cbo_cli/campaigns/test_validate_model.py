@@ -52,8 +52,10 @@ def test_a_signal_passes_and_a_slip_is_named_by_its_line(tmp_path):
     assert Study(arguments[1], arguments[3], policy="greedy").validate_model().r2 == answer["r2"]
 
 
-def test_noise_fails_however_well_its_replicates_agree(tmp_path):
+@pytest.mark.parametrize("jitter", [0, 0.003])
+def test_noise_fails_however_well_its_replicates_agree(tmp_path, jitter):
     a, b, y = draws(3, 10).repeat(3, 1)
+    a, b = [a, b] * (1 + jitter * draws(2, 30, 2))
     arguments = command(tmp_path, DESIGNED, a=a, b=b, y=y + 0.05 * draws(1, 30, 1)[0])
     result = cbo(*arguments, "--junit", tmp_path / "out.xml")
     assert result.code == 1 and "no better than its mean" in result.stdout

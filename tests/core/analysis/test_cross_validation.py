@@ -104,17 +104,35 @@ def test_replicates_share_a_group_and_observations_differ_from_experiments():
     was_set = np.zeros(values.shape, bool)
     was_set[2:4, 0] = was_set[4, :2] = True
     problem, history = Problem("y", "maximize", KNOBS), History(("a", "b", "y"), values, was_set)
-    groups, together = replicate_groups(problem, history, np.arange(8), 5)
+    groups, together = replicate_groups(problem, history, np.arange(8), PRIORS)
     assert together and groups[0] == groups[1] and groups[2] == groups[3] and len(set(groups)) == 6
-    groups, together = replicate_groups(problem, history, np.arange(8), 7)
+    groups, together = replicate_groups(problem, history, np.arange(6), PRIORS)
     assert not together and len(set(groups)) == 8
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("designed", [False, True])
+def test_settings_as_read_back_are_replicates_and_a_dense_log_has_none(seed, designed):
+    generator = np.random.default_rng(seed)
+    knobs = (Knob("a", 10, 20), Knob("b", 60, 100), Knob("c", 0.001, 10, scale="log"))
+    problem = Problem("y", "maximize", knobs, designed=designed)
+
+    def groups_of(settings):
+        values = np.column_stack([settings, np.zeros(len(settings))])
+        history = History(tuple("abcy"), values, np.tile([designed] * 3 + [False], (len(values), 1)))
+        return replicate_groups(problem, history, np.arange(len(values)), PRIORS)[0]
+
+    plans = np.array([(a, b, c) for a in (10, 20) for b in (60, 100) for c in (0.001, 0.01, 10)]).repeat(3, 0)
+    groups = groups_of(plans * (1 + 0.003 * generator.standard_normal(plans.shape))).reshape(-1, 3)
+    assert (groups == groups[:, :1]).all() and len(set(groups[:, 0])) == 12
+    assert len(set(groups_of(np.c_[generator.uniform(10, 20, 500), np.tile([70, 1], (500, 1))]))) == 500
 
 
 def test_a_lone_label_can_only_be_forecast_from_its_own_runs():
     values = np.column_stack([np.arange(24) % 8, np.arange(24.0)])
     history = History(("k", "y"), values, np.tile([True, False], (24, 1)), pmap({"k": tuple("abcdefgh")}))
     problem = Problem("y", "maximize", (Knob("k", choices=tuple("abcdefgh")),), designed=True)
-    assert not replicate_groups(problem, history, np.arange(24), 5)[1]
+    assert not replicate_groups(problem, history, np.arange(24), PRIORS)[1]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -107,11 +107,10 @@ def test_a_recommendation_says_what_it_rests_on():
     assert not warns(many, "measured in")
 
 
-@pytest.mark.parametrize("kind", ["pending", "failed"])
 @pytest.mark.parametrize("designed", [False, True])
-def test_a_pending_or_failed_setting_is_given_a_berth(designed, kind):
+def test_a_pending_setting_is_given_a_berth(designed):
     (first,) = settings(hill(designed), GREEDY)
-    (second,) = settings(hill(designed, **{kind: [first]}), GREEDY)
+    (second,) = settings(hill(designed, pending=[first]), GREEDY)
     assert abs(second["X"] - first["X"]) > 0.06
 
 

@@ -69,3 +69,15 @@ def test_the_one_cell_of_a_grid_that_never_works_is_not_adopted(seed, times):
     belief = believe(problem, history_of(columns, {"a": True, "b": True}, failed=[corner] * times), seed)
     assert sum(recommend(belief, 0).options[0].setting.values()) == 7
     assert assess(belief, [corner])[0].success < (0.5 if times == 3 else 0.9)
+
+
+@pytest.mark.parametrize("designed", [False, True])
+def test_a_failure_is_given_a_berth_until_its_setting_has_worked(designed):
+    def gap(x):
+        columns = {"x": x, "y": 10 - (x - 1) ** 2 + 0.1 * normals(0, 1, len(x))[0]}
+        problem = Problem("y", "maximize", (Knob("x", -3, 3),), designed=designed)
+        belief = believe(problem, history_of(columns, {"x": True}, failed=[pmap({"x": 1.0})]), 0)
+        return abs(ask(belief, GREEDY, 0).options[0].setting["x"] - 1)
+
+    others = np.linspace(-3, 3, 21)
+    assert gap(others) > 0.06 * 6 > gap(np.r_[others, [0.998, 1.001, 1.003] * 2])
