@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from core.acquisition.checks import makes_checks, worth_a_look
 from core.acquisition.measured import Tried, rows_in_context
-from core.acquisition.objective import FrontGain, standardised_goals
+from core.acquisition.objective import FrontGain, merits_of, standardised_goals
 from core.acquisition.optimize import Scored, evaluate
 from core.acquisition.shortlist import Shortlist, reach_of
-from core.acquisition.utility import Margins, Utility, limits_of
+from core.acquisition.utility import Margins, Utility, limits_of, measured_range
 from core.belief.posterior import Belief
 from core.errors import RunError
 from core.policy.aims import AIMS
@@ -71,12 +71,17 @@ class PoolDraws:
         return np.where(kept[:, None], gains, ceiling - penalty * (1 + self.excess))
 
     def after(self, at: int) -> "PoolDraws":
-        """Return the draws as if point `at` had been measured, and had come out as expected."""
-        utility, objective = self.utility, self.utility.objective
-        if isinstance(objective, FrontGain) and self.margins.kept[at]:
-            utility = replace(utility, objective=objective.joined_by(self.draws[:, [at]]))
+        """Return the draws as if point `at` had been measured, and had come out as expected.
+
+        With several objectives it joins each draw's front instead, at that draw's outcome. Were it taken at
+        its mean, one uncertain end of the front would seem as promising after five runs as after one.
+        """
+        utility, objective, draws = self.utility, self.utility.objective, self.draws
         noise = utility.belief.surrogate.noise
-        draws = np.array([as_if_measured(row, at, noise) for row in self.draws])
+        if isinstance(objective, FrontGain) and self.margins.kept[at]:
+            utility = replace(utility, objective=objective.joined_by(draws[:, [at]]))
+        else:
+            draws = np.array([as_if_measured(row, at, noise) for row in draws])
         excess = self.excess if self.margins.kept.all() else as_if_measured(self.excess, at, noise)
         return replace(self, utility=utility, draws=draws, excess=excess)
 
@@ -154,6 +159,9 @@ def choose(
     spaced = _spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
         spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
+    # With several objectives, the most preferred spacing is that between the expected outcomes.
+    outcomes = _along_front(belief, pool_draws) if spaced and belief.problem.objectives else None
+    alike = np.zeros((int(outcomes is not None), len(pool)), bool)
     close, sds = np.zeros((len(spaced), len(pool)), bool), pool_draws.gains.std(1)
     unskewed = ~_left_skewed(pool_draws.gains, priors) | (request.policy is RULES["random"])
     checks = makes_checks(belief, request.policy, request.aim)
@@ -174,7 +182,7 @@ def choose(
         ):
             free = free & preference if (free & preference).any() else free
         if close.any():
-            free = _kept_apart(free, close, pool_draws.gains, sds, belief)
+            free = _kept_apart(free, np.vstack([alike, close]), pool_draws.gains, sds, belief)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         if checks and (worth := free & worth_a_look(belief, pool, pool_draws.gains, remaining)).any():
             free = worth
@@ -201,8 +209,16 @@ def choose(
         twins |= near(space, pool, pool[[choice]], ALIKE, every)
         for row, (spacing, knobs) in zip(close, spaced, strict=True):
             row |= near(space, pool, pool[[choice]], spacing, knobs)
+        if outcomes is not None:
+            alike |= (np.abs(outcomes - outcomes[choice]) <= spaced[0][0]).all(1)
         pool_draws = pool_draws.after(choice)
     return decisions
+
+
+def _along_front(belief: Belief, pool_draws: PoolDraws) -> NDArray:
+    """Return the expected merits `[candidates, objectives]`, as shares of each one's measured range."""
+    worst, best = measured_range(belief)
+    return merits_of(belief, pool_draws.draws).mean(2).T / np.maximum(best - worst, 1)
 
 
 def _left_skewed(gains: NDArray, priors: DecisionPriors) -> NDArray:

@@ -80,7 +80,7 @@ def too_few_rows(belief: Belief) -> Iterator[str]:
 
 
 def thin_outputs(belief: Belief) -> Iterator[str]:
-    """Warn of a target that has never changed, and of other outputs that few rows have measured."""
+    """Warn of objectives that have never changed, and of other outputs that few rows have measured."""
     data, problem, target = belief.data, belief.problem, belief.outputs[0]
     rows, limited = len(data.usable(target)), {limit.name for limit in problem.limits}
     if data.constant(target):
@@ -93,6 +93,11 @@ def thin_outputs(belief: Belief) -> Iterator[str]:
         if belief.unmeasured(column):
             if name in limited:
                 yield f"No row has a measured {name}, so its limit is not applied. Any setting may break it."
+        elif data.constant(column) and any(goal.name == name for goal in problem.objectives):
+            yield (
+                f"{name} is {data.centre[column]:g} in all {count} rows, so nothing is known to affect it, "
+                "and no option is listed for its sake."
+            )
         elif 0 < count < min(_FEW_ROWS, rows):
             yield (
                 f"{name} was measured in only {count} row{'s' * (count != 1)}, so its forecasts are rough, "
@@ -179,7 +184,7 @@ def about_option(belief: Belief, option: Option, subject: str) -> Iterator[str]:
 
 
 def unproven(belief: Belief, option: Option) -> Iterator[str]:
-    """Warn where the data do not establish that a recommendation gains, or that it keeps the limits."""
+    """Warn where the data do not establish that a recommendation gains, matches or keeps the limits."""
     problem = belief.problem
     yield from _hidden_causes(belief)
     if untested := observed_only(belief, option.setting):
@@ -189,6 +194,11 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
         )
     if option.setting and option.gain.interval[0] <= 0:
         yield "The data are too few to tell whether the best setting gains anything: its interval includes 0."
+    if problem.value is not None and not option.single_run[0] <= problem.value <= option.single_run[1]:
+        yield (
+            f"{problem.value:g} may be out of reach: the best setting is expected to give "
+            f"{option.target.mean:.6g}, and the interval of one run there does not include it."
+        )
     for limit in problem.limits:
         outcome = option.outcomes[limit.name]
         if np.isnan(outcome.mean):

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from core.acquisition.batch import Decision
 from core.acquisition.measured import Tried, row_points, rows_in_context
-from core.acquisition.objective import standardised_goals
+from core.acquisition.objective import FrontGain, standardised_goals
 from core.acquisition.shortlist import reach_of
 from core.advice.forecast import assess
 from core.belief.posterior import Belief
@@ -109,12 +109,11 @@ def explained(
             for k, column in enumerate(belief.outputs)
         }
         means, sd = draws[belief.problem.target], float(data.scale[belief.outputs[0]] * variances[at] ** 0.5)
-        if belief.problem.objectives:
-            gains = decisions[0].pool_draws.utility.objective(forecasts[:, [at]])
-            chance, event = option.success * float((gains > 0).mean()), "extending the Pareto front"
+        if isinstance(objective := decisions[0].pool_draws.utility.objective, FrontGain):
+            chance, event = objective.chance_of_extending(forecasts[:, [at]]), "extending the Pareto front"
         else:
             chance, event = _against(belief, record, means, sd)
-            chance *= option.success
+        chance *= option.success
         events = [(chance, event)] * bool(event)
         if not chance >= _SLIM and not belief.problem.objectives:  # A lucky row can be out of all reach.
             events.append(_gaining(belief, forecasts[0, at]))

@@ -18,11 +18,12 @@ from core.advice.reasons import explained, spread_over
 from core.belief.posterior import Belief
 from core.campaign.advice import Answer, Option
 from core.campaign.first_design import fills_space, first_design, no_forecast
+from core.campaign.pareto import front_points
 from core.errors import InputError
 from core.policy.aims import AIMS, Aim
 from core.policy.policies import RULES, Policy
 from core.space.search_space import Space
-from core.space.snapping import setting_of
+from core.space.snapping import allowed_near, setting_of
 
 MOST_BATCH = 384
 
@@ -94,6 +95,9 @@ def _decide(
         found = search(space, utility, belief.relevance, starts, ucb_coefficients, effort, generator)
         spaced = size > 1 and space.table is None
         apart = [spaced_points(space, utility, found, tried, size, generator)] if spaced else []
+        if size > 1 and belief.problem.objectives and space.listed is None:
+            # The search gathers where one run adds most. Once that is planned, the rest of the front matters.
+            apart.append(_untried_on_front(belief, space, tried, size, generator))
         pool = shortlist(belief, space, found, tried, size, generator, apart)
         _check_enough(space, len(pool.points), size)
         return pool, draw_pool(utility, pool.points, tried.planned, generator)
@@ -104,6 +108,14 @@ def _decide(
         space = best_shared(space, utility, pool.points, pool_draws, tried, request, generator)
         starts = np.concatenate([starts, pool.points])
     return space, choose(belief, space, *candidates(space, starts, batch), tried, request, generator)
+
+
+def _untried_on_front(
+    belief: Belief, space: Space, tried: Tried, batch: int, generator: np.random.Generator
+) -> NDArray:
+    count = batch + belief.data.priors.decision.pareto_options
+    points = allowed_near(space, front_points(belief, count, generator))
+    return points[~tried.barred(points) & ~tried.repeats(points)]
 
 
 def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:

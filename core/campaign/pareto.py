@@ -43,8 +43,7 @@ def pareto(belief: Belief, seed: int) -> Answer:
         return Answer(pvector(), pvector([no_forecast(belief)]))
     problem, priors = belief.problem, belief.data.priors.decision
     front = _evolve(belief, np.random.default_rng([seed % 2**64, 2]))
-    reference = np.minimum(reference_point(belief), front.merits.min(0) - priors.reference_margin)
-    chosen, _ = most_useful(front.merits, reference, front.merits.argmax(0), priors.pareto_options)
+    chosen = _spanning(belief, front, priors.pareto_options)
     options = assess(belief, [setting_of(belief.space, point) for point in front.points[chosen]])
     # The search used lower confidence bounds, so by the reported means one option may dominate another.
     means = [
@@ -54,7 +53,8 @@ def pareto(belief: Belief, seed: int) -> Answer:
     merits = np.column_stack(
         [goal.merit(row) for goal, row in zip(problem.goals, np.transpose(means), strict=True)]
     )
-    known = ~np.isnan(merits).any(0)  # An objective that was never measured has no forecast.
+    # An objective that was never measured has no forecast, and one that never varied shows no trade-off.
+    known = ~np.isnan(merits).any(0) & ~_constant(belief)
     kept = non_dominated(np.where(known, merits, 0))
     scales = belief.data.scale[list(belief.outputs[: len(problem.goals)])]
     kept = kept[~_poor_trade_offs(np.where(known, merits, 0)[kept] / scales, priors.worst_trade_off)]
@@ -63,11 +63,29 @@ def pareto(belief: Belief, seed: int) -> Answer:
         for goal, column in zip(problem.goals, belief.outputs, strict=False)
         if not len(belief.data.usable(column))
     ]
-    leads = merits[kept] == merits[kept].max(0)
+    leads = (merits[kept] == merits[kept].max(0)) & known
     return Answer(
         pvector(_explained(belief, options[int(at)], lead) for at, lead in zip(kept, leads, strict=True)),
         pvector(warnings),
     )
+
+
+def front_points(belief: Belief, count: int, generator: np.random.Generator) -> NDArray:
+    """Return up to `count` points that span the expected front."""
+    front = _evolve(belief, generator)
+    return front.points[_spanning(belief, front, count)]
+
+
+def _spanning(belief: Belief, front: _Front, count: int) -> list[int]:
+    """Choose the best point in each objective, and then those that add most hypervolume."""
+    margin = belief.data.priors.decision.reference_margin
+    reference = np.minimum(reference_point(belief), front.merits.min(0) - margin)
+    return most_useful(front.merits, reference, front.merits.argmax(0), count)
+
+
+def _constant(belief: Belief) -> NDArray:
+    """Mark the objectives that have had the same value in every row."""
+    return np.array([belief.data.constant(at) for at in belief.outputs[: len(belief.problem.goals)]])
 
 
 def _poor_trade_offs(merits: NDArray, trade: tuple[float, ...]) -> NDArray:

@@ -16,6 +16,8 @@ from core.errors import InputError
 from core.problem.constraints import parse_constraint
 from core.problem.parts import Bound, Candidates, Goal, Knob, Limit, Mixture, Objective, Setting, Tie
 
+MOST_OBJECTIVES = 12  # the target included
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -109,6 +111,12 @@ def _check(problem: Problem) -> None:
 
 
 def _check_objectives(problem: Problem) -> None:
+    if len(problem.goals) > MOST_OBJECTIVES:
+        raise InputError(
+            f"The problem has {len(problem.goals)} objectives with the target, and the most is "
+            f"{MOST_OBJECTIVES}: among so many, hardly any setting beats another in all. Make some of them "
+            "[limits], or combine them in a calculated column."
+        )
     for name, count in Counter(objective.name for objective in problem.goals).items():
         if count > 1:
             raise InputError(f"{name!r} has {count} goals. List it once, as the target or as an objective.")

@@ -1,0 +1,53 @@
+"""Several objectives, and a value to match, with a fitted model."""
+
+import numpy as np
+import pytest
+
+from core.campaign.ask import ask
+from core.campaign.pareto import pareto
+from core.campaign.recommend import recommend
+from core.errors import InputError
+from core.policy.policies import RULES
+from core.problem import Knob, Objective, Problem
+from tests.support.beliefs import belief_of, normals
+
+KNOBS = tuple(Knob(name, 0, 1) for name in "abc")
+
+
+def fitted(seed, outputs, goal="maximize", **options):
+    """`outputs(a, b, c)` names y and then the objectives to minimise, over 24 random rows."""
+    knobs = dict(zip("abc", np.random.default_rng(seed).random((3, 24)), strict=True))
+    columns = outputs(*knobs.values())
+    others = tuple(Objective(name, "minimize") for name in list(columns)[1:])
+    problem = Problem("y", goal, KNOBS, designed=True, objectives=others, **options)
+    return belief_of(problem, knobs | columns, seed, was_set=dict.fromkeys(knobs, True))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_batch_spreads_along_the_front(seed):
+    def outputs(a, b, c):
+        off, noise = (b - 0.3) ** 2 + (c - 0.7) ** 2, 0.01 * normals(seed, 2, 24)
+        return {"y": 2 - a - 2 * a * off + noise[0], "warp": np.abs((1 - a) * (1 + 2 * off) + 0.1 + noise[1])}
+
+    along = [option.setting["a"] for option in ask(fitted(seed, outputs), RULES["ucb"], 0, batch=6).options]
+    assert np.ptp(along) > 0.5 and np.histogram(along, 4, (0, 1))[0].max() <= 4
+
+
+def test_an_objective_that_never_varied_makes_no_front():
+    belief = fitted(0, lambda a, b, c: {"y": b - (a - 0.6) ** 2 + 0.01 * c, "defects": 0 * a})
+    (option,) = pareto(belief, 0).options
+    assert option.setting["a"] == pytest.approx(0.6, abs=0.15) and "defects" not in option.reason
+    assert any("defects is 0 in all 24 rows" in warning for warning in recommend(belief, 0).warnings)
+
+
+@pytest.mark.parametrize(("value", "cautioned"), [(800, True), (550, False)])
+def test_a_value_out_of_reach_gets_a_caution(value, cautioned):
+    belief = fitted(0, lambda a, *_: {"y": 450 + 170 * a + 5 * normals(0, 1, 24)[0]}, "match", value=value)
+    assert any("out of reach" in warning for warning in recommend(belief, 0).warnings) == cautioned
+
+
+def test_there_may_be_twelve_objectives():
+    others = tuple(Objective(f"o{at}", "minimize") for at in range(12))
+    assert len(Problem("y", "maximize", KNOBS, objectives=others[1:]).goals) == 12
+    with pytest.raises(InputError, match=r"13 objectives .* the most is 12"):
+        Problem("y", "maximize", KNOBS, objectives=others)
