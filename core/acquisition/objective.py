@@ -164,7 +164,7 @@ class Undominated(NamedTuple):
     def extended_by(self, merits: NDArray) -> NDArray:
         """Mark the points of `merits` `[objectives, points]` that add any volume. This is always exact."""
         beaten = (self.front[..., None] >= merits).all(1).any(0)
-        return (merits > self.reference[:, None]).all(0) & ~beaten
+        return np.asarray((merits > self.reference[:, None]).all(0) & ~beaten)
 
     def improvement(self, merits: NDArray) -> NDArray:
         """Return the hypervolume that each point of `merits` `[objectives, ...]` would add to the front."""

@@ -116,7 +116,7 @@ def _in_logging_errors(problem: Problem, history: History, cells: NDArray, prior
             continue
         knob = problem.knob(name) if name in problem.knob_names else None
         ends = np.array([knob.low, knob.high] if knob else [values.min(), values.max()], float)
-        error = logging_error(*ends, priors)
+        error = logging_error(ends[0], ends[1], priors)
         if knob and knob.scale == "log":
             values, error = np.log(values), priors.same_run * np.ptp(np.log(ends))
         scaled[cells[:, at], at] = (values - values.min()) / (error or np.ptp(values) / _APART or 1)

@@ -90,11 +90,11 @@ def as_planned(space: Space, points: NDArray, priors: DecisionPriors) -> NDArray
         return points
     numbers, (low, high) = encoding.numbers(points), np.array([(k.low, k.high) for k in space.knobs], float).T
     axes = dict(enumerate(space.axes)) | ({} if table is None else table.axes)
-    for at in np.flatnonzero(finite):
+    for at in np.flatnonzero(finite).tolist():
         numbers[:, at] = axes[at].nearest(numbers[:, at])
-    ends = np.where(encoding.logged, [[0], [1]], [low, high])[:, finite]
+    low, high = np.where(encoding.logged, [[0], [1]], [low, high])[:, finite]
     reach = np.zeros(len(finite))
-    reach[finite] = logging_error(*ends, priors) / np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
+    reach[finite] = logging_error(low, high, priors) / np.where(high > low, high - low, 1)
     nearest = encoding.positions(numbers)
     moved = (np.abs(nearest - points) > 1e-9) & (np.abs(nearest - points) <= reach)
     if table is not None and len(rows := np.flatnonzero(moved.any(1))):

@@ -121,7 +121,8 @@ def test_suggestions_and_recommendations_are_allowed(problem, rows, rule, batch,
     budget = sum(knob.cost for knob in problem.knobs) * (1 + seed % 2) if seed % 3 else None
     answer = ask(belief, RULES[rule], seed, batch=batch, budget=budget)
     second = [option.setting for option in answer.options]
-    assert len({*first, *second}) == len(first) + len(second)
+    assert len({*first[1:], *second}) == batch + len(second)
+    assert first[0] not in second or any("repeats" in warning for warning in answer.warnings)
     assert all(first + second)
     assert sum(map(problem.cost, second)) <= (budget or math.inf) + 1e-9
     assert (len(second) < batch) == any("budget" in warning for warning in answer.warnings)
