@@ -146,6 +146,8 @@ class NetworkPriors:
     usual_parents: float = 6.0  # k given, or measured, parents have the weight 1 / (1 + (k / this)^2)
     drift_probability: float = 0.03  # that time is a parent
     ordered_drift_probability: float = 0.2  # the same where the problem names an `order`
+    # That a measured column causes the target, where it merely mirrors the target or restates the knobs.
+    stand_in_probability: float = 0.1
 
     # The kernel.
     noise_log_odds: Numbers = (-2.8, 2.4)  # of the noise's share of the variance

@@ -13,6 +13,7 @@ from core.belief.network.hyperparameters import GIVEN, TIME
 from core.belief.network.inference import infer
 from core.belief.network.membership import Variables, measured_columns, variables_of
 from core.belief.network.model import FunctionNetwork, Node
+from core.belief.network.run_order import order_cautions
 from core.belief.network.warps import ResponseTable
 from core.belief.surrogate import Diagnostics, Inputs
 
@@ -55,6 +56,12 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
     edges[np.ix_(variables.columns[real], variables.columns[real])] = network.edges[np.ix_(real, real)]
 
     drift = _reaching(network.edges, outputs[:1])[variables.learner.classes == TIME].sum()
+    acting = (_reaching(edges, [inputs.outputs[0]]) > 0.5) & (drift <= 0.5)
+    cautions = (
+        *gap_cautions(inputs, variables),
+        *_direction_cautions(inputs, network.reversible),
+        *order_cautions(inputs, acting, network.drift_overruled),
+    )
     model = FunctionNetwork(
         knobs=knobs,
         regressors=regressors,
@@ -74,7 +81,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
         diagnostics=Diagnostics(
             tuple((row, inputs.outputs[0]) for row in network.outliers),
             float(drift),
-            (*gap_cautions(inputs, variables), *_direction_cautions(inputs, network.reversible)),
+            cautions,
             serial=bool(drift > 0.5),
             reversible=tuple(network.reversible),
         ),

@@ -22,7 +22,7 @@ from scipy.special import expit, logit
 
 from core.arrays import softmax, subsample
 from core.belief.network.gaps import gappy_causes, on_complete_rows
-from core.belief.network.hyperparameters import MEASURED, TIME, States
+from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
 from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents
 from core.belief.network.membership import Variables
 from core.belief.network.sampler import Trace
@@ -52,6 +52,7 @@ class Network(NamedTuple):
     outliers: tuple[int, ...]  # rows in which the target was discounted
     samples: int  # how many posterior samples forecasts use
     reversible: tuple[int, ...]  # the data's columns that fit both as the target's cause and as its effect
+    drift_overruled: bool  # whether a drift fitted the target too, but added nothing to the knobs
 
 
 class _Directions(NamedTuple):
@@ -103,9 +104,13 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
         if wanted[at]:
             mechanisms[at] = learner.learn(_thinned(children[at]), traces[at], samples, exact_rows, generator)
             wanted |= mechanisms[at].parents.any(0)
-    edges = _edges(inputs, variables, traces, directions.effects)
+    inclusion = {at: each.inclusion for at, each in traces.items()}
+    if _is_careful(inputs):
+        inclusion[target] = _shown_causes(inputs, variables, child, traces, mechanisms, outliers)
+    edges = _edges(inputs, variables, inclusion, directions.effects)
     reversible = _reversible(inputs, columns, directions)
-    return Network(dict(sorted(mechanisms.items())), edges, outliers, samples, reversible)
+    mechanisms = dict(sorted(mechanisms.items()))
+    return Network(mechanisms, edges, outliers, samples, reversible, trace.drift_overruled)
 
 
 def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
@@ -190,9 +195,19 @@ def _explore_columns(
     traces = dict(zip(children, found, strict=False))
     for at, trace in zip(later, found[len(children) :], strict=True):
         costs[at] = np.logaddexp(0, trace.score - traces[at].score)
+        if costs[at] > _CLEAR_COST:
+            costs[at] += _copy_log_odds(trace, variables.learner.priors)
         if inputs.knowledge.required[columns[-1], columns[at]]:
             costs[at] = _REQUIRED_COST
     return traces, costs
+
+
+def _copy_log_odds(after_target: Trace, priors: NetworkPriors) -> float:
+    """Return the prior log odds that a column is an effect, if the target alone accounts for it, and else 0.
+
+    Such a column is a second reading of the target, and the two fit almost equally well in either order.
+    """
+    return -logit(priors.stand_in_probability) * (after_target.inclusion[:-1] < 0.5).all()
 
 
 def _weigh_precedence(
@@ -243,7 +258,8 @@ def _weigh_precedence(
         )
         for (place, user), trace in zip(users, deprived, strict=True):
             gains[place] += trace.score - traces[user].score
-        gains = gains / temperatures + priors.effect_log_odds
+        copies = [_copy_log_odds(trace, priors) for trace in found[len(live) :]]
+        gains = gains / temperatures + priors.effect_log_odds + copies
         effects[tried] = expit(gains)
         if not tried or gains.max() < _CLEAR:
             break
@@ -321,12 +337,47 @@ def _pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
     return traces[0]._replace(states=States(parents, normals), warps=warps, misfits=misfits)
 
 
-def _edges(inputs: Inputs, variables: Variables, traces: dict[int, Trace], effects: NDArray) -> NDArray:
-    """Return the edge probabilities `[cause, effect]` between the regressors."""
+def _shown_causes(
+    inputs: Inputs,
+    variables: Variables,
+    child: Child,
+    traces: dict[int, Trace],
+    mechanisms: dict[int, FittedChild],
+    outliers: tuple[int, ...],
+) -> NDArray:
+    """Return each regressor's probability of being a direct cause of the target, and not just a predictor.
+
+    A side product is a function of the knobs, so it can help to forecast the target without causing it.
+    Parents that are fewer than the given variables behind them show a bottleneck, and count as causes. In any
+    other set, a measured column counts as far as its noise reaches the target. The rest of its probability
+    goes to the given variables behind it.
+    """
+    learner, target = variables.learner, len(variables.columns) - 1
+    trace, is_given = traces[target], learner.classes == GIVEN
+    behind = np.diag(1.0 * is_given)  # [regressor, given regressor] the probability of being an ancestor
+    for at in sorted(traces.keys() - {target}):
+        behind[at] = 1 - (1 - traces[at].inclusion[:, None] * behind).prod(0)
+    parents = trace.states.parents
+    sources = (1 - (1 - parents[..., None] * behind[:, is_given]).prod(1)).sum(1)
+    no_bottleneck = parents[:, learner.classes != TIME].sum(1) >= sources.round()
+
+    child = child._replace(used=child.used & ~np.isin(np.arange(len(child.used)), outliers))
+    doubts = np.zeros(parents.shape)
+    for at in mechanisms.keys() - {target}:
+        doubted = parents[:, at] & no_bottleneck
+        if doubted.any() and not (child.required[at] or inputs.data.was_set[:, variables.columns[at]].any()):
+            evidence = learner.noise_passed_on(child, trace, at, mechanisms[at].node)
+            doubts[doubted, at] = expit(-evidence - logit(learner.priors.stand_in_probability))
+    inherited = (1 - (1 - doubts[..., None] * behind).prod(1)) * child.allowed
+    return np.maximum(parents - doubts, inherited).mean(0)
+
+
+def _edges(inputs: Inputs, variables: Variables, inclusion: dict[int, NDArray], effects: NDArray) -> NDArray:
+    """Return the edge probabilities `[cause, effect]`, from each mechanism's probabilities of its parents."""
     columns, target = variables.columns, len(variables.columns) - 1
     edges = np.zeros((len(columns), len(columns)))
-    for at, trace in traces.items():
-        edges[:, at] = trace.inclusion
+    for at, chances in inclusion.items():
+        edges[:, at] = chances
     edges[target] = np.minimum(1 - edges[:, target], effects)
     # The order of two measured columns was a guess, so some of their edge's probability goes the other way.
     between = (variables.learner.classes == MEASURED) & (np.arange(len(columns)) < target)

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri
 
 from core.arrays import chunks, pick, subsample
-from core.belief.network.hyperparameters import GIVEN, scale_of, shares_of
+from core.belief.network.hyperparameters import GIVEN, TIME, scale_of, shares_of
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
 from core.belief.network.model import Node, condition, condition_sparsely
-from core.belief.network.sampler import ChainProblem, Trace, sample
+from core.belief.network.sampler import ChainProblem, Trace, log_densities, sample
 from core.belief.network.warps import ResponseTable, Warp, gaussian_link, probit_link
 from core.priors import NetworkPriors
 
@@ -24,6 +24,7 @@ _SWEEPS, _DAMPING = 8, 0.7  # of expectation propagation
 _ROW_FITS = 40_000  # the most samples times rows; a long log gets fewer samples
 _FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000  # for the checks of a fit
 _MOST_OUTLIERS = 6
+_RATIO_STATES = 48  # over which a likelihood ratio is averaged
 _MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
 
 
@@ -69,25 +70,62 @@ class Learner:
     def explore(
         self, children: Sequence[Child], chains: int, steps: int, generator: np.random.Generator
     ) -> list[Trace]:
-        """Sample each child's parents and hyperparameters. The children must have equally many warps."""
-        regressions = []
-        for child in children:
-            z, used = child.z[self.rows], child.used[self.rows]
-            weights = np.array([warp.log_prior + warp.log_jacobian(z[used]) for warp in child.warps])
-            responses = np.array([warp(z) for warp in child.warps])
-            regressions.append(
-                ChainProblem(
-                    responses,
-                    weights,
-                    used,
-                    child.allowed,
-                    child.required,
-                    child.log_odds,
-                    child.no_measured_parent,
-                    self.serial,
-                )
-            )
-        return sample(regressions, self.grams, self.classes, chains, steps, self.priors, generator)
+        """Sample each child's parents and hyperparameters. The children must have equally many warps.
+
+        Time stays a parent only if it is a probable one even beside the given parents that the child would
+        have without it. So a drift needs evidence that no knob accounts for.
+        """
+
+        def run(some: Sequence[Child]) -> list[Trace]:
+            regressions = [self._regression(child) for child in some]
+            return sample(regressions, self.grams, self.classes, chains, steps, self.priors, generator)
+
+        traces, is_time, is_given = run(children), self.classes == TIME, self.classes == GIVEN
+        drifting = [at for at, trace in enumerate(traces) if trace.inclusion @ is_time > 0.5]
+        for at, trace in enumerate(traces):
+            if at not in drifting:
+                steady_states = np.flatnonzero(~(trace.states.parents @ is_time))
+                traces[at] = trace.take(np.resize(steady_states, len(trace.warps)))
+        if not drifting:
+            return traces
+        suspects = [children[at] for at in drifting]
+        steady = run([child._replace(allowed=child.allowed & ~is_time) for child in suspects])
+        firsts = [is_given & (trace.inclusion > 0.5) for trace in steady]
+        both = run([c._replace(required=c.required | f) for c, f in zip(suspects, firsts, strict=True)])
+        for at, without, first, beside in zip(drifting, steady, firsts, both, strict=True):
+            if first.any() and beside.inclusion @ is_time <= 0.5:
+                traces[at] = without._replace(drift_overruled=True)
+        return traces
+
+    def _regression(self, child: Child) -> ChainProblem:
+        z, used = child.z[self.rows], child.used[self.rows]
+        return ChainProblem(
+            np.array([warp(z) for warp in child.warps]),
+            np.array([warp.log_prior + warp.log_jacobian(z[used]) for warp in child.warps]),
+            used,
+            child.allowed,
+            child.required,
+            child.log_odds,
+            child.no_measured_parent,
+            self.serial,
+        )
+
+    def noise_passed_on(self, child: Child, trace: Trace, parent: int, mechanism: Node) -> float:
+        """Return the log Bayes factor for the child's following a measured parent, and not just its signal.
+
+        A cause passes its own noise on. A side product does not, and predicts the child as well or better
+        once it is replaced by the fit of its `mechanism`. The factor is the reciprocal of the posterior mean
+        of that replacement's likelihood ratio.
+        """
+        states = trace.states.take(subsample(np.flatnonzero(trace.states.parents[:, parent]), _RATIO_STATES))
+        signal = mechanism.marginal(design_of(self.regressors, self.values, self.rows))[0].mean(0)
+        denoised = self.grams.copy()
+        denoised[:, parent] = self.regressors[parent].grams(signal)
+        measured, replaced = (
+            log_densities(self._regression(child), grams, self.classes, states, self.priors)
+            for grams in (self.grams, denoised)
+        )
+        return float(np.log(len(measured)) - np.logaddexp.reduce(replaced - measured))
 
     def learn(
         self, child: Child, trace: Trace, samples: int, exact_rows: int, generator: np.random.Generator

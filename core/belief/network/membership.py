@@ -11,6 +11,7 @@ from core.arrays import log_sum_exp, skewness, subsample
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME
 from core.belief.network.kernel import Regressor, numeric
 from core.belief.network.learner import Learner
+from core.belief.network.run_order import sorted_by_knobs
 from core.belief.network.warps import Warp, identity_warp, warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
@@ -59,8 +60,9 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
         explained |= zip(
             warps, log_bayes_factors(regressors, [column[rows] for column in values], responses), strict=True
         )
-    serial = data.time is not None and _autocorrelated(warped[target], data.time, data.usable(target))
-    if data.time is not None:
+    serial = False
+    if data.time is not None and not sorted_by_knobs(inputs):
+        serial = _autocorrelated(warped[target], data.time, data.usable(target))
         columns, values, classes = [*columns, -1], [*values, data.time], [*classes, TIME]
         regressors.append(Regressor("time", min(len(rows), _WALK_TERMS[serial])))
 

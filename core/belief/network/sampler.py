@@ -46,6 +46,12 @@ class Trace(NamedTuple):
     misfits: NDArray  # [states, warps] y' K^-1 y
     faint: NDArray  # [regressors] see `hyperparameters.shares_of`
     score: float  # estimates the log evidence: the log density's upper quartile, which ignores lagging chains
+    drift_overruled: bool = False  # whether time fitted as a parent, but added nothing to the given ones
+
+    def take(self, index: NDArray) -> "Trace":
+        return self._replace(
+            states=self.states.take(index), warps=self.warps[index], misfits=self.misfits[index]
+        )
 
     @property
     def inclusion(self) -> NDArray:
@@ -125,6 +131,14 @@ class _Posterior:
         return (outer.astype(np.float32) @ self.short_grams[:2].swapaxes(1, 2)).max(0) / (
             (residuals**2).sum(1) + 1e-300
         )
+
+
+def log_densities(
+    regression: ChainProblem, grams: NDArray, classes: NDArray, states: States, priors: NetworkPriors
+) -> NDArray:
+    """Return the log posterior density of each state, up to a term that does not depend on `grams`."""
+    posterior = _Posterior([regression], grams, classes, len(states.parents), priors)
+    return np.logaddexp.reduce(posterior(states)[:, 0], 1)
 
 
 def _start(posterior: _Posterior, chains: int, generator: np.random.Generator) -> States:
