@@ -21,6 +21,7 @@ from cbo_cli.logs.tables.sources import Frame
 from cbo_cli.logs.values import (
     Trial,
     as_values,
+    awaiting_target,
     checked_context,
     checked_setting,
     checked_settings,
@@ -132,7 +133,8 @@ class Study:
         """How many rows are used, pending, failed and skipped."""
         history = self.history
         offered = sum(len(rows) for setting, rows in self._offers.items() if setting not in history.pending)
-        return RowCounts(len(history), len(history.pending) + offered, len(history.failed), self._skipped)
+        used = len(history) - int(awaiting_target(self.problem, history).sum())
+        return RowCounts(used, len(history.pending) + offered, len(history.failed), self._skipped)
 
     @property
     def warnings(self) -> list[str]:
@@ -153,10 +155,17 @@ class Study:
         aim: Aim = "balanced",
         trials_left: int | None = None,
         context: Mapping[str, Any] | None = None,
+        quick: bool = False,
     ) -> list[Option]:
-        """Suggest the next `batch` experiments, costing at most `budget` together. Asking changes nothing."""
+        """Suggest the next `batch` experiments, costing at most `budget` together. Asking changes nothing.
+
+        In a designed campaign their forecasts are those of `predict`. With `quick` the settings are the same,
+        but the forecasts come from the rougher fit that chose them, which saves most of the time.
+        """
         with _one_thread():
-            answer = self._in(context).ask(batch, budget=budget, aim=aim, trials_left=trials_left)
+            answer = self._in(context).ask(
+                batch, budget=budget, aim=aim, trials_left=trials_left, quick=quick
+            )
         self._cautions["ask"] = answer.warnings
         self._notices += aim_cautions(self._campaign.policy, aim)
         return list(answer.options)

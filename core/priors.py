@@ -146,6 +146,7 @@ class NetworkPriors:
     usual_parents: float = 6.0  # k given, or measured, parents have the weight 1 / (1 + (k / this)^2)
     drift_probability: float = 0.03  # that time is a parent
     ordered_drift_probability: float = 0.2  # the same where the problem names an `order`
+    context_log_odds: float = 2.2  # added for a categorical context, which the user expects to matter
     # That a measured column causes the target, where it merely mirrors the target or restates the knobs.
     stand_in_probability: float = 0.1
 

@@ -196,7 +196,7 @@ def _answer_failures(seed: int, index: int) -> FailureResult:
     study = Study((), process.problem, seed=seed + index)
     trials = []
     for trial in range(TRIALS):
-        (option,) = study.ask(trials_left=TRIALS - trial)
+        (option,) = study.ask(trials_left=TRIALS - trial, quick=True)
         study.tell(option.setting, {TARGET: process.measure(option.setting, trial)})
         trials.append(option.setting)
     return process.score(trials, study.best().setting)

@@ -81,7 +81,7 @@ class Loop:
             if budget is not None and budget < round(self._study.cheapest(), 12):
                 warn(f"Stopped {left} short of --trials: {number(budget)} is left of the budget.")
                 return
-            (option,) = self._study.ask(budget=budget, aim=self._plan.aim, trials_left=left)
+            (option,) = self._study.ask(budget=budget, aim=self._plan.aim, trials_left=left, quick=True)
             if outcome := self._measure(in_knob_order(problem, option.setting)):
                 left -= 1
                 advance(status=f"{problem.target} = {number(float(outcome[problem.target]))}")

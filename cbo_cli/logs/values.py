@@ -8,6 +8,7 @@ from datetime import date, time
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pyrsistent import pmap, pvector
 
 from cbo_cli.logs.columns import MAX_MAGNITUDE, truth_of
@@ -146,7 +147,27 @@ def with_result(problem: Problem, history: History, setting: Setting, outcome: S
     measured |= {n: context_value(history, n, measured[n]) for n in problem.context if n in measured}
     for name, value in measured.items():
         history = _with_room_for(history, name, value, name not in free)
-    return tell(history, setting, measured)
+    return _with_last_row_merged(problem, tell(history, setting, measured))
+
+
+def awaiting_target(problem: Problem, history: History) -> NDArray:
+    """Mark the rows that are pending experiments, and in the history only for their other outputs."""
+    if problem.target not in history.names:
+        return np.zeros(len(history), bool)
+    sets_knob = history.was_set[:, np.isin(history.names, problem.knob_names)].any(1)
+    return sets_knob & np.isnan(history.values[:, history.names.index(problem.target)])
+
+
+def _with_last_row_merged(problem: Problem, history: History) -> History:
+    """Move the last row's values into an earlier row with its setting that awaits its target, if any does."""
+    values, was_set = history.values, history.was_set
+    same = ((was_set == was_set[-1]) & ((values == values[-1]) | ~was_set)).all(1)
+    rows = np.flatnonzero((same & awaiting_target(problem, history))[:-1])
+    if not len(rows):
+        return history
+    merged = values[:-1].copy()
+    merged[rows[0]] = np.where(np.isnan(values[-1]), merged[rows[0]], values[-1])
+    return replace(history, values=merged, was_set=was_set[:-1])
 
 
 def _with_failure(problem: Problem, history: History, setting: Setting, outcome: Setting) -> History:

@@ -314,7 +314,14 @@ def _implausible(belief: Belief, options: Sequence[Option], subject: Subject) ->
                 f"{belief.problem.target} has never been above {ceiling}, but is forecast to be. If it "
                 f"cannot be, give it [0, {ceiling}] under [bounds]."
             )
-    if data.supports[target].kind == "positive" and any(o.target.interval[1] < 0.5 * least for o in options):
+    if data.supports[target].kind != "positive":
+        return
+    if means.min() < 0:
+        yield (
+            f"{belief.problem.target} has never been negative, but is forecast to be. If it cannot be, give "
+            "it [0, inf] under [bounds]."
+        )
+    elif data.supports[target].low == 0 and any(o.target.interval[1] < 0.5 * least for o in options):
         yield (
             f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, give it "
             "[-inf, inf] under [bounds]."

@@ -196,10 +196,7 @@ def _obstacles(belief: Belief, best: Option) -> Iterator[str]:
     if unvaried := [belief.names[at] for at in _never_varied(belief)]:
         yield f"no measured row has varied {', '.join(unvaried)}"
     yield from (gap.reason for gap in gaps(belief))
-    for name, label in sorted(belief.context.items()):
-        seen = belief.history.values[rows, belief.names.index(name)]
-        if isinstance(label, str) and belief.history.encode(name, label) not in seen:
-            yield f"no measured row has {name} = {label}"
+    yield from _new_contexts(belief)
     if len(observed_only(belief, problem.knob_names)) == len(columns):
         yield "no experiment has varied a knob, and observation alone cannot rule out a hidden cause"
     if untested := observed_only(belief, best.setting):
@@ -207,6 +204,25 @@ def _obstacles(belief: Belief, best: Option) -> Iterator[str]:
     needed = min(priors.experiments_per_knob * len(columns), priors.enough_experiments)
     if not problem.designed and experiments < needed:
         yield f"it takes {needed} experiments to check the observations, and the log has {experiments}"
+
+
+def _new_contexts(belief: Belief) -> Iterator[str]:
+    """Yield the labels of the current context that have been run too little to show where their best is.
+
+    A designed campaign needs enough settings there to give each knob a slope, unless the context is idle.
+    """
+    rows, needed = measured_rows(belief), len(belief.knobs.columns) + 1
+    doubt = 1 - belief.data.priors.explanation.stop_probability
+    for name, label in sorted(belief.context.items()):
+        if not isinstance(label, str):
+            continue
+        column = belief.names.index(name)
+        own = rows[belief.history.values[rows, column] == belief.history.encode(name, label)]
+        count = len(distinct(row_points(belief, own))) if len(own) else 0
+        if not count:
+            yield f"no measured row has {name} = {label}"
+        elif belief.problem.designed and count < needed and belief.surrogate.ancestors[column] > doubt:
+            yield f"{name} = {label} was run at {count} setting{'s' * (count != 1)}, and it takes {needed}"
 
 
 def rows_needed(belief: Belief) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import subsample
-from core.belief.support import Support, support_of
+from core.belief.support import Support, support_of, without_doubtful_floor
 from core.errors import InputError
 from core.history import History
 from core.priors import PRIORS, Priors
@@ -94,7 +94,8 @@ def prepare(
         for wider in (seen & ~was_set[:, at], seen):
             rows = rows if len(rows) >= _ENOUGH else np.flatnonzero(wider)
         observational.append(rows)
-        supports.append(Support() if levels[at] or knob else support_of(z[seen, at], bounds.get(name)))
+        support = Support() if levels[at] or knob else support_of(z[seen, at], bounds.get(name))
+        supports.append(without_doubtful_floor(support, z[seen, at], name, problem))
         if not levels[at]:
             centre[at], scale[at] = _units(z[rows, at], z[seen, at], knob)
             z[:, at] = (z[:, at] - centre[at]) / scale[at]

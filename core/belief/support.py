@@ -5,17 +5,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.problem import Bound
+from core.problem import Bound, Problem
 
 _FEWEST_ROWS = 8  # from which a support is inferred
 _LARGEST_COUNT = 30  # the highest median of a count
+_CROWDED = 0.15, 0.4  # the highest first decile and median that show a floor, as shares of the ninth decile
 
 
 class Support(NamedTuple):
     """The kind and range of a variable's values, in the user's units.
 
     A `positive` variable has no stated bounds. It has merely never been negative, so its floor of 0 is
-    assumed.
+    assumed, and `without_doubtful_floor` may take that away.
     """
 
     kind: Literal["real", "bounded", "positive", "count", "binary"] = "real"
@@ -43,6 +44,26 @@ def support_of(values: NDArray, stated: Bound | None) -> Support:
     if stated:
         return Support("bounded" if np.isfinite([low, high]).any() else "real", low, high)
     return Support("positive", 0.0) if never_negative else Support()
+
+
+def without_doubtful_floor(support: Support, values: NDArray, name: str, problem: Problem) -> Support:
+    """Remove a floor of 0 that nobody stated, if the problem contradicts it or the values do not show it.
+
+    A goal or a limit below 0 contradicts it. In a designed campaign the values are only where the runs have
+    been so far, and a trend may go on through 0. There the floor stays only if they rest on it, or crowd
+    towards it and thin out above.
+    """
+    if support.kind not in ("positive", "count") or any(bound.name == name for bound in problem.bounds):
+        return support
+    wanted = [goal.value for goal in problem.goals if goal.name == name and goal.value is not None]
+    wanted += [limit.high for limit in problem.limits if limit.name == name]
+    if min(wanted, default=0) < 0:
+        return Support()
+    if support.kind == "count" or not problem.designed:
+        return support
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
+    shown = (values == 0).sum() > 1 or (low <= _CROWDED[0] * high and middle <= _CROWDED[1] * high)
+    return support if shown else Support("positive")
 
 
 def confine(draws: NDArray, low: float, high: float) -> NDArray:

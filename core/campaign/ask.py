@@ -53,8 +53,12 @@ def deliberate(
     budget: float | None,
     aim: Aim,
     trials_left: int | None,
+    reported: Belief | None = None,
 ) -> tuple[Answer, list[Decision]]:
-    """Return the answer of `ask`, and the policy's decisions behind it. A first design has no decisions."""
+    """Return the answer of `ask`, and the policy's decisions behind it. A first design has no decisions.
+
+    The forecasts and the cautions come from `reported`, a more careful fit to the same rows, if it is given.
+    """
     _check_request(batch, aim, trials_left)
     generator, tried = np.random.default_rng([seed % 2**64, 1]), tried_of(belief)
     space = belief.space.within(math.inf if budget is None else budget)
@@ -68,7 +72,7 @@ def deliberate(
         if policy is not RULES["random"]:  # The random baseline must not benefit from the model.
             points = without_idle_knobs(belief, space, points, tried)
     _check_enough(space, len(points), batch)
-    settings = [setting_of(space, point) for point in points]
+    settings, belief = [setting_of(space, point) for point in points], reported or belief
     if decisions:
         options = explained(belief, settings, decisions, for_causes=str(aim) == "causes")
     else:

@@ -86,12 +86,16 @@ class Campaign:
         budget: float | None = None,
         aim: Aim = "balanced",
         trials_left: int | None = None,
+        quick: bool = True,
     ) -> Answer:
-        """Suggest the next `batch` experiments, costing at most `budget` together."""
-        return self.deliberate(batch, budget, aim, trials_left)[0]
+        """Suggest the next `batch` experiments, costing at most `budget` together.
+
+        Without `quick`, a designed campaign forecasts the same settings from `belief`, as `predict` does.
+        """
+        return self.deliberate(batch, budget, aim, trials_left, quick)[0]
 
     def deliberate(
-        self, batch: int, budget: float | None, aim: Aim, trials_left: int | None
+        self, batch: int, budget: float | None, aim: Aim, trials_left: int | None, quick: bool = True
     ) -> tuple[Answer, list[Decision]]:
         """Return the answer of `ask` with the decisions behind it, from which training learns."""
         # The seed depends on the number of rows, so that each new row brings fresh random candidates.
@@ -99,7 +103,8 @@ class Campaign:
         # Keeping several experiments apart takes more draws than choosing one.
         few = _QUICK_BATCH if self.problem.always_set else 1
         belief = self._quick_belief if batch + len(self.history.pending) <= few else self.belief
-        return deliberate(belief, self.policy, seed, batch, budget, aim, trials_left)
+        reported = self.belief if self.problem.designed and not quick else belief
+        return deliberate(belief, self.policy, seed, batch, budget, aim, trials_left, reported)
 
     def tell(self, setting: Setting, outcome: Mapping[str, Value]) -> "Campaign":
         """Return the campaign with one more row."""

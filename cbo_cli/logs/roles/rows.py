@@ -113,7 +113,12 @@ def build_history(
     failed = unfinished & ~pending
     unrun = ~unfinished & (words.get("pending", nowhere) | words.get("failed", nowhere))
     empty = ~unrun & np.all([np.isnan(column.values) for column in columns.values()], 0)
-    used = ~(unfinished | unrun | empty)
+    finished = ~(unfinished | unrun | empty)
+    # A row that still awaits its target stays pending, but its other outputs count already.
+    outputs = [
+        ~np.isnan(columns[name].values) & ~was_set[name] for name in problem.outputs if name in columns
+    ]
+    used = finished | pending & np.any(outputs, 0)
     lost = np.any([nowhere, *(claimed[name] & ~was_set[name] for name in names if name in claimed)], 0)
     remedy = "Fill in the intervention column, or use --designed, to count them as experiments"
     for rows, message in (
@@ -140,7 +145,7 @@ def build_history(
             dict(enumerate(_context(problem, columns, row) for row in np.flatnonzero(failed).tolist()))
         ),
     )
-    counts = RowCounts(*(int(rows.sum()) for rows in (used, pending, failed, unrun | empty)))
+    counts = RowCounts(*(int(rows.sum()) for rows in (finished, pending, failed, unrun | empty)))
     return history, counts, tuple(table.lines[pending].tolist())
 
 

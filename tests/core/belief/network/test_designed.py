@@ -209,13 +209,13 @@ def test_a_rare_event_gets_the_binomial_interval():
 
 
 @pytest.mark.parametrize("bounds", [(Bound("Y", 0, 100),), ()], ids=["stated", "never negative"])
-def test_no_forecast_is_impossible(bounds):
+def test_a_trend_stops_only_at_bounds_that_were_stated(bounds):
     a = uniforms(0, 1, 30)[0]
     found = belief(
         {"A": a, "Y": np.clip(50 + 48 * a + normals(0, 1, 30)[0], 0.1, 100)}, "A", reach=4, bounds=bounds
     )
     low, high = predict(found, A=-4), predict(found, A=4)
-    assert min(*low.target.interval, *low.single_run) >= 0
+    assert (min(*low.target.interval, *low.single_run) >= 0) == bool(bounds)
     assert (max(*high.target.interval, *high.single_run) <= 100) == bool(bounds)
 
 
