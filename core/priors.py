@@ -169,6 +169,8 @@ class NetworkPriors:
     warp_widths: Numbers = (0.4, 0.08)  # where a warp turns logarithmic, as shares of the response's range
     tolerated_skewness: float = 1.2  # An intermediate that is more skewed is warped.
     most_latent_variance: float = 40.0  # the cap on the latent variance of a probit model
+    uneven_noise_probability: float = 0.1  # that the target's noise varies with one of the numeric knobs
+    noise_slope_sd: float = 1.5  # of its log variance, for each standard deviation of that knob
 
     # What is added to the posterior variance of an output's forecast.
     variance_inflation: float = 1.3  # a factor, for what smooth kernels and short chains miss

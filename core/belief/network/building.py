@@ -19,6 +19,7 @@ from core.belief.surrogate import Diagnostics, Inputs
 
 _DRAWS_PER_GRAPH = 4
 _BASELINE_ROWS = 128  # the most past settings over which a forecast baseline is averaged
+_CONTENDERS = 32  # the best results, among whose settings the noise is reported
 _SINGLE_PRECISION_NOISE = 2e-5  # With a smaller share of noise, rounding would show in the variances.
 
 
@@ -36,9 +37,12 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
 
     nodes: dict[int, Node] = {}
     regressors = variables.learner.regressors
-    fitted = [learned.node for learned in network.mechanisms.values()]
+    fitted = [(learned.node, learned.sites.variances) for learned in network.mechanisms.values()]
     least_noise = min(
-        (node.noise / (node.kernel.variances.sum(1) + node.kernel.joint)).min() for node in fitted
+        (
+            np.column_stack([node.noise, rows]).min(1) / (node.kernel.variances.sum(1) + node.kernel.joint)
+        ).min()
+        for node, rows in fitted
     )
     dtype = np.float32 if least_noise > _SINGLE_PRECISION_NOISE else np.float64
     for at, learned in network.mechanisms.items():
@@ -85,6 +89,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
             serial=bool(drift > 0.5),
             reversible=tuple(network.reversible),
         ),
+        noise_trend=network.mechanisms[outputs[0]].noise_trend,
     )
     rows = np.setdiff1d(data.usable(inputs.outputs[0]), network.outliers)
     if not len(rows):
@@ -95,7 +100,11 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
     baseline = model.draws(subsample(points, _BASELINE_ROWS))[0].mean() if moved else results.mean()
     target = inputs.outputs[0]
     merits = inputs.problem.goals[0].merit(data.centre[target] + data.scale[target] * results)
-    leaders = points[np.argsort(-merits)[:4]]
+    leaders = points[np.argsort(-merits)[:_CONTENDERS]]
+    if model.noise_trend:  # The best results would be the lucky ones among the noisiest settings.
+        expected = data.centre[target] + data.scale[target] * model.draws(leaders)[0].mean(1)
+        leaders = leaders[np.argsort(-inputs.problem.goals[0].merit(expected))]
+    leaders = leaders[:4]
     return replace(
         model, baseline=np.full(draws, baseline), noise=np.sqrt(model.run_variance(leaders).mean() + 1e-12)
     )

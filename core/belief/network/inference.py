@@ -21,9 +21,10 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from core.arrays import softmax, subsample
+from core.belief.data import Data
 from core.belief.network.gaps import gappy_causes, on_complete_rows
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
-from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents
+from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents, uneven_noise
 from core.belief.network.membership import Variables
 from core.belief.network.sampler import Trace
 from core.belief.network.warps import warps_of
@@ -41,6 +42,7 @@ _CLEAR_COST = 7.0  # nats, beyond which the target clearly helps to predict a co
 _SUSPECT_COST = 1.5  # nats, beyond which a column is tried after the target
 _REQUIRED_COST = 1e6  # that of a column which is known to be an effect of the target
 _NEGLIGIBLE = 0.02  # a column with gaps that is less likely to be a parent is dropped
+_FEWEST_CENSORED = 3  # It takes this many rows at a bound, and as many inside, to model censoring.
 _COLUMN_ROWS = 20_000  # The target's mechanism uses every row, and the others at most this many.
 
 
@@ -94,7 +96,7 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
     elif (complete := child.used & inputs.data.measured[:, columns[gappy]].all(1)).sum() >= _AMPLE_ROWS:
         child = child._replace(used=complete)
     samples, exact_rows = _sample_budget(inputs, child, bool(measured))
-    learned, trace, outliers = _learn_target(
+    child, learned, trace, outliers = _learn_target(
         inputs, variables, child, directions.networks, samples, exact_rows, generator
     )
 
@@ -106,7 +108,7 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
             wanted |= mechanisms[at].parents.any(0)
     inclusion = {at: each.inclusion for at, each in traces.items()}
     if _is_careful(inputs):
-        inclusion[target] = _shown_causes(inputs, variables, child, traces, mechanisms, outliers)
+        inclusion[target] = _shown_causes(inputs, variables, child, traces, mechanisms)
     edges = _edges(inputs, variables, inclusion, directions.effects)
     reversible = _reversible(inputs, columns, directions)
     mechanisms = dict(sorted(mechanisms.items()))
@@ -134,7 +136,17 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
         else priors.column_without_intermediates,
         limits=(-np.inf, np.inf) if data.supports[column].kind == "positive" else data.limits(column),
         binary=binary,
+        sides=_censored(inputs.data, column, used) if is_target else None,
     )
+
+
+def _censored(data: Data, column: int, used: NDArray) -> NDArray | None:
+    """Return -1 or 1 for the rows at a stated lower or upper bound and 0 for the rest, or None if few are."""
+    z, (low, high) = data.z[:, column], data.limits(column)
+    sides = used * (1 * (np.abs(z - high) < 1e-9) - (np.abs(z - low) < 1e-9))
+    inside = used & (sides == 0) & (z > low) & (z < high)
+    stops = data.supports[column].kind == "bounded" and (used == inside | (sides != 0)).all()
+    return sides if stops and min(np.count_nonzero(sides), inside.sum()) >= _FEWEST_CENSORED else None
 
 
 def _thinned(child: Child) -> Child:
@@ -286,10 +298,11 @@ def _learn_target(
     samples: int,
     exact_rows: int,
     generator: np.random.Generator,
-) -> tuple[FittedChild, Trace, tuple[int, ...]]:
-    """Learn the target's mechanism, and again if its residuals show outliers or missed parents.
+) -> tuple[Child, FittedChild, Trace, tuple[int, ...]]:
+    """Learn the target's mechanism, and again if its residuals show outliers, missed parents or uneven noise.
 
-    `networks` are the `rivals` and `weights` of `_Precedence`.
+    `networks` are the `rivals` and `weights` of `_Precedence`. The results are the child as it was last fitted,
+    that fit, its trace and the rows of the outliers.
     """
     data, learner, target = inputs.data, variables.learner, inputs.outputs[0]
     priors, gross_outliers = (
@@ -298,22 +311,23 @@ def _learn_target(
     )
     chains, steps = _chain_budget(inputs, variables)
     chains *= 2 if len(learner.rows) <= _CHEAP_ROWS else 1
+    child = learner.uncensored(child, priors.chains // 2, steps, generator)
+
+    def fit(child: Child) -> tuple[Trace, FittedChild]:
+        rivals = [_without(child, banned) for banned in networks[0]]
+        trace = _pooled(learner.explore(rivals, chains, steps, generator), networks[1])
+        return trace, learner.learn(child, trace, samples, exact_rows, generator)
+
     outliers: list[int] = []
-    for attempt in range(3):
-        trace = _pooled(
-            learner.explore([_without(child, banned) for banned in networks[0]], chains, steps, generator),
-            networks[1],
-        )
-        learned = learner.learn(child, trace, samples, exact_rows, generator)
+    (trace, learned), discrete = fit(child), data.supports[target].discrete
+    for attempt in range(2):
         rows = np.flatnonzero(child.used)
         found, missed = rows[:0], np.zeros(len(child.allowed), bool)
-        if attempt < 2 and len(rows) <= exact_rows and not data.supports[target].discrete:
-            found = rows[find_outliers(learned, np.isin(rows, gross_outliers), inputs.problem.sign, priors)]
-        if (
-            attempt == 0
-            and len(rows) > priors.chain_rows
-            and not (child.binary and len(rows) <= priors.anchors)
-        ):
+        if len(rows) <= exact_rows and not discrete:
+            plain = np.ones(len(rows), bool) if child.sides is None else child.sides[rows] == 0
+            gross = np.isin(rows, gross_outliers)
+            found = rows[find_outliers(learned, gross, plain, inputs.problem.sign, priors)]
+        if attempt == 0 and len(rows) > priors.chain_rows:
             missed = missed_parents(learner, child, learned)
         if not (len(found) or missed.any()):
             break
@@ -322,7 +336,15 @@ def _learn_target(
         child = child._replace(
             used=used, required=child.required | missed, warps=warps_of(child.z[used], priors)
         )
-    return learned, trace, tuple(sorted(outliers))
+        trace, learned = fit(child)
+
+    # A fit with even noise blurs the residuals of the quiet rows, so a trend is estimated a second time.
+    knobs = np.flatnonzero(np.isin(variables.columns, inputs.knobs.columns[~inputs.knobs.labelled])).tolist()
+    for _ in range(0 if discrete or child.sides is not None else 2):
+        if not (trend := uneven_noise(learner, child, learned, knobs, child.used.sum() <= exact_rows)):
+            break
+        trace, learned = fit(child := child._replace(noise_trend=trend))
+    return child, learned, trace, tuple(sorted(outliers))
 
 
 def _pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
@@ -344,7 +366,6 @@ def _shown_causes(
     child: Child,
     traces: dict[int, Trace],
     mechanisms: dict[int, FittedChild],
-    outliers: tuple[int, ...],
 ) -> NDArray:
     """Return each regressor's probability of being a direct cause of the target, and not just a predictor.
 
@@ -362,7 +383,6 @@ def _shown_causes(
     sources = (1 - (1 - parents[..., None] * behind[:, is_given]).prod(1)).sum(1)
     no_bottleneck = parents[:, learner.classes != TIME].sum(1) >= sources.round()
 
-    child = child._replace(used=child.used & ~np.isin(np.arange(len(child.used)), outliers))
     doubts = np.zeros(parents.shape)
     for at in mechanisms.keys() - {target}:
         doubted = parents[:, at] & no_bottleneck

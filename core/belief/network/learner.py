@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtri
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from core.arrays import chunks, pick, subsample
 from core.belief.network.hyperparameters import GIVEN, TIME, scale_of, shares_of
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
+from core.belief.network.likelihood import NoiseTrend, Sites, noise_trend, one_sided_sites
 from core.belief.network.model import Node, condition, condition_sparsely
 from core.belief.network.sampler import ChainProblem, Trace, log_densities, sample
-from core.belief.network.warps import ResponseTable, Warp, gaussian_link, probit_link
+from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link, warps_of
 from core.priors import NetworkPriors
 
-_SWEEPS, _DAMPING = 8, 0.7  # of expectation propagation
+_IMPUTATIONS = 3  # rounds of stochastic EM for censored values
+_MOST_LEVERAGE = 0.9  # of a row on its own fit, which inducing points can overstate
 _ROW_FITS = 40_000  # the most samples times rows; a long log gets fewer samples
 _FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000  # for the checks of a fit
 _MOST_OUTLIERS = 6
@@ -40,6 +42,8 @@ class Child(NamedTuple):
     no_measured_parent: float  # the prior probability that no measured column is a parent
     limits: tuple[float, float] = (-np.inf, np.inf)  # the standardised ends of its support
     binary: bool = False
+    sides: NDArray | None = None  # [rows] -1 or 1 where it is censored at the lower or upper limit, else 0
+    noise_trend: NoiseTrend | None = None
 
 
 class FittedChild(NamedTuple):
@@ -48,7 +52,8 @@ class FittedChild(NamedTuple):
     node: Node
     link: Callable[[], ResponseTable]  # built on demand, since only an output needs it
     parents: NDArray  # [samples, regressors]
-    responses: NDArray  # [samples, used rows], warped
+    sites: Sites  # the used rows as the node was conditioned on them, warped
+    noise_trend: NoiseTrend | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +113,7 @@ class Learner:
             child.log_odds,
             child.no_measured_parent,
             self.serial,
+            self._noise_ratios(child, self.rows),
         )
 
     def noise_passed_on(self, child: Child, trace: Trace, parent: int, mechanism: Node) -> float:
@@ -144,25 +150,103 @@ class Learner:
         responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
         possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance))
-
-        def design_at(places: NDArray) -> Design:
-            return design_of(possible, self.values, rows[places])
-
-        if child.binary and len(rows) <= priors.anchors:
+        fit = _Conditioner(
+            lambda places: design_of(possible, self.values, rows[places]), child.z[rows], exact_rows, priors
+        )
+        if child.binary:
             ones = child.z[rows] > sum(child.limits) / 2
-            node = _probit(kernel, shares.noise, design_at(np.arange(len(rows))), ones, priors)
-            return FittedChild(node, partial(probit_link, samples, child.limits), states.parents, responses)
-        if len(rows) <= exact_rows:
-            node = condition(kernel, design_at(np.arange(len(rows))), responses, shares.noise[:, None])
-            scale = scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
+            node, sites = _probit(fit, kernel, shares.noise, ones)
+            return FittedChild(node, partial(probit_link, samples, child.limits), states.parents, sites)
+
+        noise = shares.noise[:, None] * self._noise_ratios(child, rows)
+        scale = scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
+        if child.sides is not None:
+            sides = child.sides[rows]
+            ends = np.array([warp(np.array(child.limits)) for warp in child.warps])[chosen]
+            kernel, bounded = kernel.scaled(scale), np.where(sides, ends[:, 1 * (sides > 0)], responses)
+            sites = fit.one_sided(kernel, Sites(bounded, noise * scale[:, None]), sides)
+            node = replace(fit(kernel, sites), noise=shares.noise * scale)
         else:
-            node = condition_sparsely(
-                kernel, design_at, _anchors(child.z[rows], priors.anchors), responses, shares.noise
+            node = fit(kernel, Sites(responses, noise))
+            if len(rows) <= exact_rows:
+                scale = scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
+            node, sites = (
+                replace(node, noise=shares.noise).scaled(scale),
+                Sites(responses, noise * scale[:, None]),
             )
-            scale = scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
-        node = replace(node, noise=shares.noise).scaled(scale)
         link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
-        return FittedChild(node, link, states.parents, responses)
+        return FittedChild(node, link, states.parents, sites, child.noise_trend)
+
+    def _noise_ratios(self, child: Child, rows: NDArray) -> NDArray:
+        trend = child.noise_trend
+        return trend.ratios(self.values[trend.at][rows]) if trend else np.ones(len(rows))
+
+    def uncensored(self, child: Child, chains: int, steps: int, generator: np.random.Generator) -> Child:
+        """Replace the censored values that the chains see by draws of what they would be without the bound.
+
+        This is stochastic EM. The chains can then use a Gaussian likelihood, and do not take the corner that
+        the bound makes for a rough mechanism with little noise.
+        """
+        rows = self.rows[child.used[self.rows]]
+        if child.sides is None or not len(censored := rows[child.sides[rows] != 0]):
+            return child
+        sides, used = child.sides[censored], np.isin(np.arange(len(child.z)), rows)
+        design = design_of(self.regressors, self.values, censored)
+        for _ in range(_IMPUTATIONS):
+            warp = identity_warp(child.z[rows])
+            plain = child._replace(used=used, warps=[warp])
+            (trace,) = self.explore([plain], chains, steps, generator)
+            node = self.learn(plain, trace, 1, len(rows), generator).node
+            (mean,), (variance,) = node.marginal(design)
+            latent = mean + np.sqrt(variance) * (
+                node.correlation_root(design) @ generator.normal(size=len(mean))
+            )
+            # The noise is a normal draw, truncated to the far side of the bound.
+            sd, bound = np.sqrt(node.noise), warp(np.array(child.limits))[1 * (sides > 0)]
+            tail = log_ndtr(sides * (latent - bound) / sd) - generator.exponential(size=len(sides))
+            z = child.z.copy()
+            z[censored] = warp.inverse(latent - sides * sd * ndtri_exp(tail))
+            child = child._replace(z=z)
+        return child._replace(warps=warps_of(child.z[child.used], self.priors))
+
+
+@dataclass(frozen=True, eq=False)
+class _Conditioner:
+    """Conditions a kernel on one child's rows: exactly, or through inducing points if they are many."""
+
+    design_at: Callable[[NDArray], Design]  # of the rows at these places
+    z: NDArray  # [rows]
+    exact_rows: int
+    priors: NetworkPriors
+
+    def __call__(self, kernel: Kernel, sites: Sites) -> Node:
+        if len(self.z) <= self.exact_rows:
+            return condition(kernel, self.design_at(np.arange(len(self.z))), *sites)
+        return condition_sparsely(kernel, self.design_at, _anchors(self.z, self.priors.anchors), *sites)
+
+    def one_sided(self, kernel: Kernel, rows: Sites, sides: NDArray) -> Sites:
+        """Return the sites for `rows`. In a long log they are found with a quarter of the inducing points."""
+        places = np.arange(len(self.z))
+
+        def exactly(sites: Sites) -> Sites:
+            return _held_out(condition(kernel, self.design_at(places), *sites), sites)
+
+        def sparsely(sites: Sites) -> Sites:
+            anchors = _anchors(self.z, self.priors.anchors // 4)
+            node = condition_sparsely(kernel, self.design_at, anchors, *sites)
+            parts = chunks(places, node.projection[:, 0].size)
+            mean, variance = np.concatenate([node.marginal(self.design_at(part)) for part in parts], 2)
+            leverage = np.minimum(variance / sites.variances, _MOST_LEVERAGE)
+            return Sites((mean - leverage * sites.responses) / (1 - leverage), variance / (1 - leverage))
+
+        return one_sided_sites(rows, sides, exactly if len(places) <= self.priors.anchors else sparsely)
+
+
+def _held_out(node: Node, sites: Sites) -> Sites:
+    """Return each row's leave-one-out latent mean and variance, from a node that was conditioned exactly."""
+    precision = np.einsum("sar,sar->sr", node.projection[:, 1:], node.projection[:, 1:])
+    variance = np.maximum(1 / precision - sites.variances, 1e-9)
+    return Sites(sites.responses - node.projection[:, 0] / precision, variance)
 
 
 def _anchors(z: NDArray, count: int) -> NDArray:
@@ -173,69 +257,69 @@ def _anchors(z: NDArray, count: int) -> NDArray:
     )
 
 
-def _probit(kernel: Kernel, noise: NDArray, rows: Design, ones: NDArray, priors: NetworkPriors) -> Node:
+def _probit(fit: _Conditioner, kernel: Kernel, noise: NDArray, ones: NDArray) -> tuple[Node, Sites]:
     """Fit a probit model with kernels that were sampled under a Gaussian likelihood.
 
     The slope of the probit at the observed rate of ones converts their signal-to-noise ratio into a latent
     variance.
     """
     rate = (ones.sum() + 0.5) / (len(ones) + 1)
-    mean = float(ndtri(rate))
+    mean, shape = float(ndtri(rate)), (len(noise), len(ones))
     kernel = kernel.scaled(
-        np.minimum(rate * (1 - rate) * 2 * np.pi * np.exp(mean**2) / noise, priors.most_latent_variance)
+        np.minimum(rate * (1 - rate) * 2 * np.pi * np.exp(mean**2) / noise, fit.priors.most_latent_variance)
     )
-    responses, variances = pseudo_observations(kernel.against(rows)(rows), mean, ones)
-    return replace(condition(kernel, rows, responses, variances), noise=np.ones(len(noise)), mean=mean)
+    sites = fit.one_sided(kernel, Sites(np.full(shape, -mean), np.ones(shape)), np.where(ones, 1, -1))
+    node = replace(fit(kernel, sites), noise=np.ones(len(noise)), mean=mean)
+    return node, sites._replace(responses=mean + sites.responses)
 
 
-def pseudo_observations(prior: NDArray, mean: float, ones: NDArray) -> tuple[NDArray, NDArray]:
-    """Approximate binary outcomes under a probit link by Gaussian ones, by expectation propagation.
+def uneven_noise(
+    learner: Learner, child: Child, learned: FittedChild, knobs: Sequence[int], exact: bool
+) -> NoiseTrend | None:
+    """Return the trend of the noise along one of the numeric `knobs`, if the residuals show one.
 
-    `prior` holds the covariances `[samples, rows, rows]`. The results are the sites' means, less `mean`, and
-    their variances, both `[samples, rows]`. The updates are those of Rasmussen and Williams (2006), made for
-    all the rows at once.
+    `exact` says that the node was conditioned exactly. Otherwise the rows are so many that none moves the fit.
     """
-    sign, identity = np.where(ones, 1.0, -1.0), np.eye(len(ones))
-    precision, shifted = np.full(prior.shape[:2], 0.3), np.tile(0.3 * (1.5 * sign - mean), (len(prior), 1))
-    for _ in range(_SWEEPS):
-        # The cavity of a row is its leave-one-out forecast.
-        inverse = np.linalg.inv(prior + identity / precision[:, None])
-        diagonal, responses = inverse.diagonal(0, 1, 2), shifted / precision
-        cavity = responses - np.vecdot(inverse, responses[:, None]) / diagonal
-        variance = np.maximum(1 / diagonal - 1 / precision, 1e-9)
-        margin = sign * (mean + cavity) / np.sqrt(1 + variance)
-        hazard = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
-        slope, curvature = sign * hazard / np.sqrt(1 + variance), hazard * (margin + hazard) / (1 + variance)
-        matched = np.maximum(curvature / (1 - variance * curvature), 1e-4)
-        precision += _DAMPING * (matched - precision)
-        shifted += _DAMPING * (matched * cavity + slope * (1 + variance * matched) - shifted)
-    return shifted / precision, 1 / precision
+    rows, noise = np.flatnonzero(child.used), learned.node.noise[:, None]
+    if len(rows) < _FEWEST_ROWS or not knobs:
+        return None
+    places = subsample(np.arange(len(rows)), learner.priors.anchors)
+    if exact:
+        mean, variance = (part[:, places] for part in _held_out(learned.node, learned.sites))
+    else:
+        mean, variance = learned.node.marginal(design_of(learner.regressors, learner.values, rows[places]))
+    errors = (learned.sites.responses[:, places] - mean) / np.sqrt(noise)
+    candidates = {at: (learner.regressors[at], learner.values[at][rows[places]]) for at in knobs}
+    return noise_trend(Sites(errors.mean(0), (variance / noise).mean(0)), candidates, learner.priors)
 
 
-def find_outliers(learned: FittedChild, gross: NDArray, sign: float, priors: NetworkPriors) -> list[int]:
+def find_outliers(
+    learned: FittedChild, gross: NDArray, plain: NDArray, sign: float, priors: NetworkPriors
+) -> list[int]:
     """Return the indices, among the used rows, of those whose leave-one-out residuals are outliers.
 
     They are removed one at a time, so that an outlier does not incriminate its neighbours. A surprise may be
     a discovery, so a row counts only where the others forecast it precisely, and one that is better than
     expected only if they also explain most of the response. It must also stand apart from the rest, since
     large residuals that are common belong to the process. Rows marked as `gross` outliers need less.
+    The usual size of a residual is taken from the `plain` rows, which are not censored.
     """
-    responses, noise = learned.responses[:_SAMPLES], learned.node.noise[:_SAMPLES, None]
-    if (count := responses.shape[1]) < _FEWEST_ROWS:
+    responses, noise = learned.sites.responses[:_SAMPLES], learned.node.noise[:_SAMPLES, None]
+    if (count := int(plain.sum())) < _FEWEST_ROWS:
         return []
     roots = learned.node.projection[:_SAMPLES, 1:]
     precision = roots.swapaxes(1, 2) @ roots
-    spread = np.median(np.abs(responses - np.median(responses, 1, keepdims=True)))
+    spread = np.median(np.abs(responses - np.median(responses[:, plain], 1, keepdims=True))[:, plain])
     found: dict[int, float] = {}
     while True:
         diagonal = precision.diagonal(0, 1, 2).clip(1e-12)
         residuals = np.vecdot(precision, responses[:, None]) / diagonal
         scores = (residuals * np.sqrt(diagonal)).mean(0)
-        sizes = np.abs(scores - np.median(scores))
+        sizes = np.abs(scores - np.median(scores[plain]))
         sizes[list(found)] = 0
-        robust = sizes / np.clip(_MAD * np.median(sizes), 0.3, 1)
+        robust = sizes / np.clip(_MAD * np.median(sizes[plain]), 0.3, 1)
         known = (noise * diagonal).mean(0) > 0.4
-        explained = np.median(np.abs(residuals)) < 0.7 * spread
+        explained = np.median(np.abs(residuals[:, plain])) < 0.7 * spread
         suspect = np.where(gross, robust > 3, (robust > priors.outlier_score) & (sizes > 2.5) & known)
         suspect &= (sign * scores < 0) | explained
         if not suspect.any() or len(found) == min(count // 10, _MOST_OUTLIERS + gross.sum()):
@@ -250,14 +334,15 @@ def find_outliers(learned: FittedChild, gross: NDArray, sign: float, priors: Net
 
 
 def _residuals_of(learner: Learner, child: Child, learned: FittedChild) -> tuple[NDArray, NDArray]:
-    """Return a sample of indices among the used rows, and their residuals in units of the noise."""
+    """Return a sample of indices among the used rows, and their residuals weighted by their precision."""
     used = np.flatnonzero(child.used)
     places, node = subsample(np.arange(len(used)), _CHECKED_ROWS), learned.node
     parts = chunks(used[places], node.projection[:, 0].size)
     means = np.hstack(
         [node.marginal(design_of(learner.regressors, learner.values, part))[0] for part in parts]
     )
-    return places, ((learned.responses[:, places] - means) / np.sqrt(node.noise)[:, None]).mean(0)
+    responses, variances = (part[:, places] for part in learned.sites)
+    return places, ((responses - means) / variances * np.sqrt(node.noise)[:, None]).mean(0)
 
 
 def missed_parents(learner: Learner, child: Child, learned: FittedChild) -> NDArray:

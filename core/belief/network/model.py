@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from core.arrays import chunks
 from core.belief.linalg import cholesky, inverse_root
 from core.belief.network.kernel import Cross, Design, Kernel, Regressor
+from core.belief.network.likelihood import NoiseTrend
 from core.belief.network.warps import ResponseTable, look_up
 from core.belief.surrogate import Diagnostics, Knobs
 from core.priors import Effort, NetworkPriors
@@ -96,7 +97,7 @@ def condition_sparsely(
 ) -> Node:
     """Condition on all the rows through the inducing points `anchors` (FITC; Snelson and Ghahramani 2006).
 
-    The variance that the inducing points miss counts as more noise. `noise` is `[samples]`.
+    The variance that the inducing points miss counts as more noise. `noise` is `[samples, rows]`.
     """
     basis, identity = design_at(anchors), np.eye(len(anchors))
     cross = kernel.against(basis)
@@ -106,14 +107,14 @@ def condition_sparsely(
         points = design_at(rows)
         features = whiten @ cross(points)
         missed = kernel.diagonal(points) - np.einsum("sap,sap->sp", features, features)
-        sd = np.sqrt(noise[:, None] + missed.clip(0))
+        sd = np.sqrt(noise[:, rows] + missed.clip(0))
         features /= sd[:, None]
         precision += np.array([part @ part.T for part in features])
         moment += features @ (responses[:, rows] / sd)[..., None]
     covariances = np.array([(root := inverse_root(matrix)).T @ root for matrix in precision])
     explained = np.array([cholesky(identity * (1 + 1e-9) - covariance) for covariance in covariances])
     projection = np.concatenate([covariances @ moment, explained], 2).swapaxes(1, 2) @ whiten
-    return Node(kernel, basis, cross, projection, noise)
+    return Node(kernel, basis, cross, projection, np.zeros(len(noise)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +139,7 @@ class FunctionNetwork:
     baseline: NDArray
     effort: Effort
     diagnostics: Diagnostics
+    noise_trend: NoiseTrend | None = None  # of the target
 
     def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
         cells = max(
@@ -177,6 +179,9 @@ class FunctionNetwork:
         link = self.links[target]
         (design, latent), node = self._propagate(points, None), self.nodes[target]
         variance = look_up(link.variance, latent[target]).mean((0, 2))
+        if (trend := self.noise_trend) and target == len(self.regressors) - 1:
+            settings = self.knobs.low + points * self.knobs.span
+            variance = variance * trend.ratios(settings[:, self.settable.index(trend.at)])
         for at in self.nodes.keys() - {target}:
             sd, ends = np.sqrt(self.nodes[at].noise)[:, None], []
             for step in (sd, -sd):

@@ -36,6 +36,7 @@ class ChainProblem(NamedTuple):
     log_odds: NDArray  # [regressors] added to the prior for each parent
     no_measured_parent: float  # prior probability
     serial: bool = False  # whether some chains start with time as a parent
+    noise_ratios: NDArray | float = 1.0  # [rows] each row's noise variance, as a multiple of the usual one
 
 
 class Trace(NamedTuple):
@@ -86,6 +87,7 @@ class _Posterior:
         self.short_grams = self.grams.astype(np.float32)
         self.pairs = None if self.used.all() else self.used[:, None] & self.used[..., None]
         self.counts = self.used.sum(1, keepdims=True)
+        self.ratios = np.repeat([np.ones(self.rows) * one.noise_ratios for one in regressions], chains, 0)
 
     def _count_priors(self, regression: ChainProblem) -> NDArray:
         """Return the log prior of a parent set by its counts `[given parents, measured parents]`.
@@ -106,15 +108,14 @@ class _Posterior:
 
     def covariances(self, states: States) -> NDArray:
         shares = hyperparameters.shares_of(states, self.classes, self.faint, self.priors)
-        grams = self.short_grams if shares.noise.min() > _SINGLE_PRECISION_NOISE else self.grams
+        noise = shares.noise[:, None] * self.ratios
+        grams = self.short_grams if noise.min(initial=1) > _SINGLE_PRECISION_NOISE else self.grams
         matrices = hyperparameters.covariances(shares, grams, self.priors).reshape(
             len(self.used), self.rows, self.rows
         )
         if self.pairs is not None:
             matrices *= self.pairs
-        matrices.reshape(len(matrices), self.rows**2)[:, :: self.rows + 1] += np.where(
-            self.used, shares.noise[:, None], 1
-        )
+        matrices.reshape(len(matrices), self.rows**2)[:, :: self.rows + 1] += np.where(self.used, noise, 1)
         return matrices
 
     def __call__(self, states: States) -> NDArray:

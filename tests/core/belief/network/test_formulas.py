@@ -10,7 +10,7 @@ from scipy.special import logsumexp, ndtr
 
 from core.belief.network import hyperparameters
 from core.belief.network.kernel import Design, Regressor, design_of, kernel_of, numeric
-from core.belief.network.learner import pseudo_observations
+from core.belief.network.likelihood import Sites, one_sided_sites
 from core.belief.network.model import condition, condition_sparsely
 from core.belief.network.sampler import ChainProblem, sample
 from core.belief.network.warps import gaussian_link, look_up, warps_of
@@ -63,7 +63,8 @@ def test_conditioning_matches_the_textbook_and_the_sparse_form_comes_close():
     gain = np.linalg.solve(matrix[:, :300, :300] + noise[:, None, None] * np.eye(300), matrix[:, :300, 300:])
     mean, variance = (responses[:, None] @ gain)[:, 0], (matrix[:, 300:, 300:] - matrix[:, 300:, :300] @ gain)
     exact = condition(kernel, design_at(known), responses, noise[:, None]).marginal(design_at(new))
-    sparse = condition_sparsely(kernel, design_at, known[:150], responses, noise).marginal(design_at(new))
+    sparse = condition_sparsely(kernel, design_at, known[:150], responses, np.outer(noise, np.ones(300)))
+    sparse = sparse.marginal(design_at(new))
     assert_allclose(exact, [mean, variance.diagonal(0, 1, 2)], atol=1e-8)
     assert_allclose(sparse, exact, atol=0.03)
 
@@ -119,12 +120,25 @@ def test_the_priors_of_all_parent_sets_sum_to_one():
     ) == pytest.approx(1)
 
 
-def test_expectation_propagation_matches_importance_sampling():
-    x, ones = np.linspace(-2, 2, 7), np.array([0, 0, 1, 0, 1, 1, 1], bool)
+@pytest.mark.parametrize(
+    ("sides", "noise"),
+    [([-1, -1, 1, -1, 1, 1, 1], 1.0), ([-1, -1, -1, -1, 0, 1, 1], 0.2)],
+    ids=["binary", "censored"],
+)
+def test_expectation_propagation_matches_importance_sampling(sides, noise):
+    x, sides = np.linspace(-2, 2, 7), np.array(sides)
     prior = 3 * np.exp(-((x[:, None] - x) ** 2) / 4) + 1e-9 * np.eye(7)
     draws = np.random.default_rng(0).multivariate_normal(np.zeros(7), prior, 200_000)
-    weights = ndtr((0.3 + draws) * np.where(ones, 1, -1)).prod(1)
-    (responses,), (variances,) = pseudo_observations(prior[None], 0.3, ones)
+    scores = (draws + 0.3) / np.sqrt(noise)
+    weights = np.where(sides, ndtr(scores * sides), stats.norm.pdf(scores)).prod(1)
+
+    def cavities(sites):
+        inverse = np.linalg.inv(prior + np.diag(sites.variances[0]))
+        diagonal = inverse.diagonal()
+        return Sites(sites.responses - sites.responses @ inverse / diagonal, 1 / diagonal - sites.variances)
+
+    rows = Sites(np.full((1, 7), -0.3), np.full((1, 7), noise))
+    (responses,), (variances,) = one_sided_sites(rows, sides, cavities)
     assert_allclose(
         prior @ np.linalg.solve(prior + np.diag(variances), responses),
         weights @ draws / weights.sum(),
