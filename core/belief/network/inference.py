@@ -301,8 +301,8 @@ def _learn_target(
 ) -> tuple[Child, FittedChild, Trace, tuple[int, ...]]:
     """Learn the target's mechanism, and again if its residuals show outliers, missed parents or uneven noise.
 
-    `networks` are the `rivals` and `weights` of `_Precedence`. The results are the child as it was last fitted,
-    that fit, its trace and the rows of the outliers.
+    `networks` are the `rivals` and `weights` of `_Precedence`. The results are the child as it was last
+    fitted, that fit, its trace and the rows of the outliers.
     """
     data, learner, target = inputs.data, variables.learner, inputs.outputs[0]
     priors, gross_outliers = (

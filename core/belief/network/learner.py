@@ -66,6 +66,7 @@ class Learner:
     rows: NDArray  # the subsample on which the hyperparameters are sampled
     priors: NetworkPriors
     serial: bool = False  # whether the target is autocorrelated, so that some chains should start with drift
+    swept: bool = False  # whether the runs sweep through a knob, whose effect could then pass for a drift
 
     @cached_property
     def grams(self) -> NDArray:
@@ -77,8 +78,8 @@ class Learner:
     ) -> list[Trace]:
         """Sample each child's parents and hyperparameters. The children must have equally many warps.
 
-        Time stays a parent only if it is a probable one even beside the given parents that the child would
-        have without it. So a drift needs evidence that no knob accounts for.
+        If a knob is `swept`, time stays a parent only if it is a probable one even beside the given parents
+        that the child would have without it. So a drift needs evidence that no knob accounts for.
         """
 
         def run(some: Sequence[Child]) -> list[Trace]:
@@ -86,6 +87,8 @@ class Learner:
             return sample(regressions, self.grams, self.classes, chains, steps, self.priors, generator)
 
         traces, is_time, is_given = run(children), self.classes == TIME, self.classes == GIVEN
+        if not self.swept:
+            return traces
         drifting = [at for at, trace in enumerate(traces) if trace.inclusion @ is_time > 0.5]
         for at, trace in enumerate(traces):
             if at not in drifting:
@@ -278,7 +281,7 @@ def uneven_noise(
 ) -> NoiseTrend | None:
     """Return the trend of the noise along one of the numeric `knobs`, if the residuals show one.
 
-    `exact` says that the node was conditioned exactly. Otherwise the rows are so many that none moves the fit.
+    `exact` says that the node was conditioned exactly. Otherwise there are too many rows to sway the fit.
     """
     rows, noise = np.flatnonzero(child.used), learned.node.noise[:, None]
     if len(rows) < _FEWEST_ROWS or not knobs:

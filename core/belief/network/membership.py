@@ -11,7 +11,7 @@ from core.arrays import log_sum_exp, skewness, subsample
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME
 from core.belief.network.kernel import Regressor, numeric
 from core.belief.network.learner import Learner
-from core.belief.network.run_order import sorted_by_knobs
+from core.belief.network.run_order import sorted_by_knobs, swept_knobs
 from core.belief.network.warps import Warp, identity_warp, warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
@@ -70,7 +70,9 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     numbered = {len(columns) + place: warps[at] for place, at in enumerate(ordered)}
     regressors += [numeric(warped[at][seen]) for at in ordered]
     values += [warped[at] for at in ordered]
-    learner = Learner(regressors, np.array(classes + [MEASURED] * len(ordered)), values, rows, priors, serial)
+    classes += [MEASURED] * len(ordered)
+    swept = bool(swept_knobs(inputs).any())
+    learner = Learner(regressors, np.array(classes), values, rows, priors, serial, swept)
     columns += ordered
     return Variables(
         learner, np.array(columns), numbered, np.array([explained.get(at, 0.0) for at in columns])

@@ -78,3 +78,10 @@ def test_an_intermediate_of_one_knob_is_a_cause_if_its_noise_reaches_the_target(
     (a, b), noise = uniforms(seed, 2, 40), normals(seed, 2, 40)
     m = a + 0.2 * noise[0]
     assert causes(belief({"A": a, "B": b, "M": m, "Y": 2 * m + b + 0.1 * noise[1]}, "AB")) == {"B", "M"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_knobs_that_wander_do_not_take_the_credit_for_a_drift(seed):
+    found = belief(dict(zip("ABCDEFY", normals(seed, 7, 60).cumsum(1), strict=True)), "ABCDEF")
+    assert found.surrogate.diagnostics.drift > 0.5
+    assert max(found.parents().values()) < 0.9
