@@ -46,7 +46,8 @@ def test_the_peak_is_found_and_reported_in_the_users_sign(designed, goal, sign):
     assert option.target.mean == pytest.approx(sign * 10, abs=0.5)
     assert option.gain.interval[0] > 0
     assert settings(belief, GREEDY)[0]["X"] == pytest.approx(1, abs=0.4)
-    assert not recommend(belief, 0).warnings
+    # The designed rows sweep through X, which is all that there is to warn of.
+    assert [" follows X, " in warning for warning in recommend(belief, 0).warnings] == [True] * designed
 
 
 def test_a_knob_that_does_nothing_is_left_alone():
