@@ -147,8 +147,8 @@ class NetworkPriors:
     drift_probability: float = 0.03  # that time is a parent
     ordered_drift_probability: float = 0.2  # the same where the problem names an `order`
     context_log_odds: float = 2.2  # added for a categorical context, which the user expects to matter
-    # That a measured column causes the target, where it merely mirrors the target or restates the knobs.
-    stand_in_probability: float = 0.1
+    copy_as_cause: float = 0.1  # that a column which merely mirrors the target is its cause
+    predictor_as_cause: float = 0.3  # that a predictor of the target which is no bottleneck is its cause
 
     # The kernel.
     noise_log_odds: Numbers = (-2.8, 2.4)  # of the noise's share of the variance

@@ -220,7 +220,7 @@ def _copy_log_odds(after_target: Trace, priors: NetworkPriors) -> float:
 
     Such a column is a second reading of the target, and the two fit almost equally well in either order.
     """
-    return -logit(priors.stand_in_probability) * (after_target.inclusion[:-1] < 0.5).all()
+    return -logit(priors.copy_as_cause) * (after_target.inclusion[:-1] < 0.5).all()
 
 
 def _weigh_precedence(
@@ -388,7 +388,7 @@ def _shown_causes(
         doubted = parents[:, at] & no_bottleneck
         if doubted.any() and not (child.required[at] or inputs.data.was_set[:, variables.columns[at]].any()):
             evidence = learner.noise_passed_on(child, trace, at, mechanisms[at].node)
-            doubts[doubted, at] = expit(-evidence - logit(learner.priors.stand_in_probability))
+            doubts[doubted, at] = expit(-evidence - logit(learner.priors.predictor_as_cause))
     inherited = (1 - (1 - doubts[..., None] * behind).prod(1)) * child.allowed
     return np.maximum(parents - doubts, inherited).mean(0)
 
