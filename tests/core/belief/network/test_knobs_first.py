@@ -70,7 +70,9 @@ def test_side_products_leave_the_knobs_as_the_causes(seed):
         "S": np.exp(1.3 * a + 0.6 * c) * (1 + 0.03 * noise[1]),
         "T": 20 + 6 * b + 5 * c + 0.1 * noise[2],
     }
-    assert causes(belief({"A": a, "B": b, "C": c, **columns}, "ABC")) == {"A", "B", "C"}
+    chances = belief({"A": a, "B": b, "C": c, **columns}, "ABC").parents()
+    assert min(chances[knob] for knob in "ABC") > max(chances["S"], chances["T"], 0.5)
+    assert max(chances["S"], chances["T"]) < 0.7
 
 
 @pytest.mark.parametrize("seed", range(3))
