@@ -47,7 +47,7 @@ from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check, Report
 
 _FINAL = "final"
-_SYSTEMS_FOR_FINAL = 64
+_SYSTEMS_FOR_FINAL = 96
 
 
 _WINS = "share of returns to a found optimum that training paid more than a poor alternative"

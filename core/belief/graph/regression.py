@@ -169,7 +169,10 @@ def _outer_sum(rows: list[Array]) -> Array:
     """Sum the outer products, along the first axis, of each row with itself."""
     if namespace(rows[0]) is np:
         return np.einsum("ai...,aj...->ij...", stacked := np.array(rows), stacked)
-    return sum(row[:, None] * row for row in rows)  # Compiled, this is one fused loop.
+    from jax import lax
+
+    # Compiled, the sum is one fused loop. The barrier keeps it from computing each row again for every entry.
+    return sum(row[:, None] * row for row in lax.optimization_barrier(namespace(rows[0]).stack(rows)))
 
 
 def degrees(rows: Array, regressors: Array) -> Array:
