@@ -114,10 +114,10 @@ def score_columns(data: Data, knowledge: Knowledge, suspects: Mapping[int, Suspe
     by_form = np.hstack([log_sum_exp(evidence.all_rows + prior, 2) for _, evidence, prior in groups]).T
     shares, scored = np.log(_form_shares(by_form, priors))[:, None, None], []
     observations = (data.weight * ~data.was_set.any(1)) @ data.measured
-    for members, evidence, prior in groups:
+    for alike_children, evidence, prior in groups:
         weighed = Evidence(*(part + shares for part in evidence))
-        for_order = regression.order_scores(weighed, observations[members], priors.forms, priors)
-        scored.append(Scored(members, weighed.all_rows + prior, for_order + prior))
+        for_order = regression.order_scores(weighed, observations[alike_children], priors.forms, priors)
+        scored.append(Scored(alike_children, weighed.all_rows + prior, for_order + prior))
     return Scores(candidates, scored, serial)
 
 

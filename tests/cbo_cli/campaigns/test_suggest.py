@@ -58,9 +58,7 @@ def test_flags_and_a_problem_file_are_the_same_problem(demo):
 
 
 def test_minimising_keeps_the_users_sign(tmp_path):
-    answer = suggest(
-        tmp_path, two_causes(), problem_text("a = [0, 1]\nb = [0, 1]", "").replace("maxim", "minim")
-    )
+    answer = suggest(tmp_path, two_causes(), problem_text("a = [0, 1]\nb = [0, 1]").replace("maxim", "minim"))
     assert answer["best"]["set"] == pytest.approx({"a": 0, "b": 0}, abs=0.1)
     assert answer["best"]["mean"] == pytest.approx(0, abs=0.3)
     assert answer["best"]["gain"]["mean"] == pytest.approx(1.5, abs=0.35)
