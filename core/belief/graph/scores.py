@@ -29,6 +29,7 @@ from core.priors import CandidateCounts, GraphPriors
 _SAMPLE_ROWS = 5000  # the most on which the tails of a column are judged
 _TAIL_ROWS = 30  # and the fewest
 _MOST_STRETCH = 1e8  # of a whitened variance; beyond it rounding errors would pass for data
+_INTERACTING_LABELS = 3  # the most candidates that interact, if one of them is categorical
 _KNOWN = 12.0  # the log prior odds of a regressor that is known to share a hidden cause with the child
 
 
@@ -159,9 +160,12 @@ class _Candidates(NamedTuple):
         data, priors, counts = self.data, self.data.priors.graph, self.counts
         z, was_set = (values[rows].T[self.candidates.T] for values in (data.z, data.was_set))
         curves, lines = np.stack(terms(z[: counts.curved], counts.terms), 2), bounded(z)[:, :, None]
+        # A candidate enters with all its products. Those of labels are many, and would hide a modest effect.
+        labelled = any(self.levels[: counts.interacting])
+        interacting = min(counts.interacting, _INTERACTING_LABELS) if labelled else counts.interacting
         factors = [
             _indicators(z[at], levels, priors.label_features) if levels else lines[at]
-            for at, levels in enumerate(self.levels[: counts.interacting])
+            for at, levels in enumerate(self.levels[:interacting])
         ]
         features, blocks = [np.full((len(self.children), 1, len(rows)), regression.INTERCEPT)], []
         for at, levels in enumerate(self.levels):
