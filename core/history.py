@@ -1,8 +1,9 @@
 """Everything that a campaign has measured, is waiting for, or failed to measure."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,8 @@ from pyrsistent import PMap, PVector, pmap, pvector
 from core.errors import InputError
 from core.problem import Problem, Setting, Value
 
+_BLANK_CELL = {"values": math.nan, "was_set": False, "errors": 0.0, "sides": 0}
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -18,6 +21,10 @@ class History:
 
     `values[row, column]` is NaN where nothing was measured. For a column in `levels` it is the index of
     the label. `was_set` marks the cells that an experimenter fixed, which are never NaN.
+
+    `errors` holds the standard error that was stated for a cell, or 0. `sides` marks the censored cells: it
+    is -1 where the true value is at or below the cell's, +1 where it is at or above, and otherwise 0. Either
+    may be None, for all zeros.
 
     `times` and `row_numbers` come from a log, and cover its rows; any rows told since follow on from them.
     """
@@ -33,19 +40,64 @@ class History:
     row_numbers: NDArray[np.int64] | None = None  # where each row stands in its file
     row_word: str = "row"  # what that file calls them, such as "line"
     failed_contexts: PMap[int, Setting] = field(default_factory=pmap)  # where known, by index in `failed`
+    errors: NDArray[np.float64] | None = None
+    sides: NDArray[np.int8] | None = None
 
     def __post_init__(self) -> None:
-        if self.values.shape != self.was_set.shape or self.values.shape[1:] != (len(self.names),):
+        shapes = {cells.shape for cells in self._tables().values()}
+        if len(shapes) > 1 or self.values.shape[1:] != (len(self.names),):
             raise InputError("A history needs one column of values and of set-marks for each name.")
         if np.isinf(self.values).any() or np.isnan(self.values[self.was_set]).any():
             raise InputError("A history cannot hold an infinite value, or a set variable without a value.")
-        for name in ("values", "was_set"):
-            frozen = getattr(self, name).view()
+        if self.errors is not None and not (np.isfinite(self.errors) & (self.errors >= 0)).all():
+            raise InputError("A standard error must be finite, and not negative.")
+        for name, cells in self._tables().items():
+            frozen = cells.view()
             frozen.flags.writeable = False
             object.__setattr__(self, name, frozen)
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def _tables(self) -> dict[str, NDArray]:
+        """Return the fields that have an entry for each cell."""
+        return {name: cells for name in _BLANK_CELL if (cells := getattr(self, name)) is not None}
+
+    def _rebuilt(self, change: Callable[[NDArray, float], NDArray], **others: Any) -> "History":
+        """Apply `change` to each table of cells, with the entry that stands there for a blank cell."""
+        tables: dict[str, Any] = {
+            name: change(cells, _BLANK_CELL[name]) for name, cells in self._tables().items()
+        }
+        return replace(self, **tables, **others)
+
+    def cell_errors(self) -> NDArray[np.float64]:
+        """Return each cell's stated standard error, or 0 where it has none or no value."""
+        if self.errors is None:
+            return np.zeros(self.values.shape)
+        return np.where(np.isnan(self.values), 0.0, self.errors)
+
+    def cell_sides(self) -> NDArray[np.int8]:
+        """Return the side on which each cell is censored, or 0 where it is exact or has no value."""
+        if self.sides is None:
+            return np.zeros(self.values.shape, np.int8)
+        return np.where(np.isnan(self.values), 0, self.sides).astype(np.int8)
+
+    def without_rows(self, rows: NDArray) -> "History":
+        """Return the history without the marked rows. The others keep their times and their row numbers."""
+        kept = np.flatnonzero(~rows)
+        return self._rebuilt(
+            lambda cells, _: cells[kept],
+            times=None if self.times is None else self.run_times()[kept],
+            row_numbers=np.array([self.row_number(row) for row in kept.tolist()], np.int64),
+        )
+
+    def with_columns(self, names: Iterable[str]) -> "History":
+        """Return the history with just these columns, in this order. A new one is blank."""
+        names = tuple(names)
+        places = [self.names.index(name) if name in self.names else -1 for name in names]
+        return self._rebuilt(
+            lambda cells, blank: np.insert(cells, len(self.names), blank, axis=1)[:, places], names=names
+        )
 
     def run_times(self) -> NDArray[np.float64]:
         """Return when each row was run. Rows that were told since the log follow at its mean pace."""
@@ -79,14 +131,30 @@ def empty_history(problem: Problem, names: Iterable[str]) -> History:
     return History(columns, np.empty((0, len(columns))), np.empty((0, len(columns)), bool), pmap(levels))
 
 
-def tell(history: History, setting: Setting, outcome: Mapping[str, Value]) -> History:
-    """Return the history with one more row. Variables absent from both mappings count as not measured."""
-    cells = {**outcome, **setting}
-    if unknown := sorted(set(cells) - set(history.names)):
-        raise InputError(f"Unknown variable {unknown[0]!r}; the variables are {', '.join(history.names)}.")
-    row = [history.encode(name, cells[name]) if name in cells else math.nan for name in history.names]
+def tell(
+    history: History,
+    setting: Setting,
+    outcome: Mapping[str, Value],
+    errors: Mapping[str, float] = pmap(),
+    sides: Mapping[str, int] = pmap(),
+) -> History:
+    """Return the history with one more row. Variables absent from `setting` and `outcome` were not measured.
+
+    `errors` and `sides` give those of the outcome's values that have a standard error, or are censored.
+    """
+    cells, names = {**outcome, **setting}, history.names
+    if unknown := sorted({*cells, *errors, *sides} - set(names)):
+        raise InputError(f"Unknown variable {unknown[0]!r}; the variables are {', '.join(names)}.")
+    row = [history.encode(name, cells[name]) if name in cells else math.nan for name in names]
+
+    def extended(earlier: NDArray, new: Mapping[str, float]) -> NDArray | None:
+        table = np.vstack([earlier, np.array([new.get(name, 0) for name in names], earlier.dtype)])
+        return table if table.any() else None
+
     return replace(
         history,
         values=np.vstack([history.values, row]),
-        was_set=np.vstack([history.was_set, [name in setting for name in history.names]]),
+        was_set=np.vstack([history.was_set, [name in setting for name in names]]),
+        errors=extended(history.cell_errors(), errors),
+        sides=extended(history.cell_sides(), sides),
     )

@@ -165,9 +165,14 @@ def _with_last_row_merged(problem: Problem, history: History) -> History:
     rows = np.flatnonzero((same & awaiting_target(problem, history))[:-1])
     if not len(rows):
         return history
-    merged = values[:-1].copy()
-    merged[rows[0]] = np.where(np.isnan(values[-1]), merged[rows[0]], values[-1])
-    return replace(history, values=merged, was_set=was_set[:-1])
+
+    def merged(cells: NDArray) -> NDArray:
+        earlier = cells[:-1].copy()
+        earlier[rows[0]] = np.where(np.isnan(values[-1]), earlier[rows[0]], cells[-1])
+        return earlier
+
+    errors, sides = (None if cells is None else merged(cells) for cells in (history.errors, history.sides))
+    return replace(history, values=merged(values), was_set=was_set[:-1], errors=errors, sides=sides)
 
 
 def _with_failure(problem: Problem, history: History, setting: Setting, outcome: Setting) -> History:
@@ -191,12 +196,7 @@ def _with_room_for(history: History, name: str, value: Value, must_be_number: bo
     is_new = name not in history.names
     if is_new:
         place = sum(other.casefold() < name.casefold() for other in history.names)
-        history = replace(
-            history,
-            names=(*history.names[:place], name, *history.names[place:]),
-            values=np.insert(history.values, place, np.nan, axis=1),
-            was_set=np.insert(history.was_set, place, False, axis=1),
-        )
+        history = history.with_columns((*history.names[:place], name, *history.names[place:]))
     labels = history.levels.get(name, ())
     unrecorded = np.isnan(history.values[:, history.names.index(name)]).all() and not must_be_number
     if (is_new or unrecorded or name in history.levels) and isinstance(value, str) and value not in labels:

@@ -81,11 +81,8 @@ def _regression(problem: Problem, whole: Belief) -> tuple[Problem, History]:
         results=(),
         bounds=tuple(bound for bound in problem.bounds if bound.name == target),
     )
-    kept = np.isin(history.names, (target, *problem.knob_names, *problem.context))
-    names = tuple(np.array(history.names)[kept].tolist())
-    return regression, replace(
-        history, names=names, values=history.values[:, kept], was_set=history.was_set[:, kept]
-    )
+    kept = (target, *problem.knob_names, *problem.context)
+    return regression, history.with_columns(name for name in history.names if name in kept)
 
 
 def _compare(

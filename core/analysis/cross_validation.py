@@ -19,7 +19,6 @@ from core.analysis.forecast_scores import CrossValidation, Forecasts, Scores, sc
 from core.arrays import subsample
 from core.belief.graph.graphs import ancestors
 from core.belief.posterior import QUICK, Belief, believe
-from core.belief.redundancy.repeats import without
 from core.belief.support import confine
 from core.belief.surrogate import Detail
 from core.errors import RunError
@@ -267,7 +266,9 @@ def refit(
         else knob
         for knob in problem.knobs
     )
-    history = replace(without(history, ~kept), pending=pvector(), failed=pvector(), failed_contexts=pmap())
+    history = replace(
+        history.without_rows(~kept), pending=pvector(), failed=pvector(), failed_contexts=pmap()
+    )
     return believe(replace(problem, knobs=knobs), history, seed, detail, priors, context)
 
 

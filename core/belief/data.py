@@ -18,6 +18,7 @@ _IMPUTATION_ROWS = 20_000  # the most rows that the imputation model is fitted t
 _FEWEST_ROWS = 10  # a shorter column is not searched for outliers
 _ENOUGH = 8  # the fewest rows from which a variable's distribution, or a run order, is taken
 _ROWS_FOR_CONSTANT = 4  # the fewest equal values that make a variable constant
+_ERRORS_APART = 4  # a value within this many of its standard errors of the others is no gross outlier
 _FURTHEST = 1e12  # in ranges or standard deviations; beyond it float64 cannot tell settings apart
 
 
@@ -29,6 +30,8 @@ class Data:
     z: NDArray  # [rows, variables] standardised numbers (logarithms, for a log-scale knob), or label indices
     measured: NDArray  # [rows, variables] false where `z` was filled in
     was_set: NDArray  # [rows, variables]
+    errors: NDArray  # [rows, variables] the stated standard error of `z`, or 0
+    sides: NDArray  # [rows, variables] int8: -1 if the true value is at or below `z`, +1 if at or above, or 0
     weight: NDArray  # [rows] the power on each row's likelihood; see `DataPriors.effective_rows`
     centre: NDArray  # [variables]
     scale: NDArray  # [variables]
@@ -48,9 +51,9 @@ class Data:
         return (self.measured[:, variable] & ~self.was_set[:, variable]).nonzero()[0]
 
     def constant(self, variable: int) -> bool:
-        """Say whether the variable was measured several times, always with the same value."""
+        """Say whether the variable was measured several times, always with exactly the same value."""
         seen = self.z[self.measured[:, variable], variable]
-        return len(seen) >= _ROWS_FOR_CONSTANT and bool(np.ptp(seen) == 0)
+        return len(seen) >= _ROWS_FOR_CONSTANT and np.ptp(seen) == 0 and not self.sides[:, variable].any()
 
     def limits(self, variable: int) -> tuple[float, float]:
         """Return the standardised lower and upper ends of a variable's support."""
@@ -85,17 +88,19 @@ def prepare(
         z[:, at] = on_scale(knob, z[:, at]) if knob else z[:, at]
     outliers = _treat_outliers(problem, history, z, priors)
     measured, experimental = ~np.isnan(z), was_set.any(1)
+    errors, sides = history.cell_errors() * measured, history.cell_sides() * measured
 
     centre, scale, observational, supports = np.zeros(len(names)), np.ones(len(names)), [], []
-    observed, bounds = np.flatnonzero(~experimental), {bound.name: bound for bound in problem.bounds}
+    observed = np.flatnonzero(~experimental)
     for at, (name, knob) in enumerate(zip(names, knobs, strict=True)):
         seen = measured[:, at]
         rows = observed if seen.all() else observed[seen[observed]]
         for wider in (seen & ~was_set[:, at], seen):
             rows = rows if len(rows) >= _ENOUGH else np.flatnonzero(wider)
         observational.append(rows)
-        support = Support() if levels[at] or knob else support_of(z[seen, at], bounds.get(name))
-        supports.append(without_doubtful_floor(support, z[seen, at], name, problem))
+        supports.append(
+            Support() if levels[at] or knob else _support(problem, name, z[seen, at], sides[seen, at])
+        )
         if not levels[at]:
             centre[at], scale[at] = _units(z[rows, at], z[seen, at], knob)
             z[:, at] = (z[:, at] - centre[at]) / scale[at]
@@ -109,6 +114,8 @@ def prepare(
         z=z,
         measured=measured,
         was_set=was_set,
+        errors=errors / scale,
+        sides=sides,
         weight=np.minimum(1, priors.data.effective_rows / np.maximum(counts, 1))[1 * experimental],
         centre=centre,
         scale=scale,
@@ -119,6 +126,19 @@ def prepare(
         time=time,
         priors=priors,
     )
+
+
+def _support(problem: Problem, name: str, values: NDArray, sides: NDArray) -> Support:
+    """Infer the support of a measured variable.
+
+    Limits of detection are round numbers, but a variable that has them is continuous. Values below detection
+    show a floor of 0 as values that rest on it do.
+    """
+    stated = next((bound for bound in problem.bounds if bound.name == name), None)
+    support = support_of(values, stated)
+    if sides.any() and support.discrete:
+        support = Support("bounded", stated.low, stated.high) if stated else Support("positive", 0.0)
+    return without_doubtful_floor(support, np.where(sides < 0, 0, values), name, problem)
 
 
 def _check_columns(problem: Problem, history: History) -> None:
@@ -161,9 +181,10 @@ def _treat_outliers(
     """Blank or winsorise the gross outliers of `values` in place, and return their rows and columns.
 
     An experiment may truly give an extreme target, so such a value is only winsorised and left for the model
-    to judge. In a log that also has observations, it must lie further out to count as an outlier.
+    to judge. In a log that also has observations, it must lie further out to count as an outlier. A censored
+    value is never one, and nor is a value whose stated error reaches to the others.
     """
-    was_set, found = history.was_set, []
+    was_set, errors, exact, found = history.was_set, history.cell_errors(), history.cell_sides() == 0, []
     bounds = {bound.name: bound for bound in problem.bounds}
     ordinary = ~was_set[:, [name not in problem.always_set for name in history.names]].any(1)
     for at, name in enumerate(history.names):
@@ -186,7 +207,10 @@ def _treat_outliers(
                 far |= free & ((column < low) | (column > high))
             if (bound := bounds.get(name)) and np.isfinite(bound.high - bound.low):
                 far &= (column < bound.low) | (column > bound.high)
+            far &= exact[:, at]
             if far.any():
+                nearest = column.clip(column[free & ~far].min(), column[free & ~far].max())
+                far &= np.abs(column - nearest) >= _ERRORS_APART * errors[:, at]
                 least, most = column[free & ~far].min(), column[free & ~far].max()
                 pulled = column[far].clip(least - (most - least) / 4, most + (most - least) / 4)
                 column[far] = np.where(was_set[far].any(1) & is_target, pulled, np.nan)

@@ -1,7 +1,5 @@
 """Telling rows that were entered more than once from those that agree by chance or as replicates."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -45,18 +43,6 @@ def repeated_rows(history: History, target: int) -> NDArray:
             agreement = ((earlier[others] > 0).sum() + (0.05 if telling else 0.8)) / (others.sum() + 1)
             repeated[block] |= -np.log(agreement) * len(block) > np.log(_ODDS * len(kind))
     return repeated
-
-
-def without(history: History, rows: NDArray) -> History:
-    """Return the history without the marked rows. The others keep their times and their row numbers."""
-    kept = np.flatnonzero(~rows)
-    return replace(
-        history,
-        values=history.values[kept],
-        was_set=history.was_set[kept],
-        times=None if history.times is None else history.run_times()[kept],
-        row_numbers=np.array([history.row_number(row) for row in kept.tolist()]),
-    )
 
 
 def _hashes(history: History) -> NDArray:

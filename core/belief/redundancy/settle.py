@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from core.arrays import subsample
 from core.belief.redundancy.derived import Copy, derived_columns, find_copies, monotone_columns
-from core.belief.redundancy.repeats import repeated_rows, without
+from core.belief.redundancy.repeats import repeated_rows
 from core.history import History
 from core.problem import Problem, Tie
 
@@ -35,7 +35,7 @@ def settle(problem: Problem, history: History) -> Settled:
     cautions = []
     if (repeated := repeated_rows(history, names.index(problem.target))).any():
         cautions.append(_repeats_caution(history, np.flatnonzero(repeated)))
-        history = without(history, repeated)
+        history = history.without_rows(repeated)
 
     required = {cause for cause, _ in problem.required}
     kept = {*problem.knob_names, *problem.context, *required}
@@ -75,7 +75,7 @@ def worked_out(history: History, target: str, kept: Sequence[str] = ()) -> dict[
     """
     if len(history) < _FEWEST_ROWS:
         return {}
-    history = without(history, repeated_rows(history, history.names.index(target)))
+    history = history.without_rows(repeated_rows(history, history.names.index(target)))
     columns = sorted(_numeric(history, (target,)), key=lambda at: history.names[at] not in kept)
     return _worked_out(history, target, set(kept), (), find_copies(history.values, columns, lambda _: True))
 
