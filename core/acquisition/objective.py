@@ -217,7 +217,7 @@ class FrontGain:
     planned: tuple[Undominated, ...] = ()  # what the planned runs leave of `region`, in evenly spaced draws
 
     def __call__(self, draws: NDArray) -> NDArray:
-        merits, count = _independent(merits_of(self.belief, draws).astype(np.float32)), draws.shape[2]
+        merits, count = self._merits(draws).astype(np.float32), draws.shape[2]
         shortfall = self.region.shortfall(merits.max(2))
         gains, reaching = np.repeat(-_SLOPE * shortfall[:, None], count, 1), merits[:, shortfall == 0]
         if self.planned:
@@ -231,22 +231,27 @@ class FrontGain:
 
     def chance_of_extending(self, draws: NDArray) -> float:
         """Return the probability that a setting with `draws` `[outputs, 1, draws]` extends the front."""
-        return float(self.region.extended_by(_independent(merits_of(self.belief, draws))[:, 0]).mean())
+        return float(self.region.extended_by(self._merits(draws)[:, 0]).mean())
 
     def joined_by(self, draws: NDArray) -> "FrontGain":
         """Return the gain once a setting with `draws` `[outputs, 1, draws]` has been planned."""
-        outcomes = _independent(merits_of(self.belief, draws))[:, 0, :: _stride(draws.shape[2])].T
+        outcomes = self._merits(draws)[:, 0, :: _stride(draws.shape[2])].T
         pairs = zip(self.planned or [self.region] * len(outcomes), outcomes, strict=True)
         return replace(self, planned=tuple(region.without(outcome) for region, outcome in pairs))
+
+    def _merits(self, draws: NDArray) -> NDArray:
+        """Shuffle each objective's draws, since a surrogate may use the same random numbers for all of them.
+
+        An objective that is worked out from the target stays in step with it.
+        """
+        belief = self.belief
+        seeds = [0 if column in belief.derived else at for at, column in enumerate(belief.outputs)]
+        pairs = zip(merits_of(belief, draws), seeds, strict=False)
+        return np.array([row[:, _shuffle(seed, row.shape[1])] for row, seed in pairs])
 
 
 def _stride(draws: int) -> int:
     return max(draws // _FRONT_DRAWS, 1)
-
-
-def _independent(merits: NDArray) -> NDArray:
-    """Shuffle each objective's draws, since a surrogate may use the same random numbers for all of them."""
-    return np.array([row[:, _shuffle(at, row.shape[1])] for at, row in enumerate(merits)])
 
 
 @cache

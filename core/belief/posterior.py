@@ -10,6 +10,7 @@ from pyrsistent import PMap, pmap
 from core.belief.context import current_context, failed_contexts, standardised, with_labels
 from core.belief.data import Data, prepare
 from core.belief.failures import FailureModel, fit_failures
+from core.belief.formulas import formulas_of, with_formulas
 from core.belief.graph.knowledge import knowledge_of
 from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
@@ -44,6 +45,7 @@ class Belief:
     failures: FailureModel | None  # None while no run has failed
     copies: tuple[tuple[str, ...], ...]  # groups of columns that record one quantity; the first is modelled
     assumptions: tuple[str, ...]  # sentences that tell the user what was inferred from the rows and acted on
+    derived: tuple[int, ...]  # the outputs whose draws follow from the target's through a formula
 
     def success(self, points: NDArray) -> NDArray:
         """Return the probability `[points]` that a run at each point does not fail."""
@@ -110,7 +112,8 @@ def believe(
         standardised(context, history, data),
         problem,
     )
-    surrogate = (fit_network if problem.designed else fit_causal_model)(inputs, generator)
+    fit, formulas = fit_network if problem.designed else fit_causal_model, formulas_of(inputs, history)
+    surrogate = with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
     failed = space.encoding.points(history.failed)
     failures = (
         fit_failures(inputs, failed, failed_contexts(history, data), generator) if len(failed) else None
@@ -134,4 +137,5 @@ def believe(
         failures,
         settled.copies,
         assumptions,
+        tuple(formulas),
     )

@@ -3,6 +3,7 @@
 - `find_copies` finds one quantity recorded in two units.
 - `monotone_columns` finds monotone transformations and gradings of the target.
 - `derived_columns` finds sums, products and ratios of the target and a few other columns.
+- `formula_of` finds the coefficients of such a formula.
 """
 
 import math
@@ -50,6 +51,18 @@ class _Equation(NamedTuple):
 
     offset: float
     slopes: NDArray
+
+
+class Formula(NamedTuple):
+    """A column that is `offset` plus the columns `terms` times their `slopes`.
+
+    For a `product` that holds between the logarithms, so the slopes are powers.
+    """
+
+    terms: tuple[int, ...]
+    offset: float
+    slopes: NDArray
+    product: bool
 
 
 def find_copies(values: NDArray, columns: Sequence[int], may_follow: Callable[[int], bool]) -> list[Copy]:
@@ -154,7 +167,7 @@ def derived_columns(
     terms: set[int] = set()
     never_negative = np.asarray(~(values < 0).any(0))
     for logarithmic in (False, True)[: 1 + int(never_negative[target])]:
-        scaled = np.log(np.where(values > 0, values, np.nan)) if logarithmic else values
+        scaled = _logarithms(values) if logarithmic else values
         pool = [target, *(at for at in columns if never_negative[at] or not logarithmic)]
         explained: list[set[int]] = []
         searching = True
@@ -164,14 +177,11 @@ def derived_columns(
                 members = [target, *sorted(pool[at] for at in subset)]
                 if not set(members) & set(suspects) or any(known <= set(members) for known in explained):
                     continue
-                rows = ~np.isnan(scaled[:, members]).any(1)
-                errors = np.column_stack([errors_of(at)[rows] for at in members])
-                table = scaled[rows][:, members]
-                if logarithmic:
-                    errors = errors / values[rows][:, members]
-                fine = (errors < _COARSEST).all(1) | (not logarithmic)
-                if not _exact_equation(table[fine], errors[fine], math.comb(len(pool), len(subset)), _SPARED):
+                errors = np.column_stack([errors_of(at) for at in members])
+                if not _equation_of(values[:, members], errors, logarithmic, len(pool)):
                     continue
+                rows = ~np.isnan(scaled[:, members]).any(1)
+                table = scaled[rows][:, members]
                 explained.append(set(members))
                 eligible = [
                     at in suspects and not _on_levels(values[rows, at], errors_of(at)[rows]) for at in members
@@ -183,6 +193,35 @@ def derived_columns(
                     break
                 terms |= set(members[1:])
     return found, terms
+
+
+def formula_of(values: NDArray, column: int, target: int, others: Sequence[int]) -> Formula | None:
+    """Return the shortest exact formula for `column` in the target and some of the `others`, if any."""
+    errors_of = cache(lambda at: _rounding(values[:, at]))
+    never_negative, found = np.asarray(~(values < 0).any(0)), []
+    for product in (False, True)[: 1 + int(never_negative[[column, target]].all())]:
+        pool = [target, column, *(at for at in others if never_negative[at] or not product)]
+        scaled = _finest(_logarithms(values[:, pool])) if product else values[:, pool]
+        for subset in (subset for subset in _promising_subsets(scaled) if 1 in subset):
+            members = [column, target, *(pool[at] for at in subset if at != 1)]
+            errors = np.column_stack([errors_of(at) for at in members])
+            if equation := _equation_of(values[:, members], errors, product, len(pool)):
+                found.append(Formula(tuple(members[1:]), *equation, product))
+                break
+    return min(found, key=lambda formula: len(formula.terms), default=None)
+
+
+def _equation_of(values: NDArray, errors: NDArray, logarithmic: bool, pool: int) -> _Equation | None:
+    """Return the equation that these columns, out of a `pool` of that many, or their logarithms obey."""
+    table = _logarithms(values) if logarithmic else values
+    rows = ~np.isnan(table).any(1)
+    table, errors = table[rows], errors[rows] / (values[rows] if logarithmic else 1)
+    fine = (errors < _COARSEST).all(1) | (not logarithmic)
+    return _exact_equation(table[fine], errors[fine], math.comb(pool, table.shape[1] - 1), _SPARED)
+
+
+def _logarithms(values: NDArray) -> NDArray:
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 def _finest(logarithms: NDArray) -> NDArray:
