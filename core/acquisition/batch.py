@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from core.acquisition.checks import makes_checks, worth_a_look
 from core.acquisition.measured import Tried, rows_in_context
-from core.acquisition.objective import FrontGain, merits_of, standardised_goals
+from core.acquisition.objective import FrontGain, merits_of, most_useful, standardised_goals
 from core.acquisition.optimize import Scored, evaluate
 from core.acquisition.shortlist import Shortlist, reach_of
-from core.acquisition.utility import Margins, Utility, limits_of, measured_range
+from core.acquisition.utility import Margins, Utility, limits_of, measured_range, reference_point
 from core.belief.posterior import Belief
 from core.errors import RunError
 from core.policy.aims import AIMS
@@ -159,9 +159,8 @@ def choose(
     spaced = _spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
         spaced = [spacing for spacing in spaced if spacing[0] < priors.batch_spacing]
-    # With several objectives, the most preferred spacing is that between the expected outcomes.
-    outcomes = _along_front(belief, pool_draws) if spaced and belief.problem.objectives else None
-    alike = np.zeros((int(outcomes is not None), len(pool)), bool)
+    several = belief.problem.objectives and request.batch > 1 and request.policy is not RULES["random"]
+    sections = _sections(belief, pool_draws, ~repeats, request.batch) if several else np.zeros(len(pool), int)
     close, sds = np.zeros((len(spaced), len(pool)), bool), pool_draws.gains.std(1)
     unskewed = ~_left_skewed(pool_draws.gains, priors) | (request.policy is RULES["random"])
     checks = makes_checks(belief, request.policy, request.aim)
@@ -181,8 +180,10 @@ def choose(
             unskewed,
         ):
             free = free & preference if (free & preference).any() else free
+        visits = (sections[:, None] == sections[picks]).sum(1)
+        free = free & (visits == visits[free].min())
         if close.any():
-            free = _kept_apart(free, np.vstack([alike, close]), pool_draws.gains, sds, belief)
+            free = _kept_apart(free, close, pool_draws.gains, sds, belief)
         remaining = (request.trials_left or priors.usual_trials_left + len(picks)) - len(picks)
         if checks and (worth := free & worth_a_look(belief, pool, pool_draws.gains, remaining)).any():
             free = worth
@@ -209,16 +210,21 @@ def choose(
         twins |= near(space, pool, pool[[choice]], ALIKE, every)
         for row, (spacing, knobs) in zip(close, spaced, strict=True):
             row |= near(space, pool, pool[[choice]], spacing, knobs)
-        if outcomes is not None:
-            alike |= (np.abs(outcomes - outcomes[choice]) <= spaced[0][0]).all(1)
         pool_draws = pool_draws.after(choice)
     return decisions
 
 
-def _along_front(belief: Belief, pool_draws: PoolDraws) -> NDArray:
-    """Return the expected merits `[candidates, objectives]`, as shares of each one's measured range."""
-    worst, best = measured_range(belief)
-    return merits_of(belief, pool_draws.draws).mean(2).T / np.maximum(best - worst, 1)
+def _sections(belief: Belief, pool_draws: PoolDraws, untried: NDArray, count: int) -> NDArray:
+    """Divide the expected front into at most `count` sections, and return the one that each candidate is in.
+
+    Their centres are the candidates that together span most hypervolume. A batch takes from each in turn,
+    since gains alone would send all of it to the most uncertain end, where runs rival one another little.
+    """
+    merits, (worst, best) = merits_of(belief, pool_draws.draws).mean(2).T, measured_range(belief)
+    eligible = merits[untried & pool_draws.margins.kept & (belief.success(pool_draws.points) > 0.5)]
+    if not (centres := most_useful(eligible, reference_point(belief), np.zeros(0, int), count)):
+        return np.zeros(len(merits), int)
+    return (((merits[:, None] - eligible[centres]) / np.maximum(best - worst, 1)) ** 2).sum(2).argmin(1)
 
 
 def _left_skewed(gains: NDArray, priors: DecisionPriors) -> NDArray:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from cbo_cli.storage.stored_policies import load_policy
 from core.campaign.ask import ask
 from core.campaign.pareto import pareto
 from core.campaign.recommend import recommend
@@ -23,14 +24,20 @@ def fitted(seed, outputs, goal="maximize", **options):
     return belief_of(problem, knobs | columns, seed, was_set=dict.fromkeys(knobs, True))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_batch_spreads_along_the_front(seed):
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("power", [0.6, 1, 2], ids=["concave", "straight", "convex"])
+def test_a_batch_spreads_along_the_front(power, seed):
     def outputs(a, b, c):
         off, noise = (b - 0.3) ** 2 + (c - 0.7) ** 2, 0.01 * normals(seed, 2, 24)
-        return {"y": 2 - a - 2 * a * off + noise[0], "warp": np.abs((1 - a) * (1 + 2 * off) + 0.1 + noise[1])}
+        warp = (1 - a) ** power * (1 + 2 * off) + 0.1
+        return {"y": 2 - a - 2 * a * off + noise[0], "warp": np.abs(warp + noise[1])}
 
-    along = [option.setting["a"] for option in ask(fitted(seed, outputs), RULES["ucb"], 0, batch=6).options]
-    assert np.ptp(along) > 0.5 and np.histogram(along, 4, (0, 1))[0].max() <= 4
+    belief = fitted(seed, outputs)
+    for policy in (load_policy("pretrained"), RULES["ucb"]):
+        a = np.array([option.setting["a"] for option in ask(belief, policy, 0, batch=6).options])
+        along = (a + 1 - (1 - a) ** power) / 2  # from 0 at one end of the true front to 1 at the other
+        assert np.diff([0, *np.sort(along), 1]).max() < 0.5
+        assert (np.abs(along - 0.5) < 0.45).sum() >= 3  # Half the batch lies away from both ends.
 
 
 def test_an_objective_that_never_varied_makes_no_front():
