@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import PVector, pmap, pvector
+from scipy.special import ndtri
 
 from core.acquisition.measured import measured_rows
 from core.acquisition.objective import standardised_goals
-from core.arrays import normal_quantiles
 from core.belief.posterior import Belief
 from core.belief.support import Support, confine
 from core.campaign.advice import Estimate, Option
 from core.errors import InputError, RunError
 from core.problem import Problem, Setting
 
-_NOISE_QUANTILES = normal_quantiles(32)  # stand in for draws of standard normal noise
+_NOISE_END = float(ndtri(0.95))  # of the noise's 90% interval, in its standard deviations
 _BLANK = Estimate(np.nan, (np.nan, np.nan))
 
 
@@ -71,31 +71,21 @@ def single_run_interval(means: NDArray, sd: NDArray | float, support: Support) -
     """Return the ends `[2, ...]` of the 90% predictive interval for one measurement.
 
     `means` are draws `[..., draws]` of its expected value, and `sd` is the noise about that. All are in the
-    user's units.
+    user's units. Each end lies as far from the median as that end of the expected value's interval and that
+    of the noise, added in quadrature. This is exact for a normal posterior, and keeps a skewed one's skew.
     """
-    mean = means.mean(-1)
     if support.kind == "binary":
-        return np.array([mean > 0.95, mean >= 0.05], float)
-    ordered, sd = np.sort(means), np.asarray(sd)[..., None]
-    low, high = _fifth_percentile(ordered, sd), -_fifth_percentile(-ordered[..., ::-1], sd)
-    if support.kind == "count":
-        low, high = np.round([low, high])
-    else:  # Where the draws are skewed, a little noise can pull an end inwards.
-        least, most = np.quantile(means, [0.05, 0.95], axis=-1, method="weibull")
-        low, high = np.min([low, least, mean], 0), np.max([high, most, mean], 0)
-    return np.clip([low, high], support.low, support.high)
+        return np.array([means.mean(-1) > 0.95, means.mean(-1) >= 0.05], float)
+    median = np.median(means, axis=-1)
+    below, above = np.hypot(_interval(means) - median, _NOISE_END * np.asarray(sd))
+    ends = np.array([median - below, median + above])
+    return np.clip(ends.round() if support.kind == "count" else ends, support.low, support.high)
 
 
-def _fifth_percentile(means: NDArray, sd: NDArray) -> NDArray:
-    """Return the 5% quantile of the sums of each of the ascending `means` with each quantile of the noise.
-
-    The sum of the i-th mean and the j-th quantile ranks i j or higher, so most need not be formed.
-    """
-    draws, noises = means.shape[-1], len(_NOISE_QUANTILES)
-    place, share = divmod(0.05 * (draws * noises - 1), 1)
-    i, j = np.nonzero(np.outer(np.arange(1, draws + 1), np.arange(1, noises + 1)) <= place + 2)
-    sums = np.sort(means.take(i, -1) + sd * _NOISE_QUANTILES[j])
-    return (1 - share) * sums[..., int(place)] + share * sums[..., int(place) + 1]
+def _interval(draws: NDArray) -> NDArray:
+    """Return the ends `[2, ...]` of the central 90% interval of the draws, stretched to hold their mean."""
+    mean, (low, high) = draws.mean(-1), np.quantile(draws, [0.05, 0.95], axis=-1, method="weibull")
+    return np.array([np.minimum(low, mean), np.maximum(high, mean)])
 
 
 def _confined(draws: NDArray, low: float, high: float) -> NDArray:
@@ -108,8 +98,7 @@ def _confined(draws: NDArray, low: float, high: float) -> NDArray:
 
 def _estimates(draws: NDArray, centre: float, scale: float, support: Support) -> list[Estimate]:
     """Summarise standardised `[settings, draws]` as means and 90% intervals in the user's units."""
-    means, (lows, highs) = draws.mean(1), np.quantile(draws, [0.05, 0.95], axis=1, method="weibull")
-    numbers = centre + scale * np.column_stack([means, np.minimum(lows, means), np.maximum(highs, means)])
+    numbers = centre + scale * np.column_stack([draws.mean(1), *_interval(draws)])
     if not np.isfinite(numbers).all():
         raise RunError("The belief gave a prediction that is not finite. Check the log for outliers.")
     return [
