@@ -118,7 +118,7 @@ def score(
         *coverage(inside, groups),
         *coverage(inside[experimental], groups[experimental]),
         rmse=_root_mean_square(measured - kept.mean),
-        noise=_root_mean_square(kept.sd),
+        noise=whole.noise if column == whole.outputs[0] else _root_mean_square(kept.sd),
         replicate_noise=_replicate_noise(whole, rows, measured, groups),
         knob_score=_knob_score(whole, rows, measured, kept, groups, confounders),
     )

@@ -40,12 +40,7 @@ def check_tolerance(tolerance: float | None) -> None:
 def default_tolerance(belief: Belief) -> float:
     """Return the noise, clipped to be neither a large nor a vanishing share of the target's spread."""
     priors, scale = belief.data.priors.explanation, belief.data.scale[belief.outputs[0]]
-    return float(np.clip(_run_noise(belief), *(scale * np.array(priors.tolerance_bounds))))
-
-
-def _run_noise(belief: Belief) -> float:
-    """Return the standard deviation of one run, in the target's units."""
-    return float(belief.surrogate.noise * belief.data.scale[belief.outputs[0]])
+    return float(np.clip(belief.noise, *(scale * np.array(priors.tolerance_bounds))))
 
 
 def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | None) -> Outlook:
@@ -68,7 +63,7 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
     if obstacle is not None:
         reason = f"It is too early to tell: {obstacle}."
     remaining = Estimate(mean, (0.0, max(high, mean)))
-    return Outlook(best, remaining, chance, limit, _run_noise(belief), stop, reason)
+    return Outlook(best, remaining, chance, limit, belief.noise, stop, reason)
 
 
 def _amount(gain: float) -> str:

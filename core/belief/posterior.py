@@ -59,6 +59,11 @@ class Belief:
     def names(self) -> tuple[str, ...]:
         return self.history.names
 
+    @property
+    def noise(self) -> float:
+        """The standard deviation of one run, in the target's units. Every command reports this one."""
+        return float(self.surrogate.noise * self.data.scale[self.outputs[0]])
+
     @cached_property
     def edges(self) -> NDArray:
         """Edge probabilities `[cause, effect]`. Copies cannot be told apart, so they share theirs equally."""

@@ -32,6 +32,12 @@ def failed(answer):
     return [check["name"] for check in answer["checks"] if not check["passed"]]
 
 
+def test_the_noise_is_the_one_that_explain_gives(tmp_path):
+    a, b, noise = draws(3, 20)
+    arguments = command(tmp_path, DESIGNED, a=a, b=b, y=np.exp(a / 2 + 0.1 * noise))
+    assert cbo(*arguments, "--json").json["noise"] == cbo("explain", *arguments[1:], "--json").json["noise"]
+
+
 def test_a_signal_passes_and_a_slip_is_named_by_its_line(tmp_path):
     a, b, noise = draws(3, 30)
     y = [*map(str, 20 + 3 * a - b + 0.4 * noise)]
