@@ -21,12 +21,12 @@ from cbo_cli.logs.tables.sources import Frame
 from cbo_cli.logs.values import (
     Trial,
     as_values,
-    awaiting_target,
     checked_context,
     checked_setting,
     checked_settings,
     is_missing,
     row_trial,
+    unfinished,
     with_result,
 )
 from cbo_cli.problems.problem_file import read_problem
@@ -133,7 +133,7 @@ class Study:
         """How many rows are used, pending, failed and skipped."""
         history = self.history
         offered = sum(len(rows) for setting, rows in self._offers.items() if setting not in history.pending)
-        used = len(history) - int(awaiting_target(self.problem, history).sum())
+        used = len(history) - int(unfinished(self.problem, history).sum())
         return RowCounts(used, len(history.pending) + offered, len(history.failed), self._skipped)
 
     @property
@@ -184,7 +184,8 @@ class Study:
     def tell(self, setting: Mapping[str, Any], outcome: Mapping[str, Any]) -> None:
         """Add a row: what was set (nothing, for an observation) and measured. A NaN target is a failure.
 
-        The outcome also carries the run's context, if it is not the study's own, and its `order` value.
+        The outcome also carries the run's context, if it is not the study's own, its `order` value, and its
+        standard errors. A value beyond detection is text, as in a log: "<0.05", ">300" or "n.d.".
         """
         problem, calendar, time = self.problem, self._calendar, None
         values = checked_setting(problem, self.history, setting)

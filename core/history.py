@@ -12,6 +12,8 @@ from pyrsistent import PMap, PVector, pmap, pvector
 from core.errors import InputError
 from core.problem import Problem, Setting, Value
 
+UNSTATED = 2
+
 _BLANK_CELL = {"values": math.nan, "was_set": False, "errors": 0.0, "sides": 0}
 
 
@@ -23,8 +25,8 @@ class History:
     the label. `was_set` marks the cells that an experimenter fixed, which are never NaN.
 
     `errors` holds the standard error that was stated for a cell, or 0. `sides` marks the censored cells: it
-    is -1 where the true value is at or below the cell's, +1 where it is at or above, and otherwise 0. Either
-    may be None, for all zeros.
+    is -1 where the true value is at or below the cell's, +1 where it is at or above, and otherwise 0. It is
+    `UNSTATED` times that where the cell gave no limit; see `with_limits`. Either may be None, for all zeros.
 
     `times` and `row_numbers` come from a log, and cover its rows; any rows told since follow on from them.
     """
@@ -42,6 +44,7 @@ class History:
     failed_contexts: PMap[int, Setting] = field(default_factory=pmap)  # where known, by index in `failed`
     errors: NDArray[np.float64] | None = None
     sides: NDArray[np.int8] | None = None
+    failed_rows: frozenset[int] = frozenset()  # the rows that hold what else some of `failed` measured
 
     def __post_init__(self) -> None:
         shapes = {cells.shape for cells in self._tables().values()}
@@ -80,7 +83,16 @@ class History:
         """Return the side on which each cell is censored, or 0 where it is exact or has no value."""
         if self.sides is None:
             return np.zeros(self.values.shape, np.int8)
-        return np.where(np.isnan(self.values), 0, self.sides).astype(np.int8)
+        return np.where(np.isnan(self.values), 0, np.sign(self.sides)).astype(np.int8)
+
+    def ranking_values(self) -> NDArray[np.float64]:
+        """Return the values with each censored one just beyond its limit, so that <5 compares as below 5."""
+        sides = self.cell_sides()
+        return np.where(sides == 0, self.values, np.nextafter(self.values, np.copysign(np.inf, sides)))
+
+    def without_cells(self, cells: NDArray) -> "History":
+        """Return the history with the marked cells blank."""
+        return self._rebuilt(lambda table, blank: np.where(cells, blank, table).astype(table.dtype))
 
     def without_rows(self, rows: NDArray) -> "History":
         """Return the history without the marked rows. The others keep their times and their row numbers."""
@@ -89,6 +101,7 @@ class History:
             lambda cells, _: cells[kept],
             times=None if self.times is None else self.run_times()[kept],
             row_numbers=np.array([self.row_number(row) for row in kept.tolist()], np.int64),
+            failed_rows=frozenset(np.flatnonzero(np.isin(kept, list(self.failed_rows))).tolist()),
         )
 
     def with_columns(self, names: Iterable[str]) -> "History":
@@ -147,14 +160,28 @@ def tell(
         raise InputError(f"Unknown variable {unknown[0]!r}; the variables are {', '.join(names)}.")
     row = [history.encode(name, cells[name]) if name in cells else math.nan for name in names]
 
-    def extended(earlier: NDArray, new: Mapping[str, float]) -> NDArray | None:
-        table = np.vstack([earlier, np.array([new.get(name, 0) for name in names], earlier.dtype)])
-        return table if table.any() else None
+    def extended(earlier: NDArray | None, new: Mapping[str, float], kind: type) -> NDArray | None:
+        if earlier is None and not new:
+            return None
+        earlier = np.zeros(history.values.shape, kind) if earlier is None else earlier
+        return np.vstack([earlier, np.array([new.get(name, 0) for name in names], kind)])
 
+    values, all_sides = np.vstack([history.values, row]), extended(history.sides, sides, np.int8)
     return replace(
         history,
-        values=np.vstack([history.values, row]),
+        values=values if all_sides is None else with_limits(values, all_sides),
         was_set=np.vstack([history.was_set, [name in setting for name in names]]),
-        errors=extended(history.cell_errors(), errors),
-        sides=extended(history.cell_sides(), sides),
+        errors=extended(history.errors, errors, np.float64),
+        sides=all_sides,
     )
+
+
+def with_limits(values: NDArray, sides: NDArray) -> NDArray:
+    """Give each censored cell that states no limit the lowest number of its column, or else the highest.
+
+    In a column that has no number, that is 0.
+    """
+    unstated = np.abs(sides) == UNSTATED
+    stated = np.where(unstated, np.nan, values)
+    ends = (np.nan_to_num(extreme.reduce(stated, axis=0)) for extreme in (np.fmin, np.fmax))
+    return np.where(unstated, np.where(sides < 0, *ends), values)

@@ -22,7 +22,7 @@ from cbo_cli.terminal.listing import SETTINGS, Listing, Series
 from cbo_cli.terminal.output import caution, literal, notice, number
 from core.advice.reasons import percent
 from core.campaign.advice import Estimate, Option
-from core.problem import Problem, Setting
+from core.problem import Problem
 
 _MOST_CAUSES_SHOWN = 12  # rows in the table of causes, unless more are notable
 _MOST_REASONS = 8  # A larger batch shows only its first reasons.
@@ -89,7 +89,8 @@ def _best_measured_document(study: Study) -> dict[str, Any] | None:
         return None
     row, trial = record
     setting = in_knob_order(study.problem, trial.setting)
-    return {"row": row, "set": setting, "value": trial.outcome[study.problem.target]}
+    side = trial.censored.get(target := study.problem.target)
+    return {"row": row, "set": setting, "value": trial.outcome[target]} | ({"censored": side} if side else {})
 
 
 def has_forecast(option: Option) -> bool:
@@ -115,7 +116,7 @@ def record_text(study: Study) -> tuple[str, list[str]]:
     problem, (row, trial) = study.problem, record
     lead = (
         f"Best measured{' within the limits' * bool(problem.limits)}: "
-        f"{_measured_text(trial.outcome, problem.target)} in {study.history.row_word} {row},"
+        f"{_measured_text(trial, problem.target)} in {study.history.row_word} {row},"
     )
     if trial.setting:
         return f"{lead} with", setting_text(problem, trial.setting).split("\n")
@@ -125,8 +126,9 @@ def record_text(study: Study) -> tuple[str, list[str]]:
     return lead, ["an observation"]
 
 
-def _measured_text(outcome: Setting, name: str) -> str:
-    return number(float(outcome[name]), 6) if name in outcome else ""
+def _measured_text(trial: Trial, name: str) -> str:
+    side = f"{trial.censored[name]} " if name in trial.censored else ""
+    return side + number(float(trial.outcome[name]), 6) if name in trial.outcome else ""
 
 
 def margins_text(problem: Problem) -> list[str]:
@@ -209,7 +211,7 @@ def trials_listing(problem: Problem, trials: Sequence[Trial]) -> Listing:
         [
             str(index),
             setting_text(problem, trial.setting),
-            *(_measured_text(trial.outcome, each.name) for each in problem.goals),
+            *(_measured_text(trial, each.name) for each in problem.goals),
         ]
         for index, trial in enumerate(trials, 1)
     ]

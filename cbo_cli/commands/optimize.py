@@ -144,7 +144,11 @@ def _conclude(
     done = finished_trials(problem, study.history)
     record = answers.trials_listing(problem, done)
     document: dict[str, Any] = answers.findings_document(study, best) | {
-        "trials": [{"set": in_knob_order(problem, t.setting), "outcome": t.outcome} for t in done],
+        "trials": [
+            {"set": in_knob_order(problem, t.setting), "outcome": t.outcome}
+            | ({"censored": t.censored} if t.censored else {})
+            for t in done
+        ],
         "resumed_from": resumed_from,
     }
     closing = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cbo_cli.logs.roles.knobs import Flags, stated_extents
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_used
-from cbo_cli.logs.spelling import FAILED, PENDING, Style, column_style
+from cbo_cli.logs.spelling import FAILED, PENDING, Beyond, Style, column_style
 from cbo_cli.logs.tables import delimited
 from cbo_cli.logs.tables.sources import delimited_table, is_workbook, refuse_sheet
 from cbo_cli.logs.tables.table import MAX_BYTES, Table, check_size
@@ -67,9 +67,9 @@ class LogWriter:
         """Append a finished run. An empty setting makes it an observation."""
         return self._add([(setting, outcome)])
 
-    def add_failure(self, setting: Setting, context: Row | None = None) -> tuple[str, ...]:
-        """Append a run that failed, with FAILED as its target."""
-        return self._add([(setting, {**(context or {}), self._spec.target: FAILED})])
+    def add_failure(self, setting: Setting, others: Row | None = None) -> tuple[str, ...]:
+        """Append a run that failed, with FAILED as its target, and any `others`, such as its context."""
+        return self._add([(setting, {**(others or {}), self._spec.target: FAILED})])
 
     def _add(self, entries: Sequence[tuple[Setting, Row]]) -> tuple[str, ...]:
         if not entries:
@@ -181,8 +181,19 @@ def _plain(value: Value) -> Value:
 
 def _stored(value: Value, style: Style) -> Value:
     """Return the value for a workbook's cell: a number, unless its column writes numbers as text."""
+    if isinstance(value, Beyond):
+        return _limit_text(value, style, frozenset())
     return value if isinstance(value, str) or style == Style() else style.write(value, frozenset("."))
 
 
 def _text(value: Value, style: Style, marks: frozenset[str]) -> str:
+    if isinstance(value, Beyond):
+        return _limit_text(value, style, marks)
     return guard(value) if isinstance(value, str) else style.write(value, marks)
+
+
+def _limit_text(value: Beyond, style: Style, marks: frozenset[str]) -> str:
+    """Write a value such as <0.05 with its column's decimal mark and unit."""
+    if value.limit is None or value[1:].isdigit():
+        return str(value)
+    return "<>"[value.side > 0] + style.write(value.limit, marks)

@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from cbo_cli.logs.spelling import (
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import counted, fold, listed, quoted, tidy
 from core.errors import InputError
+from core.history import with_limits
 
 # Fewer words mean a gap than among numbers: "none" can be an additive, and "Na" a metal.
 _LABEL_GAP = re.compile(rf"|NA|NaN|nan|{PENDING}|(?i:#?n/a|{SPREADSHEET_ERROR})")
@@ -35,6 +36,7 @@ _SMILES_RING = re.compile(r"[cC]([0-9]).*[A-Za-z)]\1")
 MAX_MAGNITUDE = 1e150
 
 _USUAL_GAPS = dict.fromkeys(("", PENDING, FAILED, "NA"), "nan")
+_PLUS_MINUS = re.compile(r"±|\+/-")
 _COMPOUND_CODE = re.compile(r"[0-9]+[A-Za-z]")
 
 # These include what Excel and LibreOffice write for TRUE and FALSE in other languages.
@@ -47,12 +49,30 @@ _TRUTHS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 class Column:
     """A column's values: numbers, or indices into `labels` if it has any. NaN marks a missing value.
 
-    It is `censored` if some values stand in for measurements beyond an instrument's limits.
+    `sides` and `errors` are as in a `History`.
     """
 
     values: NDArray[np.float64]
     labels: tuple[str, ...] = ()
-    censored: bool = False
+    sides: NDArray[np.int8] | None = None
+    errors: NDArray[np.float64] | None = None
+
+    @property
+    def censored(self) -> bool:
+        """Whether some values are only limits, beyond which an instrument does not measure."""
+        return self.sides is not None
+
+    @property
+    def exact(self) -> NDArray[np.float64]:
+        """The values, with NaN for the censored ones."""
+        return self.values if self.sides is None else np.where(self.sides == 0, self.values, np.nan)
+
+    def single_valued(self, rows: NDArray[np.bool_] | bool = True) -> bool:
+        """Whether all values in `rows`, which must hold one, are the same. <5 is not the same as 5."""
+        rows = rows & ~np.isnan(self.values)
+        return np.ptp(self.values[rows]) == 0 and (
+            self.sides is None or np.ptp(np.sign(self.sides[rows])) == 0
+        )
 
     @property
     def known(self) -> NDArray[np.float64]:
@@ -114,41 +134,56 @@ def read_column(
         return read_labels(table, index, (), notices)
     _check_grouping(table, index)
     values = table.with_held(index, values)
-    if limits:
-        values = _substitute_censored(table, index, values, limits, notices)
     if (huge := np.flatnonzero(np.abs(values) > MAX_MAGNITUDE)).size:
         raise InputError(
             f"{table.place(huge[0], index)}: {quoted(table.cells(index)[huge[0]])} is infinite or beyond "
             f"{MAX_MAGNITUDE:g}. Correct the cell, or empty it."
         )
-    return Column(values, censored=bool(limits))
+    return _censored_column(table, index, values, limits, notices) if limits else Column(values)
 
 
-def _substitute_censored(
+def _censored_column(
     table: Table, index: int, values: NDArray[np.float64], limits: Mapping[str, Censored], notices: list[str]
-) -> NDArray[np.float64]:
-    """Put a number in place of each censored cell. There, `values` holds the stated limit, or else NaN.
-
-    A limit that is not stated is the column's lowest number, or its highest. Below a limit, a column without
-    negative numbers takes half of it, as is usual for non-detects. Otherwise the limit itself stands in.
-    """
+) -> Column:
+    """Mark the censored cells, where `values` holds the stated limit or else NaN, and give each a limit."""
     cells = table.texts(index)
-    rows = [row for row, cell in enumerate(cells) if cell in limits]
-    known = values[~np.isnan(values)]
-    lowest, highest = (known.min(), known.max()) if known.size else (0.0, math.nan)
-    below = np.array([limits[cells[row]].below for row in rows])
-    ends = np.where(np.isnan(values[rows]), np.where(below, lowest, highest), values[rows])
-    values = values.copy()
-    values[rows] = np.where(below & (lowest >= 0), ends / 2, ends)
-    read = {tidy(cells[row]): values[row] for row in rows}
-    examples = ", ".join(f"{quoted(cell)} as {value:g}" for cell, value in list(read.items())[:5])
+    sides = np.array([limits[cell].side if cell in limits else 0 for cell in cells], np.int8)
+    values, rows = with_limits(values, sides), np.flatnonzero(sides).tolist()
+    read = {tidy(cells[row]): row for row in rows}
+    examples = ", ".join(
+        f"{quoted(cell)} as at {'most' if sides[row] < 0 else 'least'} {values[row]:g}"
+        for cell, row in list(read.items())[:5]
+    )
     notices.append(
         f"In {quoted(table.names[index])}, took {counted(len(rows), 'cell')} for measurements beyond the "
         f"limits of detection, and read {examples}."
         + " Where that means not determined, write NA."
         * any(map(is_gap, read))
     )
-    return values
+    return Column(values, sides=sides)
+
+
+def read_errors(table: Table, index: int, variable: int | None, notices: list[str]) -> NDArray[np.float64]:
+    """Read a column that holds the standard errors of the column `variable`. A gap gives 0."""
+    packed = (*table.packed[:index], _PLUS_MINUS.sub("", table.packed[index]), *table.packed[index + 1 :])
+    errors = read_column(replace(table, packed=packed), index, True, notices).values
+    if (negative := np.flatnonzero(errors < 0)).size:
+        raise InputError(
+            f"{table.place(negative[0], index)}: a standard error cannot be negative, but this is "
+            f"{errors[negative[0]]:g}. Correct the cell, or empty it."
+        )
+    if variable is not None and (unit := _unit(replace(table, packed=packed), index)):
+        own = _unit(table, variable)
+        if unit != own and (own or unit not in re.split(r"[\s_,()\[\]]+|(%)", table.names[variable])):
+            raise InputError(
+                f"{table.place(int(np.argmax(errors >= 0)), index)}: the error is in {quoted(unit)}, but "
+                f"{quoted(table.names[variable])} is not. Give it in the unit of that column."
+            )
+    return np.nan_to_num(errors)
+
+
+def _unit(table: Table, index: int) -> str:
+    return next((number.unit for cell in table.sample(index) if (number := spell(cell))), "")
 
 
 def _check_grouping(table: Table, index: int) -> None:

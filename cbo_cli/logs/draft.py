@@ -6,6 +6,7 @@ import tomli_w
 
 from cbo_cli.logs.columns import Column
 from cbo_cli.logs.load import Log
+from cbo_cli.logs.roles.results import likely_owner, spread_columns
 from cbo_cli.logs.spelling import spell
 from cbo_cli.storage.problem_schema import VERSION
 from core.problem import Bound, Knob, Problem, Value
@@ -20,7 +21,14 @@ def draft_text(log: Log, unknown: Collection[str] = (), constants: Mapping[str, 
     `constants` gives the value of each further column to offer as a knob, although it has not varied.
     """
     problem, knobs = log.problem, _knobs(log, "knobs" in unknown, constants or {})
-    sections = (_settings(log, unknown), knobs, _bounds(problem), _mixtures(problem), _options(log))
+    sections = (
+        _settings(log, unknown),
+        knobs,
+        _bounds(problem),
+        _errors(log),
+        _mixtures(problem),
+        _options(log),
+    )
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
@@ -119,6 +127,21 @@ def _bounds(problem: Problem) -> Iterator[str]:
     if problem.bounds:
         yield "[bounds]  # a guess: what a measured variable can physically be; inf is allowed"
         yield from (f"{_key(bound.name)} = {_ends(bound)}" for bound in problem.bounds)
+
+
+def _errors(log: Log) -> Iterator[str]:
+    """Yield the [errors] table, with a commented line for each ignored spread that might belong there."""
+    problem, history = log.problem, log.history
+    taken = (*problem.knob_names, *problem.context, *history.levels, *dict(problem.errors))
+    measured = [name for name in (problem.target, *history.names) if name not in taken]
+    spreads = [name for name in spread_columns((*history.names, *problem.ignore)) if name in problem.ignore]
+    offers = [(owner, name) for name in spreads if (owner := likely_owner(name, measured))]
+    if problem.errors or offers:
+        yield "[errors]  # the column that holds a variable's standard error, in the variable's unit"
+    for name, column in problem.errors:
+        yield f"{_key(name)} = {_toml(column)}  # a guess: is it one standard error of the logged value?"
+    for name, column in offers:
+        yield f"# {_key(name)} = {_toml(column)}  # only if it is one standard error of the logged value"
 
 
 def _mixtures(problem: Problem) -> Iterator[str]:

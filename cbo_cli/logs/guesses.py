@@ -13,7 +13,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.columns import Column, read_truths
+from cbo_cli.logs.columns import Column, read_errors, read_truths
 from cbo_cli.logs.dates import read_times
 from cbo_cli.logs.load import Log, interpret
 from cbo_cli.logs.roles.bookkeeping import DATES, SINGLE_VALUE, reason_from_cells
@@ -24,6 +24,7 @@ from cbo_cli.logs.roles.results import (
     gated_cautions,
     gated_results,
     spread_columns,
+    standard_errors,
 )
 from cbo_cli.logs.roles.rows import read_interventions
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_a_group
@@ -106,15 +107,19 @@ def guess_problem(
         )
         flags = replace(flags, context=(*context, *guessed))
         log = interpret(table, flags, (), [])
-    if not knobs and (spreads := _spreads(log, table)):
+    errors = _likely_errors(table, log, log.problem.knob_names if knobs else (), notices)
+    spreads = [name for name in _spreads(log, table) if name not in errors.values()]
+    if spreads:
         notices.append(f"Left out {listed(spreads)}: {_SPREAD_REASON}. Check `ignore`.")
-        knobs = tuple(name for name in log.problem.knob_names if name not in spreads)
-        left_out = {**log.left_out, **dict.fromkeys(spreads, _SPREAD_REASON)}
+    if spreads or errors:
+        knobs = tuple(name for name in log.problem.knob_names if name not in (*spreads, *errors))
+        left_out = {**log.left_out, **dict.fromkeys((*spreads, *errors.values()), _SPREAD_REASON)}
         log = replace(interpret(table, replace(flags, knobs=knobs), (), []), left_out=left_out)
     designed = _looks_designed(log) if "designed" in unknown else bool(designed)
     constants = _constants(table, log) if "knobs" in unknown else {}
     log = replace(log, left_out={name: why for name, why in log.left_out.items() if name not in constants})
-    problem = replace(_with_roles(log, table, notices), designed=designed)
+    problem = replace(_with_roles(log, table, notices), designed=designed, errors=tuple(errors.items()))
+    problem = replace(problem, ignore=tuple(name for name in problem.ignore if name not in errors.values()))
     if steps := _likely_steps(problem, log.history):
         notices.append(f"Guessed that {listed(steps)} can be set only in steps. Check `step`.")
         problem = replace(problem, knobs=tuple(replace(k, step=steps.get(k.name)) for k in problem.knobs))
@@ -155,8 +160,34 @@ def _with_roles(log: Log, table: Table, notices: list[str]) -> Problem:
 
 
 def _spreads(log: Log, table: Table) -> list[str]:
-    """Return the columns that hold a measurement's error or spread, except any that had to serve as knobs."""
-    return [name for name in spread_columns(table.names) if name in log.problem.results]
+    """Return the columns that hold a measurement's error or spread, except any that have another role."""
+    problem = log.problem
+    taken = (problem.target, *problem.knob_names, *problem.context, *read_interventions(table))
+    return [name for name in spread_columns(table.names) if name in log.history.names and name not in taken]
+
+
+def _likely_errors(table: Table, log: Log, knobs: Collection[str], notices: list[str]) -> dict[str, str]:
+    """Map each measured variable to the column that is named as its standard error, and can be read so.
+
+    `knobs` are those that were named. Any other is no knob if it has an error, unless no knob would be left.
+    """
+    problem = log.problem
+    errors: dict[str, str] = {}
+    unmeasured = (*knobs, *problem.context, *log.history.levels, *spread_columns(table.names))
+    taken = (problem.target, *problem.knob_names, *problem.context, *read_interventions(table))
+    measured = [name for name in log.history.names if name not in unmeasured]
+    for name, column in standard_errors(table.names, measured).items():
+        if column in taken or set(problem.knob_names) <= {name, *errors}:
+            continue
+        try:
+            read_errors(table, table.names.index(column), table.names.index(name), [])
+        except InputError as error:
+            notices.append(f"Did not take {quoted(column)} for the standard error of {quoted(name)}. {error}")
+            continue
+        errors[name] = column
+    if errors:
+        notices.append(f"Guessed that standard errors stand in {listed(errors.values())}. Check [errors].")
+    return errors
 
 
 def _guess_target(table: Table) -> str:

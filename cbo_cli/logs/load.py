@@ -21,6 +21,7 @@ from cbo_cli.logs.roles.results import (
     gated_cautions,
     gated_results,
     spread_columns,
+    standard_errors,
     waiting_columns,
 )
 from cbo_cli.logs.roles.rows import Mask, RowCounts, build_history, notice_blanks, read_interventions
@@ -102,6 +103,7 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
         problem = replace(problem, results=(*problem.results, *gated))
         cautions += gated_cautions(problem.target, gated)
     _notice_design(table, problem, marks, notices)
+    _notice_errors(problem, columns, notices)
     times, calendar = read_order(table, problem.order, notices)
     history, counts, pending = build_history(table, problem, columns, marks, notices, times)
     notice_blanks(history, notices)
@@ -130,17 +132,19 @@ def _needs(spec: Problem | Flags, table: Table) -> Needs:
         *spec.knob_names,
         *limited,
         *(bound.name for bound in spec.bounds),
+        *(name for name, _ in spec.errors),
     } - choices.keys()
     return Needs(
         spec.target,
         names_used(spec),
         numeric,
         choices,
-        spec.ignore,
+        tuple(name for name in spec.ignore if name not in spec.error_columns),
         knobs=spec.knob_names,
         limited=limited,
         context=spec.context,
         order=spec.order,
+        errors=spec.errors,
     )
 
 
@@ -197,6 +201,17 @@ def _notice_design(table: Table, problem: Problem, marks: Mapping[str, Mask], no
     complete = all(name in marks and marks[name].all() for name in problem.knob_names)
     if len(table) and stated and problem.designed and not complete:
         notices.append(f"In a designed log every knob counts as set, even where `{INTERVENTION}` omits it.")
+
+
+def _notice_errors(problem: Problem, columns: Mapping[str, Column], notices: list[str]) -> None:
+    """Point out variables that are named like the standard error of an output."""
+    unstated = [name for name in problem.outputs if name not in dict(problem.errors)]
+    for name, column in standard_errors(list(columns), unstated).items():
+        if column not in (*problem.outputs, *problem.knob_names):
+            notices.append(
+                f"If {quoted(column)} holds the standard error of {quoted(name)}, say so under [errors] in a "
+                "problem file, as `cbo init` does. Then an imprecise row counts for less."
+            )
 
 
 def _notice_mixtures(problem: Problem, columns: Mapping[str, Column], notices: list[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cbo_cli.logs.text import tidy
+from core.history import UNSTATED
 
 PENDING = "PENDING"
 FAILED = "FAILED"
@@ -63,6 +64,18 @@ class Censored(NamedTuple):
 
     below: bool
     limit: Spelled | None
+
+    @property
+    def side(self) -> int:
+        """Its entry in `History.sides`."""
+        return (-1 if self.below else 1) * (1 if self.limit else UNSTATED)
+
+
+class Beyond(str):
+    """Text such as <0.05 that a program gave as a measurement, with its `side` and any `limit`."""
+
+    side: int
+    limit: float | None
 
 
 class Style(NamedTuple):

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, time
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,9 @@ from pyrsistent import pmap, pvector
 
 from cbo_cli.logs.columns import MAX_MAGNITUDE, truth_of
 from cbo_cli.logs.roles.variables import INTERVENTION, context_value
+from cbo_cli.logs.spelling import Beyond, Censored, censored, is_gap
 from cbo_cli.logs.tables.objects import cell_text
+from cbo_cli.logs.text import tidy
 from core.errors import InputError
 from core.history import History, tell
 from core.problem import Problem, Setting, Value
@@ -21,15 +23,20 @@ from core.problem import Problem, Setting, Value
 
 @dataclass(frozen=True)
 class Trial:
-    """A finished experiment: the values that were set, and every value that its row records."""
+    """A finished experiment: the values that were set, and every value that its row records.
+
+    Where `censored` says "below" or "above", the outcome is only a limit of detection.
+    """
 
     setting: Setting
     outcome: Setting
+    censored: Mapping[str, Literal["below", "above"]] = field(default_factory=dict)
 
 
 def finished_trials(problem: Problem, history: History) -> list[Trial]:
-    """Return the rows in which something was set, in the order of the log."""
-    return [row_trial(problem, history, row) for row in np.flatnonzero(history.was_set.any(axis=1)).tolist()]
+    """Return the finished rows in which something was set, in the order of the log."""
+    rows = history.was_set.any(axis=1) & ~unfinished(problem, history)
+    return [row_trial(problem, history, row) for row in np.flatnonzero(rows).tolist()]
 
 
 def row_trial(problem: Problem, history: History, row: int) -> Trial:
@@ -42,7 +49,13 @@ def row_trial(problem: Problem, history: History, row: int) -> Trial:
     }
     cells |= {name: int(cells[name]) for name in whole & set(cells) if float(cells[name]).is_integer()}
     marks = zip(history.names, history.was_set[row], strict=True)
-    return Trial({name: cells[name] for name, mark in marks if mark}, cells)
+    setting = {name: cells[name] for name, mark in marks if mark}
+    errors, sides = (
+        {} if table is None else {n: x for n, x in zip(history.names, table[row].tolist(), strict=True) if x}
+        for table in (history.errors, history.sides)
+    )
+    cells |= {column: errors[name] for name, column in problem.errors if name in errors}
+    return Trial(setting, cells, {name: "below" if side < 0 else "above" for name, side in sides.items()})
 
 
 def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
@@ -54,7 +67,10 @@ def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
         if not isinstance(key, str) or key.strip().casefold() in ("", INTERVENTION):
             raise InputError(f"{key!r} cannot name a variable; choose another name.")
         name = key if key in exact else key.strip()
-        if name in problem.ignore or name in labelled:
+        given = name in (*problem.knob_names, *problem.context, problem.order)
+        if name in problem.error_columns:
+            values[name] = _as_error(name, cell)
+        elif name in problem.ignore or name in labelled:
             values[name] = math.nan if cell is None or is_missing(cell) else str(cell)
         elif name == problem.order and isinstance(cell, date | time | np.datetime64):
             values[name] = cell_text(cell) or math.nan
@@ -62,6 +78,8 @@ def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
             values[name] = cell.strip()  # Lot 007 is not lot 7.
         elif name in results and isinstance(cell, str) and (truth := truth_of(cell)) is not None:
             values[name] = truth
+        elif not given and isinstance(cell, str) and (reading := censored(cell)):
+            values[name] = _as_beyond(name, cell, reading)
         else:
             values[name] = _as_value(name, cell)
     return values
@@ -82,6 +100,23 @@ def _as_value(name: str, cell: Any) -> Value:
     if abs(value) > MAX_MAGNITUDE:
         raise InputError(f"{name!r} must be finite and within {MAX_MAGNITUDE:g} of 0, not {value}.")
     return int(scalar) if isinstance(scalar, int) else value
+
+
+def _as_error(name: str, cell: Any) -> float:
+    error = math.nan if isinstance(cell, str) and is_gap(cell) else _as_value(name, cell)
+    if isinstance(error, str) or error < 0:
+        raise InputError(f"{name!r} is a standard error, so it must be 0 or more, or None; not {cell!r}.")
+    return error
+
+
+def _as_beyond(name: str, cell: str, reading: Censored) -> Beyond:
+    limit = reading.limit
+    if limit and limit.ambiguous and "," in cell:
+        raise InputError(f"{name!r}: {cell!r} is ambiguous. Use a decimal point, and no thousands separator.")
+    beyond = Beyond(tidy(cell))
+    beyond.side = reading.side
+    beyond.limit = float(_as_value(name, limit.readings[max(limit.readings)])) if limit else None
+    return beyond
 
 
 def is_missing(value: Value) -> bool:
@@ -137,42 +172,79 @@ def with_result(problem: Problem, history: History, setting: Setting, outcome: S
             f"The outcome lacks the target {problem.target!r}; give it, as NaN if the run failed."
         )
     history = _without_pending(history, setting)
-    if setting and is_missing(outcome[problem.target]):
-        return _with_failure(problem, history, setting, outcome)
-    ignored = {*problem.ignore, *setting, problem.order}
+    ignored = {*problem.ignore, *problem.error_columns, *setting, problem.order}
     measured = {
         name: value for name, value in outcome.items() if name not in ignored and not is_missing(value)
     }
-    free = {*problem.context, *problem.results} - {*problem.outputs, *(b.name for b in problem.bounds)}
+    if failed := bool(setting) and is_missing(outcome[problem.target]):
+        history = _with_failure(problem, history, setting, outcome)
+        if not (readings := failed_readings(problem, history, measured)):
+            return history
+        measured = readings | {name: measured[name] for name in problem.context if name in measured}
+    numeric = {*problem.outputs, *(bound.name for bound in problem.bounds), *dict(problem.errors)}
+    free = {*problem.context, *problem.results} - numeric
     measured |= {n: context_value(history, n, measured[n]) for n in problem.context if n in measured}
+    beyond = {n: cell for n, cell in measured.items() if isinstance(cell, Beyond) and n not in history.levels}
+    measured |= {name: cell.limit or 0.0 for name, cell in beyond.items()}
     for name, value in measured.items():
+        if isinstance(value, str) and name in numeric:
+            raise InputError(f"{name!r} must be a number, not {value!r}.")
         history = _with_room_for(history, name, value, name not in free)
-    return _with_last_row_merged(problem, tell(history, setting, measured))
+    errors = {name: outcome.get(column, math.nan) for name, column in problem.errors if name in measured}
+    history = tell(
+        history,
+        setting,
+        measured,
+        {name: float(error) for name, error in errors.items() if not is_missing(error)},
+        {name: cell.side for name, cell in beyond.items()},
+    )
+    if (row := _pending_row(problem, history)) is None:
+        row = len(history) - 1
+    else:
+        history = _with_last_row_in(history, row)
+    return replace(history, failed_rows=history.failed_rows | {row}) if failed else history
 
 
-def awaiting_target(problem: Problem, history: History) -> NDArray:
-    """Mark the rows that are pending experiments, and in the history only for their other outputs."""
+def failed_readings(problem: Problem, history: History, outcome: Setting) -> dict[str, Value]:
+    """Return what a failed run measured. An error message is no measurement, and starts no new variable."""
+    return {
+        name: value
+        for name, value in outcome.items()
+        if name in (*history.names, *problem.error_columns)
+        and name not in problem.context
+        and not is_missing(value)
+        and (isinstance(value, Beyond) or isinstance(value, str) == (name in history.levels))
+    }
+
+
+def unfinished(problem: Problem, history: History) -> NDArray:
+    """Mark the rows that are pending or failed experiments, and in the history for their other values."""
     if problem.target not in history.names:
         return np.zeros(len(history), bool)
     sets_knob = history.was_set[:, np.isin(history.names, problem.knob_names)].any(1)
     return sets_knob & np.isnan(history.values[:, history.names.index(problem.target)])
 
 
-def _with_last_row_merged(problem: Problem, history: History) -> History:
-    """Move the last row's values into an earlier row with its setting that awaits its target, if any does."""
+def _pending_row(problem: Problem, history: History) -> int | None:
+    """Return the first earlier row that has the last row's setting, and awaits its target."""
     values, was_set = history.values, history.was_set
     same = ((was_set == was_set[-1]) & ((values == values[-1]) | ~was_set)).all(1)
-    rows = np.flatnonzero((same & awaiting_target(problem, history))[:-1])
-    if not len(rows):
-        return history
+    rows = np.flatnonzero((same & unfinished(problem, history))[:-1]).tolist()
+    return next((row for row in rows if row not in history.failed_rows), None)
+
+
+def _with_last_row_in(history: History, row: int) -> History:
+    """Move the last row's values into an earlier row."""
 
     def merged(cells: NDArray) -> NDArray:
         earlier = cells[:-1].copy()
-        earlier[rows[0]] = np.where(np.isnan(values[-1]), earlier[rows[0]], cells[-1])
+        earlier[row] = np.where(np.isnan(history.values[-1]), earlier[row], cells[-1])
         return earlier
 
     errors, sides = (None if cells is None else merged(cells) for cells in (history.errors, history.sides))
-    return replace(history, values=merged(values), was_set=was_set[:-1], errors=errors, sides=sides)
+    return replace(
+        history, values=merged(history.values), was_set=history.was_set[:-1], errors=errors, sides=sides
+    )
 
 
 def _with_failure(problem: Problem, history: History, setting: Setting, outcome: Setting) -> History:

@@ -78,12 +78,13 @@ def _validated(document: Document) -> ProblemFile:
         raise InputError(
             f"The file has version {version}, but this cbo reads version {VERSION}. Upgrade cbo."
         )
-    for name in ("knobs", "graph", "limits", "bounds", "objectives"):
+    for name in ("knobs", "graph", "limits", "bounds", "objectives", "errors"):
         section = document.get(name)
         for key, value in section.items() if isinstance(section, dict) else ():
             names = isinstance(value, list) and value and all(isinstance(item, str | dict) for item in value)
             goal = name == "objectives" and value in ("minimize", "maximize")
-            if key in PLAIN_KEYS and (names or not isinstance(value, list | dict)) and not goal:
+            column = name == "errors" and isinstance(value, str) and key in (document.get("target"), "value")
+            if key in PLAIN_KEYS and (names or not isinstance(value, list | dict)) and not (goal or column):
                 raise InputError(f"`{key}` stands inside [{name}]. Move it above the first [table].")
     return validate(document, ProblemFile)
 
@@ -104,6 +105,7 @@ def _problem(file: ProblemFile, folder: Path) -> Problem:
     knobs, candidates = tuple(_knob(name, entry) for name, entry in file.knobs.items()), None
     if file.candidates is not None:
         roles = (file.target, *file.objectives, *file.limits, *file.bounds, *file.context, *file.results)
+        roles += (*file.errors, *file.errors.values())
         candidates = read_candidates(
             folder / file.candidates, knobs, (*roles, *file.ignore, file.order or "")
         )
@@ -120,6 +122,7 @@ def _problem(file: ProblemFile, folder: Path) -> Problem:
         confounded=_pairs(file.graph.confounded),
         limits=tuple(_limit(name, table) for name, table in file.limits.items()),
         bounds=tuple(_bound(name, ends) for name, ends in file.bounds.items()),
+        errors=tuple(file.errors.items()),
         mixtures=tuple(Mixture(mixture.knobs, float(mixture.total)) for mixture in file.mixtures),
     )
 
@@ -217,6 +220,7 @@ def _document(problem: Problem) -> dict[str, Any]:
         },
         "bounds": {bound.name: (bound.low, bound.high) for bound in problem.bounds},
         "objectives": {each.name: _changed(each, ObjectiveTable) for each in problem.objectives},
+        "errors": dict(problem.errors),
         "exclude": [dict(sorted(combination.items())) for combination in problem.exclude],
         "candidates": problem.candidates and problem.candidates.source,
         "mixtures": [{"knobs": mixture.knobs, "total": mixture.total} for mixture in problem.mixtures],

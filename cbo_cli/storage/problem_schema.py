@@ -90,6 +90,7 @@ Excluded = Annotated[
 Combination = Annotated[
     dict[str, Excluded], wanted('like { solvent = "THF", base = "NaH" }', "Each entry of `exclude`")
 ]
+ErrorEntry = Annotated[str, wanted("the name of a column, in quotes", "In [errors], {name!r}")]
 Formula = Annotated[str, wanted("a formula in quotes", "The equation for {name!r}")]
 FORMULAS = 'a table of NAME = "formula"'
 
@@ -120,6 +121,7 @@ class ProblemFile(Table, frozen=True, kw_only=True):
     objectives: Annotated[dict[str, ObjectiveEntry], wanted("an [objectives] table")] = field(
         default_factory=dict
     )
+    errors: Annotated[dict[str, ErrorEntry], wanted("an [errors] table")] = field(default_factory=dict)
     mixtures: Annotated[tuple[MixtureEntry, ...], wanted("[[mixtures]] tables")] = ()
     equations: Annotated[dict[str, Formula] | None, wanted(FORMULAS, "[equations]")] = None
 

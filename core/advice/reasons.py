@@ -57,14 +57,14 @@ def record_of(belief: Belief) -> Record | None:
     A target that was left out does not count.
     """
     problem, rows = belief.problem, rows_in_context(belief)
-    columns = dict(zip(belief.names, belief.history.values.T, strict=True))
+    columns = dict(zip(belief.names, belief.history.ranking_values().T, strict=True))
     for limit in problem.limits:
         values = columns[limit.name][rows]
         rows = rows[~((values < limit.low) | (values > limit.high))]
     if not len(rows):
         return None
     row = int(rows[problem.goals[0].merit(columns[problem.target][rows]).argmax()])
-    return Record(row, float(columns[problem.target][row]))
+    return Record(row, float(belief.history.values[row, belief.outputs[0]]))
 
 
 def unbeatable(goal: Objective, support: Support, record: float) -> bool:

@@ -44,6 +44,7 @@ class Problem:
     candidates: Candidates | None = None  # if given, only its rows are suggested or adopted
     ties: tuple[Tie, ...] = ()  # found in a log; the user never states them
     confounded: tuple[tuple[str, str], ...] = ()  # pairs that are known to share a hidden cause
+    errors: tuple[tuple[str, str], ...] = ()  # (variable, the column that holds its standard error)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "exclude", tuple(map(pmap, self.exclude)))
@@ -81,6 +82,11 @@ class Problem:
         return tuple(name for pair in (*self.required, *self.forbidden, *self.confounded) for name in pair)
 
     @property
+    def error_columns(self) -> tuple[str, ...]:
+        """The columns of standard errors. They are no variables: `History.errors` holds their values."""
+        return tuple(column for _, column in self.errors)
+
+    @property
     def set_size(self) -> int:
         """The most knobs that one experiment may set."""
         return min(self.max_set_size or len(self.knobs), len(self.knobs))
@@ -99,6 +105,7 @@ def _check(problem: Problem) -> None:
     _check_mixtures(problem)
     _check_graph(problem)
     _check_roles(problem)
+    _check_errors(problem)
     for pair in problem.confounded:
         _check_confounded(problem, *pair)
     for text in problem.constraints:
@@ -221,6 +228,23 @@ def _check_roles(problem: Problem) -> None:
             raise InputError(f"{effect!r} is context, so {cause!r} cannot cause it; drop the required edge.")
         if cause in problem.results and effect not in problem.results:
             raise InputError(f"{cause!r} is a result, so it cannot cause {effect!r}; drop the required edge.")
+
+
+def _check_errors(problem: Problem) -> None:
+    unmeasured = (*problem.knob_names, *problem.context, *problem.ignore, problem.order)
+    used = (*problem.outputs, *problem.knob_names, *problem.context, *problem.results, problem.order)
+    used += (*problem.graph_names, *(bound.name for bound in problem.bounds))
+    variables = [name for name, _ in problem.errors]
+    for name, column in problem.errors:
+        if name in unmeasured:
+            raise InputError(f"[errors] are for measured variables, and {name!r} is not one; remove it.")
+        if variables.count(name) > 1:
+            raise InputError(f"[errors] gives {name!r} more than one column; keep one.")
+        if column in (*used, *variables):
+            raise InputError(
+                f"{column!r} holds the error of {name!r}, so it is no variable and can have no other role. "
+                'Under [errors] the variable comes first, as in yield = "yield_sem".'
+            )
 
 
 def _check_confounded(problem: Problem, first: str, second: str) -> None:

@@ -49,6 +49,7 @@ def build_system(problem: Problem, equations: Mapping[str, str], hidden: Iterabl
     unseen = frozenset(hidden)
     used = {*problem.outputs, *problem.knob_names, *problem.graph_names}
     used |= {*problem.context, *problem.results, *(bound.name for bound in problem.bounds)}
+    used |= {name for pair in problem.errors for name in pair}
     used |= set() if problem.order is None else {problem.order}
     if missing := sorted((used | unseen) - set(parsed)):
         raise InputError(f"{missing[0]!r} has no equation; add one under [equations].")

@@ -64,10 +64,9 @@ def reason_from_values(name: str, column: Column, finished: NDArray[np.bool_]) -
     known = column.known
     if not known.size:
         return "no values" if finished.any() else None
-    if known.min() == known.max():
+    if column.single_valued():
         return SINGLE_VALUE if finished.sum() > 1 else None
-    measured = column.values[finished & ~np.isnan(column.values)]
-    if measured.size >= 10 and measured.min() == measured.max():
+    if (finished & ~np.isnan(column.values)).sum() >= 10 and column.single_valued(finished):
         return "a single value in all finished rows"
     if len(column.labels) > MAX_LABELS or (known.size >= 8 and len(column.labels) > 0.8 * known.size):
         return "text that hardly repeats"

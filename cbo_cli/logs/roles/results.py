@@ -25,6 +25,8 @@ _SPREAD = re.compile(
 # These words can also name a quantity in its own right, such as a test error or a conductivity σ.
 _SPREAD_OF_ANOTHER = re.compile(r"\b(err(ors?)?|se|ci|cv|var(iance)?|sigma|σ|dev(iation)?|spread|unc)\b")
 _MEAN = re.compile(r"\b(mean|avg|average|median)\b")
+_OF_THE_MEAN = re.compile(r"\bof (the )?mean\b")
+_STANDARD_ERROR = re.compile(r"\b(sem?|stderr|(standard|std?) err(or)?)\b|±(?! ?(sd|std|ci|[0-9]))")
 
 # A pattern of blanks counts if this many rows lie on either side of it, and this share of each follows it.
 _FEWEST_ROWS = 5
@@ -51,6 +53,29 @@ def _belongs_to_one(text: str, measurements: Sequence[str]) -> bool:
     """
     stem = {word for word in _SPREAD_OF_ANOTHER.sub("", text).split() if not word.isdigit()}
     return any(stem <= set(other.split()) if stem else _MEAN.search(other) for other in measurements)
+
+
+def standard_errors(names: Sequence[str], measured: Sequence[str]) -> dict[str, str]:
+    """Map each of the `measured` columns to any one that is plainly named as its standard error."""
+    found: dict[str, list[str]] = {}
+    for column in spread_columns(names):
+        owners = [name for name in measured if name != column and _stem(name) == _stem(column)]
+        if _STANDARD_ERROR.search(words_of(column)) and len(owners) == 1:
+            found.setdefault(owners[0], []).append(column)
+    return {name: columns[0] for name, columns in found.items() if len(columns) == 1}
+
+
+def likely_owner(spread: str, measured: Sequence[str]) -> str | None:
+    """Return the first of the `measured` columns whose name has every word of the `spread`'s stem."""
+    return next((name for name in measured if set(_stem(spread)) <= set(_stem(name))), None)
+
+
+def _stem(name: str) -> list[str]:
+    """Return the words that name the quantity: without a unit in brackets, and without "mean" or "error"."""
+    text = words_of(re.sub(r"\(.*\)|\[.*\]", " ", name))
+    for pattern in (_OF_THE_MEAN, _SPREAD, _SPREAD_OF_ANOTHER, _MEAN):
+        text = pattern.sub("", text)
+    return text.split()
 
 
 def waiting_columns(
@@ -111,7 +136,7 @@ def derived_results(
     names = tuple(name for name in table.names if name in columns)
     if target not in names:
         return {}
-    values = np.column_stack([columns[name].values for name in names])
+    values = np.column_stack([columns[name].exact for name in names])
     levels = pmap({name: columns[name].labels for name in names if columns[name].labels})
     history = History(names, values, np.zeros(values.shape, bool), levels)
     return {name: (target, *others) for name, others in worked_out(history, target, tuple(kept)).items()}

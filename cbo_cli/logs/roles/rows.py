@@ -1,6 +1,6 @@
 """Building the history: what was set in each row, and whether the row is finished, pending or failed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ from core.problem import Knob, Problem, Setting, Value
 Mask = NDArray[np.bool_]
 
 _NOTHING_SET = ("", "-", "none", "nan", "na", "n/a", "observed", "observation", "observational")
-_FAILED_NOTICE = "Counted {} as failed: they give no measurement, and lower the chance of success"
+_FAILED_NOTICE = "Counted {} as failed: they give no target, and lower the chance of success"
 # A blank target, which is pending, turns into NaN on its way through pandas.
 _NAN_HINT = ". If a NaN target stands for a run still under way, write PENDING instead"
 _REPEATED_NOTICE = (
@@ -114,11 +114,13 @@ def build_history(
     unrun = ~unfinished & (words.get("pending", nowhere) | words.get("failed", nowhere))
     empty = ~unrun & np.all([np.isnan(column.values) for column in columns.values()], 0)
     finished = ~(unfinished | unrun | empty)
-    # A row that still awaits its target stays pending, but its other outputs count already.
-    outputs = [
-        ~np.isnan(columns[name].values) & ~was_set[name] for name in problem.outputs if name in columns
-    ]
-    used = finished | pending & np.any(outputs, 0)
+
+    def measures(among: Iterable[str]) -> Mask:
+        return np.any([nowhere, *(~np.isnan(columns[n].values) & ~was_set[n] for n in among)], 0)
+
+    # A row without a target stays pending or failed, but what it did measure counts.
+    used = finished | pending & measures(name for name in problem.outputs if name in columns)
+    used |= failed & measures(name for name in names if name not in problem.context)
     lost = np.any([nowhere, *(claimed[name] & ~was_set[name] for name in names if name in claimed)], 0)
     remedy = "Fill in the intervention column, or use --designed, to count them as experiments"
     for rows, message in (
@@ -144,6 +146,9 @@ def build_history(
         failed_contexts=pmap(
             dict(enumerate(_context(problem, columns, row) for row in np.flatnonzero(failed).tolist()))
         ),
+        errors=_stacked_if_any([columns[name].errors for name in names], used),
+        sides=_stacked_if_any([columns[name].sides for name in names], used),
+        failed_rows=frozenset(np.flatnonzero(failed[used]).tolist()),
     )
     counts = RowCounts(*(int(rows.sum()) for rows in (finished, pending, failed, unrun | empty)))
     return history, counts, tuple(table.lines[pending].tolist())
@@ -151,7 +156,7 @@ def build_history(
 
 def notice_blanks(history: History, notices: list[str]) -> None:
     """Tell the user how many cells of the used rows have no value."""
-    blanks = np.isnan(history.values).sum(0)
+    blanks = np.delete(np.isnan(history.values), list(history.failed_rows), axis=0).sum(0)
     names = [name for name, count in zip(history.names, blanks, strict=True) if count]
     if names:
         where = listed(names) if len(names) <= 5 else f"{len(names)} columns"
@@ -198,6 +203,14 @@ def _stacked(columns: list[NDArray], rows: Mask) -> NDArray:
     for at, column in enumerate(columns):
         stack[:, at] = column[rows]
     return stack
+
+
+def _stacked_if_any(columns: list[NDArray | None], rows: Mask) -> NDArray | None:
+    """Stack the columns, with zeros for each that is None, unless all are."""
+    given = next((column for column in columns if column is not None), None)
+    if given is None:
+        return None
+    return _stacked([np.zeros_like(given) if column is None else column for column in columns], rows)
 
 
 def _settings(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.columns import Column, merge_notices, read_column, read_labels, read_truths
+from cbo_cli.logs.columns import Column, merge_notices, read_column, read_errors, read_labels, read_truths
 from cbo_cli.logs.roles.bookkeeping import MAX_LABELS, find_descriptors, reason_from_cells, reason_from_values
 from cbo_cli.logs.spelling import is_gap, spell
 from cbo_cli.logs.tables.table import Table
@@ -43,6 +43,7 @@ class Needs:
     limited: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     order: str | None = None  # among `kept`, but no variable
+    errors: tuple[tuple[str, str], ...] = ()  # as in `Problem`; among `kept`, but the second is no variable
 
 
 def read_variables(
@@ -50,11 +51,17 @@ def read_variables(
 ) -> tuple[dict[str, Column], dict[str, str]]:
     """Return the variables by name, and the reason why each other column is left out."""
     remarks: dict[str, list[str]] = {name: [] for name in (*needs.kept, *table.names)}
-    columns = {name: _read(table, name, needs, remarks[name]) for name in needs.kept if name != needs.order}
+    others = (INTERVENTION, needs.order, *(column for _, column in needs.errors))
+    columns = {name: _read(table, name, needs, remarks[name]) for name in needs.kept if name not in others}
+    places = {name: index for index, name in enumerate(table.names)}
+    for name, column in needs.errors:
+        if column in places:
+            errors = read_errors(table, places[column], places.get(name), remarks[name])
+            columns[name] = replace(columns[name], errors=errors)
     finished = ~np.isnan(columns[needs.target].values)
     reasons: dict[str, str] = {}
     for index, name in enumerate(table.names):
-        if name in columns or name in needs.ignored or name in (INTERVENTION, needs.order):
+        if name in columns or name in needs.ignored or name in others:
             continue
         if not name and index not in table.numbers and not table.packed[index].strip("\0 "):
             continue
@@ -110,6 +117,7 @@ def names_used(problem: Problem) -> tuple[str, ...]:
     before = (*([] if problem.order is None else [problem.order]), *problem.context, *problem.knob_names)
     after = (*problem.outputs[1:], *problem.graph_names, *problem.results)
     after += tuple(bound.name for bound in problem.bounds)
+    after += tuple(name for pair in problem.errors for name in pair)
     return tuple(dict.fromkeys((*before, *after, problem.target)))
 
 

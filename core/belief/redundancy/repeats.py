@@ -13,8 +13,23 @@ _ODDS = 1e3  # the least odds against a block of rows repeating by chance
 def repeated_rows(history: History, target: int) -> NDArray:
     """Mark the rows that only duplicate an earlier one.
 
-    That is so if duplicates are far commoner than chance allows, if the whole log appears several times, or
-    if a block of rows recurs in order.
+    Rows whose target is censored or missing agree whenever they are replicates, so they are no evidence. One
+    of them is marked only if it stands beside rows that are.
+    """
+    exact = ~np.isnan(history.values[:, target]) & (history.cell_sides()[:, target] == 0)
+    if exact.all():
+        return _duplicates(history, target)
+    repeated = np.zeros(len(history), bool)
+    repeated[exact] = found = _duplicates(history.without_rows(~exact), target)
+    if found.any():
+        around, above = np.pad(found, 1), np.cumsum(exact)
+        repeated |= ~exact & (_earlier(_hashes(history).sum(1)) > 0) & (around[above] | around[above + 1])
+    return repeated
+
+
+def _duplicates(history: History, target: int) -> NDArray:
+    """Mark the duplicates if they are far commoner than chance allows, if the whole log appears several
+    times, or if a block of rows recurs in order.
     """
     repeated = np.zeros(len(history), bool)
     cells = _hashes(history)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import subsample
+from core.belief.redundancy.aborted import spoilt_readings
 from core.belief.redundancy.derived import Copy, derived_columns, find_copies, monotone_columns
 from core.belief.redundancy.repeats import repeated_rows
 from core.history import History
@@ -28,19 +29,22 @@ class Settled(NamedTuple):
 
 
 def settle(problem: Problem, history: History) -> Settled:
-    """Count repeated rows once, mark columns derived from the target as results, and merge copies."""
-    names = history.names
+    """Blank spoilt readings, count repeated rows once, take derived columns for results, and merge copies."""
+    names, cautions = history.names, []
+    if history.failed_rows and (spoilt := spoilt_readings(problem, history)).any():
+        cautions.append(_spoilt_caution(history, spoilt))
+        history = history.without_cells(spoilt)
     if len(history) < _FEWEST_ROWS or problem.target not in names:
-        return Settled(problem, history)
-    cautions = []
+        return Settled(problem, history, cautions=tuple(cautions))
     if (repeated := repeated_rows(history, names.index(problem.target))).any():
         cautions.append(_repeats_caution(history, np.flatnonzero(repeated)))
         history = history.without_rows(repeated)
 
     required = {cause for cause, _ in problem.required}
     kept = {*problem.knob_names, *problem.context, *required}
-    copies = _copies(problem, history, required)
-    derived = _worked_out(history, problem.target, kept, problem.results, copies)
+    exact = history if history.sides is None else history.without_cells(history.sides != 0)
+    copies = _copies(problem, exact, required)
+    derived = _worked_out(exact, problem.target, kept, problem.results, copies)
     cautions += [_derived_caution(problem.target, name, others) for name, others in derived.items()]
     results = (*problem.results, *derived)
 
@@ -133,6 +137,15 @@ def _stretches(history: History, rows: NDArray) -> Iterator[str]:
     for stretch in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
         first, last = history.row_number(stretch[0]), history.row_number(stretch[-1])
         yield str(first) if first == last else f"{first} to {last}"
+
+
+def _spoilt_caution(history: History, cells: NDArray) -> str:
+    names, first = np.array(history.names)[cells.any(0)].tolist(), int(cells.any(1).argmax())
+    return (
+        f"In failed runs, {_listed(names)} read 0, or less than the other runs would predict (first: "
+        f"{history.row_word} {history.row_number(first)}), as when a run breaks off. Those readings are left "
+        "out, since forecasts are for a run that succeeds."
+    )
 
 
 def _repeats_caution(history: History, rows: NDArray) -> str:

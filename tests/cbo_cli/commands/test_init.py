@@ -119,7 +119,7 @@ def drafted(tmp_path, header, *cells):
     [
         ("Haze_NTU", "Haze_Error"),
         ("yield", "yield_sd"),
-        ("Yield", "YieldSE"),
+        ("Yield", "YieldSD"),
         ("size (nm)", "size CI95"),
         ("titre", "S.D."),
         ("titre", "+/-"),
@@ -130,6 +130,31 @@ def drafted(tmp_path, header, *cells):
 def test_an_error_or_spread_is_neither_target_nor_knob(tmp_path, target, spread):
     problem = drafted(tmp_path, f"x,{target},{spread}")
     assert (problem.target, problem.knob_names, problem.ignore) == (target, ("x",), (spread,))
+
+
+@pytest.mark.parametrize(
+    ("variable", "error"),
+    [
+        ("yield", "yield_sem"),
+        ("Yield", "YieldSE"),
+        ("yield (%)", "yield ±"),
+        ("mean titre [g/L]", "titre std. error"),
+        ("mean", "standard error of the mean"),
+    ],
+)
+def test_a_standard_error_is_drafted(tmp_path, variable, error):
+    problem = drafted(tmp_path, f"x,{variable},{error}")
+    assert (problem.errors, problem.knob_names, problem.ignore) == (((variable, error),), ("x",), ())
+
+
+def test_a_spread_that_may_be_no_standard_error_is_only_offered(tmp_path):
+    log = saved(tmp_path, "x,purity,purity SE,y,y_sd\n1,90,0.4,3,0.2\n2,95,0.6,5,0.1\n4,91,0.5,2,0.4\n")
+    out = tmp_path / "problem.toml"
+    cbo_json("init", log, "--out", out, "--target", "y", "--maximize", "--designed", "--knob", "x")
+    assert read_problem(out).errors == (("purity", "purity SE"),)
+    out.write_text(out.read_text().replace('# y = "y_sd"', 'y = "y_sd"'))
+    history = load_log(log, read_problem(out)).history
+    assert history.names == ("purity", "x", "y") and history.errors[0].tolist() == [0.4, 0, 0.2]
 
 
 @pytest.mark.parametrize("header", ["depth,error", "depth,train error,test error", "Cu,Se,sigma"])

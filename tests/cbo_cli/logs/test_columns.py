@@ -66,26 +66,36 @@ def test_points_that_the_column_shows_to_be_decimal(tmp_path, cells):
 
 
 @pytest.mark.parametrize(
-    ("cells", "values"),
+    ("cells", "values", "sides"),
     [
-        ((0.4, "n.d.", 2, "ND", "<LOD", "< LOQ", "not detected", "BDL"), [0.4, 0.2, 2, *[0.2] * 5]),
-        ((0.4, "<0.05", "n.d.", "≤ 0.1"), [0.4, 0.025, 0.025, 0.05]),
-        (('"0,4 ppm"', '"<0,1 ppm"', '"<0,2"'), [0.4, 0.05, 0.1]),
-        ((-3, "n.d.", "<2"), [-3, -3, 2]),
-        ((0, "n.d.", 2), [0, 0, 2]),
-        ((120, ">300", ">ULOQ"), [120, 300, 300]),
-        (("<0.05", "n.d."), [0.025, 0.025]),
-        (("n.d.", "n.d."), [0, 0]),
+        (
+            (0.4, "n.d.", 2, "ND", "<LOD", "< LOQ", "not detected", "BDL"),
+            [0.4, 0.4, 2, *[0.4] * 5],
+            "=<=<<<<<",
+        ),
+        ((0.4, "<0.05", "n.d.", "≤ 0.1"), [0.4, 0.05, 0.05, 0.1], "=<<<"),
+        (('"0,4 ppm"', '"<0,1 ppm"', '"<0,2"'), [0.4, 0.1, 0.2], "=<<"),
+        ((-3, "n.d.", "<2"), [-3, -3, 2], "=<<"),
+        ((0, "n.d.", 2), [0, 0, 2], "=<="),
+        ((120, ">300", ">ULOQ"), [120, 300, 300], "=>>"),
+        (("<0.05", "n.d."), [0.05, 0.05], "<<"),
+        (("n.d.", ">ULOQ"), [0, 0], "<>"),
     ],
 )
-def test_a_value_beyond_detection_is_a_measurement(tmp_path, cells, values):
+def test_a_value_beyond_detection_is_a_censored_measurement(tmp_path, cells, values, sides):
     log = loaded(tmp_path, results(*cells, "PENDING", "NA"), SPEC)
     assert (column(log, "Y"), log.rows.pending, log.rows.failed) == (values, 1, 1)
+    assert "".join("=><"[side] for side in log.history.cell_sides()[:, log.history.names.index("Y")]) == sides
     assert sum("limits of detection" in notice for notice in log.notices) == 1
 
 
 def test_python_numbers_count_towards_the_lowest_measurement():
-    assert column(load_log([{"x": 1, "Y": 0.5}, {"x": 2, "Y": "n.d."}], SPEC), "Y") == [0.5, 0.25]
+    assert column(load_log([{"x": 1, "Y": 0.5}, {"x": 2, "Y": "n.d."}], SPEC), "Y") == [0.5, 0.5]
+
+
+def test_one_detection_among_non_detects_is_no_constant_column(tmp_path):
+    rows = "".join(f"{row},{0.3 if row == 7 else 'n.d.'},{row % 5}\n" for row in range(12))
+    assert "lead" in loaded(tmp_path, f"x,lead,Y\n{rows}", SPEC).history.names
 
 
 def test_a_knob_is_never_censored(tmp_path):
