@@ -159,8 +159,8 @@ class Study:
     ) -> list[Option]:
         """Suggest the next `batch` experiments, costing at most `budget` together. Asking changes nothing.
 
-        In a designed campaign their forecasts are those of `predict`. With `quick` the settings are the same,
-        but the forecasts come from the rougher fit that chose them, which saves most of the time.
+        Their forecasts are those of `predict`. With `quick` the settings are the same, but the forecasts come
+        from the rougher fit that chose them, which saves most of the time.
         """
         with _one_thread():
             answer = self._in(context).ask(

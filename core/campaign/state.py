@@ -90,7 +90,7 @@ class Campaign:
     ) -> Answer:
         """Suggest the next `batch` experiments, costing at most `budget` together.
 
-        Without `quick`, a designed campaign forecasts the same settings from `belief`, as `predict` does.
+        Without `quick`, the same settings are forecast from `belief`, as `predict` would forecast them.
         """
         return self.deliberate(batch, budget, aim, trials_left, quick)[0]
 
@@ -103,7 +103,7 @@ class Campaign:
         # Keeping several experiments apart takes more draws than choosing one.
         few = _QUICK_BATCH if self.problem.always_set else 1
         belief = self._quick_belief if batch + len(self.history.pending) <= few else self.belief
-        reported = self.belief if self.problem.designed and not quick else belief
+        reported = belief if quick else self.belief
         return deliberate(belief, self.policy, seed, batch, budget, aim, trials_left, reported)
 
     def tell(self, setting: Setting, outcome: Mapping[str, Value]) -> "Campaign":

@@ -69,9 +69,9 @@ def test_an_objective_counts_in_a_row_that_awaits_the_target():
     assert study.history.values[0].tolist() == [rows[0]["a"], rows[0]["b"], rows[0]["life"], 55.0]
 
 
-@pytest.mark.parametrize("batch", [1, 3])
-def test_a_suggestion_has_the_forecast_that_predict_gives(batch):
-    study = Study(peak_rows(15, 1), PEAK)
+@pytest.mark.parametrize(("batch", "designed"), [(1, True), (3, True), (1, False)])
+def test_a_suggestion_has_the_forecast_that_predict_gives(batch, designed):
+    study = Study(peak_rows(15, 1), replace(PEAK, designed=designed))
     options = study.ask(batch)
     for option, forecast in zip(options, study.predict([option.setting for option in options]), strict=True):
         assert (option.target.mean, *option.target.interval, *option.single_run) == pytest.approx(
