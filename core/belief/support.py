@@ -49,9 +49,9 @@ def support_of(values: NDArray, stated: Bound | None) -> Support:
 def without_doubtful_floor(support: Support, values: NDArray, name: str, problem: Problem) -> Support:
     """Remove a floor of 0 that nobody stated, if the problem contradicts it or the values do not show it.
 
-    A goal or a limit below 0 contradicts it. In a designed campaign the values are only where the runs have
-    been so far, and a trend may go on through 0. There the floor stays only if they rest on it, or crowd
-    towards it and thin out above.
+    A goal or a limit below 0 contradicts it. The values are only where the rows have been so far, and a
+    trend may go on through 0. So the floor stays only if they rest on it, or crowd towards it and thin out
+    above.
     """
     if support.kind not in ("positive", "count") or any(bound.name == name for bound in problem.bounds):
         return support
@@ -59,7 +59,7 @@ def without_doubtful_floor(support: Support, values: NDArray, name: str, problem
     wanted += [limit.high for limit in problem.limits if limit.name == name]
     if min(wanted, default=0) < 0:
         return Support()
-    if support.kind == "count" or not problem.designed:
+    if support.kind == "count":
         return support
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     shown = (values == 0).sum() > 1 or (low <= _CROWDED[0] * high and middle <= _CROWDED[1] * high)

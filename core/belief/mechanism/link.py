@@ -83,8 +83,10 @@ def choose_link(data: Data, child: int, regressors: NDArray, bounded: bool) -> L
         return LinkFunction()
     support, ends, column = data.supports[child], data.limits(child), data.z[:, child]
     link = _skewed_link(observational, column.min(), column.max())
-    if not link.spread and not support.discrete and column.min() > ends[0] > -np.inf:
-        link = _multiplicative_link(data, child, regressors, ends[0])
+    # Effects that multiply are evidence of a floor at 0, however far the values keep from it.
+    floor = -data.centre[child] / data.scale[child] if support.kind == "positive" else ends[0]
+    if not link.spread and not support.discrete and column.min() > floor > -np.inf:
+        link = _multiplicative_link(data, child, regressors, floor)
     log_will_do = link.spread and not support.discrete and np.isinf(support.high)
     if bounded and not log_will_do and _near_bound(observational, support, ends):
         return _bounded_link(observational, ends)
@@ -132,17 +134,11 @@ def _skewed_link(observational: NDArray, least: float, most: float) -> LinkFunct
 
 
 def _near_bound(observational: NDArray, support: Support, ends: tuple[float, float]) -> bool:
-    """Say whether the sorted values lie close enough to a bound to need a bounded link.
-
-    A floor that is only assumed counts only if the values are also skewed away from it.
-    """
+    """Say whether the sorted values lie close enough to a bound to need a bounded link."""
     if len(observational) < 8:
         return False
-    low, middle, high = observational[np.array([1, 5, 9]) * len(observational) // 10]
-    above = np.array([low, middle, high]) - ends[0]
-    if support.kind == "positive":
-        return bool(above[0] <= 0.15 * above[2] and above[1] <= 0.4 * above[2])
-    return bool(support.discrete or min(above[0], ends[1] - high) <= (high - low) / 3)
+    low, high = observational[np.array([1, 9]) * len(observational) // 10]
+    return bool(support.discrete or min(low - ends[0], ends[1] - high) <= (high - low) / 3)
 
 
 def _bounded_link(observational: NDArray, ends: tuple[float, float]) -> LinkFunction:

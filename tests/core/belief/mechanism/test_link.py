@@ -9,6 +9,7 @@ from core.problem import Bound
 from tests.support.beliefs import belief_of, maximise_y, normals, predict, width
 
 KNOWN = {"required": (("X", "Y"),)}
+FAR_X = maximise_y("X", reach=10, **KNOWN)
 
 
 def test_a_rare_event_gets_the_interval_of_a_proportion():
@@ -45,6 +46,22 @@ def test_the_model_itself_keeps_to_the_support_and_its_intervals_hold_the_truth(
             held.append(estimate.interval[0] <= truth <= estimate.interval[1])
             widths.append(width(estimate) / y.std())
     assert np.mean(held) >= 0.8 and np.median(widths) < 0.7
+
+
+@pytest.mark.parametrize("rows", [12, 300])
+def test_a_trend_in_observations_goes_on_through_a_floor_that_nobody_stated(rows):
+    x = np.random.default_rng(0).uniform(0, 5, rows)
+    belief = belief_of(FAR_X, {"X": x, "Y": 50 - 8 * x + 0.5 * normals(1, 1, rows)[0]})
+    forecast = predict(belief, X=8.75).target
+    assert forecast.interval[0] < -20 < forecast.interval[1]
+    assert forecast.mean == pytest.approx(-20, abs=6)
+
+
+def test_effects_that_multiply_keep_a_forecast_positive_though_no_value_is_near_zero():
+    x = np.random.default_rng(0).uniform(0, 3, 300)
+    belief = belief_of(FAR_X, {"X": x, "Y": 100 * np.exp(-0.4 * x + 0.05 * normals(1, 1, 300)[0])})
+    assert belief.data.supports[1].low == -np.inf
+    assert predict(belief, X=10).target.interval[0] > 0
 
 
 def test_one_count_varies_as_much_as_its_mean():
