@@ -9,7 +9,7 @@ be serial is whitened.
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +28,18 @@ from core.priors import CandidateCounts, GraphPriors
 
 _SAMPLE_ROWS = 5000  # the most on which the tails of a column are judged
 _TAIL_ROWS = 30  # and the fewest
+_VARIANCE_ROUNDS = 10
+_PRECISE = 1.5  # the most relative noise of a row on which the tails are judged
 _MOST_STRETCH = 1e8  # of a whitened variance; beyond it rounding errors would pass for data
 _INTERACTING_LABELS = 3  # the most candidates that interact, if one of them is categorical
 _KNOWN = 12.0  # the log prior odds of a regressor that is known to share a hidden cause with the child
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Data):
+    """The rows as they are scored."""
+
+    noise_sds: Mapping[int, NDArray]  # [rows] relative to a usual row's, for each variable with stated errors
 
 
 class Scored(NamedTuple):
@@ -47,18 +56,22 @@ class Scores(NamedTuple):
     serial: dict[int, NDArray]  # for each suspect, [2**k] each family's probability of serial noise
 
 
-def scored_columns(data: Data, knobs: tuple[int, ...]) -> Data:
+def scored_columns(data: Data, knobs: tuple[int, ...]) -> Columns:
     """Prepare for scoring: give each knob unit variance, compress heavy tails, and shrink filled gaps.
 
     A gap was filled from the other columns, and so repeats whatever chance relation the measured cells have
     to them. The more gaps a column has, the less they are allowed to say.
     """
-    z = data.z
+    z, noise_sds = data.z, {}
     for at in np.flatnonzero(data.levels == 0).tolist():
         column = original = data.z[:, at]
         if at in knobs:
             column = _on_its_own_scale(column, data.observational[at], data.measured[:, at])
-        column = _compressed(column, subsample(data.observational[at], _SAMPLE_ROWS), data.priors.graph)
+        usual = data.observational[at]
+        if data.errors[:, at].any():
+            column, noise_sds[at] = _weighed(column, data.errors[:, at], data.measured[:, at])
+            usual = usual[noise_sds[at][usual] < _PRECISE]
+        column = _compressed(column, subsample(usual, _SAMPLE_ROWS), data.priors.graph)
         if not (seen := data.measured[:, at]).all():
             column = np.where(seen, column, seen.mean() * column)
         if column is not original:
@@ -66,7 +79,22 @@ def scored_columns(data: Data, knobs: tuple[int, ...]) -> Data:
             z[:, at] = column
     observed = ~data.was_set.any(1)
     weight = np.where(observed, regression.observation_weight(observed.sum(), data.priors.graph), data.weight)
-    return replace(data, z=z, weight=weight)
+    return Columns(**vars(replace(data, z=z, weight=weight)), noise_sds=noise_sds)
+
+
+def _weighed(column: NDArray, errors: NDArray, measured: NDArray) -> tuple[NDArray, NDArray]:
+    """Standardise a column by precision-weighted moments, and return it with each row's relative noise.
+
+    The noise is the column's own variance plus the stated error squared. That is right if it has no causes,
+    and otherwise gives the precise rows too little weight, so it errs towards missing a link.
+    """
+    values, stated, own = column[measured], errors[measured] ** 2, 1.0
+    for _ in range(_VARIANCE_ROUNDS):
+        share = own / (own + stated)
+        centre = share @ values / share.sum()
+        own = max((share * (values - centre)) @ (share * (values - centre)) / share.sum(), 1e-6)
+    usual = 1 / np.mean(1 / (own + stated))
+    return (column - centre) / np.sqrt(usual), np.sqrt((own + errors**2) / usual)
 
 
 def _on_its_own_scale(column: NDArray, observational: NDArray, measured: NDArray) -> NDArray:
@@ -91,7 +119,7 @@ def _compressed(column: NDArray, observational: NDArray, priors: GraphPriors) ->
     return (np.arcsinh((column - middle) / bend) - warped.mean()) / warped.std()
 
 
-def score_columns(data: Data, knowledge: Knowledge, suspects: Mapping[int, Suspect]) -> Scores:
+def score_columns(data: Columns, knowledge: Knowledge, suspects: Mapping[int, Suspect]) -> Scores:
     """Choose the candidates, weigh each family's evidence by its prior, and then each form by its share."""
     priors, sizes = data.priors.graph, sizes_of(knowledge, data.priors.graph)
     candidates = choose_candidates(data, knowledge, sizes, suspects)
@@ -149,7 +177,7 @@ def _form_shares(evidence: NDArray, priors: GraphPriors) -> NDArray:
 class _Candidates(NamedTuple):
     """Some children and their candidate regressors, whose features have one layout."""
 
-    data: Data
+    data: Columns
     children: NDArray
     candidates: NDArray  # [children, k]
     counts: CandidateCounts
@@ -186,7 +214,11 @@ class _Candidates(NamedTuple):
             blocks.append(tuple(column for values, column in parts for _ in range(values.shape[1])))
         table = np.concatenate([*features, data.z[rows].T[self.children, None]], 1)
         usable = (data.measured[rows] & ~data.was_set[rows]).T[self.children]
-        table *= (np.sqrt(data.weight[rows]) * usable)[:, None]
+        roots = np.sqrt(data.weight[rows]) * usable
+        for own, child in zip(roots, self.children.tolist(), strict=True):
+            if child in data.noise_sds:
+                own /= data.noise_sds[child][rows]
+        table *= roots[:, None]
         return table, tuple(blocks)
 
 

@@ -24,6 +24,8 @@ from core.belief.mechanism import confounding, ridge
 from core.belief.mechanism.basis import Bases
 from core.belief.mechanism.confounding import OBSERVED, SPURIOUS, Experiments, Forecast
 from core.belief.mechanism.design import Layout, design_matrix, layout_of
+from core.belief.mechanism.inexact import cells_of, expected_values
+from core.belief.mechanism.link import is_exact
 from core.belief.mechanism.noise import Tuned, linearise, outlying, tune_mechanism
 
 _RESIDUAL_ROWS = 20  # with fewer rows, the residuals are not used as the distribution of the noise
@@ -54,6 +56,7 @@ class Mechanism(NamedTuple):
     added_noise: NDArray  # [draws, parents + 1] the variance added by setting each, and by setting any
     drift: NDArray | None = None  # [draws] serial noise at the next run, less its mean over the log
     outliers: tuple[int, ...] = ()  # rows
+    uncensored: NDArray | None = None  # the expected value in each row where the variable is censored
 
     def in_draws(self, draws: NDArray) -> "Mechanism":
         """Keep only some of the draws."""
@@ -97,9 +100,13 @@ def fit_mechanism(
     if fit.spectrum:
         drift, residuals = _draw_drift(data, fit, fit.spectrum, rows, kinds.repeat(2, 0), weights, generator)
     else:
-        residuals = _centre_noise(fit, rows, weights, bool(bases[child].link.knee))
+        if is_exact(data, child):
+            residuals = _centre_noise(fit, rows, weights, bool(bases[child].link.knee))
+        else:
+            residuals = np.sqrt(fit.tuning.noise) * _GAUSSIAN
         if not data.supports[child].discrete:
-            observed = fit.rows[~rows.apart][outlying(fit.residuals[~rows.apart], data.priors.mechanism)]
+            plain = ~rows.apart & (data.sides[fit.rows, child] == 0)
+            observed = fit.rows[plain][outlying(fit.residuals[plain], data.priors.mechanism)]
             outliers = observed[~data.was_set[observed].any(1)]
     return Mechanism(
         layout=layout,
@@ -112,6 +119,7 @@ def fit_mechanism(
         added_noise=added.repeat(2, 0),
         drift=drift,
         outliers=tuple(outliers.tolist()),
+        uncensored=_uncensored(data, bases, child, fit),
     )
 
 
@@ -120,14 +128,15 @@ def _sum_rows(data: Data, bases: Bases, child: int, fit: Tuned, shifted: NDArray
     layout, usable, response = fit.layout, data.usable(child), fit.response
     was_set = data.was_set.T[layout.parents[:, None], fit.rows] & shifted[:, None]
     tested, apart = np.flatnonzero(was_set.any(1)), was_set.any(0)
+    exact = data.sides[:, child] == 0  # A censored row adds little to the misfit, and so is not counted.
     if fit.spectrum:  # The kinds of link are judged with the drift taken out.
         response = response - _smooth(fit.spectrum, fit.residuals)
     if fit.spectrum or len(fit.rows) == len(usable):
         table = ridge.weighted(fit.design, response, fit.precision * ~apart)
-        gram, count = table @ table.T, fit.weight @ ~apart
+        gram, count = table @ table.T, fit.weight @ (~apart & exact[fit.rows])
     else:
         others = usable[~data.was_set[:, layout.parents[tested]][usable].any(1)]
-        gram, count = _long_gram(data, bases, child, fit, others), data.weight[others].sum()
+        gram, count = _long_gram(data, bases, child, fit, others), data.weight[others] @ exact[others]
     shift_sds = (layout.terms == tested[:, None, None]) * layout.shift_sds
     experiments = Experiments(
         fit.design[:, apart],
@@ -146,7 +155,8 @@ def _long_gram(data: Data, bases: Bases, child: int, fit: Tuned, rows: NDArray) 
     for chunk in chunks(rows, len(gram)):
         design = design_matrix(data, bases, fit.layout, chunk)
         predictor = fit.tuning.mean @ design[fit.usual]
-        response, precision, _ = linearise(bases[child].link, data.z[chunk, child], predictor, fit.tuning)
+        cells = cells_of(data, child, chunk)
+        response, precision, _ = linearise(bases[child].link, cells, predictor, fit.tuning)
         table = ridge.weighted(design, response, data.weight[chunk] * precision)
         gram += table @ table.T
     return gram
@@ -299,6 +309,16 @@ def krige(spectrum: Spectrum, rows: int, innovation: float, trend_variance: floa
 def _smooth(spectrum: Spectrum, residuals: NDArray) -> NDArray:
     """Estimate the part of `residuals` that is not white noise, with the Wiener filter."""
     return idct(cosines(residuals) * (1 - 1 / spectrum.density(len(residuals))), norm="ortho")
+
+
+def _uncensored(data: Data, bases: Bases, child: int, fit: Tuned) -> NDArray | None:
+    """Return `Mechanism.uncensored`."""
+    if not len(rows := np.flatnonzero(data.sides[:, child])):
+        return None
+    designs = (design_matrix(data, bases, fit.layout, chunk) for chunk in chunks(rows, len(fit.design)))
+    predictor = np.concatenate([fit.tuning.mean @ design[fit.usual] for design in designs])
+    values = expected_values(bases[child].link, cells_of(data, child, rows), predictor, fit.tuning.noise)
+    return values.clip(*data.limits(child))
 
 
 def _observational_means(data: Data, bases: Bases, child: int, fit: Tuned) -> NDArray:

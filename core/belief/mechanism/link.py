@@ -12,7 +12,8 @@ from core.belief.data import Data
 from core.belief.support import Support
 
 _LOG_ROWS = 50  # the fewest rows on which a log link is chosen
-_LOG_EVIDENCE = 5.0  # and the log likelihood ratio that it needs
+_INEXACT_LOG_ROWS = 15  # the same where no bounded link can stand in for it
+_LOG_EVIDENCE = 5.0  # the log likelihood ratio that it needs
 _SAMPLE_ROWS = 2000  # the most on which a link is chosen
 _STEEPEST = 3.0  # log odds for each unit of the predictor
 _LEAST_VARIANCE = 0.02  # a floor on the variance function, which is 0 at a bound
@@ -76,19 +77,30 @@ class LinkFunction(NamedTuple):
         return np.maximum(own * (1 - own / self.width) / (usual * (1 - usual / self.width)), _LEAST_VARIANCE)
 
 
-def choose_link(data: Data, child: int, regressors: NDArray, bounded: bool) -> LinkFunction:
-    """Choose the identity, a log link or, if it may be `bounded`, a link that keeps within the support."""
+def is_exact(data: Data, variable: int) -> bool:
+    """Say whether none of a variable's values is censored or has a stated error."""
+    return not (data.errors[:, variable].any() or data.sides[:, variable].any())
+
+
+def choose_link(data: Data, child: int, drawn: NDArray, bounded: bool) -> LinkFunction:
+    """Choose the identity, a log link or, if it may be `bounded`, a link that keeps within the support.
+
+    `drawn` `[graphs, variables]` marks its regressors. A bounded link fixes how the noise varies, so it is
+    not for a variable with stated errors or censored values.
+    """
     observational = np.sort(data.z[subsample(data.observational[child], _SAMPLE_ROWS), child])
     if not len(observational):
         return LinkFunction()
     support, ends, column = data.supports[child], data.limits(child), data.z[:, child]
-    link = _skewed_link(observational, column.min(), column.max())
+    # Values that pile up at a limit of detection show no floor there.
+    censored = data.sides[:, child].any()
+    link = LinkFunction() if censored else _skewed_link(observational, column.min(), column.max())
     # Effects that multiply are evidence of a floor at 0, however far the values keep from it.
     floor = -data.centre[child] / data.scale[child] if support.kind == "positive" else ends[0]
     if not link.spread and not support.discrete and column.min() > floor > -np.inf:
-        link = _multiplicative_link(data, child, regressors, floor)
+        link = _multiplicative_link(data, child, np.flatnonzero(drawn.mean(0) >= 0.5), floor)
     log_will_do = link.spread and not support.discrete and np.isinf(support.high)
-    if bounded and not log_will_do and _near_bound(observational, support, ends):
+    if bounded and not log_will_do and is_exact(data, child) and _near_bound(observational, support, ends):
         return _bounded_link(observational, ends)
     return link
 
@@ -97,8 +109,9 @@ def _multiplicative_link(data: Data, child: int, regressors: NDArray, floor: flo
     """Return a log link if an additive model fits clearly better under it (Box and Cox 1964)."""
     rows = np.intersect1d(data.observational[child], data.usable(child), assume_unique=True)
     rows, numeric = subsample(rows, _SAMPLE_ROWS), regressors[data.levels[regressors] == 0]
+    rows = rows[data.sides[rows, child] == 0]
     values = data.z[rows, child]
-    if len(rows) < _LOG_ROWS or np.ptp(values) == 0:
+    if len(rows) < (_LOG_ROWS if is_exact(data, child) else _INEXACT_LOG_ROWS) or np.ptp(values) == 0:
         return LinkFunction()
     logs = np.log(values - floor)
     # Dividing by the geometric mean slope of the logarithm takes the place of a Jacobian.

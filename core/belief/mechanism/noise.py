@@ -1,6 +1,7 @@
 """Empirical Bayes tuning of a mechanism's prior variances and noise, which is Student-t, bounded or serial.
 
 Each noise model reduces the fit to one weighted least squares problem, which all the drawn graphs then share.
+So do stated errors and censored values; see `inexact`.
 """
 
 from typing import NamedTuple
@@ -13,10 +14,12 @@ from core.belief.graph.serial import Spectrum, fit_spectra, in_time
 from core.belief.mechanism import ridge
 from core.belief.mechanism.basis import Bases
 from core.belief.mechanism.design import Layout, design_matrix
+from core.belief.mechanism.inexact import Cells, cells_of, equivalent_rows, stated_variances
 from core.belief.mechanism.link import LinkFunction
 from core.priors import MechanismPriors
 
 _SCORING_ROUNDS = 12
+_INEXACT_ROUNDS = 20
 _LONGEST_STEP = 3.0  # in the argument of the link
 _MOST_OUTLIERS = 5
 _OUTLIER_ROWS = 20  # the fewest rows in which outliers are sought
@@ -42,7 +45,7 @@ class _TuningProblem(NamedTuple):
     """The regression that is tuned: the features that most graphs use, and their prior (see `ridge.tune`)."""
 
     design: NDArray  # [features, rows]
-    values: NDArray  # [rows] standardised
+    cells: Cells
     weight: NDArray  # [rows]
     parts: NDArray
     prior: NDArray
@@ -62,32 +65,33 @@ def tune_mechanism(
     """Build the design matrix of `child`, and tune it under the noise model that suits the variable."""
     priors, link, rounds = data.priors.mechanism, bases[child].link, 4 if thorough else 2
     rows, weight = _latest(data, child) if spectrum else data.thin(data.usable(child), priors.tuning_rows)
-    design, values = design_matrix(data, bases, layout, rows), data.z[:, child][rows]
+    design, cells = design_matrix(data, bases, layout, rows), cells_of(data, child, rows)
     # Shifts take part, so that a surprise in the experiments does not pass for a rough curve.
     is_usual = layout.used.sum(0) > priors.usual_share * len(layout.used)
     usual = np.flatnonzero(np.where(layout.shifts, design.any(1), is_usual))
-    problem = _TuningProblem(design[usual], values, weight, layout.parts[:, usual], layout.prior)
-    if spectrum:
-        tuning, spectrum = _tune_serial(problem, link, spectrum, rounds, priors)
-    elif link.knee:
+    problem = _TuningProblem(design[usual], cells, weight, layout.parts[:, usual], layout.prior)
+    if link.knee:
         tuning = _tune_bounded(problem, link, data.supports[child].kind == "binary", priors)
+        fitted = linearise(link, cells, tuning.mean @ problem.design, tuning)
+    elif spectrum:
+        tuning, spectrum, fitted = _tune_serial(problem, link, spectrum, rounds, priors)
+    elif not cells.exact:
+        tuning, fitted = _tune_inexact(problem, link, priors)
     else:
         tuning = ridge.tune(
-            problem.design, link(values), weight, problem.parts, problem.prior, rounds, priors
+            problem.design, link(cells.values), weight, problem.parts, problem.prior, rounds, priors
         )
-    response, precision, residuals = linearise(link, values, tuning.mean @ problem.design, tuning)
-    if spectrum:
-        precision = np.full(len(rows), 1 / tuning.noise)
-    elif not link.knee:  # A surprising experiment may be the truth, so `confounding` judges it.
-        precision[data.was_set[rows][:, layout.parents].any(1)] = 1 / tuning.noise
+        fitted = linearise(link, cells, tuning.mean @ problem.design, tuning)
+        # A surprising experiment may be the truth, so `confounding` judges it.
+        fitted.precision[data.was_set[rows][:, layout.parents].any(1)] = 1 / tuning.noise
     return Tuned(
         layout=layout,
         rows=rows,
         weight=weight,
         design=design,
-        response=response,
-        precision=weight * precision,
-        residuals=residuals,
+        response=fitted.response,
+        precision=weight * fitted.precision,
+        residuals=fitted.residuals,
         usual=usual,
         tuning=tuning,
         spectrum=spectrum,
@@ -102,8 +106,13 @@ def _latest(data: Data, child: int) -> tuple[NDArray, NDArray]:
     return rows, np.full(len(rows), min(1, most / len(rows)))
 
 
-def linearise(link: LinkFunction, values: NDArray, predictor: NDArray, tuning: ridge.Tuning) -> _Linearised:
+def linearise(link: LinkFunction, cells: Cells, predictor: NDArray, tuning: ridge.Tuning) -> _Linearised:
     """Return the working response and weights of iteratively reweighted least squares at `predictor`."""
+    values = cells.values
+    if not cells.exact:
+        own = tuning.noise - tuning.stated
+        response, added = equivalent_rows(link, cells, predictor, 0.0, own)
+        return _uneven(response, own + added, predictor, tuning.noise)
     if not link.knee:
         residuals = (response := link(values)) - predictor
         robust = ridge.robust_weights(residuals, tuning.noise, tuning.freedom)
@@ -114,6 +123,41 @@ def linearise(link: LinkFunction, values: NDArray, predictor: NDArray, tuning: r
     return _Linearised(response, slope**2 / (variance * tuning.noise), (values - mean) / np.sqrt(variance))
 
 
+def _uneven(response: NDArray, variances: NDArray, predictor: NDArray, usual: float) -> _Linearised:
+    """Weigh Gaussian rows by their own `variances`, and scale their residuals to the `usual` one."""
+    return _Linearised(response, 1 / variances, (response - predictor) * np.sqrt(usual / variances))
+
+
+def _tune_inexact(
+    problem: _TuningProblem, link: LinkFunction, priors: MechanismPriors
+) -> tuple[ridge.Tuning, _Linearised]:
+    """Maximise the evidence of Gaussian rows with errors of their own, while refining the censored ones.
+
+    The noise that is returned is that of a run with the median stated error.
+    """
+    design, cells, weight, parts, prior = problem
+    censored, scales, noise, response = cells.sides != 0, prior, 0.3, link(cells.values)
+    added = stated_variances(link, cells, response)
+    for _ in range(_INEXACT_ROUNDS):
+        precision = 1 / (noise + added)
+        variance = ridge.predictor_variances(design, weight * precision, scales @ parts)
+        mean, scales, _ = ridge.update(design, response, weight * precision, parts, scales, prior, priors)
+        predictor, leverage = mean @ design, np.minimum(np.minimum(weight, 1) * precision * variance, 0.99)
+        share = noise * precision  # A row tells of the noise as far as that makes up its variance.
+        misfit = (weight * share**2) @ (response - predictor) ** 2
+        noise = (misfit + priors.noise_variance) / ((weight * share) @ (1 - leverage) + 1)
+
+        left_out = predictor - censored * leverage / (1 - leverage) * (response - predictor)
+        fresh, added = equivalent_rows(link, cells, left_out, variance / (1 - leverage), noise)
+        # Censored rows all move at once, and would overshoot together if they took whole steps.
+        before, after = precision * censored, 1 / (noise + added)
+        response = (before * response + after * fresh) / (before + after)
+        added = np.where(censored, np.maximum(2 / (before + after) - noise, 0), added)
+    stated = float(np.median(stated_variances(link, cells, predictor)))
+    tuning = ridge.Tuning(scales, noise + stated, np.inf, mean, stated)
+    return tuning, _uneven(response, noise + added, predictor, tuning.noise)
+
+
 def _tune_bounded(
     problem: _TuningProblem, link: LinkFunction, is_binary: bool, priors: MechanismPriors
 ) -> ridge.Tuning:
@@ -121,12 +165,12 @@ def _tune_bounded(
 
     The dispersion is Pearson's estimate, except that the mean of a binary variable fixes its variance.
     """
-    design, values, weight, parts, prior = problem
+    design, cells, weight, parts, prior = problem
     (low, high), usual = link.ends, float(link.mean(np.zeros(())))
     noise = (usual - low) * (high - usual) if is_binary else 0.5
     tuning = ridge.Tuning(prior, noise, np.inf, np.zeros(len(design)))
     for _ in range(_SCORING_ROUNDS):
-        response, precision, residuals = linearise(link, values, tuning.mean @ design, tuning)
+        response, precision, residuals = linearise(link, cells, tuning.mean @ design, tuning)
         mean, scales, determined = ridge.update(
             design, response, weight * precision, parts, tuning.scales, prior, priors
         )
@@ -140,17 +184,26 @@ def _tune_bounded(
 
 def _tune_serial(
     problem: _TuningProblem, link: LinkFunction, spectrum: Spectrum, rounds: int, priors: MechanismPriors
-) -> tuple[ridge.Tuning, Spectrum]:
-    """Fit by feasible generalised least squares: estimate the spectrum again from a first fit's residuals."""
-    design, values, weight, parts, prior = problem
-    response, weight = link(values), np.full(len(weight), weight.mean())
+) -> tuple[ridge.Tuning, Spectrum, _Linearised]:
+    """Fit by feasible generalised least squares: estimate the spectrum again from a first fit's residuals.
+
+    Whitening needs even noise. So rows that are not exact are first fitted as if they were independent, and
+    each one's residual is scaled to the noise of a usual run.
+    """
+    design, cells, weight, parts, prior = problem
+    response, weight = link(cells.values), np.full(len(weight), weight.mean())
+    if not cells.exact:
+        first, fitted = _tune_inexact(problem, link, priors)
+        response = first.mean @ design + fitted.residuals
 
     def tune(spectrum: Spectrum) -> ridge.Tuning:
         whitened = spectrum.whiten(design), spectrum.whiten(response)
         return ridge.tune(*whitened, weight, parts, prior, rounds, priors)
 
     (spectrum,), _, _ = fit_spectra((response - tune(spectrum).mean @ design)[None])
-    return tune(spectrum), spectrum
+    tuning = tune(spectrum)
+    precision = np.full(len(response), 1 / tuning.noise)
+    return tuning, spectrum, _Linearised(response, precision, response - tuning.mean @ design)
 
 
 def outlying(residuals: NDArray, priors: MechanismPriors) -> NDArray:

@@ -21,6 +21,7 @@ class Tuning(NamedTuple):
     noise: float  # variance
     freedom: float  # of the Student-t noise
     mean: NDArray  # [features] of the weights
+    stated: float = 0.0  # the part of `noise` that is the median of the rows' stated errors, squared
 
 
 def _add_prior(gram: NDArray) -> NDArray:
@@ -38,6 +39,13 @@ def weighted(design: NDArray, response: NDArray, precision: NDArray) -> NDArray:
 def robust_weights(residuals: NDArray, noise: float, freedom: float) -> NDArray:
     """Return each row's weight under Student-t noise, (v + 1) / (v + r^2 / s^2) (Lange et al. 1989)."""
     return (freedom + 1) / (freedom + residuals**2 / noise)
+
+
+def predictor_variances(design: NDArray, precision: NDArray, variances: NDArray) -> NDArray:
+    """Return the posterior variance of the fit at each row, under the weights' prior `variances`."""
+    scaled = design * np.sqrt(variances)[:, None]
+    loadings = inverse_root(_add_prior((scaled * precision) @ scaled.T)) @ scaled
+    return np.vecdot(loadings.T, loadings.T)
 
 
 def update(

@@ -60,10 +60,15 @@ class CausalModel:
 
 
 def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
-    """Fit the surrogate of a campaign that is not designed."""
-    model = _fit(inputs, generator)
-    if outliers := model.diagnostics.outliers:  # The graph's scores are not robust to them.
-        model = _fit(inputs._replace(data=_without(inputs.data, outliers)), generator)
+    """Fit the surrogate of a campaign that is not designed.
+
+    The graph's scores know neither outliers nor censoring. If a first fit meets either, a second is made
+    without the outliers, and with what the first expects of the censored cells.
+    """
+    model, expected_cells = _fit(inputs, inputs.data, generator)
+    if (outliers := model.diagnostics.outliers) or expected_cells:
+        logged = _without(inputs.data, outliers)
+        model, _ = _fit(inputs._replace(data=_with_cells(logged, expected_cells)), logged, generator)
     return replace(model, diagnostics=model.diagnostics._replace(outliers=outliers))
 
 
@@ -77,8 +82,23 @@ def _without(data: Data, cells: tuple[tuple[int, int], ...]) -> Data:
     return replace(data, z=z, measured=measured)
 
 
-def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
-    """Draw graphs of regressors, and for each the kinds of its links and two samples of its mechanisms."""
+def _with_cells(data: Data, values: Mapping[int, NDArray]) -> Data:
+    """Put `values` in the censored cells of their variables."""
+    if not values:
+        return data
+    z = data.z.copy(order="F")
+    for at, own in values.items():
+        z[data.sides[:, at] != 0, at] = own
+    return replace(data, z=z)
+
+
+def _fit(
+    inputs: Inputs, logged: Data, generator: np.random.Generator
+) -> tuple[CausalModel, dict[int, NDArray]]:
+    """Draw graphs of regressors, and for each the kinds of its links and two samples of its mechanisms.
+
+    In `logged` the censored cells hold their limits. The second result is what the mechanisms expect of them.
+    """
     data, knowledge, outputs = inputs.data, inputs.knowledge, list(inputs.outputs)
     structure = learn_structure(data, knowledge, generator)
     drawn, forms = draw_graphs(structure, inputs.detail.graphs, generator)
@@ -98,7 +118,10 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
 
     children = np.flatnonzero(fitted.any(0)).tolist()
     in_use = fitted.any(0) | (drawn & fitted[:, None] | maskable).any((0, 2))
-    bases = _bases(inputs, in_use, {at: drawn[:, :, at] for at in children}, wanted & ~drifting)
+    chosen = {
+        at: choose_link(logged, at, drawn[:, :, at], wanted[at] and not drifting[at]) for at in children
+    }
+    bases = bases_of(data, np.flatnonzero(in_use).tolist(), _reach(inputs), chosen)
     links = Links(
         drawn,
         knowledge.exogenous[:, None],
@@ -109,13 +132,17 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
         knowledge.confounded,
     )
     kinds, acting, mechanisms = kind_priors(links, data.priors.confounding), drawn & moved[:, None], {}
-    real, adjacent = acting.copy(), drawn | drawn.mT
+    real, adjacent, expected_cells = acting.copy(), drawn | drawn.mT, {}
     for child in children:
         own = np.flatnonzero(fitted[:, child])
         families = Families(
             drawn[own, :, child], forms[own, child], kinds[own, :, child], adjacent[own], settable
         )
-        mechanism = fit_mechanism(data, bases, child, families, wanted[child], generator, spectra.get(child))
+        limits = logged.z[data.sides[:, child] != 0, child]
+        rows = _with_cells(data, {child: limits} if len(limits) else {})
+        mechanism = fit_mechanism(rows, bases, child, families, wanted[child], generator, spectra.get(child))
+        if mechanism.uncensored is not None:
+            expected_cells[child] = mechanism.uncensored
         cells, drawn_kinds = (own[:, None], mechanism.layout.parents, child), mechanism.kinds[::2]
         kinds[cells] = mechanism.kind_chances
         acting[cells] |= maskable[cells] & (drawn_kinds != OBSERVED)
@@ -130,7 +157,7 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
     modes, z = np.where(held, SEEN, FREE)[None], np.nan_to_num(inputs.context)[None]
     baseline = expected(simulate(samples, modes, z))[0, 0]
     serial = structure.serial.get(outputs[0])
-    return CausalModel(
+    model = CausalModel(
         knobs=inputs.knobs,
         context=inputs.context,
         samples=samples,
@@ -147,6 +174,7 @@ def _fit(inputs: Inputs, generator: np.random.Generator) -> CausalModel:
             serial=any(mechanism.drift is not None for _, mechanism in mechanisms.values()),
         ),
     )
+    return model, expected_cells
 
 
 def _maskable(
@@ -159,17 +187,12 @@ def _maskable(
     return upstream[..., None] & (wanted & screened & inputs.knowledge.allowed) & ~drawn
 
 
-def _bases(inputs: Inputs, in_use: NDArray, regressors: Mapping[int, NDArray], bounded: NDArray) -> Bases:
-    """Build the bases of the variables `in_use`, with a link for each child that has drawn `regressors`."""
-    knobs, data = inputs.knobs, inputs.data
+def _reach(inputs: Inputs) -> dict[int, tuple[float, ...]]:
+    """Return the standardised values at which forecasts may be wanted: the knobs' ends, and the context."""
+    knobs = inputs.knobs
     ranges = zip(knobs.columns.tolist(), knobs.low, knobs.span, strict=True)
     reach: dict[int, tuple[float, ...]] = {at: (low, low + span) for at, low, span in ranges}
-    reach |= {at: (value,) for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
-    links = {
-        child: choose_link(data, child, np.flatnonzero(drawn.mean(0) >= 0.5), bounded[child])
-        for child, drawn in regressors.items()
-    }
-    return bases_of(data, np.flatnonzero(in_use).tolist(), reach, links)
+    return reach | {at: (value,) for at, value in enumerate(inputs.context.tolist()) if not np.isnan(value)}
 
 
 def _uncovered(inputs: Inputs, bases: Bases) -> NDArray:
