@@ -85,8 +85,8 @@ def thin_outputs(belief: Belief) -> Iterator[str]:
     rows, limited = len(data.usable(target)), {limit.name for limit in problem.limits}
     if data.constant(target):
         yield (
-            f"{problem.target} is {data.centre[target]:g} in all {rows} rows, so nothing is known to affect "
-            "it. Try settings unlike those so far."
+            f"{problem.target} is {_only_result(belief, target)} in all {rows} rows, so nothing is known to "
+            "affect it. Try settings unlike those so far."
         )
     for name, column in zip(problem.outputs[1:], belief.outputs[1:], strict=True):
         count = len(data.usable(column))
@@ -95,14 +95,20 @@ def thin_outputs(belief: Belief) -> Iterator[str]:
                 yield f"No row has a measured {name}, so its limit is not applied. Any setting may break it."
         elif data.constant(column) and any(goal.name == name for goal in problem.objectives):
             yield (
-                f"{name} is {data.centre[column]:g} in all {count} rows, so nothing is known to affect it, "
-                "and no option is listed for its sake."
+                f"{name} is {_only_result(belief, column)} in all {count} rows, so nothing is known to "
+                "affect it, and no option is listed for its sake."
             )
         elif 0 < count < min(_FEW_ROWS, rows):
             yield (
                 f"{name} was measured in only {count} row{'s' * (count != 1)}, so its forecasts are rough, "
                 "and so is every choice that rests on them."
             )
+
+
+def _only_result(belief: Belief, column: int) -> str:
+    """Word what every measurement of a constant variable gave."""
+    data = belief.data
+    return "beyond detection" if data.sides[:, column].any() else f"{data.centre[column]:g}"
 
 
 def unseen_context(belief: Belief) -> Iterator[str]:

@@ -51,9 +51,9 @@ class Data:
         return (self.measured[:, variable] & ~self.was_set[:, variable]).nonzero()[0]
 
     def constant(self, variable: int) -> bool:
-        """Say whether the variable was measured several times, always with exactly the same value."""
-        seen = self.z[self.measured[:, variable], variable]
-        return len(seen) >= _ROWS_FOR_CONSTANT and np.ptp(seen) == 0 and not self.sides[:, variable].any()
+        """Say whether the variable was measured several times, always with the same result. <5 is not 5."""
+        seen, sides = (cells[self.measured[:, variable], variable] for cells in (self.z, self.sides))
+        return len(seen) >= _ROWS_FOR_CONSTANT and not (np.ptp(seen) or np.ptp(sides))
 
     def limits(self, variable: int) -> tuple[float, float]:
         """Return the standardised lower and upper ends of a variable's support."""

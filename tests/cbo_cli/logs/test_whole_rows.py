@@ -145,3 +145,9 @@ def test_a_simulator_gives_errors_limits_and_the_readings_of_a_failure(tmp_path)
     assert history.values[:, 0].tolist() == [1, 2, 3, 4] and history.errors[:, 2].tolist() == [0.5, 0, 0, 0]
     again = cbo_json("optimize", "--simulator", f"{model}:run", "--log", tmp_path / "log.csv", *flags)
     assert (again["rows"], again["trials"]) == (answer["rows"], answer["trials"])
+
+
+def test_a_target_that_was_never_detected_shows_no_cause():
+    study = Study([{"x": x, "y": "n.d.", "se": None} for x in range(10)], PROBLEM, policy="random")
+    study.best()
+    assert study.parents()["x"] < 0.5 and any("beyond detection in all 10" in text for text in study.cautions)
