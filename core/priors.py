@@ -154,6 +154,7 @@ class NetworkPriors:
     noise_log_odds: Numbers = (-2.8, 2.4)  # of the noise's share of the variance
     joint_log_odds: Numbers = (0.7, 1.6)  # of the joint process's share of the rest
     curve_log_odds: Numbers = (0.3, 1.5)  # of the curve's share of one parent's main effect
+    likeness_log_odds: Numbers = (1.0, 1.6)  # of the correlation between two labels of a context that matters
     log_size_sd: float = 0.75  # of the log of one parent's main effect, relative to the others'
     # The median inverse squared length scale with two parents. It falls with the root of their number.
     median_rate: float = 0.5

@@ -2,7 +2,9 @@
 
     response = sd * (level + sum_i effect_i(x_i) + joint(x) + noise)
 
-The variances of the terms after the level sum to 1, and sd^2 ~ InverseGamma is integrated out. A state of the
+The variances of the terms after the level sum to 1, and sd^2 ~ InverseGamma is integrated out. Where a
+categorical context is a parent, each of its labels has its own copy of the other terms, and the copies have
+the correlation `likeness`: a multi-task process (Bonilla et al. 2007). A state of the
 sampler holds the parents as booleans, and the other hyperparameters as standard normal values.
 """
 
@@ -16,7 +18,7 @@ from core.priors import NetworkPriors
 
 # The classes of regressor, each with its own prior. Knobs, context and labels are given: they have no causes.
 GIVEN, MEASURED, TIME = range(3)
-NOISE, JOINT, DENSE = SHARED = range(3)  # The last columns of `States.normals`.
+NOISE, JOINT, DENSE, LIKENESS = SHARED = range(4)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 
 
@@ -24,7 +26,7 @@ class States(NamedTuple):
     """A batch of states of the sampler."""
 
     parents: NDArray  # [states, regressors]
-    normals: NDArray  # [states, 2 * regressors + 3]: each one's size, each one's roughness, then `SHARED`
+    normals: NDArray  # [states, 2 * regressors + 4]: each one's size, each one's roughness, then `SHARED`
 
     def take(self, index: NDArray) -> "States":
         return States(self.parents[index], self.normals[index])
@@ -38,16 +40,20 @@ class Shares(NamedTuple):
     rates: NDArray
     joint: NDArray  # [states]
     noise: NDArray
+    tasks: NDArray  # [states, regressors] the correlation that is lost between two labels of each context
 
 
-def shares_of(states: States, classes: NDArray, faint: NDArray, priors: NetworkPriors) -> Shares:
+def shares_of(
+    states: States, classes: NDArray, faint: NDArray, contexts: NDArray, priors: NetworkPriors
+) -> Shares:
     """Transform the states' standard normal values into the hyperparameters of the kernel.
 
-    `faint` marks the regressors that may all have small linear effects at once, without counting as parents.
+    `faint` marks the regressors that may all have small linear effects at once, without counting as parents,
+    and `contexts` those that are a categorical context.
     """
     parents, count = states.parents, len(classes)
-    size, roughness, shared = states.normals[:, :count], states.normals[:, count:-3], states.normals[:, -3:]
-    interacting = parents & (classes != TIME)
+    size, roughness, shared = np.split(states.normals, [count, 2 * count], 1)
+    interacting = parents & (classes != TIME) & ~contexts
     number = interacting.sum(1)
     noise = expit(priors.noise_log_odds[0] + priors.noise_log_odds[1] * shared[:, NOISE]) + _LEAST_NOISE
     signal = (1 - noise) * parents.any(1)
@@ -63,7 +69,11 @@ def shares_of(states: States, classes: NDArray, faint: NDArray, priors: NetworkP
         lines += faint * (share / np.maximum(faint.sum(-1), 1))[:, None]
     rates = np.exp(priors.log_rate_sd * (0.8 * roughness + 0.6 * size)) * interacting
     rates *= (priors.median_rate / np.sqrt(np.maximum(number, 2) / 2))[:, None]
-    return Shares(lines, curves, rates, joint, np.maximum(1 - signal, _LEAST_NOISE))
+    tasks = 1.0 * (parents & contexts)
+    if contexts.any():
+        unlike = expit(-priors.likeness_log_odds[0] - priors.likeness_log_odds[1] * shared[:, LIKENESS])
+        tasks *= (unlike / np.maximum(tasks.sum(1), 1))[:, None]
+    return Shares(lines, curves, rates, joint, np.maximum(1 - signal, _LEAST_NOISE), tasks)
 
 
 def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:
@@ -90,6 +100,8 @@ def covariances(shares: Shares, grams: NDArray, priors: NetworkPriors) -> NDArra
         2 * grams.shape[1], grams.shape[2]
     )
     total += priors.level_variance
+    if shares.tasks.any():  # The squared distance between two labels is 2.
+        total *= 1 - (shares.tasks / 2).astype(grams.dtype) @ grams[2]
     return total
 
 

@@ -25,9 +25,10 @@ from core.belief.data import Data
 from core.belief.network.gaps import gappy_causes, on_complete_rows
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
 from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents, uneven_noise
+from core.belief.network.likelihood import Censoring
 from core.belief.network.membership import Variables
 from core.belief.network.sampler import Trace
-from core.belief.network.warps import warps_of
+from core.belief.network.warps import identity_warp, warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
 
@@ -85,7 +86,9 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
     if gappy:
         variables = on_complete_rows(inputs.data, variables, gappy, chains, steps, generator)
     learner, columns = variables.learner, variables.columns
-    children = {at: _child(inputs, variables, at) for at in measured}
+    children = {
+        at: learner.uncensored(_child(inputs, variables, at), chains // 2, steps, generator) for at in measured
+    }
     directions = _directions(inputs, variables, children, chains, steps, generator)
 
     child = directions.target
@@ -124,10 +127,10 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
     binary = data.supports[column].kind == "binary" and is_target
     drift = priors.drift_probability if inputs.problem.order is None else priors.ordered_drift_probability
     context = np.flatnonzero(np.isin(data.names, inputs.problem.context) & (data.levels > 0))
-    return Child(
+    child = Child(
         z=data.z[:, column],
         used=used,
-        warps=warps_of(data.z[used, column], priors) if is_target else [variables.warps[at]],
+        warps=[variables.warps[at]],
         allowed=earlier & (inputs.knowledge.allowed[columns, column] | is_time),
         required=earlier & inputs.knowledge.required[columns, column] & ~is_time,
         log_odds=logit(drift) * is_time + priors.context_log_odds * np.isin(columns, context),
@@ -136,17 +139,27 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
         else priors.column_without_intermediates,
         limits=(-np.inf, np.inf) if data.supports[column].kind == "positive" else data.limits(column),
         binary=binary,
-        sides=_censored(inputs.data, column, used) if is_target else None,
+        censoring=None if binary else _censoring(data, column, used),
+        errors=data.errors[:, column] if data.errors[used, column].any() else None,
     )
+    return _with_warps(child, priors) if is_target else child
 
 
-def _censored(data: Data, column: int, used: NDArray) -> NDArray | None:
-    """Return -1 or 1 for the rows at a stated lower or upper bound and 0 for the rest, or None if few are."""
+def _with_warps(target: Child, priors: NetworkPriors) -> Child:
+    """Give the target its candidate warps. Stated errors already say how its noise varies, so need none."""
+    z = target.z[target.used]
+    return target._replace(warps=warps_of(z, priors) if target.errors is None else [identity_warp(z)])
+
+
+def _censoring(data: Data, column: int, used: NDArray) -> Censoring | None:
+    """Find the values that are beyond detection, and those at a stated bound if enough rows rest on one."""
     z, (low, high) = data.z[:, column], data.limits(column)
-    sides = used * (1 * (np.abs(z - high) < 1e-9) - (np.abs(z - low) < 1e-9))
-    inside = used & (sides == 0) & (z > low) & (z < high)
-    stops = data.supports[column].kind == "bounded" and (used == inside | (sides != 0)).all()
-    return sides if stops and min(np.count_nonzero(sides), inside.sum()) >= _FEWEST_CENSORED else None
+    at_bound = used * (1 * (np.abs(z - high) < 1e-9) - (np.abs(z - low) < 1e-9))
+    inside = used & (at_bound == 0) & (z > low) & (z < high)
+    stops = data.supports[column].kind == "bounded" and (used == inside | (at_bound != 0)).all()
+    stops = stops and min(np.count_nonzero(at_bound), inside.sum()) >= _FEWEST_CENSORED
+    sides = np.where(data.sides[:, column], data.sides[:, column], stops * at_bound) * used
+    return Censoring(sides, z) if sides.any() and (used & (sides == 0)).any() else None
 
 
 def _thinned(child: Child) -> Child:
@@ -311,7 +324,8 @@ def _learn_target(
     )
     chains, steps = _chain_budget(inputs, variables)
     chains *= 2 if len(learner.rows) <= _CHEAP_ROWS else 1
-    child = learner.uncensored(child, priors.chains // 2, steps, generator)
+    if child.censoring:
+        child = _with_warps(learner.uncensored(child, priors.chains // 2, steps, generator), priors)
 
     def fit(child: Child) -> tuple[Trace, FittedChild]:
         rivals = [_without(child, banned) for banned in networks[0]]
@@ -324,7 +338,7 @@ def _learn_target(
         rows = np.flatnonzero(child.used)
         found, missed = rows[:0], np.zeros(len(child.allowed), bool)
         if len(rows) <= exact_rows and not discrete:
-            plain = np.ones(len(rows), bool) if child.sides is None else child.sides[rows] == 0
+            plain = np.ones(len(rows), bool) if child.censoring is None else child.censoring.sides[rows] == 0
             gross = np.isin(rows, gross_outliers)
             found = rows[find_outliers(learned, gross, plain, inputs.problem.sign, priors)]
         if attempt == 0 and len(rows) > priors.chain_rows:
@@ -333,14 +347,12 @@ def _learn_target(
             break
         outliers += found.tolist()
         used = child.used & ~np.isin(np.arange(len(child.used)), found)
-        child = child._replace(
-            used=used, required=child.required | missed, warps=warps_of(child.z[used], priors)
-        )
+        child = _with_warps(child._replace(used=used, required=child.required | missed), priors)
         trace, learned = fit(child)
 
     # A fit with even noise blurs the residuals of the quiet rows, so a trend is estimated a second time.
     knobs = np.flatnonzero(np.isin(variables.columns, inputs.knobs.columns[~inputs.knobs.labelled])).tolist()
-    for _ in range(0 if discrete or child.sides is not None else 2):
+    for _ in range(0 if discrete or child.censoring or child.errors is not None else 2):
         if not (trend := uneven_noise(learner, child, learned, knobs, child.used.sum() <= exact_rows)):
             break
         trace, learned = fit(child := child._replace(noise_trend=trend))

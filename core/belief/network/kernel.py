@@ -5,6 +5,8 @@ together. A main effect is a line plus a curve, each a weighted sum of features.
 coordinates u:
 
     k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2)
+
+Between two labels of a context, all of this is multiplied by their correlation.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,6 +37,7 @@ class Regressor:
     scale: float = 1.0
     low: float = -np.inf  # the ends of the data, in units of `scale`
     high: float = np.inf
+    context: bool = False  # whether it is a categorical context, whose labels are related tasks
 
     def beyond(self, values: NDArray) -> NDArray:
         """Return how far each value lies outside the range of the data, in units of `scale`."""
@@ -152,20 +155,24 @@ class Cross(NamedTuple):
 
     features: NDArray
     powers: NDArray  # which give the logarithm of the joint process's part
-    places: tuple[NDArray, NDArray]  # the rows of the design's features, and of its powers, that are used
+    tasks: NDArray  # which give the correlation between contexts; empty if there are none
+    places: tuple[NDArray, ...]  # the rows of the design that each of the three uses
 
     def __call__(self, points: Design) -> NDArray:
         """Return the covariances `[samples, anchors, points]`."""
         total = self.powers @ points.powers.take(self.places[1], 1)
         np.exp(np.maximum(total, -40, out=total), total)
         total += self.features @ points.features.take(self.places[0], 1)
+        if len(self.places[2]):
+            total *= self.tasks @ points.features.take(self.places[2], 1)
         return total
 
     def take(self, samples: slice) -> "Cross":
-        return Cross(self.features[samples], self.powers[samples], self.places)
+        return Cross(self.features[samples], self.powers[samples], self.tasks[samples], self.places)
 
     def astype(self, dtype: DTypeLike) -> "Cross":
-        return Cross(self.features.astype(dtype, "C"), self.powers.astype(dtype, "C"), self.places)
+        features, powers, tasks = (part.astype(dtype, "C") for part in (self.features, self.powers, self.tasks))
+        return Cross(features, powers, tasks, self.places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +182,9 @@ class Kernel:
     variances: NDArray  # [samples, features]
     rates: NDArray  # [samples, coordinates]
     joint: NDArray  # [samples]
+    # [samples, features] The correlation of two points is this weighted sum of their features' products. Only
+    # the constant and the labels of contexts have weights.
+    tasks: NDArray
 
     @cached_property
     def _used(self) -> tuple[NDArray, NDArray]:
@@ -189,7 +199,9 @@ class Kernel:
         powers[..., 0] = np.log(self.joint + 1e-30)[:, None] - np.vecdot(rates, u * u) / 2
         powers[..., 1::2], powers[..., 2::2] = rates * u, rates / -2
         features = anchors.features.take(used, 1).swapaxes(1, 2) * self.variances.take(used, 1)[:, None]
-        return Cross(features, powers, (used, np.append(0, 2 * coordinates[:, None] + (1, 2))))
+        labels = np.flatnonzero(self.tasks.any(0) & self.tasks[:, 1:].any())
+        tasks = anchors.features.take(labels, 1).swapaxes(1, 2) * self.tasks.take(labels, 1)[:, None]
+        return Cross(features, powers, tasks, (used, np.append(0, 2 * coordinates[:, None] + (1, 2)), labels))
 
     def diagonal(self, points: Design) -> NDArray:
         """Return the prior variances `[samples, points]`."""
@@ -198,10 +210,10 @@ class Kernel:
         return (variances @ (features * features))[:, 0] + self.joint.astype(features.dtype)[:, None]
 
     def take(self, samples: slice | NDArray) -> "Kernel":
-        return Kernel(self.variances[samples], self.rates[samples], self.joint[samples])
+        return Kernel(self.variances[samples], self.rates[samples], self.joint[samples], self.tasks[samples])
 
     def scaled(self, factors: NDArray) -> "Kernel":
-        return Kernel(self.variances * factors[:, None], self.rates, self.joint * factors)
+        return Kernel(self.variances * factors[:, None], self.rates, self.joint * factors, self.tasks)
 
     def averaged(self, regressors: Sequence[Regressor], noises: Mapping[int, NDArray]) -> "Kernel":
         """Average the kernel over Gaussian noise in x - x', of variance `noises[regressor]` `[samples]`.
@@ -216,7 +228,7 @@ class Kernel:
                 variance = noise / regressors[at].scale ** 2
                 widening[:, coordinates[at]] += self.rates[:, coordinates[at]] * variance
                 variances[:, features[at] : features[at + 1]] *= regressors[at].attenuation(variance)
-        return Kernel(variances, self.rates / widening, self.joint / np.sqrt(widening.prod(1)))
+        return Kernel(variances, self.rates / widening, self.joint / np.sqrt(widening.prod(1)), self.tasks)
 
 
 def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray) -> Kernel:
@@ -226,4 +238,6 @@ def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray) -
     """
     variances = [r.variances(shares.lines[:, at], shares.curves[:, at]) for at, r in enumerate(regressors)]
     owners = np.arange(len(regressors)).repeat([regressor.coordinates for regressor in regressors])
-    return Kernel(np.column_stack([level, *variances]), shares.rates[:, owners], shares.joint)
+    lost = shares.tasks[:, : len(regressors)].repeat([regressor.features for regressor in regressors], 1)
+    tasks = np.column_stack([1 - shares.tasks.sum(1), lost])
+    return Kernel(np.column_stack([level, *variances]), shares.rates[:, owners], shares.joint, tasks)

@@ -15,7 +15,7 @@ from scipy.special import log_ndtr, ndtri, ndtri_exp
 from core.arrays import chunks, pick, subsample
 from core.belief.network.hyperparameters import GIVEN, TIME, scale_of, shares_of
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
-from core.belief.network.likelihood import NoiseTrend, Sites, noise_trend, one_sided_sites
+from core.belief.network.likelihood import Censoring, NoiseTrend, Sites, noise_trend, one_sided_sites
 from core.belief.network.model import Node, condition, condition_sparsely
 from core.belief.network.sampler import ChainProblem, Trace, log_densities, sample
 from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link, warps_of
@@ -42,7 +42,8 @@ class Child(NamedTuple):
     no_measured_parent: float  # the prior probability that no measured column is a parent
     limits: tuple[float, float] = (-np.inf, np.inf)  # the standardised ends of its support
     binary: bool = False
-    sides: NDArray | None = None  # [rows] -1 or 1 where it is censored at the lower or upper limit, else 0
+    censoring: Censoring | None = None
+    errors: NDArray | None = None  # [rows] the stated standard errors of `z`
     noise_trend: NoiseTrend | None = None
 
 
@@ -72,6 +73,10 @@ class Learner:
     def grams(self) -> NDArray:
         pairs = zip(self.regressors, self.values, strict=True)
         return np.stack([regressor.grams(values[self.rows]) for regressor, values in pairs], 1)
+
+    @cached_property
+    def contexts(self) -> NDArray:
+        return np.array([regressor.context for regressor in self.regressors], bool)
 
     def explore(
         self, children: Sequence[Child], chains: int, steps: int, generator: np.random.Generator
@@ -117,6 +122,8 @@ class Learner:
             child.no_measured_parent,
             self.serial,
             self._noise_ratios(child, self.rows),
+            _error_variances(child, self.rows),
+            self.contexts,
         )
 
     def noise_passed_on(self, child: Child, trace: Trace, parent: int, mechanism: Node) -> float:
@@ -149,7 +156,7 @@ class Learner:
             ranked[((np.arange(samples) + 0.5) * len(ranked) / samples).astype(int)]
         )
         states, chosen = trace.states.take(index), pick(trace.warps[index], generator.random(samples))
-        shares = shares_of(states, self.classes, trace.faint, priors)
+        shares = shares_of(states, self.classes, trace.faint, self.contexts, priors)
         responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
         possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance))
@@ -163,20 +170,21 @@ class Learner:
 
         noise = shares.noise[:, None] * self._noise_ratios(child, rows)
         scale = scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
-        if child.sides is not None:
-            sides = child.sides[rows]
-            ends = np.array([warp(np.array(child.limits)) for warp in child.warps])[chosen]
-            kernel, bounded = kernel.scaled(scale), np.where(sides, ends[:, 1 * (sides > 0)], responses)
-            sites = fit.one_sided(kernel, Sites(bounded, noise * scale[:, None]), sides)
-            node = replace(fit(kernel, sites), noise=shares.noise * scale)
-        else:
+        errors = _error_variances(child, rows)
+        if child.censoring is None and child.errors is None:
             node = fit(kernel, Sites(responses, noise))
             if len(rows) <= exact_rows:
                 scale = scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
-            node, sites = (
-                replace(node, noise=shares.noise).scaled(scale),
-                Sites(responses, noise * scale[:, None]),
-            )
+            node = replace(node, noise=shares.noise).scaled(scale)
+            sites = Sites(responses, noise * scale[:, None])
+        else:
+            kernel, sites = kernel.scaled(scale), Sites(responses, noise * scale[:, None] + errors)
+            if child.censoring is not None:
+                sides, thresholds = (part[rows] for part in child.censoring)
+                ends = np.array([warp(thresholds) for warp in child.warps])[chosen]
+                sites = fit.one_sided(kernel, sites._replace(responses=np.where(sides, ends, responses)), sides)
+            # The next run is taken to be measured as precisely as a typical one.
+            node = replace(fit(kernel, sites), noise=shares.noise * scale + np.median(errors))
         link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
         return FittedChild(node, link, states.parents, sites, child.noise_trend)
 
@@ -191,9 +199,10 @@ class Learner:
         the bound makes for a rough mechanism with little noise.
         """
         rows = self.rows[child.used[self.rows]]
-        if child.sides is None or not len(censored := rows[child.sides[rows] != 0]):
+        if child.censoring is None or not len(censored := rows[child.censoring.sides[rows] != 0]):
             return child
-        sides, used = child.sides[censored], np.isin(np.arange(len(child.z)), rows)
+        sides, thresholds = (part[censored] for part in child.censoring)
+        used = np.isin(np.arange(len(child.z)), rows)
         design = design_of(self.regressors, self.values, censored)
         for _ in range(_IMPUTATIONS):
             warp = identity_warp(child.z[rows])
@@ -205,12 +214,19 @@ class Learner:
                 node.correlation_root(design) @ generator.normal(size=len(mean))
             )
             # The noise is a normal draw, truncated to the far side of the bound.
-            sd, bound = np.sqrt(node.noise), warp(np.array(child.limits))[1 * (sides > 0)]
+            sd, bound = np.sqrt(node.noise), warp(thresholds)
             tail = log_ndtr(sides * (latent - bound) / sd) - generator.exponential(size=len(sides))
             z = child.z.copy()
             z[censored] = warp.inverse(latent - sides * sd * ndtri_exp(tail))
             child = child._replace(z=z)
-        return child._replace(warps=warps_of(child.z[child.used], self.priors))
+        return child
+
+
+def _error_variances(child: Child, rows: NDArray) -> NDArray:
+    """Return the variances of the rows' stated errors, on the scale of the child's only warp."""
+    if child.errors is None:
+        return np.zeros(len(rows))
+    return (child.errors[rows] * child.warps[0].slopes(child.z[rows])) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -307,7 +323,7 @@ def find_outliers(
     large residuals that are common belong to the process. Rows marked as `gross` outliers need less.
     The usual size of a residual is taken from the `plain` rows, which are not censored.
     """
-    responses, noise = learned.sites.responses[:_SAMPLES], learned.node.noise[:_SAMPLES, None]
+    responses, noise = (part[:_SAMPLES] for part in learned.sites)
     if (count := int(plain.sum())) < _FEWEST_ROWS:
         return []
     roots = learned.node.projection[:_SAMPLES, 1:]

@@ -1,6 +1,6 @@
 """Likelihoods other than even Gaussian noise: one-sided observations, and noise that varies with a knob.
 
-A binary outcome and a value at a bound both say only on which side of a threshold the latent value plus its
+A binary outcome, a value at a bound and one beyond detection say only on which side of a threshold the latent value plus its
 noise lies. Expectation propagation replaces each such row by a Gaussian *site*, on which a Gaussian process
 can be conditioned as on any other row.
 """
@@ -26,6 +26,13 @@ class Sites(NamedTuple):
 
     responses: NDArray
     variances: NDArray
+
+
+class Censoring(NamedTuple):
+    """Which of a variable's values `[rows]` are known only to lie beyond a threshold."""
+
+    sides: NDArray  # -1 where the value lies at or below its threshold, 1 at or above, and 0 if it is exact
+    thresholds: NDArray
 
 
 def one_sided_sites(rows: Sites, sides: NDArray, cavities: Callable[[Sites], Sites]) -> Sites:

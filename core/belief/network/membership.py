@@ -46,7 +46,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     columns = _given_columns(inputs)
     values = [data.z[:, at] for at in columns]
     regressors = [
-        Regressor("label", int(data.levels[at]))
+        Regressor("label", int(data.levels[at]), context=data.names[at] in inputs.problem.context)
         if data.levels[at]
         else numeric(data.z[seen, at], reach.get(at))
         for at in columns

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from core.arrays import pick
 from core.belief.linalg import gaussian_terms
 from core.belief.network import hyperparameters
-from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
+from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, SHARED, TIME, States
 from core.priors import NetworkPriors
 
 _ROUND = 5  # steps between restarts
@@ -37,6 +37,8 @@ class ChainProblem(NamedTuple):
     no_measured_parent: float  # prior probability
     serial: bool = False  # whether some chains start with time as a parent
     noise_ratios: NDArray | float = 1.0  # [rows] each row's noise variance, as a multiple of the usual one
+    errors: NDArray | float = 0.0  # [rows] the variance of each row's stated error
+    contexts: NDArray | bool = False  # [regressors] true for a categorical context
 
 
 class Trace(NamedTuple):
@@ -88,6 +90,8 @@ class _Posterior:
         self.pairs = None if self.used.all() else self.used[:, None] & self.used[..., None]
         self.counts = self.used.sum(1, keepdims=True)
         self.ratios = np.repeat([np.ones(self.rows) * one.noise_ratios for one in regressions], chains, 0)
+        self.errors = np.repeat([np.ones(self.rows) * one.errors for one in regressions], chains, 0)
+        self.contexts = np.zeros(len(classes), bool) | regressions[0].contexts
 
     def _count_priors(self, regression: ChainProblem) -> NDArray:
         """Return the log prior of a parent set by its counts `[given parents, measured parents]`.
@@ -107,8 +111,8 @@ class _Posterior:
         return self.count_priors[np.arange(len(parents)), given, measured] + np.vecdot(parents, self.log_odds)
 
     def covariances(self, states: States) -> NDArray:
-        shares = hyperparameters.shares_of(states, self.classes, self.faint, self.priors)
-        noise = shares.noise[:, None] * self.ratios
+        shares = hyperparameters.shares_of(states, self.classes, self.faint, self.contexts, self.priors)
+        noise = shares.noise[:, None] * self.ratios + self.errors
         grams = self.short_grams if noise.min(initial=1) > _SINGLE_PRECISION_NOISE else self.grams
         matrices = hyperparameters.covariances(shares, grams, self.priors).reshape(
             len(self.used), self.rows, self.rows
@@ -159,7 +163,7 @@ def _start(posterior: _Posterior, chains: int, generator: np.random.Generator) -
     parents |= (
         posterior.serial & posterior.allowed & (classes == TIME) & (np.arange(states) % chains < 3)[:, None]
     )
-    return States(parents, 0.5 * generator.standard_normal((states, 2 * count + 3)))
+    return States(parents, 0.5 * generator.standard_normal((states, 2 * count + len(SHARED))))
 
 
 class _Moves(NamedTuple):
@@ -180,10 +184,10 @@ def _moves(appeal: NDArray, steps: int, generator: np.random.Generator) -> _Move
         (totals <= draw[..., None] * totals[:, -1:]).sum(-1, keepdims=True) for draw in (first, second)
     )
     toggles = (each == first) & (kind < 0.55)[..., None] | (each == second) & (kind < 0.12)[..., None]
-    shape = (steps, states, 2 * count + 3)
-    moving = generator.random(shape) < np.concatenate([np.full(2 * count, 0.3), [0.6, 0.4, 0.4]])
+    shape = (steps, states, 2 * count + len(SHARED))
+    moving = generator.random(shape) < np.concatenate([np.full(2 * count, 0.3), [0.6, 0.4, 0.4, 0.4]])
     strides = moving * ((0.12 + 0.7 * size**2) * (kind >= 0.55))[..., None]
-    strides[..., -3] += 0.25 * size * (kind < 0.55)  # The noise must make room for a parent.
+    strides[..., 2 * count + NOISE] += 0.25 * size * (kind < 0.55)  # The noise must make room for a parent.
     return _Moves(
         toggles, strides, generator.standard_normal(shape), generator.exponential(size=(steps, states))
     )
@@ -194,7 +198,8 @@ def _propose(states: States, toggles: NDArray, strides: NDArray, shocks: NDArray
     parents, normals = states
     proposed = parents ^ toggles
     idle = ~(parents & proposed)
-    strides = np.maximum(strides, np.concatenate([idle, idle, idle.all(1, keepdims=True).repeat(3, 1)], 1))
+    shared = idle.all(1, keepdims=True).repeat(len(SHARED), 1)
+    strides = np.maximum(strides, np.concatenate([idle, idle, shared], 1))
     return States(proposed, np.sqrt(1 - strides * strides) * normals + strides * shocks)
 
 

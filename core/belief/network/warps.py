@@ -30,9 +30,12 @@ class Warp(NamedTuple):
     def __call__(self, z: NDArray) -> NDArray:
         return np.interp(z, self.z, self.warped)
 
-    def log_jacobian(self, z: NDArray) -> float:
+    def slopes(self, z: NDArray) -> NDArray:
         slopes = np.diff(self.warped) / np.diff(self.z)
-        return float(np.log(slopes[(self.z.searchsorted(z) - 1).clip(0, len(slopes) - 1)]).sum())
+        return slopes[(self.z.searchsorted(z) - 1).clip(0, len(slopes) - 1)]
+
+    def log_jacobian(self, z: NDArray) -> float:
+        return float(np.log(self.slopes(z)).sum())
 
     def inverse(self, warped: NDArray) -> NDArray:
         return np.interp(warped, self.warped, self.z)
