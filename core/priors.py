@@ -159,6 +159,7 @@ class NetworkPriors:
     # The median inverse squared length scale with two parents. It falls with the root of their number.
     median_rate: float = 0.5
     log_rate_sd: float = 1.0  # of its log, which is correlated with the main effect's size and curvature
+    beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
     level_variance: float = 1.0  # of the constant term
     scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance
     # With more given variables than this, all may have small linear effects without counting as parents.
@@ -175,7 +176,6 @@ class NetworkPriors:
 
     # What is added to the posterior variance of an output's forecast.
     variance_inflation: float = 1.3  # a factor, for what smooth kernels and short chains miss
-    unseen_variance: float = 0.3  # for each knob far beyond its data, whether or not it is a parent
     # For a label that no row has, since the effects of labels have heavy tails. Each row halves it, and it
     # fades where the posterior variance is below 1/8.
     untried_variance: float = 1.5

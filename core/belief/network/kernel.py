@@ -39,24 +39,20 @@ class Regressor:
     high: float = np.inf
     context: bool = False  # whether it is a categorical context, whose labels are related tasks
 
-    def beyond(self, values: NDArray) -> NDArray:
-        """Return how far each value lies outside the range of the data, in units of `scale`."""
-        u = (values - self.centre) / self.scale
-        return u - np.minimum(np.maximum(u, self.low), self.high)
-
     @property
     def coordinates(self) -> int:
         return {"number": 1, "label": self.size, "time": 0}[self.kind]
 
     @property
     def features(self) -> int:
-        return {"number": 1 + 2 * len(_FREQUENCIES), "label": self.size, "time": 1 + self.size}[self.kind]
+        return {"number": 3 + 2 * len(_FREQUENCIES), "label": self.size, "time": 1 + self.size}[self.kind]
 
     def expand(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """Return the coordinates and the features `[..., count, points]` of `values` `[..., points]`.
 
         The features are those of the line and then the curve, which both have a variance of about 1.
-        Distances beyond the data are compressed.
+        A number's last two features rise from 0 to 1 beyond either end of the data, where its distances are
+        compressed.
         """
         values, dtype = values[..., None, :], values.dtype
         if self.kind == "label":
@@ -68,9 +64,11 @@ class Regressor:
             return values[..., :0, :], _UNIFORM_SPAN * np.concatenate([values - 0.5, walk], -2)
         u = (values - self.centre) / self.scale
         inside = np.minimum(np.maximum(u, self.low), self.high)
-        u = inside + 2 * np.tanh((u - inside) / 2)
+        beyond = np.tanh((u - inside) / 2)
+        u = inside + 2 * beyond
         angles, amplitudes = u * _FREQUENCIES.astype(dtype), _AMPLITUDES.astype(dtype)
-        return u, np.concatenate([u, amplitudes * np.cos(angles), amplitudes * np.sin(angles)], -2)
+        waves = amplitudes * np.cos(angles), amplitudes * np.sin(angles)
+        return u, np.concatenate([u, *waves, np.minimum(beyond, 0), np.maximum(beyond, 0)], -2)
 
     def grams(self, values: NDArray) -> NDArray:
         """Return `[3, rows, rows]`: the line's and the curve's covariances, and the squared distances."""
@@ -81,15 +79,19 @@ class Regressor:
         line, curve, u = features[:1], features[1:], coordinates.sum(0)
         return np.array([line.T @ line, curve.T @ curve, (u[:, None] - u) ** 2])
 
-    def variances(self, line: NDArray, curve: NDArray) -> NDArray:
-        """Spread the line's and the curve's variances over `[samples, features]`. A label gets their sum."""
-        variances = np.repeat((line + curve if self.kind == "label" else curve)[:, None], self.features, 1)
-        variances[:, 0] = variances[:, 0] if self.kind == "label" else line
+    def variances(self, line: NDArray, curve: NDArray, beyond: float) -> NDArray:
+        """Spread the variances of a main effect's parts over `[samples, features]`. A label gets one sum."""
+        if self.kind == "label":
+            return np.repeat((line + curve)[:, None], self.features, 1)
+        variances = np.repeat(curve[:, None], self.features, 1)
+        variances[:, 0] = line
+        if self.kind == "number":
+            variances[:, -2:] = beyond
         return variances
 
     def attenuation(self, noise: NDArray) -> NDArray:
         """Return the factors `[samples, features]` by which Gaussian input `noise` shrinks the features."""
-        return np.exp(noise[:, None] * np.concatenate([[[0]], _FREQUENCIES, _FREQUENCIES]).T ** 2 / -2)
+        return np.exp(noise[:, None] * np.concatenate([[[0]], _FREQUENCIES, _FREQUENCIES, [[0], [0]]]).T ** 2 / -2)
 
 
 def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regressor:
@@ -194,6 +196,7 @@ class Kernel:
     def against(self, anchors: Design) -> Cross:
         """Precompute the covariance with `anchors` as a function of other points."""
         used, coordinates = self._used
+        used = used[anchors.features[:, used].any((0, 2))]
         rates, u = self.rates[:, None, coordinates], anchors.powers[:, 1 + 2 * coordinates].swapaxes(1, 2)
         powers = np.empty((len(rates), u.shape[1], 1 + 2 * len(coordinates)))
         powers[..., 0] = np.log(self.joint + 1e-30)[:, None] - np.vecdot(rates, u * u) / 2
@@ -231,12 +234,13 @@ class Kernel:
         return Kernel(variances, self.rates / widening, self.joint / np.sqrt(widening.prod(1)), self.tasks)
 
 
-def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray) -> Kernel:
+def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray, beyond: NDArray) -> Kernel:
     """Build the kernel on `regressors`, which are the first of those in `shares`.
 
-    `level` `[samples]` is the variance of the constant.
+    `level` `[samples]` is the variance of the constant, and `beyond` `[regressors]` that of a change of
+    course beyond the data. No row has those features, so they keep their prior, in non-parents too.
     """
-    variances = [r.variances(shares.lines[:, at], shares.curves[:, at]) for at, r in enumerate(regressors)]
+    variances = [r.variances(shares.lines[:, at], shares.curves[:, at], beyond[at]) for at, r in enumerate(regressors)]
     owners = np.arange(len(regressors)).repeat([regressor.coordinates for regressor in regressors])
     lost = shares.tasks[:, : len(regressors)].repeat([regressor.features for regressor in regressors], 1)
     tasks = np.column_stack([1 - shares.tasks.sum(1), lost])

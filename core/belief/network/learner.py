@@ -159,7 +159,8 @@ class Learner:
         shares = shares_of(states, self.classes, trace.faint, self.contexts, priors)
         responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
         possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
-        kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance))
+        beyond = priors.beyond_variance * (child.allowed & (self.classes == GIVEN))
+        kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond)
         fit = _Conditioner(
             lambda places: design_of(possible, self.values, rows[places]), child.z[rows], exact_rows, priors
         )

@@ -204,21 +204,18 @@ class FunctionNetwork:
         A node passes only its first repeat on to its children.
         """
         last = self.nodes[len(self.regressors) - 1]
-        design, far = Design(self.regressors, len(last.noise), len(points), last.projection.dtype), 0.0
+        design = Design(self.regressors, len(last.noise), len(points), last.projection.dtype)
         for at, z in zip(self.settable, (self.knobs.low + points * self.knobs.span).T, strict=True):
             design.put(at, z)
-            far = far + np.minimum(self.regressors[at].beyond(z) ** 2 / 4, 1)
         for at, z in self.fixed.items():
             design.put(at, z)
-            if self.regressors[at].kind == "number":
-                far = far + np.minimum(self.regressors[at].beyond(z) ** 2 / 4, 1)
         novelty = sum(variances[points[:, knob].astype(int)] for knob, variances in self.untried.items())
         latent = {}
         for at, node in self.nodes.items():
             (mean, variance), shocks = node.marginal(design), self.shocks[at][:, None]
             if at in self.links:
                 # A label cannot surprise at a setting that the rows already pin down.
-                added = self.priors.unseen_variance * far + novelty * np.minimum(8 * variance, 1)
+                added = novelty * np.minimum(8 * variance, 1)
                 variance = self.priors.variance_inflation * variance + added
             if generator is not None:
                 normals = generator.standard_normal((len(mean), len(points), shocks.shape[2]))
