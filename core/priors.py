@@ -174,13 +174,6 @@ class NetworkPriors:
     uneven_noise_probability: float = 0.1  # that the target's noise varies with one of the numeric knobs
     noise_slope_sd: float = 1.5  # of its log variance, for each standard deviation of that knob
 
-    # What is added to the posterior variance of an output's forecast.
-    variance_inflation: float = 1.3  # a factor, for what smooth kernels and short chains miss
-    # For a label that no row has, since the effects of labels have heavy tails. Each row halves it, and it
-    # fades where the posterior variance is below 1/8.
-    untried_variance: float = 1.5
-    untried_labels: int = 12  # A knob with more labels shares out the variance of this many.
-
     outlier_score: float = 5.0  # an outlier's least leave-one-out residual, in robust standard deviations
     outlier_gap: float = 1.6  # the same as a multiple of the largest residual that is kept
     # Divides the log Bayes factor for a column's coming after the target. It grows by 1 for every 40 nats

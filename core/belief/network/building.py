@@ -28,7 +28,7 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
 
     Its baseline is the mean result of the runs so far, and its noise is that at the four best of them.
     """
-    data, knobs, priors = inputs.data, inputs.knobs, inputs.data.priors.network
+    data, knobs = inputs.data, inputs.knobs
     measured, edges = _screened(inputs, generator)
     variables = variables_of(inputs, measured)
     network = infer(inputs, variables, generator)
@@ -75,8 +75,6 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
         nodes=nodes,
         shocks={at: _shocks(samples, draws // samples if at in links else 1, generator) for at in nodes},
         links=links,
-        untried=_untried(inputs),
-        priors=priors,
         edges=_without_constants(inputs, edges),
         ancestors=_reaching(edges, list(inputs.outputs)),
         noise=1.0,
@@ -156,21 +154,6 @@ def _reaching(edges: NDArray, ends: list[int]) -> NDArray:
     for _ in range(4):
         chance = np.where(is_end, 1, 1 - (1 - edges * chance).prod(1))
     return chance
-
-
-def _untried(inputs: Inputs) -> dict[int, NDArray]:
-    """Return the extra forecast variance of each label of each categorical knob, halved by each of its rows.
-
-    The effects of labels have heavier tails than a Gaussian, so a label with few rows may yet surprise.
-    """
-    data, priors, untried = inputs.data, inputs.data.priors.network, {}
-    rows = data.usable(inputs.outputs[0])
-    for knob in np.flatnonzero(inputs.knobs.labelled).tolist():
-        column = inputs.knobs.columns[knob]
-        counts = np.bincount(data.z[rows, column].astype(int), minlength=data.levels[column])
-        share = min(1, priors.untried_labels / len(counts))
-        untried[knob] = share * priors.untried_variance * 0.5**counts
-    return untried
 
 
 def _fixed(

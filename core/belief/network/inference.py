@@ -87,7 +87,8 @@ def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) 
         variables = on_complete_rows(inputs.data, variables, gappy, chains, steps, generator)
     learner, columns = variables.learner, variables.columns
     children = {
-        at: learner.uncensored(_child(inputs, variables, at), chains // 2, steps, generator) for at in measured
+        at: learner.uncensored(_child(inputs, variables, at), chains // 2, steps, generator)
+        for at in measured
     }
     directions = _directions(inputs, variables, children, chains, steps, generator)
 

@@ -91,7 +91,9 @@ class Regressor:
 
     def attenuation(self, noise: NDArray) -> NDArray:
         """Return the factors `[samples, features]` by which Gaussian input `noise` shrinks the features."""
-        return np.exp(noise[:, None] * np.concatenate([[[0]], _FREQUENCIES, _FREQUENCIES, [[0], [0]]]).T ** 2 / -2)
+        return np.exp(
+            noise[:, None] * np.concatenate([[[0]], _FREQUENCIES, _FREQUENCIES, [[0], [0]]]).T ** 2 / -2
+        )
 
 
 def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regressor:
@@ -173,7 +175,9 @@ class Cross(NamedTuple):
         return Cross(self.features[samples], self.powers[samples], self.tasks[samples], self.places)
 
     def astype(self, dtype: DTypeLike) -> "Cross":
-        features, powers, tasks = (part.astype(dtype, "C") for part in (self.features, self.powers, self.tasks))
+        features, powers, tasks = (
+            part.astype(dtype, "C") for part in (self.features, self.powers, self.tasks)
+        )
         return Cross(features, powers, tasks, self.places)
 
 
@@ -240,7 +244,9 @@ def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray, b
     `level` `[samples]` is the variance of the constant, and `beyond` `[regressors]` that of a change of
     course beyond the data. No row has those features, so they keep their prior, in non-parents too.
     """
-    variances = [r.variances(shares.lines[:, at], shares.curves[:, at], beyond[at]) for at, r in enumerate(regressors)]
+    variances = [
+        r.variances(shares.lines[:, at], shares.curves[:, at], beyond[at]) for at, r in enumerate(regressors)
+    ]
     owners = np.arange(len(regressors)).repeat([regressor.coordinates for regressor in regressors])
     lost = shares.tasks[:, : len(regressors)].repeat([regressor.features for regressor in regressors], 1)
     tasks = np.column_stack([1 - shares.tasks.sum(1), lost])

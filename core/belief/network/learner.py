@@ -18,7 +18,7 @@ from core.belief.network.kernel import Design, Kernel, Regressor, design_of, ker
 from core.belief.network.likelihood import Censoring, NoiseTrend, Sites, noise_trend, one_sided_sites
 from core.belief.network.model import Node, condition, condition_sparsely
 from core.belief.network.sampler import ChainProblem, Trace, log_densities, sample
-from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link, warps_of
+from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link
 from core.priors import NetworkPriors
 
 _IMPUTATIONS = 3  # rounds of stochastic EM for censored values
@@ -183,7 +183,9 @@ class Learner:
             if child.censoring is not None:
                 sides, thresholds = (part[rows] for part in child.censoring)
                 ends = np.array([warp(thresholds) for warp in child.warps])[chosen]
-                sites = fit.one_sided(kernel, sites._replace(responses=np.where(sides, ends, responses)), sides)
+                sites = fit.one_sided(
+                    kernel, sites._replace(responses=np.where(sides, ends, responses)), sides
+                )
             # The next run is taken to be measured as precisely as a typical one.
             node = replace(fit(kernel, sites), noise=shares.noise * scale + np.median(errors))
         link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)

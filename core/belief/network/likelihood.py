@@ -1,8 +1,8 @@
 """Likelihoods other than even Gaussian noise: one-sided observations, and noise that varies with a knob.
 
-A binary outcome, a value at a bound and one beyond detection say only on which side of a threshold the latent value plus its
-noise lies. Expectation propagation replaces each such row by a Gaussian *site*, on which a Gaussian process
-can be conditioned as on any other row.
+A binary outcome, a value at a bound and one beyond detection say only on which side of a threshold the latent
+value plus its noise lies. Expectation propagation replaces each such row by a Gaussian *site*, on which a
+Gaussian process can be conditioned as on any other row.
 """
 
 from collections.abc import Callable

@@ -16,7 +16,7 @@ from core.belief.network.kernel import Cross, Design, Kernel, Regressor
 from core.belief.network.likelihood import NoiseTrend
 from core.belief.network.warps import ResponseTable, look_up
 from core.belief.surrogate import Diagnostics, Knobs
-from core.priors import Effort, NetworkPriors
+from core.priors import Effort
 
 _MOST_CELLS = 1_000_000
 _RUNS_AT_ONCE = 64
@@ -129,10 +129,6 @@ class FunctionNetwork:
     nodes: Mapping[int, Node]  # parents first
     shocks: Mapping[int, NDArray]  # for each node, [samples, repeats] standard normal
     links: Mapping[int, ResponseTable]  # for each output, in order
-    untried: Mapping[
-        int, NDArray
-    ]  # for each categorical knob, by its index, the variance that each label adds
-    priors: NetworkPriors
     edges: NDArray
     ancestors: NDArray
     noise: float
@@ -209,14 +205,9 @@ class FunctionNetwork:
             design.put(at, z)
         for at, z in self.fixed.items():
             design.put(at, z)
-        novelty = sum(variances[points[:, knob].astype(int)] for knob, variances in self.untried.items())
         latent = {}
         for at, node in self.nodes.items():
             (mean, variance), shocks = node.marginal(design), self.shocks[at][:, None]
-            if at in self.links:
-                # A label cannot surprise at a setting that the rows already pin down.
-                added = novelty * np.minimum(8 * variance, 1)
-                variance = self.priors.variance_inflation * variance + added
             if generator is not None:
                 normals = generator.standard_normal((len(mean), len(points), shocks.shape[2]))
                 shocks = node.correlation_root(design) @ normals

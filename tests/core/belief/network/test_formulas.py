@@ -26,11 +26,11 @@ def table(rows, seed=0):
     return [numeric(values[0]), Regressor("label", 3), numeric(values[2])], values
 
 
-def shares(count=2, seed=1, parents=(True, True, True)):
+def shares(count=2, seed=1, parents=(True, True, True), contexts=(False, False, False)):
     states = hyperparameters.States(
-        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 9))
+        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 10))
     )
-    return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), NETWORK)
+    return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), np.array(contexts), NETWORK)
 
 
 def grams_of(regressors, values):
@@ -39,18 +39,22 @@ def grams_of(regressors, values):
     )
 
 
-def kernel_and_design(rows):
+def kernel_and_design(rows, **options):
     regressors, values = table(rows)
-    kernel = kernel_of(shares(), regressors, np.full(2, NETWORK.level_variance))
+    kernel = kernel_of(shares(**options), regressors, np.full(2, NETWORK.level_variance), np.ones(3))
     return kernel, lambda places: design_of(regressors, values, places), values
 
 
-def test_the_chains_and_the_forecasts_use_the_same_kernel():
-    kernel, design_at, _ = kernel_and_design(15)
+@pytest.mark.parametrize("context", [False, True])
+def test_the_chains_and_the_forecasts_use_the_same_kernel(context):
+    contexts = (False, context, False)
+    kernel, design_at, _ = kernel_and_design(15, contexts=contexts)
     design, grams = design_at(np.arange(15)), grams_of(*table(15)).reshape(3, 3, -1)
     matrices = kernel.against(design)(design)
     assert_allclose(
-        matrices.reshape(2, -1), hyperparameters.covariances(shares(), grams, NETWORK), atol=1e-10
+        matrices.reshape(2, -1),
+        hyperparameters.covariances(shares(contexts=contexts), grams, NETWORK),
+        atol=1e-10,
     )
     assert_allclose(matrices.diagonal(0, 1, 2), kernel.diagonal(design))
 
@@ -71,7 +75,10 @@ def test_conditioning_matches_the_textbook_and_the_sparse_form_comes_close():
 
 def test_averaging_over_a_parents_noise_matches_quadrature():
     (regressors, values), noise = table(40), np.array([0.02, 0.1])
-    kernel, rows = kernel_of(shares(), regressors, np.ones(2)), design_of(regressors, values, np.arange(40))
+    kernel, rows = (
+        kernel_of(shares(), regressors, np.ones(2), np.ones(3)),
+        design_of(regressors, values, np.arange(40)),
+    )
     node = condition(kernel, rows, np.tile(np.cos(2 * values[2]) * values[0], (2, 1)), np.full((2, 1), 0.01))
     shocks, weights = np.polynomial.hermite_e.hermegauss(9)
 
