@@ -136,14 +136,20 @@ class Job:
 
 
 def plan(
-    names: Sequence[str], logs: int | None, real: Sequence[RealData], seed: int, designed: bool | None = None
+    names: Sequence[str],
+    logs: int | None,
+    real: Sequence[RealData],
+    seed: int,
+    designed: bool | None = None,
+    times: int = 1,
 ) -> list[Job]:
     """List the jobs of the families `names`, with the real data first so that bad files fail early.
 
-    If `designed` is given, only designed logs and campaigns are kept, or only observed ones.
+    If `designed` is given, only designed logs and campaigns are kept, or only observed ones. The generated
+    logs have `times` their usual rows.
     """
     jobs = [Job(data.name, partial(answer_edges, data, seed), InputError) for data in real]
-    answers: dict[Family, Callable[[Family, int, int], AnyResult]] = {
+    answers: dict[Family, Callable[[Family, int, int, int], AnyResult]] = {
         family: _answer_log for family in (*NULLS, *EFFECTS, CONFOUNDED) if family.name in names
     }
     answers |= dict.fromkeys(VALIDATED if VALIDATION in names else (), _answer_validation)
@@ -151,7 +157,7 @@ def plan(
         indices = count() if logs else range(family.logs)
         kept = (index for index in indices if designed in (None, family.shape(index).designed))
         jobs += [
-            Job(f"{family.name} log {index}", partial(answer, family, seed, index))
+            Job(f"{family.name} log {index}", partial(answer, family, seed, index, times))
             for index in islice(kept, logs)
         ]
     if FAILURES in names and designed is not False:
@@ -174,8 +180,8 @@ def _run(job: Job) -> AnyResult:
         raise job.refusal(f"No answer on {job.label}: {error}") from error
 
 
-def _answer_log(family: Family, seed: int, index: int) -> LogResult:
-    log = family.log(seed, index)
+def _answer_log(family: Family, seed: int, index: int, times: int) -> LogResult:
+    log = family.log(seed, index, times)
     bounds = (Bound(TARGET, *log.possible),) if log.declared else ()
     study = Study(log.rows, replace(log.system.problem, bounds=bounds), seed=seed)
     for setting, outcome in log.experiments:
@@ -185,8 +191,8 @@ def _answer_log(family: Family, seed: int, index: int) -> LogResult:
     )
 
 
-def _answer_validation(family: Family, seed: int, index: int) -> ValidationResult:
-    log = family.log(seed, index)
+def _answer_validation(family: Family, seed: int, index: int, times: int) -> ValidationResult:
+    log = family.log(seed, index, times)
     study = Study(log.rows, log.system.problem, policy="greedy", seed=seed)
     return score_validation(family, index, study.validate_model())
 

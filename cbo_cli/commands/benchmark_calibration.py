@@ -40,6 +40,7 @@ def calibration(
         bool | None,
         typer.Option("--designed/--observed", help="Run only that kind of generated log, without judging."),
     ] = None,
+    times: Annotated[int, typer.Option(min=1, help="Give each generated log this many times its rows.")] = 1,
 ) -> None:
     """Check that intervals and probabilities mean what they say.
 
@@ -72,7 +73,7 @@ def calibration(
             real.append(read(folder))
         elif name in names:
             raise InputError(f"The family {name} needs its data. Give the folder with --{name}.")
-    planned = plan(names or GENERATED, logs, real, seed, designed)
+    planned = plan(names or GENERATED, logs, real, seed, designed, times)
     if not planned:
         raise InputError("Every campaign of the family failures is designed. Leave out --observed.")
     finished: list[AnyResult] = []

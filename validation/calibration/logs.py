@@ -241,10 +241,11 @@ class Family:
     def shape(self, index: int) -> Shape:
         return self.shapes[index % len(self.shapes)]
 
-    def log(self, seed: int, index: int) -> GeneratedLog:
-        """Log number `index` of the given seed. It does not depend on which other logs are drawn."""
+    def log(self, seed: int, index: int, times: int = 1) -> GeneratedLog:
+        """Log number `index` of the seed, with `times` its usual rows. It does not depend on the others."""
         rng = np.random.default_rng((seed, index, zlib.crc32(self.name.encode())))
-        return self.generate(rng, self.shape(index))
+        shape = self.shape(index)
+        return self.generate(rng, replace(shape, rows=times * shape.rows))
 
 
 def _shapes(*sizes: tuple[int, int]) -> tuple[Shape, ...]:
