@@ -183,8 +183,9 @@ class NetworkPriors:
 
     # Computation.
     most_columns: int = 8  # measured columns in the network; the graph's scores pick them if there are more
-    chains: int = 8  # for the target, doubled up to 40 rows; other columns mostly get half
-    steps: int = 40  # of each chain; reported answers take 2.5 times as many, and long logs fewer
+    chains: int = 8  # in a run of the sampler; the target gets up to three times as many
+    doublings: int = 4  # the most, of a reported answer's chains until two runs agree; fewer in a long log
+    steps: int = 40  # of each chain; reported answers take half as many again, and long logs fewer
     steps_per_regressor: int = 2  # further steps for each possible parent
     chain_rows: int = 200  # the most rows that the chains see
     anchors: int = 400  # inducing points, used beyond this many rows, or beyond 2,000 with no intermediates

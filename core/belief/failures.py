@@ -1,6 +1,8 @@
 """The probability that a run succeeds: Gaussian-process probit regression on its setting and context."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,7 @@ from core.belief.network.hyperparameters import GIVEN
 from core.belief.network.kernel import Regressor, design_of, numeric
 from core.belief.network.learner import Child, Learner
 from core.belief.network.model import Node
+from core.belief.network.sampler import Budget
 from core.belief.network.warps import warps_of
 from core.belief.surrogate import Inputs
 from core.space.encoding import keys
@@ -28,15 +31,19 @@ class FailureModel:
     node: Node
     proven: frozenset[bytes] = frozenset()  # the `keys` of the settings that have worked and never failed
     background: float = 0.0  # the highest modelled probability of success among the settings that worked
+    losses: Mapping[bytes, int] = field(default_factory=dict)  # the runs of each setting that has only failed
 
     def success(self, points: NDArray) -> NDArray:
         """Return each point's probability of success.
 
         A setting that has worked and never failed is on the good side of any boundary and can fail only by
-        bad luck, so it gets at least the `background` probability.
+        bad luck, so it gets at least the `background` probability. One that has only failed may have a fault
+        of its own, which no smooth surface shows, so the model counts as just one run beside its own.
         """
-        proven = np.array([key in self.proven for key in keys(points)], bool)
-        return np.maximum(self.modelled(points), proven * self.background)
+        named = keys(points)
+        proven = np.array([key in self.proven for key in named], bool)
+        losses = np.array([self.losses.get(key, 0) for key in named])
+        return np.maximum(self.modelled(points), proven * self.background) / (1 + losses)
 
     def modelled(self, points: NDArray) -> NDArray:
         """Return the probit model's own probability of success, averaged over its posterior."""
@@ -91,14 +98,16 @@ def fit_failures(
         binary=True,
     )
     (trace,) = learner.explore(
-        [child], priors.chains, priors.steps + priors.steps_per_regressor * count, generator
+        [child], Budget(2 * priors.chains, priors.steps + priors.steps_per_regressor * count), generator
     )
     node = learner.learn(child, trace, _SAMPLES, len(kept), generator).node
     model = FailureModel(regressors, unset, inputs.context[list(varied)], node)
     if varied or not len(worked):  # What worked in one context proves nothing of another.
         return model
     background = float(model.modelled(subsample(worked, priors.chain_rows)).max())
-    return replace(model, proven=frozenset(keys(worked)) - set(keys(failed)), background=background)
+    wins, losses = frozenset(keys(worked)), Counter(keys(failed))
+    only_lost = {key: count for key, count in losses.items() if key not in wins}
+    return replace(model, proven=wins - set(losses), background=background, losses=only_lost)
 
 
 def _varied_contexts(

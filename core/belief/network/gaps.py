@@ -16,6 +16,7 @@ from core.belief.data import Data
 from core.belief.network.kernel import design_of
 from core.belief.network.learner import Child
 from core.belief.network.membership import Variables
+from core.belief.network.sampler import Budget
 from core.belief.surrogate import Inputs
 
 _FEWEST_ROWS, _SAMPLES = 8, 16
@@ -48,8 +49,7 @@ def on_complete_rows(
     data: Data,
     variables: Variables,
     gappy: list[int],
-    chains: int,
-    steps: int,
+    budget: Budget,
     generator: np.random.Generator,
 ) -> Variables:
     """Restrict the chains to the rows that have all the `gappy` columns, and impute their gaps anew."""
@@ -70,9 +70,7 @@ def on_complete_rows(
         )
         for at in gappy
     ]
-    for at, child, trace in zip(
-        gappy, children, learner.explore(children, chains, steps, generator), strict=True
-    ):
+    for at, child, trace in zip(gappy, children, learner.explore(children, budget, generator), strict=True):
         node = learner.learn(child, trace, _SAMPLES, learner.priors.anchors, generator).node
         values[at] = values[at].copy()
         for gaps in chunks(target[~data.measured[target, columns[at]]], node.projection[:, 0].size):

@@ -23,11 +23,11 @@ from scipy.special import expit, logit
 from core.arrays import softmax, subsample
 from core.belief.data import Data
 from core.belief.network.gaps import gappy_causes, on_complete_rows
-from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME, States
+from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME
 from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents, uneven_noise
 from core.belief.network.likelihood import Censoring
 from core.belief.network.membership import Variables
-from core.belief.network.sampler import Trace
+from core.belief.network.sampler import Budget, Trace, pooled
 from core.belief.network.warps import identity_warp, warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
@@ -37,7 +37,7 @@ _EXACT_ROWS = 2000  # the most that are conditioned on exactly, in a network wit
 _CHEAP_ROWS = 40  # Up to here a step's time is overhead, so more chains cost little.
 _USED = 0.1  # a column that is less likely than this to be a parent can be ruled out at no cost
 _CLEAR, _HOPELESS = 2.5, -4.5  # tempered log odds at which a rival network is adopted, and dropped
-_RELATIVE_ERROR = 1 / 40  # the Monte Carlo error of a log Bayes factor, as a share of its size
+_RELATIVE_ERROR = 1 / 40  # by which a rough model misjudges a log Bayes factor, as a share of its size
 _AMPLE_ROWS = 100  # With this many complete rows, imputed ones add more bias than they remove variance.
 _CLEAR_COST = 7.0  # nats, beyond which the target clearly helps to predict a column
 _SUSPECT_COST = 1.5  # nats, beyond which a column is tried after the target
@@ -81,19 +81,16 @@ class _Precedence(NamedTuple):
 def infer(inputs: Inputs, variables: Variables, generator: np.random.Generator) -> Network:
     """Learn the measured columns and their directions, then the target, then the mechanisms that it needs."""
     *measured, target = variables.warps
-    chains, steps = _chain_budget(inputs, variables)
+    budget = _budget(inputs, variables, of_target=False)
     rows, (gappy, _) = variables.learner.rows, gappy_causes(inputs, variables)
     if gappy:
-        variables = on_complete_rows(inputs.data, variables, gappy, chains, steps, generator)
+        variables = on_complete_rows(inputs.data, variables, gappy, budget, generator)
     learner, columns = variables.learner, variables.columns
-    children = {
-        at: learner.uncensored(_child(inputs, variables, at), chains // 2, steps, generator)
-        for at in measured
-    }
-    directions = _directions(inputs, variables, children, chains, steps, generator)
+    children = {at: learner.uncensored(_child(inputs, variables, at), budget, generator) for at in measured}
+    directions = _directions(inputs, variables, children, budget, generator)
 
     child = directions.target
-    if gappy and learner.explore([child], chains, steps, generator)[0].inclusion[gappy].max() < _NEGLIGIBLE:
+    if gappy and learner.explore([child], budget, generator)[0].inclusion[gappy].max() < _NEGLIGIBLE:
         # No column with gaps is a parent, so the target's chains can have all the rows back.
         child = child._replace(allowed=child.allowed & ~np.isin(np.arange(len(columns)), gappy))
         variables = variables._replace(learner=replace(learner, rows=rows))
@@ -173,14 +170,12 @@ def _directions(
     inputs: Inputs,
     variables: Variables,
     children: dict[int, Child],
-    chains: int,
-    steps: int,
+    budget: Budget,
     generator: np.random.Generator,
 ) -> _Directions:
     """Learn each column both before and after the target, and for a careful belief compare whole networks."""
     learner, columns, target = variables.learner, variables.columns, len(variables.columns) - 1
-    chains = chains if len(learner.rows) <= _CHEAP_ROWS and _is_careful(inputs) else chains // 2
-    traces, costs = _explore_columns(inputs, variables, children, chains, steps, generator)
+    traces, costs = _explore_columns(inputs, variables, children, budget, generator)
     child, effects = _child(inputs, variables, target), -np.expm1(-costs)
     child = child._replace(log_odds=child.log_odds - costs)
     suspects = [at for at in children if _SUSPECT_COST < costs[at] < _REQUIRED_COST]
@@ -189,7 +184,7 @@ def _directions(
 
     log_odds = child.log_odds + costs * np.isin(np.arange(len(costs)), suspects)
     alike = children | {target: child._replace(warps=[variables.warps[target]], log_odds=log_odds)}
-    explore = partial(learner.explore, chains=chains, steps=steps, generator=generator)
+    explore = partial(learner.explore, budget=_budget(inputs, variables, of_target=True), generator=generator)
     allowed = inputs.knowledge.allowed[np.ix_(columns, columns)] & (columns >= 0)[:, None]
     found = _weigh_precedence(alike, suspects, allowed, inputs.data.priors.network, explore)
     child, effects[suspects] = child._replace(log_odds=log_odds + found.log_odds), found.effects[suspects]
@@ -200,8 +195,7 @@ def _explore_columns(
     inputs: Inputs,
     variables: Variables,
     children: dict[int, Child],
-    chains: int,
-    steps: int,
+    budget: Budget,
     generator: np.random.Generator,
 ) -> tuple[dict[int, Trace], NDArray]:
     """Return each column's trace if it precedes the target, and the log cost `[regressors]` of that."""
@@ -218,10 +212,10 @@ def _explore_columns(
         if inputs.knowledge.allowed[columns[-1], columns[at]]
         and not inputs.knowledge.required[columns[at], columns[-1]]
     }
-    found = variables.learner.explore([*children.values(), *later.values()], chains, steps, generator)
+    found = variables.learner.explore([*children.values(), *later.values()], budget, generator)
     traces = dict(zip(children, found, strict=False))
     for at, trace in zip(later, found[len(children) :], strict=True):
-        costs[at] = np.logaddexp(0, trace.score - traces[at].score)
+        costs[at] = np.logaddexp(0, trace.evidence - traces[at].evidence)
         if costs[at] > _CLEAR_COST:
             costs[at] += _copy_log_odds(trace, variables.learner.priors)
         if inputs.knowledge.required[columns[-1], columns[at]]:
@@ -250,9 +244,9 @@ def _weigh_precedence(
     target and on every other column, and nothing depends on c. A rival that clearly wins is adopted, and the
     others are compared again without that column. Those that stay close are averaged over.
 
-    A chain cannot cross between such networks, and its estimate of the evidence is off by a few nats, so the
-    log Bayes factors are tempered. `children` are keyed by regressor, with the target last, and `allowed` is
-    `[cause, effect]` among the regressors.
+    A direction shows only in the shapes of the mechanisms and of the noise, which the model has roughly, so
+    the log Bayes factors are tempered. `children` are keyed by regressor, with the target last, and `allowed`
+    is `[cause, effect]` among the regressors.
     """
     *_, target = children
     marks, effects = np.eye(target + 1, dtype=bool), np.zeros(target + 1)
@@ -271,7 +265,10 @@ def _weigh_precedence(
         found = explore([*live.values(), *last])
         traces = dict(zip(live, found, strict=False))
         gains = np.array(
-            [trace.score - traces[at].score for at, trace in zip(tried, found[len(live) :], strict=True)]
+            [
+                trace.evidence - traces[at].evidence
+                for at, trace in zip(tried, found[len(live) :], strict=True)
+            ]
         )
         temperatures = priors.direction_temperature + _RELATIVE_ERROR * np.abs(gains)
         users = [
@@ -284,7 +281,7 @@ def _weigh_precedence(
             explore([_without(live[user], marks[tried[place]]) for place, user in users]) if users else []
         )
         for (place, user), trace in zip(users, deprived, strict=True):
-            gains[place] += trace.score - traces[user].score
+            gains[place] += trace.evidence - traces[user].evidence
         copies = [_copy_log_odds(trace, priors) for trace in found[len(live) :]]
         gains = gains / temperatures + priors.effect_log_odds + copies
         effects[tried] = expit(gains)
@@ -323,14 +320,13 @@ def _learn_target(
         data.priors.network,
         [row for row, column in data.gross_outliers if column == target],
     )
-    chains, steps = _chain_budget(inputs, variables)
-    chains *= 2 if len(learner.rows) <= _CHEAP_ROWS else 1
+    budget = _budget(inputs, variables, of_target=True)
     if child.censoring:
-        child = _with_warps(learner.uncensored(child, priors.chains // 2, steps, generator), priors)
+        child = _with_warps(learner.uncensored(child, budget, generator), priors)
 
     def fit(child: Child) -> tuple[Trace, FittedChild]:
         rivals = [_without(child, banned) for banned in networks[0]]
-        trace = _pooled(learner.explore(rivals, chains, steps, generator), networks[1])
+        trace = pooled(learner.explore(rivals, budget, generator), networks[1])
         return trace, learner.learn(child, trace, samples, exact_rows, generator)
 
     outliers: list[int] = []
@@ -358,19 +354,6 @@ def _learn_target(
             break
         trace, learned = fit(child := child._replace(noise_trend=trend))
     return child, learned, trace, tuple(sorted(outliers))
-
-
-def _pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
-    """Mix the traces in the proportions `weights`, into one trace of the same length."""
-    count = len(traces[0].warps)
-    owners = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count).clip(max=len(traces) - 1)
-    # A trace holds one chain after another, so a stride that is prime to its length samples them all.
-    index = owners * count + np.arange(count) * 7919 % count
-    parents, normals, warps, misfits = (
-        np.concatenate(parts)[index]
-        for parts in zip(*((*t.states, t.warps, t.misfits) for t in traces), strict=True)
-    )
-    return traces[0]._replace(states=States(parents, normals), warps=warps, misfits=misfits)
 
 
 def _shown_causes(
@@ -440,12 +423,16 @@ def _is_careful(inputs: Inputs) -> bool:
     return inputs.detail.particles > 4
 
 
-def _chain_budget(inputs: Inputs, variables: Variables) -> tuple[int, int]:
-    """Return the number of chains and of steps: more steps for many regressors, and fewer for many rows."""
-    priors, care = inputs.data.priors.network, inputs.detail.particles / 4
-    steps = care**1.3 * (priors.steps + priors.steps_per_regressor * len(variables.columns))
-    affordable = np.clip(40 * care**1.3 / max(len(variables.learner.rows), 1), 0.4, 1)
-    return priors.chains, round(steps * affordable)
+def _budget(inputs: Inputs, variables: Variables, *, of_target: bool) -> Budget:
+    """Return the sampler's budget, which grows with the regressors and shrinks as rows make steps dearer."""
+    priors, dearness = inputs.data.priors.network, max(len(variables.learner.rows) / _CHEAP_ROWS, 1)
+    steps = priors.steps + priors.steps_per_regressor * len(variables.columns)
+    if _is_careful(inputs):
+        doublings = max(priors.doublings - round(np.log2(dearness)), 1)
+        chains = priors.chains * (1 if not of_target else 3 if dearness <= 2 else 2)
+        return Budget(chains, round(steps * np.clip(3 / dearness, 0.75, 1.5)), doublings)
+    chains = priors.chains // 2 if not of_target else priors.chains * (2 if dearness == 1 else 1)
+    return Budget(chains, round(steps * max(1 / dearness, 0.4)))
 
 
 def _sample_budget(inputs: Inputs, child: Child, has_measured: bool) -> tuple[int, int]:

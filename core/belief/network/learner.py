@@ -17,7 +17,7 @@ from core.belief.network.hyperparameters import GIVEN, TIME, scale_of, shares_of
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
 from core.belief.network.likelihood import Censoring, NoiseTrend, Sites, noise_trend, one_sided_sites
 from core.belief.network.model import Node, condition, condition_sparsely
-from core.belief.network.sampler import ChainProblem, Trace, log_densities, sample
+from core.belief.network.sampler import Budget, ChainProblem, Trace, log_densities, sample
 from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link
 from core.priors import NetworkPriors
 
@@ -66,7 +66,6 @@ class Learner:
     values: Sequence[NDArray]  # for each regressor, [rows]
     rows: NDArray  # the subsample on which the hyperparameters are sampled
     priors: NetworkPriors
-    serial: bool = False  # whether the target is autocorrelated, so that some chains should start with drift
     swept: bool = False  # whether the runs sweep through a knob, whose effect could then pass for a drift
 
     @cached_property
@@ -79,7 +78,7 @@ class Learner:
         return np.array([regressor.context for regressor in self.regressors], bool)
 
     def explore(
-        self, children: Sequence[Child], chains: int, steps: int, generator: np.random.Generator
+        self, children: Sequence[Child], budget: Budget, generator: np.random.Generator
     ) -> list[Trace]:
         """Sample each child's parents and hyperparameters. The children must have equally many warps.
 
@@ -89,7 +88,7 @@ class Learner:
 
         def run(some: Sequence[Child]) -> list[Trace]:
             regressions = [self._regression(child) for child in some]
-            return sample(regressions, self.grams, self.classes, chains, steps, self.priors, generator)
+            return sample(regressions, self.grams, self.classes, budget, self.priors, generator)
 
         traces, is_time, is_given = run(children), self.classes == TIME, self.classes == GIVEN
         if not self.swept:
@@ -120,7 +119,6 @@ class Learner:
             child.required,
             child.log_odds,
             child.no_measured_parent,
-            self.serial,
             self._noise_ratios(child, self.rows),
             _error_variances(child, self.rows),
             self.contexts,
@@ -195,7 +193,7 @@ class Learner:
         trend = child.noise_trend
         return trend.ratios(self.values[trend.at][rows]) if trend else np.ones(len(rows))
 
-    def uncensored(self, child: Child, chains: int, steps: int, generator: np.random.Generator) -> Child:
+    def uncensored(self, child: Child, budget: Budget, generator: np.random.Generator) -> Child:
         """Replace the censored values that the chains see by draws of what they would be without the bound.
 
         This is stochastic EM. The chains can then use a Gaussian likelihood, and do not take the corner that
@@ -210,7 +208,7 @@ class Learner:
         for _ in range(_IMPUTATIONS):
             warp = identity_warp(child.z[rows])
             plain = child._replace(used=used, warps=[warp])
-            (trace,) = self.explore([plain], chains, steps, generator)
+            (trace,) = self.explore([plain], budget._replace(doublings=0), generator)
             node = self.learn(plain, trace, 1, len(rows), generator).node
             (mean,), (variance,) = node.marginal(design)
             latent = mean + np.sqrt(variance) * (

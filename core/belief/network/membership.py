@@ -60,7 +60,6 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
         explained |= zip(
             warps, log_bayes_factors(regressors, [column[rows] for column in values], responses), strict=True
         )
-    serial = False
     if data.time is not None and not sorted_by_knobs(inputs):
         serial = _autocorrelated(warped[target], data.time, data.usable(target))
         columns, values, classes = [*columns, -1], [*values, data.time], [*classes, TIME]
@@ -72,7 +71,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     values += [warped[at] for at in ordered]
     classes += [MEASURED] * len(ordered)
     swept = bool(swept_knobs(inputs).any())
-    learner = Learner(regressors, np.array(classes), values, rows, priors, serial, swept)
+    learner = Learner(regressors, np.array(classes), values, rows, priors, swept)
     columns += ordered
     return Variables(
         learner, np.array(columns), numbered, np.array([explained.get(at, 0.0) for at in columns])

@@ -1,9 +1,14 @@
-"""Markov chain Monte Carlo over the parents and kernels of several mechanisms at once.
+"""Sequential Monte Carlo over the parents and kernels of several mechanisms at once (Del Moral et al. 2006).
 
-A Metropolis step toggles one or two parents, or moves the other hyperparameters by a preconditioned
-Crank-Nicolson step, which leaves their prior unchanged (Cotter et al. 2013). During the burn-in, chains that
-lag far behind restart from the leaders, and the toggles adapt to favour the current parents and the
-regressors that correlate with the residuals. The states after the burn-in are the posterior sample.
+A population of chains starts from a broad distribution, and the posterior is raised to a power that grows
+to 1. At each rise the chains are weighted and resampled, so rival explanations keep their right shares, and
+the mean weights multiply to the evidence. Between rises, Metropolis steps toggle one or two parents, or move
+the other hyperparameters by a Crank-Nicolson step about a Gaussian that is fitted to the population (Cotter
+et al. 2013). The states at the full power are the posterior sample.
+
+That takes too many steps where a decision must be quick, or where a few parents hide among many regressors.
+A *greedy* run stays at the full power, and restarts the chains that lag from the leaders. It finds a good
+explanation sooner, but weighs rivals roughly, and its evidence is only the upper quartile of the log density.
 """
 
 from collections.abc import Sequence
@@ -11,18 +16,36 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
-from core.arrays import pick
+from core.arrays import pick, softmax
 from core.belief.linalg import gaussian_terms
 from core.belief.network import hyperparameters
-from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, SHARED, TIME, States
+from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, SHARED, States
 from core.priors import NetworkPriors
 
-_ROUND = 5  # steps between restarts
-_FEW_REGRESSORS = 12  # with no more, the toggles do not adapt
+_ROUND = 5  # steps between rises of the power
+_ANNEALED, _SEARCHING = 0.85, 0.7  # the share of the rounds in the burn-in: usually, and of a greedy run
+_LAG = 4.0  # nats behind the best chain at which a greedy one restarts
+_FIRST_ROWS = 2  # The first power gives the likelihood the weight of this many rows.
+_FIRST_PARENTS = 4  # the mean number of parents at the start, where there are many to choose from
+_TOGGLES, _PAIRS = 0.5, 0.1  # the shares of the steps that toggle a parent, and that toggle two
+_MEMORY = 0.6  # the weight that the population's Gaussian keeps from one round to the next
+_FEW_REGRESSORS = 12  # With more given ones, every run is greedy, and toggles the promising ones more.
 _SINGLE_PRECISION_NOISE = 3e-4  # With a smaller share of noise, rounding could make a covariance indefinite.
-_LAG = 4.0  # nats behind the best chain at which a chain restarts
-_BURN_IN = 0.6  # as a share of the steps
+_SAME_EVIDENCE, _SAME_PARENTS = 1.0, 0.15  # Two runs agree within these nats, and these probabilities.
+_STATES = 512  # in a pooled trace
+
+
+class Budget(NamedTuple):
+    """The size of one run of the sampler, and the most times that it is doubled until two runs agree.
+
+    With no doublings there is one run, and it is greedy.
+    """
+
+    chains: int
+    steps: int
+    doublings: int = 0
 
 
 class ChainProblem(NamedTuple):
@@ -35,7 +58,6 @@ class ChainProblem(NamedTuple):
     required: NDArray  # [regressors]
     log_odds: NDArray  # [regressors] added to the prior for each parent
     no_measured_parent: float  # prior probability
-    serial: bool = False  # whether some chains start with time as a parent
     noise_ratios: NDArray | float = 1.0  # [rows] each row's noise variance, as a multiple of the usual one
     errors: NDArray | float = 0.0  # [rows] the variance of each row's stated error
     contexts: NDArray | bool = False  # [regressors] true for a categorical context
@@ -48,7 +70,7 @@ class Trace(NamedTuple):
     warps: NDArray  # [states, warps] log weights
     misfits: NDArray  # [states, warps] y' K^-1 y
     faint: NDArray  # [regressors] see `hyperparameters.shares_of`
-    score: float  # estimates the log evidence: the log density's upper quartile, which ignores lagging chains
+    evidence: float  # the log marginal likelihood, up to a constant that depends only on the number of rows
     drift_overruled: bool = False  # whether time fitted as a parent, but added nothing to the given ones
 
     def take(self, index: NDArray) -> "Trace":
@@ -77,8 +99,10 @@ class _Posterior:
         self.responses, self.warp_weights, self.used, self.allowed, self.required, self.log_odds = (
             np.repeat(np.array(field), chains, 0) for field in list(zip(*regressions, strict=True))[:6]
         )
-        self.serial = np.repeat([regression.serial for regression in regressions], chains)[:, None]
         self.free = self.allowed & ~self.required
+        available = self.free.sum(1, keepdims=True)
+        self.start_odds = logit(np.minimum(0.5, _FIRST_PARENTS / np.maximum(available, 1)))
+        self.start_total = (available * np.logaddexp(0, self.start_odds))[:, 0]
         given = self.allowed & (classes == GIVEN)
         self.faint = given & (given.sum(1, keepdims=True) > priors.dense_beyond)
         self.members = 1 * (classes[:, None] == (GIVEN, MEASURED))
@@ -109,6 +133,21 @@ class _Posterior:
     def log_prior(self, parents: NDArray) -> NDArray:
         given, measured = (parents @ self.members).T
         return self.count_priors[np.arange(len(parents)), given, measured] + np.vecdot(parents, self.log_odds)
+
+    def start(self, greedy: bool, generator: np.random.Generator) -> States:
+        """Draw the first states: independent parents, and the prior's normals.
+
+        Greedy chains start nearer the prior's centre, and one in four has no parents.
+        """
+        states, count = self.allowed.shape
+        parents = (generator.random((states, count)) < expit(self.start_odds)) & self.free
+        normals = generator.standard_normal((states, 2 * count + len(SHARED)))
+        if greedy:
+            parents, normals = parents & (np.arange(states) % 4 > 0)[:, None], normals / 2
+        return States(parents | self.required, normals)
+
+    def log_start(self, parents: NDArray) -> NDArray:
+        return ((parents & self.free) * self.start_odds).sum(1) - self.start_total
 
     def covariances(self, states: States) -> NDArray:
         shares = hyperparameters.shares_of(states, self.classes, self.faint, self.contexts, self.priors)
@@ -146,24 +185,20 @@ def log_densities(
     return np.logaddexp.reduce(posterior(states)[:, 0], 1)
 
 
-def _start(posterior: _Posterior, chains: int, generator: np.random.Generator) -> States:
-    """Return dispersed starting states.
+def _in_use(parents: NDArray) -> NDArray:
+    """Mark the normals that can bear on the likelihood: those of the parents, and the shared ones."""
+    return np.concatenate([parents, parents, np.ones((len(parents), len(SHARED)), bool)], 1)
 
-    The chains cycle through no parents, all the given ones, all the measured ones and a random half of both,
-    thinned to about ten where there are many.
-    """
-    classes, (states, count) = posterior.classes, posterior.allowed.shape
-    kind = (np.arange(states) % chains % 4)[:, None]
-    wanted = (kind % 2 == 1) & (classes == GIVEN) | (kind >= 2) & (classes == MEASURED)
-    share = (
-        np.where(kind == 3, 0.5, 1)
-        * np.minimum(1, 10 / np.maximum((wanted & posterior.allowed).sum(1), 1))[:, None]
+
+def _moments(states: States, chains: int) -> NDArray:
+    """Return `[2, states, normals]`: each population's means and variances, with a prior worth two chains."""
+    normals, used = (
+        part.reshape(-1, chains, part.shape[1]) for part in (states.normals, _in_use(states.parents))
     )
-    parents = wanted & posterior.allowed & (generator.random((states, count)) < share) | posterior.required
-    parents |= (
-        posterior.serial & posterior.allowed & (classes == TIME) & (np.arange(states) % chains < 3)[:, None]
-    )
-    return States(parents, 0.5 * generator.standard_normal((states, 2 * count + len(SHARED))))
+    count = used.sum(1) + 2
+    mean = (normals * used).sum(1) / count
+    variance = (((normals - mean[:, None]) ** 2 * used).sum(1) + 2) / count
+    return np.array([mean, variance.clip(max=1.2)]).repeat(chains, 1)
 
 
 class _Moves(NamedTuple):
@@ -183,93 +218,147 @@ def _moves(appeal: NDArray, steps: int, generator: np.random.Generator) -> _Move
     first, second = (
         (totals <= draw[..., None] * totals[:, -1:]).sum(-1, keepdims=True) for draw in (first, second)
     )
-    toggles = (each == first) & (kind < 0.55)[..., None] | (each == second) & (kind < 0.12)[..., None]
+    toggling = kind < _TOGGLES
+    toggles = (each == first) & toggling[..., None] | (each == second) & (kind < _PAIRS)[..., None]
     shape = (steps, states, 2 * count + len(SHARED))
-    moving = generator.random(shape) < np.concatenate([np.full(2 * count, 0.3), [0.6, 0.4, 0.4, 0.4]])
-    strides = moving * ((0.12 + 0.7 * size**2) * (kind >= 0.55))[..., None]
-    strides[..., 2 * count + NOISE] += 0.25 * size * (kind < 0.55)  # The noise must make room for a parent.
+    strides = (generator.random(shape) < 0.5) * (np.minimum(0.5 + 0.7 * size, 1) * ~toggling)[..., None]
+    strides[..., 2 * count + NOISE] += 0.8 * size * toggling  # The noise must make room for a parent.
     return _Moves(
         toggles, strides, generator.standard_normal(shape), generator.exponential(size=(steps, states))
     )
 
 
-def _propose(states: States, toggles: NDArray, strides: NDArray, shocks: NDArray) -> States:
-    """Apply the moves. A regressor that is not a parent both before and after gets fresh normals."""
-    parents, normals = states
-    proposed = parents ^ toggles
-    idle = ~(parents & proposed)
-    shared = idle.all(1, keepdims=True).repeat(len(SHARED), 1)
-    strides = np.maximum(strides, np.concatenate([idle, idle, shared], 1))
-    return States(proposed, np.sqrt(1 - strides * strides) * normals + strides * shocks)
+def _propose(
+    states: States, mean: NDArray, sd: NDArray, toggles: NDArray, strides: NDArray, shocks: NDArray
+) -> tuple[States, NDArray]:
+    """Apply moves that leave the Gaussian `mean`, `sd` unchanged, and return their log Hastings ratios too.
+
+    A regressor that is not a parent both before and after gets fresh normals.
+    """
+    parents, white = states.parents ^ toggles, (states.normals - mean) / sd
+    before, after = _in_use(states.parents), _in_use(parents)
+    strides = np.maximum(strides, ~(before & after))
+    moved = np.sqrt(1 - strides * strides) * white + strides * shocks
+    normals, log_variance = mean + sd * moved, 2 * np.log(sd)
+    ratios = np.vecdot(after, moved**2 - normals**2 + log_variance) - np.vecdot(
+        before, white**2 - states.normals**2 + log_variance
+    )
+    return States(parents, normals), ratios / 2
 
 
-def _restarts(density: NDArray, chains: int, generator: np.random.Generator) -> NDArray:
-    """Return the chain that each chain continues from: itself, or a random leader if it lags."""
-    density = density.reshape(-1, chains)
+def _systematic(weights: NDArray, count: int, offsets: NDArray | float) -> NDArray:
+    """Return `count` evenly spaced quantiles of the distribution `weights` `[..., choices]`, as indices."""
+    places = (np.arange(count) + offsets) / count
+    return (weights.cumsum(-1)[..., None, :-1] < places[..., None]).sum(-1)
+
+
+def _restarts(density: NDArray, generator: np.random.Generator) -> NDArray:
+    """Return the chain that each of `[runs, chains]` continues from: itself, or if it lags a leader."""
     keeping_up = density > density.max(1, keepdims=True) - _LAG
     leaders = pick(np.where(keeping_up, 0.0, -np.inf)[:, None], generator.random(density.shape))
-    return (
-        np.where(keeping_up, np.arange(chains), leaders) + chains * np.arange(len(density))[:, None]
-    ).ravel()
+    return np.where(keeping_up, np.arange(density.shape[1]), leaders)
+
+
+def _run(posterior: _Posterior, budget: Budget, generator: np.random.Generator) -> list[Trace]:
+    """Run the sampler once, and return each regression's trace."""
+    chains, rounds, runs = budget.chains, -(-budget.steps // _ROUND), len(posterior.used) // budget.chains
+    many = (posterior.classes == GIVEN).sum() > _FEW_REGRESSORS
+    greedy = many or not budget.doublings
+    burn_in = round((_SEARCHING if greedy else _ANNEALED) * rounds)
+    powers = np.geomspace(1 if greedy else _FIRST_ROWS / max(posterior.rows, 10), 1, burn_in)
+    states, appeal = posterior.start(greedy, generator), 1.0 * posterior.free
+    fits, start = posterior(states), posterior.log_start(states.parents)
+    ratio = np.logaddexp.reduce(fits[:, 0], 1) - start  # the log of the posterior over the start
+    evidence, moments, kept = np.zeros(runs), _moments(states, chains), []
+    for number in range(rounds):
+        power = powers[min(number, burn_in - 1)]
+        if 2 * greedy <= number < burn_in:
+            if greedy:
+                index = _restarts((ratio + start).reshape(runs, chains), generator)
+            else:
+                weights = (np.diff(powers, prepend=0)[number] * ratio).reshape(runs, chains)
+                total = np.logaddexp.reduce(weights, 1, keepdims=True)
+                evidence += total[:, 0] - np.log(chains)
+                index = _systematic(np.exp(weights - total), chains, generator.random((runs, 1)))
+            index = (index + chains * np.arange(runs)[:, None]).ravel()
+            states, fits, start, ratio = states.take(index), fits[index], start[index], ratio[index]
+        moments = _MEMORY * moments + (1 - _MEMORY) * _moments(states, chains)
+        if many and number < burn_in and number % 2 == 0:
+            promise = np.where(states.parents, 5, posterior.promise(states, fits[:, 0]).clip(0, 8))
+            appeal = (0.5 + promise**2).reshape(runs, chains, -1).mean(1).repeat(chains, 0) * posterior.free
+        mean, sd = moments[0], np.sqrt(moments[1])
+        for toggles, strides, shocks, threshold in zip(*_moves(appeal, _ROUND, generator), strict=True):
+            proposed, hastings = _propose(states, mean, sd, toggles, strides, shocks)
+            new_fits, new_start = posterior(proposed), posterior.log_start(proposed.parents)
+            new_ratio = np.logaddexp.reduce(new_fits[:, 0], 1) - new_start
+            accept = power * (ratio - new_ratio) + start - new_start - hastings < threshold
+            states = States(
+                *(np.where(accept[:, None], new, old) for new, old in zip(proposed, states, strict=True))
+            )
+            fits = np.where(accept[:, None, None], new_fits, fits)
+            start, ratio = np.where(accept, new_start, start), np.where(accept, new_ratio, ratio)
+            if number >= burn_in - 1:
+                kept.append((*states, fits[:, 0], fits[:, 1], (ratio + start)[:, None]))
+    # [regressions, chains * kept steps, ...], each chain's states together.
+    parents, normals, warps, misfits, density = (
+        np.stack(field, 1).reshape(runs, chains * len(kept), -1) for field in zip(*kept, strict=True)
+    )
+    evidence = np.quantile(density, 0.75, (1, 2)) if greedy else evidence
+    return [
+        Trace(States(parents[at], normals[at]), warps[at], misfits[at], posterior.faint[at * chains], total)
+        for at, total in enumerate(evidence.tolist())
+    ]
+
+
+def pooled(traces: Sequence[Trace], weights: NDArray) -> Trace:
+    """Mix the traces in the proportions `weights`. All else is that of the first."""
+    if len(traces) == 1:
+        return traces[0]
+    sizes = np.array([len(trace.warps) for trace in traces])
+    index = _systematic((weights / sizes).repeat(sizes), _STATES, 0.5)
+    parents, normals, warps, misfits = (
+        np.concatenate(parts)[index]
+        for parts in zip(*((*t.states, t.warps, t.misfits) for t in traces), strict=True)
+    )
+    return traces[0]._replace(states=States(parents, normals), warps=warps, misfits=misfits)
 
 
 def sample(
     regressions: Sequence[ChainProblem],
     grams: NDArray,
     classes: NDArray,
-    chains: int,
-    steps: int,
+    budget: Budget,
     priors: NetworkPriors,
     generator: np.random.Generator,
 ) -> list[Trace]:
-    """Run the chains, and return each regression's trace.
+    """Return each regression's trace. `grams` is `[3, regressors, rows, rows]`, and `classes` `[regressors]`.
 
-    `grams` is `[3, regressors, rows, rows]`, and `classes` holds each regressor's class.
+    At each doubling, a new run is as large as all those before it together, and is pooled with them. A
+    regression is done once the two agree.
     """
-    posterior = _Posterior(regressions, grams, classes, chains, priors)
-    states, appeal = _start(posterior, chains, generator), 1.0 * posterior.free
-    fits = posterior(states)
-    density: NDArray = np.logaddexp.reduce(fits[:, 0], 1)
-    kept = []
-    rounds = -(-steps // _ROUND)
-    burn_in = round(_BURN_IN * rounds)
-    for number in range(rounds):
-        if 1 < number <= burn_in:
-            index = _restarts(density, chains, generator)
-            states, fits, density = states.take(index), fits[index], density[index]
-        if (
-            number <= burn_in
-            and (burn_in - number) % 2 == 0
-            and posterior.free.sum(1).max() > _FEW_REGRESSORS
-        ):
-            promise = np.where(states.parents, 5, posterior.promise(states, fits[:, 0]).clip(0, 8))
-            appeal = (0.5 + promise**2).reshape(-1, chains, len(classes)).mean(1).repeat(
-                chains, 0
-            ) * posterior.free
-        for toggles, strides, shocks, threshold in zip(*_moves(appeal, _ROUND, generator), strict=True):
-            proposed = _propose(states, toggles, strides, shocks)
-            new_fits = posterior(proposed)
-            new_density = np.logaddexp.reduce(new_fits[:, 0], 1)
-            accept = density - new_density < threshold
-            states = States(
-                *(np.where(accept[:, None], new, old) for new, old in zip(proposed, states, strict=True))
-            )
-            fits = np.where(accept[:, None, None], new_fits, fits)
-            density = np.where(accept, new_density, density)
-            if number >= burn_in:
-                kept.append((*states, fits[:, 0], fits[:, 1], density[:, None]))
-    # [regressions, chains * kept steps, ...], each chain's states together.
-    parents, normals, warps, misfits, density = (
-        np.stack(field, 1).reshape(len(regressions), chains * len(kept), -1)
-        for field in zip(*kept, strict=True)
-    )
-    return [
-        Trace(
-            States(parents[at], normals[at]),
-            warps[at],
-            misfits[at],
-            posterior.faint[at * chains],
-            float(np.quantile(density[at], 0.75)),
-        )
-        for at in range(len(regressions))
-    ]
+
+    def run(some: Sequence[ChainProblem], chains: int) -> list[Trace]:
+        posterior = _Posterior(some, grams, classes, chains, priors)
+        return _run(posterior, budget._replace(chains=chains), generator)
+
+    count = len(regressions)
+    runs = run(
+        [*regressions] * (2 if budget.doublings else 1), budget.chains
+    )  # Two at once share the overhead.
+    traces, further = runs[:count], dict(enumerate(runs[count:]))
+    for doubling in range(1, budget.doublings + 1):
+        unsettled = [at for at, trace in further.items() if not _agree(traces[at], trace)]
+        for at, trace in further.items():
+            evidence = np.array([traces[at].evidence, trace.evidence])
+            mean = float(np.logaddexp(*evidence) - np.log(2))
+            traces[at] = pooled([traces[at], trace], softmax(evidence))._replace(evidence=mean)
+        if not unsettled or doubling == budget.doublings:
+            break
+        found = run([regressions[at] for at in unsettled], budget.chains * 2**doubling)
+        further = dict(zip(unsettled, found, strict=True))
+    return traces
+
+
+def _agree(first: Trace, second: Trace) -> bool:
+    gap = np.abs(first.inclusion - second.inclusion).max()
+    return abs(first.evidence - second.evidence) < _SAME_EVIDENCE and gap < _SAME_PARENTS

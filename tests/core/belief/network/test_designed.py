@@ -269,3 +269,27 @@ def test_an_untried_label_is_tried_before_a_good_one_is_polished_further():
     assert ask(found, RULES["ucb"], 0).options[0].setting["L"] == "z"
     assert adopted(found)[0].setting["L"] == "y"
     assert width(predict(found, A=0, L="y").target) < 0.3
+
+
+def test_two_runs_at_one_setting_leave_a_new_context_in_doubt():
+    """The old line's yield rises with A. The new line may do so too, or not."""
+    a, line = np.r_[uniforms(0, 1, 30)[0], -0.8, -0.8], np.r_[np.zeros(30), 1, 1]
+    columns = {"A": a, "L": line, "Y": 10 * a - 4 * line + 0.3 * normals(0, 1, 32)[0]}
+    problem, history = designed(columns, "A", levels={"L": ("old", "new")}, context=("L",))
+    old, new = (
+        predict(believe(problem, history, 0, context={"L": at}), A=0.8).target for at in ("old", "new")
+    )
+    assert new.interval[0] < 4 < new.interval[1] and width(new) > 5 * width(old)
+
+
+def test_intermediates_help_along_a_chain_of_five_that_multiply():
+    def stages(knobs, noise):
+        return np.cumprod((1 - 0.4 * (knobs - 0.3) ** 2) * (1 + 0.02 * noise), 0)
+
+    def miss(columns):
+        options = assess(belief(columns, "ABCDE"), [dict(zip("ABCDE", row, strict=True)) for row in probes.T])
+        return np.std([option.target.mean for option in options] - stages(probes, 0)[-1])
+
+    knobs, probes = uniforms(0, 5, 25), uniforms(1, 5, 100)
+    columns = dict(zip([*"ABCDE", *"MNOPY"], [*knobs, *stages(knobs, normals(0, 5, 25))], strict=True))
+    assert miss(columns) < 0.75 * miss({name: columns[name] for name in "ABCDEY"})

@@ -12,7 +12,7 @@ from core.belief.network import hyperparameters
 from core.belief.network.kernel import Design, Regressor, design_of, kernel_of, numeric
 from core.belief.network.likelihood import Sites, one_sided_sites
 from core.belief.network.model import condition, condition_sparsely
-from core.belief.network.sampler import ChainProblem, sample
+from core.belief.network.sampler import Budget, ChainProblem, sample
 from core.belief.network.warps import gaussian_link, look_up, warps_of
 from core.priors import PRIORS
 
@@ -94,7 +94,7 @@ def test_averaging_over_a_parents_noise_matches_quadrature():
     assert abs(mean(node, np.full((2, 1), 0.1))[1, 0] - expected[1]) > 0.05
 
 
-def test_the_chains_find_the_parents_as_often_as_integrating_over_the_prior_does():
+def test_the_chains_find_the_parents_and_the_evidence_that_integrating_over_the_prior_does():
     (regressors, values), generator = table(12), np.random.default_rng(3)
     response = stats.zscore(1.5 * values[0] + 0.3 * values[2] + 0.4 * generator.normal(size=12))
     grams, sets = grams_of(regressors, values), np.array(list(product([False, True], repeat=3)))
@@ -115,9 +115,14 @@ def test_the_chains_find_the_parents_as_often_as_integrating_over_the_prior_does
     posterior = priors * np.exp(evidence - np.max(evidence))
     expected, every = posterior @ sets / posterior.sum(), np.ones(3, bool)
     regression = ChainProblem(response[None], np.zeros(1), np.ones(12, bool), every, ~every, np.zeros(3), 0.4)
-    (trace,) = sample([regression], grams, CLASSES, 64, 600, NETWORK, generator)
+    annealed, greedy = (
+        sample([regression], grams, CLASSES, budget, NETWORK, generator)[0]
+        for budget in (Budget(256, 100, 1), Budget(64, 600))
+    )
     assert ((expected > 0.1) & (expected < 0.9)).sum() >= 2, "the data should leave some doubt"
-    assert_allclose(trace.inclusion, expected, atol=0.05)
+    assert_allclose([annealed.inclusion, greedy.inclusion], [expected, expected], atol=0.05)
+    # The sampler's density has 4 + y'K⁻¹y where this one has 1 + y'K⁻¹y / 4, each to the power of -8.
+    assert annealed.evidence == pytest.approx(logsumexp(evidence, b=priors / 1500) - 8 * np.log(4), abs=0.15)
 
 
 def test_the_priors_of_all_parent_sets_sum_to_one():

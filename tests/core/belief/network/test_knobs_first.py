@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.core.belief.network.test_designed import adopted, belief, causes, uniforms
+from core.belief.posterior import believe
+from tests.core.belief.network.test_designed import adopted, belief, causes, designed, uniforms
 from tests.support.beliefs import normals, predict
 
 ALIASED = "cannot be told from"
@@ -77,13 +78,18 @@ def test_side_products_leave_the_knobs_as_the_causes(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_intermediate_of_one_knob_is_a_cause_if_its_noise_reaches_the_target(seed):
-    (a, b), noise = uniforms(seed, 2, 40), normals(seed, 2, 40)
+    """All is linear, so only the count of edges shows the direction: as an effect, M needs B and C too."""
+    (a, b, c), noise = uniforms(seed, 3, 40), normals(seed, 2, 40)
     m = a + 0.2 * noise[0]
-    assert causes(belief({"A": a, "B": b, "M": m, "Y": 2 * m + b + 0.1 * noise[1]}, "AB")) == {"B", "M"}
+    columns = {"A": a, "B": b, "C": c, "M": m, "Y": 2 * m + b - c + 0.1 * noise[1]}
+    assert causes(belief(columns, "ABC")) == {"B", "C", "M"}
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_knobs_that_wander_do_not_take_the_credit_for_a_drift(seed):
-    found = belief(dict(zip("ABCDEFY", normals(seed, 7, 60).cumsum(1), strict=True)), "ABCDEF")
-    assert found.surrogate.diagnostics.drift > 0.5
+    """Wandering knobs can fit a drift about as well as time does. Each seed must then show the same doubt."""
+    log = designed(dict(zip("ABCDEFY", normals(seed, 7, 60).cumsum(1), strict=True)), "ABCDEF")
+    found, again = believe(*log, 0), believe(*log, 1)
+    assert found.surrogate.diagnostics.drift > 0.25
+    assert found.surrogate.diagnostics.drift == pytest.approx(again.surrogate.diagnostics.drift, abs=0.3)
     assert max(found.parents().values()) < 0.9
