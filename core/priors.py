@@ -73,6 +73,7 @@ class GraphPriors:
     # less against its parents.
     target_as_cause: float = -1.2  # log odds
     target_graph_share: float = 0.3
+    knob_first: float = 1.0  # log odds that a knob precedes the target: it is chosen, and the result follows
     heavy_kurtosis: float = 5.0  # A column's tails are compressed beyond this kurtosis.
     tail_bend: float = 1.5  # That starts this many robust standard deviations from its median.
     target_candidates: CandidateCounts = CandidateCounts(12, 6, 4, 6)
@@ -237,7 +238,8 @@ class DecisionPriors:
     # A setting there is worth a look only while its forecast's sd is this share of one run's noise, or more.
     uncovered_distance: float = 0.5
     telling_sd: float = 0.35
-    likely_help: float = 1 / 3  # A recommendation sets a knob only if that helps with this probability.
+    # A recommendation sets a knob if that helps with this probability, or if the experiments rest on it.
+    likely_help: float = 1 / 3
     idle_effect: float = 0.05  # A knob is idle if it moves no expected output by this much.
     spare_knobs: int = 3  # An experiment may set this many idle knobs, in order to test them.
     # A designed campaign follows a space-filling design until it has this many rows, or more rows than knobs.

@@ -60,23 +60,33 @@ def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
     """Leave alone, one at a time, the knobs whose setting probably gains nothing.
 
     A small chance of a large effect can raise the expected target. That is a reason to try a knob, but not to
-    adopt it.
+    adopt it. If most experiments set the knob, though, their results rest on it, and the gamble is to leave
+    it alone. Such a knob is left alone only if that costs next to nothing in expectation.
     """
-    belief, space = utility.belief, utility.belief.space
+    belief, space, priors = utility.belief, utility.belief.space, utility.belief.data.priors.decision
+    was_set = belief.data.was_set[belief.data.was_set.any(1)][:, belief.knobs.columns]
+    usually_set = space.blocks[2 * was_set.sum(0) > len(was_set)]
     while len(blocks := np.unique(space.blocks[~np.isnan(point) & space.optional])):
         points = np.vstack([point, np.where(space.blocks == blocks[:, None], np.nan, point)])
         gains, margins = utility.appraise(points)
         # The gains are net of the knobs' penalties, so in a draw where a knob is idle it does slight harm.
         helps = (gains[0] > gains[1:]).mean(1)
         if not belief.history.failed:  # Then only a cause can help, whatever Monte Carlo error suggests.
-            causal = belief.surrogate.ancestors[belief.knobs.columns]
-            helps = np.minimum(helps, (space.blocks == blocks[:, None]) @ causal)
+            helps = np.minimum(helps, (space.blocks == blocks[:, None]) @ _most_reach(belief, point))
+        relied_on = np.isin(blocks, usually_set) & ((gains[0] - gains[1:]).mean(1) >= priors.idle_effect)
         permitted = space.allows(points[1:]) | np.isnan(points[1:]).all(1)
-        helps[~permitted | (margins.breach[1:] > margins.breach[0])] = 1
-        if helps.min() >= belief.data.priors.decision.likely_help:
+        helps[relied_on | ~permitted | (margins.breach[1:] > margins.breach[0])] = 1
+        if helps.min() >= priors.likely_help:
             break
         point = points[1 + helps.argmin()]
     return point
+
+
+def _most_reach(belief: Belief, point: NDArray) -> NDArray:
+    """Bound each knob's probability of acting on an output by a path that no knob of `point` blocks."""
+    onward, columns = belief.surrogate.ancestors.copy(), belief.knobs.columns
+    onward[columns[~np.isnan(point)]], onward[list(belief.outputs)] = 0, 1
+    return np.minimum(np.minimum(belief.surrogate.edges[columns], onward).sum(1), belief.relevance)
 
 
 def _placeholder(belief: Belief, generator: np.random.Generator) -> Option:

@@ -1,8 +1,8 @@
 """The posterior over directed acyclic graphs, given a score for every family (parent set) of every variable.
 
 Scoring each variable alone would take its effects for its causes. Summing over causal orders (Friedman and
-Koller 2003) makes the families compete. The prior is uniform over orders, so a graph's prior weight is its
-families' weights times the number of orders that it fits.
+Koller 2003) makes the families compete. A graph's prior weight is its families' weights times the number of
+orders that it fits, unless the caller weighs the orders through `Families.totals`.
 
 There are three ways to do the sum. `exact_orders` has the fixed shapes that JAX needs. `sum_orders` gives the
 same answer on NumPy with far less arithmetic. `sampled_orders` is for graphs too large for either.

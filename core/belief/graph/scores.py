@@ -133,7 +133,8 @@ def score_columns(data: Columns, knowledge: Knowledge, suspects: Mapping[int, Su
 
     groups, serial = [], {}
     for (counts, levels, suspect), members in alike.items():
-        family = _Candidates(data, np.array(members), candidates[members, : counts.straight], counts, levels)
+        own, of_target = candidates[members, : counts.straight], knowledge.target in members
+        family = _Candidates(data, np.array(members), own, counts, levels, of_target)
         if suspect is None:
             evidence = _independent_evidence(family)
         else:
@@ -182,6 +183,7 @@ class _Candidates(NamedTuple):
     candidates: NDArray  # [children, k]
     counts: CandidateCounts
     levels: tuple[int, ...]  # of each candidate; 0 for a number
+    of_target: bool
 
     def table(self, rows: NDArray) -> tuple[NDArray, Blocks]:
         """Return the weighted features `[children, size, rows]`, which are 0 where a child is not usable."""
@@ -238,7 +240,7 @@ def _products(first: NDArray, second: NDArray, priors: GraphPriors) -> NDArray:
 
 def _independent_evidence(family: _Candidates) -> Evidence:
     """Score the families of children whose rows are independent."""
-    data, priors = family.data, family.data.priors.graph
+    data = family.data
     experimental, grams = data.was_set.any(1), []
     table, blocks = family.table(np.zeros(0, int))
     total = table @ table.mT
@@ -251,7 +253,31 @@ def _independent_evidence(family: _Candidates) -> Evidence:
     counts = np.array([data.weight * ~experimental, data.weight])[: len(grams)] @ usable
     # The columns are standardised and their weights sum to a few thousand at most, so float32 will do.
     stacked = np.transpose(grams, (2, 3, 0, 1)).astype(np.float32, order="C")
-    return regression.family_evidence(stacked, counts, blocks, priors.forms, priors)
+    return _evidence(family, stacked, counts, blocks)
+
+
+def _evidence(family: _Candidates, grams: NDArray, counts: NDArray, blocks: Blocks) -> Evidence:
+    """Return `regression.family_evidence`, summed over whether any slope changes where its regressor is set.
+
+    Most links keep their curve. If every family paid for the shifts, then runs far from the observations
+    would count against a modest effect, even if they showed just that effect. The sum takes a second set of
+    regressions, so only the target gets it.
+    """
+    priors, was_set = family.data.priors, family.data.was_set.any(0)[family.candidates]
+    shifted = regression.family_evidence(grams, counts, blocks, priors.graph.forms, priors.graph)
+    if len(counts) == 1 or not (family.of_target and was_set.any()):
+        return shifted
+    kept = np.flatnonzero([True, *(column.kind != SHIFT for block in blocks for column in block), True])
+    blocks = tuple(tuple(column for column in block if column.kind != SHIFT) for block in blocks)
+    plain = regression.family_evidence(
+        grams[np.ix_(kept, kept)], counts, blocks, priors.graph.forms, priors.graph
+    )
+    kinds = priors.confounding
+    tested = np.maximum(1.0 * was_set @ subset_bits(len(blocks)).T, 1)
+    share = (1 - kinds.spurious - kinds.biased - kinds.beyond) ** tested
+    return shifted._replace(
+        all_rows=np.logaddexp(np.log(share) + plain.all_rows, np.log1p(-share) + shifted.all_rows)
+    )
 
 
 def _serial_evidence(family: _Candidates, suspect: Suspect) -> tuple[Evidence, NDArray]:
@@ -278,9 +304,7 @@ def _serial_evidence(family: _Candidates, suspect: Suspect) -> tuple[Evidence, N
     needed = [min((white[0, -1, -1] + 1e-6) / (gram[0, -1, -1] + 1e-6), _MOST_STRETCH) for gram in grams]
     stretches = np.array([1, max(needed), *needed])
     stretched = np.transpose([white, white, *grams], (2, 3, 1, 0)) * stretches
-    evidence = regression.family_evidence(
-        stretched, counts[:, None].repeat(len(stretches), 1), blocks, priors.forms, priors
-    )
+    evidence = _evidence(family, stretched, counts[:, None].repeat(len(stretches), 1), blocks)
     log_prior = np.r_[0, [suspect.log_odds - np.log(len(grams))] * (1 + len(grams))]
     jacobians = (np.outer(counts, np.log(stretches)) - np.pad(np.transpose(log_dets), ((0, 0), (2, 0)))) / 2
     weighed = [

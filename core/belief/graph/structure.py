@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap
 
-from core.arrays import IMPOSSIBLE, log_sum_exp, pick, stratified
+from core.arrays import IMPOSSIBLE, log_sum_exp, pick, stratified, subset_bits
 from core.belief.data import Data
 from core.belief.graph import graphs
 from core.belief.graph.graphs import Lattice
@@ -49,6 +49,7 @@ def learn_structure(data: Data, knowledge: Knowledge, generator: np.random.Gener
     scores = score_columns(columns, knowledge, suspects)
     families, counts = _tabulate(scores, [log_sum_exp(group.by_form, 0) for group in scores.scored])
     for_order, _ = _tabulate(scores, [group.for_order for group in scores.scored])
+    for_order = _knobs_first(for_order, counts, knowledge, priors.knob_first)
     if len(data.names) <= priors.exact_up_to:
         lattice = graphs.sum_orders(for_order, counts)
         structure = Structure(
@@ -101,6 +102,16 @@ def _tabulate(scores: Scores, tables: list[NDArray]) -> tuple[graphs.Families, N
         joined[children, :codes] = part.scores
         totals.reshape(len(totals), -1, codes)[children] = part.totals[:, None]
     return graphs.Families(candidates, joined, totals), counts
+
+
+def _knobs_first(
+    families: graphs.Families, counts: NDArray, knowledge: Knowledge, log_odds: float
+) -> graphs.Families:
+    """Favour the orders by `log_odds` for each knob, among the target's candidates, that precedes it."""
+    own, totals = families.candidates[knowledge.target], families.totals.copy()
+    is_knob = np.isin(own, knowledge.knobs) & (np.arange(len(own)) < counts[knowledge.target])
+    totals[knowledge.target] += log_odds * (subset_bits(len(own)) @ (1.0 * is_knob))
+    return families._replace(totals=totals)
 
 
 def _starting_ranks(required: NDArray, chains: int, generator: np.random.Generator) -> NDArray:

@@ -31,6 +31,7 @@ from core.belief.mechanism.noise import Tuned, linearise, outlying, tune_mechani
 _RESIDUAL_ROWS = 20  # with fewer rows, the residuals are not used as the distribution of the noise
 _GAUSSIAN = ndtri((np.arange(64) + 0.5) / 64)
 _JUDGING_ROWS = 80  # the most experiments on which the kinds of link are drawn, at a cost of their cube
+_SAME_NOISE = 2.0  # Graphs share a tuning while their noise is within this factor of the tuned one.
 
 
 class Families(NamedTuple):
@@ -41,6 +42,10 @@ class Families(NamedTuple):
     kinds: NDArray  # [graphs, variables, kinds] the prior of each link; see `confounding`
     adjacent: NDArray  # [graphs, variables, variables] which variables are linked to each other
     settable: NDArray  # [variables] those that were set or may be
+
+    def in_graphs(self, graphs: NDArray) -> "Families":
+        """Keep only some of the graphs."""
+        return Families(*(field[graphs] for field in self[:-1]), self.settable)
 
 
 class Mechanism(NamedTuple):
@@ -58,10 +63,11 @@ class Mechanism(NamedTuple):
     outliers: tuple[int, ...] = ()  # rows
     uncensored: NDArray | None = None  # the expected value in each row where the variable is censored
 
-    def in_draws(self, draws: NDArray) -> "Mechanism":
-        """Keep only some of the draws."""
+    def in_graphs(self, kept: NDArray) -> "Mechanism":
+        """Keep only the draws of the graphs that are marked."""
         names = ("weights", "kinds", "noise_scale", "added_noise", *["drift"] * (self.drift is not None))
-        return self._replace(**{name: getattr(self, name)[draws] for name in names})
+        draws = {name: getattr(self, name)[kept.repeat(2)] for name in names}
+        return self._replace(kind_chances=self.kind_chances[kept], **draws)
 
 
 class _Rows(NamedTuple):
@@ -72,6 +78,31 @@ class _Rows(NamedTuple):
     tested: NDArray  # indices of parents
     apart: NDArray  # a mask of `Tuned.rows`
     experiments: Experiments
+
+
+def fit_mechanisms(
+    data: Data,
+    bases: Bases,
+    child: int,
+    families: Families,
+    thorough: bool,
+    generator: np.random.Generator,
+    spectrum: Spectrum | None = None,
+) -> list[tuple[NDArray, Mechanism]]:
+    """Draw the mechanism of `child` in each of its `families`, in groups that can share one tuning.
+
+    A regressor that only some graphs have, such as a near-copy of the child, may explain most of its noise.
+    The graphs that leave quite another noise than the tuned one are therefore fitted again by themselves.
+    Each group comes with the indices of its families.
+    """
+    groups, left = [], np.arange(len(families.forms))
+    while len(left):
+        mechanism = fit_mechanism(data, bases, child, families.in_graphs(left), thorough, generator, spectrum)
+        suits = np.abs(np.log(mechanism.noise_scale[::2])) < np.log(_SAME_NOISE)
+        suits |= not suits.any()
+        groups.append((left[suits], mechanism.in_graphs(suits)))
+        left = left[~suits]
+    return groups
 
 
 def fit_mechanism(
@@ -220,8 +251,9 @@ def _draw_weights(
         cells = np.ix_(np.array(members), used)
         mean, spread, misfit = gaussian_posterior(gram + table @ table.T, sds[cells][0], shocks[cells].T)
         means[cells], deviations[cells], misfits[members] = mean, spread.T, misfit
-    # The noise was tuned for the usual regressors, whose misfit is about the number of rows.
-    noise_scale = np.sqrt((misfits + 3) / (np.median(misfits) + 3))
+    # The noise was tuned for the usual regressors together, whose misfit is at most about the number of rows.
+    usual = min(np.median(misfits), rows.counted + fit.weight @ rows.apart)
+    noise_scale = np.sqrt((misfits + 3) / (usual + 3))
     deviations *= np.where(informed, noise_scale[:, None], 1)
     return np.stack([means + deviations, means - deviations], 1).reshape(-1, len(columns)), noise_scale
 

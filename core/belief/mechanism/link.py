@@ -95,33 +95,37 @@ def choose_link(data: Data, child: int, drawn: NDArray, bounded: bool) -> LinkFu
     # Values that pile up at a limit of detection show no floor there.
     censored = data.sides[:, child].any()
     link = LinkFunction() if censored else _skewed_link(observational, column.min(), column.max())
+    regressors = np.flatnonzero(drawn.mean(0) >= 0.5)
+    # A curved effect skews the values too, and then the noise is even on their own scale.
+    if link.spread and _log_fit(data, child, regressors, link.floor)[1] < -_LOG_EVIDENCE:
+        link = LinkFunction()
     # Effects that multiply are evidence of a floor at 0, however far the values keep from it.
     floor = -data.centre[child] / data.scale[child] if support.kind == "positive" else ends[0]
     if not link.spread and not support.discrete and column.min() > floor > -np.inf:
-        link = _multiplicative_link(data, child, np.flatnonzero(drawn.mean(0) >= 0.5), floor)
+        logged, evidence = _log_fit(data, child, regressors, floor)
+        link = logged if evidence >= _LOG_EVIDENCE else link
     log_will_do = link.spread and not support.discrete and np.isinf(support.high)
     if bounded and not log_will_do and is_exact(data, child) and _near_bound(observational, support, ends):
         return _bounded_link(observational, ends)
     return link
 
 
-def _multiplicative_link(data: Data, child: int, regressors: NDArray, floor: float) -> LinkFunction:
-    """Return a log link if an additive model fits clearly better under it (Box and Cox 1964)."""
+def _log_fit(data: Data, child: int, regressors: NDArray, floor: float) -> tuple[LinkFunction, float]:
+    """Return a log link, and the log likelihood ratio of an additive model under it (Box and Cox 1964)."""
     rows = np.intersect1d(data.observational[child], data.usable(child), assume_unique=True)
     rows, numeric = subsample(rows, _SAMPLE_ROWS), regressors[data.levels[regressors] == 0]
     rows = rows[data.sides[rows, child] == 0]
     values = data.z[rows, child]
     if len(rows) < (_LOG_ROWS if is_exact(data, child) else _INEXACT_LOG_ROWS) or np.ptp(values) == 0:
-        return LinkFunction()
+        return LinkFunction(), 0.0
     logs = np.log(values - floor)
     # Dividing by the geometric mean slope of the logarithm takes the place of a Jacobian.
     responses = np.array([values, (logs - logs.mean()) * np.exp(logs.mean())])
     design = np.vstack([np.ones(len(rows)), *terms(data.z[np.ix_(rows, numeric)].T, 4)])
     weights = np.linalg.solve(design @ design.T + 1e-3 * np.eye(len(design)), design @ responses.T)
     plain, logged = ((responses - weights.T @ design) ** 2).sum(1) + 1e-4 * len(rows)
-    if len(rows) / 2 * np.log(plain / logged) < _LOG_EVIDENCE:
-        return LinkFunction()
-    return LinkFunction(floor, logs.mean(), logs.std(), np.log(data.z[:, child].max() - floor))
+    link = LinkFunction(floor, logs.mean(), logs.std(), np.log(data.z[:, child].max() - floor))
+    return link, len(rows) / 2 * np.log(plain / logged)
 
 
 def _skewed_link(observational: NDArray, least: float, most: float) -> LinkFunction:

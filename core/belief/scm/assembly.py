@@ -9,7 +9,7 @@
 5. Move each variable that drifts to where it will be at the next run.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -28,6 +28,14 @@ from core.belief.scm.samples import MODES, Layer, Samples, add_up, look_up, plac
 _CURVE, _PRODUCT, _FACTOR = _KINDS = range(3)
 
 
+class Drawn(NamedTuple):
+    """A variable's mechanism in some of the samples."""
+
+    child: int
+    samples: NDArray  # indices, one for each of the mechanism's draws
+    mechanism: Mechanism
+
+
 class _NodeNoise(NamedTuple):
     base: NDArray  # [nodes, particles] the constant plus the noise
     links: NDArray  # [fields, nodes] the fields of each node's `LinkFunction`
@@ -43,7 +51,7 @@ class _Lookups(NamedTuple):
 
 
 def assemble(
-    mechanisms: Mapping[int, tuple[NDArray, Mechanism]],
+    mechanisms: Sequence[Drawn],
     depths: NDArray,
     bases: Bases,
     counts: NDArray,
@@ -53,23 +61,23 @@ def assemble(
 ) -> Samples:
     """Compile the mechanisms into samples that can be simulated together.
 
-    `mechanisms` maps a variable to the indices of the samples in which it has a mechanism, and its draws. In
-    the other samples no knob can move it, and it follows its observational distribution, which was estimated
-    from `counts` rows. `depths` is `[samples, variables]`, and -1 for a variable that cannot affect an
-    output.
+    In the samples where a variable has none of the `mechanisms`, no knob can move it. It then follows its
+    observational distribution, which was estimated from `counts` rows. `depths` is `[samples, variables]`,
+    and -1 for a variable that cannot affect an output.
     """
     node_of, variables, node_depths = _number_nodes(depths)
     noise = _node_noise(mechanisms, node_of, variables, bases, counts, particles, generator)
     parts = [
         part
-        for at, (where, drawn) in mechanisms.items()
+        for at, where, drawn in mechanisms
         for part in _lookups(drawn, node_of[where], at, bases[at].link)
     ]
     lookups = _Lookups(*map(np.concatenate, zip(*parts, strict=True)))
     output_nodes = node_of[:, outputs].T
     added = np.zeros((*output_nodes.shape, len(counts) + 1))
-    for own, (_, drawn) in zip(added, map(mechanisms.__getitem__, outputs), strict=True):
-        own[:, [*drawn.layout.parents, -1]] = drawn.added_noise
+    for at, where, drawn in mechanisms:
+        if at in outputs:
+            added[outputs.index(at), where[:, None], [*drawn.layout.parents, -1]] = drawn.added_noise
     is_additive = noise.links[2, output_nodes, None] == 0
     without_layers = Samples(
         variables=variables,
@@ -84,7 +92,7 @@ def assemble(
         added_noise=added,
     )
     layers = _layers(without_layers, lookups, node_depths, noise.links, counts, generator)
-    for at, (where, drawn) in mechanisms.items():
+    for at, where, drawn in mechanisms:
         if drawn.drift is not None:
             noise.base[node_of[where, at]] += drawn.drift[:, None]
     return replace(without_layers, layers=layers, base=noise.base[..., None])
@@ -104,7 +112,7 @@ def _number_nodes(depths: NDArray) -> tuple[NDArray, NDArray, NDArray]:
 
 
 def _node_noise(
-    mechanisms: Mapping[int, tuple[NDArray, Mechanism]],
+    mechanisms: Sequence[Drawn],
     node_of: NDArray,
     variables: NDArray,
     bases: Bases,
@@ -119,7 +127,7 @@ def _node_noise(
     marginals, errors = _marginals(bases, counts, particles)
     base = marginals[variables] + (errors[variables] * _antithetic(len(variables), generator))[:, None]
     links, variance = np.zeros((len(LinkFunction._fields), len(base)), np.float32), np.zeros(len(base))
-    for child, (samples, mechanism) in mechanisms.items():
+    for child, samples, mechanism in mechanisms:
         nodes, basis, residuals = node_of[samples, child], bases[child], mechanism.residuals
         scale = mechanism.noise_scale[:, None]
         noise = scale * _strata(residuals, particles)

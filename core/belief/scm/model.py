@@ -4,7 +4,7 @@ A posterior sample is a causal order, each variable's regressors, the kind of ea
 and the weights of the mechanisms. Forecasts, direct causes and hidden causes are all read from these samples.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +15,9 @@ from core.belief.graph.graphs import ancestors
 from core.belief.graph.structure import draw_graphs, learn_structure
 from core.belief.mechanism.basis import Bases, bases_of
 from core.belief.mechanism.confounding import OBSERVED, SPURIOUS, Links, kind_priors, link_probabilities
-from core.belief.mechanism.fitting import Families, Mechanism, fit_mechanism
+from core.belief.mechanism.fitting import Families, Mechanism, fit_mechanisms
 from core.belief.mechanism.link import choose_link
-from core.belief.scm.assembly import assemble
+from core.belief.scm.assembly import Drawn, assemble
 from core.belief.scm.samples import FREE, SEEN, SET, Samples, expected, run_variance, simulate
 from core.belief.surrogate import Diagnostics, Inputs, Knobs
 from core.priors import Effort
@@ -65,10 +65,13 @@ def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalMo
     The graph's scores know neither outliers nor censoring. If a first fit meets either, a second is made
     without the outliers, and with what the first expects of the censored cells.
     """
-    model, expected_cells = _fit(inputs, inputs.data, generator)
-    if (outliers := model.diagnostics.outliers) or expected_cells:
+    model, mechanisms = _fit(inputs, inputs.data, generator)
+    outliers = tuple((row, at) for at in inputs.outputs for row in mechanisms[at].outliers)
+    expected_cells = {at: each.uncensored for at, each in mechanisms.items() if each.uncensored is not None}
+    if outliers or expected_cells:
         logged = _without(inputs.data, outliers)
-        model, _ = _fit(inputs._replace(data=_with_cells(logged, expected_cells)), logged, generator)
+        inputs = inputs._replace(data=_with_cells(logged, expected_cells))
+        model, _ = _fit(inputs, logged, generator, [row for row, _ in outliers])
     return replace(model, diagnostics=model.diagnostics._replace(outliers=outliers))
 
 
@@ -93,14 +96,17 @@ def _with_cells(data: Data, values: Mapping[int, NDArray]) -> Data:
 
 
 def _fit(
-    inputs: Inputs, logged: Data, generator: np.random.Generator
-) -> tuple[CausalModel, dict[int, NDArray]]:
+    inputs: Inputs, logged: Data, generator: np.random.Generator, spoilt: Sequence[int] = ()
+) -> tuple[CausalModel, dict[int, Mechanism]]:
     """Draw graphs of regressors, and for each the kinds of its links and two samples of its mechanisms.
 
-    In `logged` the censored cells hold their limits. The second result is what the mechanisms expect of them.
+    In `logged` the censored cells hold their limits. The graph ignores the `spoilt` rows altogether: a
+    filled cell would count for one direction of its links or the other, according to how well it fits. The
+    second result holds each fitted variable's mechanism in its largest group of graphs.
     """
     data, knowledge, outputs = inputs.data, inputs.knowledge, list(inputs.outputs)
-    structure = learn_structure(data, knowledge, generator)
+    scored = data.measured & ~np.isin(np.arange(len(data.z)), spoilt)[:, None]
+    structure = learn_structure(replace(data, measured=scored), knowledge, generator)
     drawn, forms = draw_graphs(structure, inputs.detail.graphs, generator)
     spectra = {at: serial.spectrum for at, serial in structure.serial.items() if serial.probability > 0.5}
     knobs, drifting, wanted = np.zeros((3, len(data.names)), bool)
@@ -131,8 +137,8 @@ def _fit(
         ~knowledge.allowed,
         knowledge.confounded,
     )
-    kinds, acting, mechanisms = kind_priors(links, data.priors.confounding), drawn & moved[:, None], {}
-    real, adjacent, expected_cells = acting.copy(), drawn | drawn.mT, {}
+    kinds, acting, mechanisms = kind_priors(links, data.priors.confounding), drawn & moved[:, None], []
+    real, adjacent, leading = acting.copy(), drawn | drawn.mT, {}
     for child in children:
         own = np.flatnonzero(fitted[:, child])
         families = Families(
@@ -140,15 +146,17 @@ def _fit(
         )
         limits = logged.z[data.sides[:, child] != 0, child]
         rows = _with_cells(data, {child: limits} if len(limits) else {})
-        mechanism = fit_mechanism(rows, bases, child, families, wanted[child], generator, spectra.get(child))
-        if mechanism.uncensored is not None:
-            expected_cells[child] = mechanism.uncensored
-        cells, drawn_kinds = (own[:, None], mechanism.layout.parents, child), mechanism.kinds[::2]
-        kinds[cells] = mechanism.kind_chances
-        acting[cells] |= maskable[cells] & (drawn_kinds != OBSERVED)
-        real[cells] = acting[cells] & (drawn_kinds != SPURIOUS)
-        if (simulated := moved[own, child].repeat(2)).any():
-            mechanisms[child] = (np.flatnonzero(moved[:, child].repeat(2)), mechanism.in_draws(simulated))
+        groups = fit_mechanisms(rows, bases, child, families, wanted[child], generator, spectra.get(child))
+        leading[child] = max(groups, key=lambda group: len(group[0]))[1]
+        for members, mechanism in groups:
+            graphs, drawn_kinds = own[members], mechanism.kinds[::2]
+            cells = graphs[:, None], mechanism.layout.parents, child
+            kinds[cells] = mechanism.kind_chances
+            acting[cells] |= maskable[cells] & (drawn_kinds != OBSERVED)
+            real[cells] = acting[cells] & (drawn_kinds != SPURIOUS)
+            if (simulated := moved[graphs, child]).any():
+                pairs = (2 * graphs[simulated, None] + (0, 1)).ravel()
+                mechanisms.append(Drawn(child, pairs, mechanism.in_graphs(simulated)))
 
     counts = np.array([data.weight[rows].sum() for rows in data.observational])
     depths = _depths(acting, needed | acting.any(2)).repeat(2, 0)
@@ -164,17 +172,16 @@ def _fit(
         edges=np.where(knowledge.allowed, edges, 0),
         confounded=np.where(knowledge.confounded, 1, confounded),
         ancestors=ancestors(real, wanted).mean(0),
-        noise=_noise(data, samples, mechanisms[outputs[0]][1]),
+        noise=_noise(data, samples),
         baseline=baseline,
         effort=data.priors.decision.causal_effort,
         diagnostics=Diagnostics(
-            outliers=tuple((row, at) for at in outputs for row in mechanisms[at][1].outliers),
             drift=serial.probability if serial and serial.spectrum.length >= _DRIFT_RUNS else 0.0,
             cautions=structure.cautions,
-            serial=any(mechanism.drift is not None for _, mechanism in mechanisms.values()),
+            serial=any(each.mechanism.drift is not None for each in mechanisms),
         ),
     )
-    return model, expected_cells
+    return model, leading
 
 
 def _maskable(
@@ -205,11 +212,11 @@ def _uncovered(inputs: Inputs, bases: Bases) -> NDArray:
     return shares
 
 
-def _noise(data: Data, samples: Samples, mechanism: Mechanism) -> float:
+def _noise(data: Data, samples: Samples) -> float:
     """Return the standard deviation of one measurement of the target, in an experiment like those so far."""
     was_set = data.was_set[data.was_set.any(1)]
-    shares = np.append(was_set[:, mechanism.layout.parents].sum(0), len(was_set)) / max(len(was_set), 1)
-    variance = samples.unexplained[0].mean() + mechanism.added_noise.mean(0) @ shares
+    shares = np.append(was_set.sum(0), len(was_set)) / max(len(was_set), 1)
+    variance = samples.unexplained[0].mean() + samples.added_noise[0].mean(0) @ shares
     if (link := samples.links[0]).spread and not link.knee:
         variance *= link.variance(np.zeros(()))
     return float(np.sqrt(variance + 1 / (1 + len(data.z)) ** 2))

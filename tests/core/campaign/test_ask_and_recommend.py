@@ -68,6 +68,17 @@ def test_a_small_chance_of_a_large_effect_is_no_reason_to_move_a_knob(seed):
     assert set(best(belief).setting) == {"A"}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_knob_that_every_experiment_set_is_not_dropped_on_a_guess(seed):
+    """A and B follow exactly from measured causes, and were only set together. Either may be what helped."""
+    (c, d, y), was_set = normals(seed, 3, 220), np.arange(220) >= 200
+    y[was_set] -= y[was_set].mean()
+    a, b = np.where(was_set, 5, [c, d])
+    columns = {"A": a, "B": b, "C": c, "D": d, "Y": 0.5 * (c + d) + 0.1 * (a + b) + y}
+    belief = belief_of(maximise_y("A", "B", reach=5), columns, was_set=dict.fromkeys("AB", was_set))
+    assert set(best(belief).setting) == {"A", "B"}
+
+
 def test_nothing_is_set_when_every_setting_does_harm():
     x, y = normals(2, 2, 100)
     problem = Problem("Y", "maximize", (Knob("X", -2, -1),), required=(("X", "Y"),))

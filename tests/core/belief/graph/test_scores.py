@@ -39,3 +39,16 @@ def test_the_range_of_a_knob_does_not_change_the_edges(gaps):
     columns = {"X": np.where(gaps & (np.arange(60) % 6 == 0), np.nan, x), "M": x + m, "Y": x + 0.5 * y}
     narrow, wide = (belief_of(maximise_y("X", reach=reach), columns).edges for reach in (3, 3000))
     assert_allclose(wide, narrow, atol=0.02)
+
+
+def test_runs_far_beyond_the_observations_show_an_effect_too_small_for_those():
+    """X follows exactly from a cause C, so only experiments can tell. They put its slope 3 errors from 0."""
+    chances, rows = [], np.arange(216)
+    for seed in range(6):
+        c, y = normals(seed, 2, len(rows))
+        y[200:] -= np.tile(y[200:].reshape(-1, 2).mean(0), 8)  # The noise cancels at either end.
+        x = np.where(rows < 200, c, np.resize([-6, 6], len(rows)))
+        columns = {"C": c, "X": x, "Y": 0.5 * c + 3 / (6 * 16**0.5) * x + y}
+        belief = belief_of(maximise_y("X", reach=6), columns, was_set={"X": rows >= 200})
+        chances.append(belief.parents()["X"])
+    assert np.mean(chances) > 0.75

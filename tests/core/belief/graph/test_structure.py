@@ -103,7 +103,8 @@ def enumerated_regressors(problem, data):
         for place, child in enumerate(order):
             (by_form, for_order), families = scores[child], subsets(order[:place])
             codes = [np.isin(chosen[child], family) @ [1, 2, 4] for family in families]
-            weights[at] += logsumexp(for_order[codes])
+            knobs_before_target = len({0, 1} & set(order[:place])) * (child == 3)
+            weights[at] += logsumexp(for_order[codes]) + PRIORS.graph.knob_first * knobs_before_target
             for family, chance in zip(families, softmax(logsumexp(by_form, 0)[codes]), strict=True):
                 chances[at, list(family), child] += chance
     return np.tensordot(softmax(weights), chances, 1)

@@ -64,6 +64,15 @@ def test_effects_that_multiply_keep_a_forecast_positive_though_no_value_is_near_
     assert predict(belief, X=10).target.interval[0] > 0
 
 
+def test_values_that_are_skewed_by_a_curve_keep_their_own_scale():
+    x, y = normals(0, 2, 200)
+    belief = belief_of(maximise_y("X", reach=2), {"X": x, "Y": x**2 + 0.05 * y}, was_set={"X": True})
+    for value in (0, 1, 2):
+        option = predict(belief, X=value)
+        assert option.target.mean == pytest.approx(value**2, abs=0.05)
+        assert np.ptp(option.single_run) == pytest.approx(2 * 1.645 * 0.05, rel=0.5)
+
+
 def test_one_count_varies_as_much_as_its_mean():
     generator = np.random.default_rng(0)
     x = generator.normal(size=600)

@@ -254,3 +254,14 @@ def test_a_seed_fixes_the_belief():
 def test_a_belief_that_cannot_be_built_raises(problem, levels, message):
     with pytest.raises(InputError, match=message):
         belief_of(problem, {"X": [0, 1], "Y": [1, 0]}, levels=levels)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_near_copy_that_only_some_graphs_use_leaves_the_intervals_as_they_were(seed):
+    a, b, y, error = normals(seed, 4, 100)
+    columns = {"A": a, "B": b, "Y": np.sin(2 * a) + b**2 / 2 + 0.5 * y}
+    plain, copied = (
+        predict(belief_of(maximise_y("A", "B"), each), A=3, B=3).target
+        for each in (columns, columns | {"C": columns["Y"] + 0.01 * error})
+    )
+    assert 1 / 1.5 < width(copied) / width(plain) < 1.5
