@@ -16,19 +16,19 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import binom
 
 from core.arrays import pick, softmax
 from core.belief.linalg import gaussian_terms
 from core.belief.network import hyperparameters
-from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, SHARED, States
+from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, SHARED, TIME, States
 from core.priors import NetworkPriors
 
 _ROUND = 5  # steps between rises of the power
 _ANNEALED, _SEARCHING = 0.85, 0.7  # the share of the rounds in the burn-in: usually, and of a greedy run
 _LAG = 4.0  # nats behind the best chain at which a greedy one restarts
 _FIRST_ROWS = 2  # The first power gives the likelihood the weight of this many rows.
-_FIRST_PARENTS = 4  # the mean number of parents at the start, where there are many to choose from
+_NONE_AT_FIRST = 0.35  # the share of the chains that start with no parent of a class
 _TOGGLES, _PAIRS = 0.5, 0.1  # the shares of the steps that toggle a parent, and that toggle two
 _MEMORY = 0.6  # the weight that the population's Gaussian keeps from one round to the next
 _FEW_REGRESSORS = 12  # With more given ones, every run is greedy, and toggles the promising ones more.
@@ -100,12 +100,13 @@ class _Posterior:
             np.repeat(np.array(field), chains, 0) for field in list(zip(*regressions, strict=True))[:6]
         )
         self.free = self.allowed & ~self.required
-        available = self.free.sum(1, keepdims=True)
-        self.start_odds = logit(np.minimum(0.5, _FIRST_PARENTS / np.maximum(available, 1)))
-        self.start_total = (available * np.logaddexp(0, self.start_odds))[:, 0]
         given = self.allowed & (classes == GIVEN)
         self.faint = given & (given.sum(1, keepdims=True) > priors.dense_beyond)
-        self.members = 1 * (classes[:, None] == (GIVEN, MEASURED))
+        self.kinds = 1 * (classes[:, None] == (GIVEN, MEASURED, TIME))
+        self.members = self.kinds[:, :2]
+        self.start_sets, self.start_counts = self._start_priors(self.free[::chains] @ self.kinds).repeat(
+            chains, 1
+        )
         self.count_priors = np.repeat([self._count_priors(one) for one in regressions], chains, 0)
 
         self.rows, self.responses = self.used.shape[1], self.responses * self.used[:, None]
@@ -130,24 +131,33 @@ class _Posterior:
         table[0, 0] = np.log(nothing / (1 - nothing) * max(-np.expm1(table[0, 0]), 1e-9))
         return table
 
+    def _start_priors(self, available: NDArray) -> NDArray:
+        """Return the start's log probabilities `[2, regressions, classes, count]`: of a set, and of its size.
+
+        Each class of regressor is as in the prior, with a good chance of no parents, so that the start has
+        chains for the knobs alone, for the measured columns alone, and for a drift.
+        """
+        tables = np.full((2, *available.shape, available.max() + 1), -np.inf)
+        for cell, count in np.ndenumerate(available):
+            sets = hyperparameters.count_prior(count, _NONE_AT_FIRST, self.priors)
+            tables[:, *cell, : count + 1] = sets, sets + np.log(binom(count, np.arange(count + 1)))
+        return tables
+
     def log_prior(self, parents: NDArray) -> NDArray:
         given, measured = (parents @ self.members).T
         return self.count_priors[np.arange(len(parents)), given, measured] + np.vecdot(parents, self.log_odds)
 
-    def start(self, greedy: bool, generator: np.random.Generator) -> States:
-        """Draw the first states: independent parents, and the prior's normals.
-
-        Greedy chains start nearer the prior's centre, and one in four has no parents.
-        """
-        states, count = self.allowed.shape
-        parents = (generator.random((states, count)) < expit(self.start_odds)) & self.free
-        normals = generator.standard_normal((states, 2 * count + len(SHARED)))
-        if greedy:
-            parents, normals = parents & (np.arange(states) % 4 > 0)[:, None], normals / 2
-        return States(parents | self.required, normals)
+    def start(self, generator: np.random.Generator) -> States:
+        """Draw the first states, with the prior's normals."""
+        parents, order = self.required.copy(), np.where(self.free, generator.random(self.free.shape), 1)
+        for members, chances in zip(self.kinds.T, self.start_counts.swapaxes(0, 1), strict=True):
+            ranks = np.where(members, order, 1).argsort(1).argsort(1)
+            parents |= ranks < pick(chances, generator.random(len(order)))[:, None]
+        return States(parents, generator.standard_normal((len(order), 2 * len(self.classes) + len(SHARED))))
 
     def log_start(self, parents: NDArray) -> NDArray:
-        return ((parents & self.free) * self.start_odds).sum(1) - self.start_total
+        counts = (parents & self.free) @ self.kinds
+        return np.take_along_axis(self.start_sets, counts[..., None], 2).sum((1, 2))
 
     def covariances(self, states: States) -> NDArray:
         shares = hyperparameters.shares_of(states, self.classes, self.faint, self.contexts, self.priors)
@@ -266,7 +276,8 @@ def _run(posterior: _Posterior, budget: Budget, generator: np.random.Generator) 
     greedy = many or not budget.doublings
     burn_in = round((_SEARCHING if greedy else _ANNEALED) * rounds)
     powers = np.geomspace(1 if greedy else _FIRST_ROWS / max(posterior.rows, 10), 1, burn_in)
-    states, appeal = posterior.start(greedy, generator), 1.0 * posterior.free
+    states, appeal = posterior.start(generator), 1.0 * posterior.free
+    states = states._replace(normals=states.normals / 2) if greedy else states
     fits, start = posterior(states), posterior.log_start(states.parents)
     ratio = np.logaddexp.reduce(fits[:, 0], 1) - start  # the log of the posterior over the start
     evidence, moments, kept = np.zeros(runs), _moments(states, chains), []
