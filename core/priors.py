@@ -271,20 +271,15 @@ class ExplanationPriors:
     # If a second path has this probability, the direction of the total effect is not ascribed to the first.
     rival_path: float = 0.3
     least_interaction: float = 0.02  # the smallest that is listed, in standard deviations of the target
-    # The default tolerance is the noise, clipped to these multiples of the target's standard deviation.
+    # The default tolerance is the noise, clipped to these multiples of the target's standard deviation. For a
+    # stop, a stated tolerance also counts for no more than the second.
     tolerance_bounds: Numbers = (0.05, 0.5)
     # A stop needs this probability that the remaining gain is within the tolerance.
-    stop_probability: float = 0.8
+    stop_probability: float = 0.9
     fewest_rows: int = 12  # A stop needs this many measurements of each objective and limited variable.
     rows_per_knob: int = 3  # It also needs this many measurements of the target for each knob.
-    # Unless the problem is designed, this many for each knob must be experiments.
-    experiments_per_knob: int = 2
-    enough_experiments: int = 24  # That rule asks for no more than this, however many knobs there are.
     least_covered: float = 0.33  # A stop needs the runs to span this share of each knob's allowed range.
     fewest_labels: int = 5  # A stop may leave labels of a knob untried only if this many others were tried.
-    # With more noise than this, in standard deviations of the target, the model has explained little.
-    unexplained_noise: float = 0.85
-    unexplained_factor: int = 4  # A stop then needs this many times as many rows, and only experiments count.
 
 
 @dataclass(frozen=True)

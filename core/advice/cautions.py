@@ -8,19 +8,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from core.acquisition.measured import measured_rows
 from core.advice.extrapolation import novelty_of
 from core.advice.reasons import joined
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
+from core.problem import Limit
 from core.space.search_space import breaches
 
 Subject = Callable[[NDArray], str]  # names the options at these indices, as the subject of a sentence
 
 _FEW_ROWS = 10  # Fewer measurements than this say little of a variable.
 _RISKY = 0.6  # A lower chance of success gets a caution.
-USUAL_CEILINGS = (1, 100)  # the largest values of a fraction and of a percentage
+_USUAL_CEILINGS = (1, 100)  # the largest values of a fraction and of a percentage
 
 _MOST_NAMED = 5  # outliers that each get a caution of their own
 _NOTABLE_DRIFT = 0.3  # the probability of drift from which it is mentioned
@@ -49,6 +51,15 @@ def tested_variables(belief: Belief) -> set[str]:
 def observed_only(belief: Belief, knobs: Iterable[str]) -> list[str]:
     """Return those of the `knobs` whose effects rest on observation alone. In a designed log none does."""
     return [] if belief.problem.designed else sorted(set(knobs) - tested_variables(belief))
+
+
+def untested_effects(belief: Belief, knobs: Iterable[str]) -> Iterator[str]:
+    """Warn of the `knobs` whose effects a hidden cause could explain."""
+    if names := observed_only(belief, knobs):
+        yield (
+            f"Observation alone supports the effect of {joined(names)} on {belief.problem.target}: no "
+            f"experiment has varied {'them' if names[1:] else 'it'}, so a hidden cause could explain it."
+        )
 
 
 def about_the_log(belief: Belief) -> Iterator[str]:
@@ -120,8 +131,7 @@ def unseen_context(belief: Belief) -> Iterator[str]:
         if not isinstance(value, str) and len(seen) and not seen.min() <= value <= seen.max():
             yield (
                 f"The context lies outside the data: {name} = {value:g}, but the measured rows run from "
-                f"{seen.min():g} to {seen.max():g}. Every forecast is an extrapolation, and may miss by "
-                "more than its interval."
+                f"{seen.min():g} to {seen.max():g}. Every forecast is an extrapolation."
             )
 
 
@@ -193,13 +203,9 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
     """Warn where the data do not establish that a recommendation gains, matches or keeps the limits."""
     problem = belief.problem
     yield from _hidden_causes(belief)
-    if untested := observed_only(belief, option.setting):
-        yield (
-            f"Observation alone supports the effect of {joined(untested)} on {problem.target}: no "
-            f"experiment has varied {'them' if untested[1:] else 'it'}, so a hidden cause could explain it."
-        )
+    yield from untested_effects(belief, option.setting)
     if option.setting and option.gain.interval[0] <= 0:
-        yield "The data are too few to tell whether the best setting gains anything: its interval includes 0."
+        yield "The log does not show that the best setting gains anything: the gain's interval includes 0."
     if problem.value is not None and not option.single_run[0] <= problem.value <= option.single_run[1]:
         yield (
             f"{problem.value:g} may be out of reach: the best setting is expected to give "
@@ -214,12 +220,23 @@ def unproven(belief: Belief, option: Option) -> Iterator[str]:
                 f"No setting is expected to keep {limit.name} within its limit; "
                 f"the best one comes closest, at {outcome.mean:.4g}."
             )
-        elif outcome.interval[0] < limit.low or outcome.interval[1] > limit.high:
-            end = outcome.interval[outcome.interval[1] > limit.high]
+        elif (chance := _chance_of_keeping(belief, option, limit)) < round(limit.confidence, 2):
             yield (
-                f"The best setting should keep {limit.name} within its limit, but may not: its interval "
-                f"reaches {end:.4g}. Confirm it."
+                f"The best setting should keep {limit.name} within its limit, but may not: the chance is "
+                f"{chance:.0%}, and the problem asks for {limit.confidence:.0%}. Confirm it."
             )
+
+
+def _chance_of_keeping(belief: Belief, option: Option, limit: Limit) -> float:
+    """Return the chance, to two places, of keeping the nearer end of a limit.
+
+    It is the normal approximation by which the search applies the limit's `confidence`.
+    """
+    output, data = belief.problem.outputs.index(limit.name), belief.data
+    z = belief.surrogate.draws(belief.space.encoding.points([option.setting]))[output, 0]
+    draws = data.centre[belief.outputs[output]] + data.scale[belief.outputs[output]] * z
+    room, sd = min(draws.mean() - limit.low, limit.high - draws.mean()), draws.std()
+    return round(float(ndtr(room / sd)), 2) if sd else 1.0
 
 
 def _hidden_causes(belief: Belief) -> Iterator[str]:
@@ -258,20 +275,16 @@ def about_predictions(
         return
     yield from _past_limits(belief, options, subject)
     yield from _about_forecasts(belief, options, subject)
-    if untested := observed_only(belief, (name for option in options for name in option.setting)):
-        yield (
-            f"No experiment has varied {joined(untested)}, so these forecasts rest on observation alone, and "
-            "a hidden cause could make them wrong."
-        )
+    yield from untested_effects(belief, (name for option in options for name in option.setting))
     yield from _hidden_causes(belief)
     yield from about_the_log(belief)
 
 
 def _about_forecasts(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
-    """Warn of forecasts that are implausible, of runs that may well fail, and of extrapolations."""
+    """Warn of bounds that may be missing, of runs that may well fail, and of extrapolations."""
     if not options or not len(measured_rows(belief)):
         return
-    yield from _implausible(belief, options, subject)
+    yield from _unstated_bounds(belief, options)
     success = np.array([option.success for option in options])
     if len(risky := np.flatnonzero(success < _RISKY)):
         yield (
@@ -298,39 +311,67 @@ def _about_forecasts(belief: Belief, options: Sequence[Option], subject: Subject
             else "is an unprecedented combination, and so an extrapolation:"
         )
         yield f"{subject(places)} {claim} no measured row is near {values} at once."
+    yield from _beyond_results(belief, options, subject, ~(beyond | combined).any(1))
 
 
-def _implausible(belief: Belief, options: Sequence[Option], subject: Subject) -> Iterator[str]:
-    """Warn of forecasts far beyond every result, or at odds with a bound that the user may have left out."""
+def _results(belief: Belief) -> NDArray:
+    """Return the target's values as the model read them."""
     data, target = belief.data, belief.outputs[0]
-    results = data.centre[target] + data.scale[target] * data.z[data.usable(target), target]
-    if len(results) < _FEW_ROWS:
+    return data.centre[target] + data.scale[target] * data.z[data.usable(target), target]
+
+
+def _beyond_results(
+    belief: Belief, options: Sequence[Option], subject: Subject, familiar: NDArray
+) -> Iterator[str]:
+    """Warn of forecasts far beyond every result, at the `familiar` settings, which have no other caution."""
+    if len(results := _results(belief)) < _FEW_ROWS:
         return
     least, most, means = results.min(), results.max(), np.array([option.target.mean for option in options])
     offsets = np.abs(means - (least + most) / 2)
-    if most > least and len(far := np.flatnonzero(offsets > 0.75 * (most - least))):
+    if most > least and len(far := np.flatnonzero(familiar & (offsets > 0.75 * (most - least)))):
         yield (
             f"{subject(far)} {'are forecast to reach' if len(far) > 1 else 'is forecast to give'} "
-            f"{means[far[offsets[far].argmax()]]:.4g}, far outside the results so far, which run from "
-            f"{least:.4g} to {most:.4g}. Confirm it before you rely on it."
+            f"{means[far[offsets[far].argmax()]]:.4g}, an extrapolation: the results so far run from "
+            f"{least:.4g} to {most:.4g}."
         )
-    for ceiling in USUAL_CEILINGS if data.supports[target].kind == "positive" else ():
-        if ceiling / 2 < round(most, 9) <= ceiling < means.max():
-            yield (
-                f"{belief.problem.target} has never been above {ceiling}, but is forecast to be. If it "
-                f"cannot be, give it [0, {ceiling}] under [bounds]."
-            )
-    if data.supports[target].kind != "positive":
+
+
+def unstated_ceiling(belief: Belief, value: float) -> int | None:
+    """Return the 1 or 100 that `value` passes, if the target looks like a fraction or a percentage.
+
+    It is None if the problem settles the matter, by giving the target bounds, or a goal or limit above that.
+    """
+    problem = belief.problem
+    if belief.data.supports[belief.outputs[0]].kind != "positive":
+        return None
+    ends = [
+        end for limit in problem.limits if limit.name == problem.target for end in (limit.low, limit.high)
+    ]
+    stated = max(end for end in (problem.value or 0, *ends) if end < np.inf)
+    most = round(_results(belief).max(), 9)
+    return next((top for top in _USUAL_CEILINGS if top / 2 < most <= top < value and stated <= top), None)
+
+
+def _unstated_bounds(belief: Belief, options: Sequence[Option]) -> Iterator[str]:
+    """Warn of forecasts that depend on whether the target has a bound, if the problem does not say."""
+    name, support, results = belief.problem.target, belief.data.supports[belief.outputs[0]], _results(belief)
+    if support.kind != "positive" or len(results) < _FEW_ROWS:
         return
-    if means.min() < 0:
+    means = [option.target.mean for option in options]
+    if ceiling := unstated_ceiling(belief, max(means)):
         yield (
-            f"{belief.problem.target} has never been negative, but is forecast to be. If it cannot be, give "
-            "it [0, inf] under [bounds]."
+            f"{name} has never been above {ceiling}, but is forecast to be. If it cannot be, give it "
+            f"[0, {ceiling}] under [bounds]."
         )
-    elif data.supports[target].low == 0 and any(o.target.interval[1] < 0.5 * least for o in options):
+    if min(means) < 0:
         yield (
-            f"{belief.problem.target} has never been negative, so forecasts stop at 0. If it can be, give it "
-            "[-inf, inf] under [bounds]."
+            f"{name} has never been negative, but is forecast to be. If it cannot be, give it [0, inf] under "
+            "[bounds]."
+        )
+    elif support.low == 0 and any(option.target.interval[1] < 0.5 * results.min() for option in options):
+        yield (
+            f"{name} has never been negative, so forecasts stop at 0. If it can be, give it [-inf, inf] "
+            "under [bounds]."
         )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyrsistent import PMap, pmap, pvector
 
 from core.acquisition.measured import measured_rows
-from core.advice.cautions import USUAL_CEILINGS, observed_only, tested_variables
+from core.advice.cautions import tested_variables, unstated_ceiling, untested_effects
 from core.advice.reasons import joined
 from core.analysis.comparison import comparisons
 from core.analysis.effects import levels_of, moved, strongest_interactions, total_effects
@@ -241,11 +241,7 @@ def about_effects(belief: Belief, effects: Mapping[str, Effect], best: Option) -
     """
     names = np.array([knob.name for knob in belief.space.knobs])
     claimed = [name for name in effects if effects[name].shape != "unclear" and name not in best.setting]
-    if observed := observed_only(belief, claimed):
-        yield (
-            f"No experiment has varied {joined(observed)}, so a hidden cause could explain what seems to be "
-            f"{'its effect' if len(observed) == 1 else 'their effects'}."
-        )
+    yield from untested_effects(belief, claimed)
     if narrow := names[covered_shares(belief, measured_points(belief)) < _LEAST_COVERED].tolist():
         yield (
             f"The measured rows cover less than half of the range of {joined(narrow)}, so "
@@ -269,14 +265,9 @@ def _fails_along(belief: Belief, best: Option, knob: int) -> bool:
 
 def _about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
     """Warn if the target looks like a fraction or a percentage, and could gain past its ceiling."""
-    problem, target = belief.problem, belief.outputs[0]
-    results = belief.history.values[measured_rows(belief), target]
-    if outlook.stop or problem.goal != "maximize" or np.isfinite(belief.data.supports[target].high):
-        return
-    highest = outlook.best.target.mean + outlook.remaining_gain.interval[1]
-    for ceiling in USUAL_CEILINGS:
-        if results.min() >= 0 and ceiling / 2 < results.max() <= ceiling < highest:
-            yield (
-                f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "
-                f"[0, {ceiling}] under [bounds], and the advice to stop will come sooner."
-            )
+    problem, highest = belief.problem, outlook.best.target.mean + outlook.remaining_gain.interval[1]
+    if not outlook.stop and problem.goal == "maximize" and (ceiling := unstated_ceiling(belief, highest)):
+        yield (
+            f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "
+            f"[0, {ceiling}] under [bounds], and the advice to stop will come sooner."
+        )

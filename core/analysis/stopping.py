@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from core.acquisition.measured import measured_rows, past_points, row_points
 from core.acquisition.objective import merits_of, non_dominated
 from core.acquisition.optimize import only_failed, search
 from core.acquisition.utility import limits_of, measured_range, utility_of
-from core.advice.cautions import observed_only
 from core.advice.reasons import joined
 from core.analysis.effects import backgrounds
 from core.analysis.records import Outlook
@@ -28,6 +28,7 @@ from core.space.sampling import random_points
 _RIVALS = 256  # settings that the recommendation is compared with
 _RANDOM = 256  # random settings from which the search for them also starts
 _DRAWS = 512  # of the remaining gain
+_INTERVAL_END = float(ndtri(0.95))  # of a 90% interval, in standard errors
 
 _ALLOWED_POINTS = 256  # from which the allowed range of each knob is estimated
 
@@ -50,9 +51,10 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
     """
     mean, high = float(gains.mean()), float(np.quantile(gains, 0.9))
     limit = default_tolerance(belief) if tolerance is None else tolerance
-    chance, needed = float((gains <= limit).mean()), belief.data.priors.explanation.stop_probability
+    chance, settled = float((gains <= limit).mean()), _within(belief, gains, limit)
     obstacle = next(_obstacles(belief, best), None)
-    stop = obstacle is None and chance >= needed and mean <= limit
+    if settled and obstacle is None:
+        obstacle = _unconfirmed(belief, gains, limit)
     odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"{math.floor(100 * chance)}%"
     reason = (
         f"Further experiments could bring about {_amount(mean)} more, and the chance that they would bring "
@@ -63,7 +65,40 @@ def outlook_of(belief: Belief, best: Option, gains: NDArray, tolerance: float | 
     if obstacle is not None:
         reason = f"It is too early to tell: {obstacle}."
     remaining = Estimate(mean, (0.0, max(high, mean)))
-    return Outlook(best, remaining, chance, limit, belief.noise, stop, reason)
+    return Outlook(best, remaining, chance, limit, belief.noise, settled and obstacle is None, reason)
+
+
+def _within(belief: Belief, gains: NDArray, limit: float) -> bool:
+    """Say whether the gain is within `limit`, both probably and on average."""
+    needed = belief.data.priors.explanation.stop_probability
+    return bool((gains <= limit).mean() >= needed and gains.mean() <= limit)
+
+
+def _unconfirmed(belief: Belief, gains: NDArray, tolerance: float) -> str | None:
+    """Say why a posterior that puts the gain within the tolerance may owe that to its prior, if it may.
+
+    The prior takes the size of every effect from the spread of the results. So runs that all lie on a plateau
+    rule out any gain that is large beside that spread, and only a gain that is small beside it is evidence.
+    Nor can the experiments rule out a gain that they could not measure. With n of them split between two
+    settings, the difference has a standard error of 2 noise / sqrt(n). Observations do not count, since a
+    hidden cause could bias any number of them alike.
+    """
+    data, name = belief.data, belief.problem.target
+    experiments = int(data.was_set[measured_rows(belief)][:, belief.knobs.columns].any(1).sum())
+    if not experiments:
+        return "no experiment has varied a knob, and observation alone cannot rule out a hidden cause"
+    limit = min(tolerance, data.priors.explanation.tolerance_bounds[1] * data.scale[belief.outputs[0]])
+    if (resolution := _INTERVAL_END * 2 * belief.noise / math.sqrt(experiments)) > limit:
+        return (
+            f"{experiments} experiment{'s' * (experiments != 1)} cannot tell a gain below "
+            f"{_amount(resolution)} from the noise, and a stop must rule out one of {_amount(limit)}"
+        )
+    if not _within(belief, gains, limit):
+        return (
+            f"the gain may exceed {_amount(limit)}, which is much beside the spread of {name} so far, so the "
+            "runs may have missed a better region"
+        )
+    return None
 
 
 def _amount(gain: float) -> str:
@@ -165,23 +200,11 @@ def lack_of_fit(belief: Belief, points: NDArray, draws: int, generator: np.rando
 def _obstacles(belief: Belief, best: Option) -> Iterator[str]:
     """Yield the reasons why this log cannot show that the campaign is over, whatever the posterior says."""
     problem, data, rows = belief.problem, belief.data, measured_rows(belief)
-    priors, columns = data.priors.explanation, belief.knobs.columns
-    least = rows_needed(belief)
+    priors, least = data.priors.explanation, rows_needed(belief)
     if len(rows) < least:
         yield _too_few(problem.target, len(rows), least)
     if data.constant(belief.outputs[0]):
         yield f"{problem.target} has never changed, so try settings unlike those so far"
-    # A peak that few runs have touched, or a curve that they cannot follow, looks like pure noise.
-    # Observations are no help, since they stay among the values that the knobs take by themselves.
-    experiments = data.was_set[rows][:, columns].any(1).sum()
-    if (
-        belief.surrogate.noise > priors.unexplained_noise
-        and 0 < experiments < priors.unexplained_factor * least
-    ):
-        yield (
-            f"the model explains little of the spread of {problem.target}, and it takes "
-            f"{priors.unexplained_factor * least} experiments to put the rest down to noise"
-        )
     for name, column in zip(problem.outputs[1:], belief.outputs[1:], strict=True):
         if (count := len(data.usable(column))) < priors.fewest_rows:
             yield _too_few(name, count, priors.fewest_rows)
@@ -192,13 +215,6 @@ def _obstacles(belief: Belief, best: Option) -> Iterator[str]:
         yield f"no measured row has varied {', '.join(unvaried)}"
     yield from (gap.reason for gap in gaps(belief))
     yield from _new_contexts(belief)
-    if len(observed_only(belief, problem.knob_names)) == len(columns):
-        yield "no experiment has varied a knob, and observation alone cannot rule out a hidden cause"
-    if untested := observed_only(belief, best.setting):
-        yield f"no experiment has varied {', '.join(untested)}, so test the best setting against another"
-    needed = min(priors.experiments_per_knob * len(columns), priors.enough_experiments)
-    if not problem.designed and experiments < needed:
-        yield f"it takes {needed} experiments to check the observations, and the log has {experiments}"
 
 
 def _new_contexts(belief: Belief) -> Iterator[str]:

@@ -49,7 +49,7 @@ def test_pure_noise_has_no_effect_but_a_short_log_of_it_may_hide_one():
     assert all(effect.shape == "unclear" and effect.size < 0.4 for effect in found.effects.values())
     assert not any(each.clear for each in found.interactions)
     assert not found.stop
-    assert "48 experiments" in found.outlook.reason
+    assert "experiments cannot tell a gain" in found.outlook.reason
 
 
 def test_many_observations_of_noise_do_not_make_up_for_few_experiments():
@@ -57,7 +57,7 @@ def test_many_observations_of_noise_do_not_make_up_for_few_experiments():
     history = history_of(x | {"y": normals(1, 1, 200)[0]}, was_set=dict.fromkeys("abc", experimental))
     found = Campaign(replace(DESIGNED, designed=False), history, rule_named("greedy")).explain(100)
     assert not found.stop
-    assert "48 experiments" in found.outlook.reason
+    assert "experiments cannot tell a gain" in found.outlook.reason
 
 
 def test_observations_give_the_path_but_no_stop():

@@ -21,9 +21,7 @@ from core.analysis.stopping import (
     outlook_of,
     remaining_gains,
 )
-from core.belief.posterior import believe
 from core.errors import InputError
-from core.history import History
 from core.problem import Bound, Candidates, Knob, Limit, Objective, Problem
 from tests.support.known_beliefs import known_belief
 
@@ -93,7 +91,7 @@ def settled():
     return known_belief(PLAIN, lambda x: x.a + x.b)
 
 
-@pytest.mark.parametrize(("within", "beyond", "stop"), [(85, 2.0, True), (75, 2.0, False), (85, 50.0, False)])
+@pytest.mark.parametrize(("within", "beyond", "stop"), [(95, 2.0, True), (85, 2.0, False), (95, 50.0, False)])
 def test_a_stop_needs_both_the_likely_gain_and_the_expected_one_within_the_tolerance(
     settled, within, beyond, stop
 ):
@@ -137,14 +135,19 @@ def test_the_reason_says_when_the_gain_includes_fewer_failures(failed):
     assert ("failing less often" in outlook(belief).reason) == bool(failed)
 
 
-@pytest.mark.parametrize(("experiments", "stop"), [(3, False), (4, True)])
-def test_observations_need_two_experiments_a_knob_before_a_stop(experiments, stop):
-    values = np.random.default_rng(0).random((60, 3))
-    values[:, 2] = values[:, 0] + 0.05 * values[:, 2]
-    was_set = (np.arange(60) < experiments)[:, None] & np.array([True, True, False])
-    belief = believe(replace(PLAIN, designed=False), History(("a", "b", "y"), values, was_set), 0)
-    found = outlook(belief)
-    assert (found.stop, "it takes 4 experiments" in found.reason) == (stop, not stop)
+@pytest.mark.parametrize(("experiments", "stop"), [(0, False), (10, False), (11, True)])
+def test_a_stop_needs_enough_experiments_to_measure_the_tolerance(experiments, stop):
+    # Two means of n / 2 runs differ by 2 sd / sqrt(n) in error, and 1.645 times that is sd at n = 10.8.
+    belief = known_belief(replace(PLAIN, designed=False), lambda x: np.nan_to_num(x.a), rows=60)
+    was_set = belief.data.was_set & (np.arange(60) < experiments)[:, None]
+    found = outlook(replace(belief, data=replace(belief.data, was_set=was_set)), tolerance=None)
+    assert (found.stop, "experiment" in found.reason.partition("too early")[2]) == (stop, not stop)
+
+
+@pytest.mark.parametrize(("gain", "stop"), [(0.4, True), (0.6, False)])
+def test_however_large_the_tolerance_the_gain_must_be_small_beside_the_results_spread(settled, gain, stop):
+    found = outlook(settled, [gain * settled.history.values[:, -1].std()], tolerance=1000)
+    assert (found.stop, found.chance, "better region" in found.reason) == (stop, 1, not stop)
 
 
 TRIED = Problem("y", "maximize", (A, B), designed=True)
