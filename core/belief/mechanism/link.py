@@ -1,5 +1,6 @@
 """Link functions, as in a generalised additive model: the scale on which a variable's causes add up."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from core.arrays import skewness, subsample
+from core.belief.curves import bounded as squashed
 from core.belief.curves import terms
 from core.belief.data import Data
 from core.belief.support import Support
@@ -17,6 +19,8 @@ _LOG_EVIDENCE = 5.0  # the log likelihood ratio that it needs
 _SAMPLE_ROWS = 2000  # the most on which a link is chosen
 _STEEPEST = 3.0  # log odds for each unit of the predictor
 _LEAST_VARIANCE = 0.02  # a floor on the variance function, which is 0 at a bound
+_PILED_ROWS = 3  # this many values exactly at a bound show that it cuts them off
+_KNEE_PER_NOISE = 0.58  # makes the softplus match the mean of Gaussian noise that is cut off: 0.4 / log 2
 
 
 class LinkFunction(NamedTuple):
@@ -28,6 +32,8 @@ class LinkFunction(NamedTuple):
     - With one, the expected value is floor + knee * (softplus(u) - softplus(u - width)), and the noise
       shrinks towards the bounds. That is close to logistic for a width of 1, and straight far from a single
       bound. A negative knee makes `floor` an upper bound.
+    - If it is also `cut_off`, the bounds merely clip a value with even noise, as in a Tobit model. The knee
+      is then about as wide as that noise, which shrinks only within it.
     """
 
     floor: float = 0.0
@@ -36,6 +42,7 @@ class LinkFunction(NamedTuple):
     ceiling: float = 0.0  # the u of the largest value, past which the exponential gives way to a logarithm
     knee: float = 0.0
     width: float = np.inf
+    cut_off: bool = False
 
     def __call__(self, z: NDArray) -> NDArray:
         """Map standardised values to the predictor's scale. This is only for a link without a knee."""
@@ -73,8 +80,14 @@ class LinkFunction(NamedTuple):
         """
         if not self.knee:
             return (self.spread * (mean - self.floor)) ** 2 if self.spread else np.ones_like(mean)
-        own, usual = ((value - self.floor) / self.knee for value in (mean, self.mean(np.zeros(()))))
-        return np.maximum(own * (1 - own / self.width) / (usual * (1 - usual / self.width)), _LEAST_VARIANCE)
+
+        def shape(value: NDArray) -> NDArray:
+            place = (value - self.floor) / self.knee
+            if self.cut_off:  # This is the slope of the link.
+                return np.expm1(-place) * np.expm1(place - self.width)
+            return place * (1 - place / self.width)
+
+        return np.maximum(shape(mean) / shape(self.mean(np.zeros(()))), _LEAST_VARIANCE)
 
 
 def is_exact(data: Data, variable: int) -> bool:
@@ -106,26 +119,63 @@ def choose_link(data: Data, child: int, drawn: NDArray, bounded: bool) -> LinkFu
         link = logged if evidence >= _LOG_EVIDENCE else link
     log_will_do = link.spread and not support.discrete and np.isinf(support.high)
     if bounded and not log_will_do and is_exact(data, child) and _near_bound(observational, support, ends):
-        return _bounded_link(observational, ends)
+        noise = _noise_within(data, child, regressors) if support.kind == "bounded" else None
+        return _bounded_link(observational, ends) if noise is None else _cut_link(observational, ends, noise)
     return link
 
 
 def _log_fit(data: Data, child: int, regressors: NDArray, floor: float) -> tuple[LinkFunction, float]:
-    """Return a log link, and the log likelihood ratio of an additive model under it (Box and Cox 1964)."""
-    rows = np.intersect1d(data.observational[child], data.usable(child), assume_unique=True)
-    rows, numeric = subsample(rows, _SAMPLE_ROWS), regressors[data.levels[regressors] == 0]
-    rows = rows[data.sides[rows, child] == 0]
+    """Return a log link, and the log likelihood ratio of a regression under it (Box and Cox 1964)."""
+    rows = _plain_rows(data, child)
     values = data.z[rows, child]
     if len(rows) < (_LOG_ROWS if is_exact(data, child) else _INEXACT_LOG_ROWS) or np.ptp(values) == 0:
         return LinkFunction(), 0.0
     logs = np.log(values - floor)
     # Dividing by the geometric mean slope of the logarithm takes the place of a Jacobian.
     responses = np.array([values, (logs - logs.mean()) * np.exp(logs.mean())])
-    design = np.vstack([np.ones(len(rows)), *terms(data.z[np.ix_(rows, numeric)].T, 4)])
-    weights = np.linalg.solve(design @ design.T + 1e-3 * np.eye(len(design)), design @ responses.T)
-    plain, logged = ((responses - weights.T @ design) ** 2).sum(1) + 1e-4 * len(rows)
+    (plain, logged), _ = _misfits(data, rows, regressors, responses)
     link = LinkFunction(floor, logs.mean(), logs.std(), np.log(data.z[:, child].max() - floor))
     return link, len(rows) / 2 * np.log(plain / logged)
+
+
+def _plain_rows(data: Data, child: int) -> NDArray:
+    """Return a sample of the observations in which `child` was measured, and not censored."""
+    rows = np.intersect1d(data.observational[child], data.usable(child), assume_unique=True)
+    rows = subsample(rows, _SAMPLE_ROWS)
+    return rows[data.sides[rows, child] == 0]
+
+
+def _misfits(data: Data, rows: NDArray, regressors: NDArray, responses: NDArray) -> tuple[NDArray, int]:
+    """Regress `responses` on curves of the numeric regressors. Return their misfits, and the features used.
+
+    Products enter too where there are rows enough, since a mechanism can have them under any link.
+    """
+    z = data.z[np.ix_(rows, regressors[data.levels[regressors] == 0])].T
+    design = np.vstack([np.ones(len(rows)), *terms(z, 4)])
+    if len(rows) > 2 * len(design) + len(z) * (len(z) - 1):
+        design = np.vstack([design, *(first * second for first, second in combinations(squashed(z), 2))])
+    weights = np.linalg.solve(design @ design.T + 1e-3 * np.eye(len(design)), design @ responses.T)
+    return ((responses - weights.T @ design) ** 2).sum(1) + 1e-4 * len(rows), len(design)
+
+
+def _noise_within(data: Data, child: int, regressors: NDArray) -> float | None:
+    """Estimate the noise of the values between the bounds, if others pile up at one and they are enough."""
+    column, rows = data.z[:, child], _plain_rows(data, child)
+    low, high = data.limits(child)
+    if np.isin(column[data.usable(child)], (low, high)).sum() < _PILED_ROWS:
+        return None
+    rows = rows[(low < column[rows]) & (column[rows] < high)]
+    (misfit,), features = _misfits(data, rows, regressors, column[None, rows])
+    return float(np.sqrt(misfit / (len(rows) - features))) if len(rows) > 2 * features else None
+
+
+def _cut_link(observational: NDArray, ends: tuple[float, float], noise: float) -> LinkFunction:
+    """Return a `cut_off` link with a slope of 1 within `ends`, whose predictor is 0 at the mean."""
+    (low, high), knee = ends, _KNEE_PER_NOISE * noise
+    floor, side = (low, 1) if np.isfinite(low) else (high, -1)
+    place, width = side * (observational.clip(*ends).mean() - floor) / knee, (high - low) / knee
+    centre = place + np.log(np.expm1(-place) / np.expm1(place - width))
+    return LinkFunction(floor, centre, 1 / knee, knee=side * knee, width=width, cut_off=True)
 
 
 def _skewed_link(observational: NDArray, least: float, most: float) -> LinkFunction:

@@ -175,7 +175,8 @@ def _tune_bounded(
             design, response, weight * precision, parts, tuning.scales, prior, priors
         )
         step = mean - tuning.mean
-        step /= max(link.spread * np.abs(step @ design).max(initial=0) / _LONGEST_STEP, 1)
+        reach = 1 if link.cut_off else link.spread  # A link that is straight inside is safe to follow.
+        step /= max(reach * np.abs(step @ design).max(initial=0) / _LONGEST_STEP, 1)
         if not is_binary:
             noise = (weight @ residuals**2 + priors.noise_variance) / (max(weight.sum() - determined, 0) + 1)
         tuning = ridge.Tuning(scales, noise, np.inf, tuning.mean + step)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from core.arrays import normal_quantiles
 from core.problem import Bound
 from tests.support.beliefs import belief_of, maximise_y, normals, predict, width
 
@@ -71,6 +72,19 @@ def test_values_that_are_skewed_by_a_curve_keep_their_own_scale():
         option = predict(belief, X=value)
         assert option.target.mean == pytest.approx(value**2, abs=0.05)
         assert np.ptp(option.single_run) == pytest.approx(2 * 1.645 * 0.05, rel=0.5)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_bound_that_merely_cuts_values_off_leaves_the_noise_even(side):
+    (a, b, y), noise = normals(3, 3, 1500), 0.3
+    bounds = (Bound("Y", *sorted((0, side * np.inf))),)
+    columns = {"A": a, "B": b, "Y": side * np.maximum(1 + a + b + noise * y, 0)}
+    belief = belief_of(maximise_y("A", "B", bounds=bounds), columns, was_set=dict.fromkeys("AB", True))
+    grid, noises = [(first, second) for first in (-1, 0, 1) for second in (-1, 0, 1)], normal_quantiles(1000)
+    found = [side * predict(belief, A=first, B=second).target.mean for first, second in grid]
+    expected = [np.maximum(1 + sum(point) + noise * noises, 0).mean() for point in grid]
+    assert found == pytest.approx(expected, abs=noise / 3)
+    assert np.ptp(predict(belief, A=2, B=2).single_run) == pytest.approx(2 * 1.645 * noise, rel=0.15)
 
 
 def test_one_count_varies_as_much_as_its_mean():
