@@ -60,12 +60,10 @@ def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
     """Leave alone, one at a time, the knobs whose setting probably gains nothing.
 
     A small chance of a large effect can raise the expected target. That is a reason to try a knob, but not to
-    adopt it. If most experiments set the knob, though, their results rest on it, and the gamble is to leave
-    it alone. Such a knob is left alone only if that costs next to nothing in expectation.
+    adopt it. If the experiments' results rest on the knob, though, the gamble is to leave it alone. Such a
+    knob is left alone only if that costs next to nothing in expectation.
     """
     belief, space, priors = utility.belief, utility.belief.space, utility.belief.data.priors.decision
-    was_set = belief.data.was_set[belief.data.was_set.any(1)][:, belief.knobs.columns]
-    usually_set = space.blocks[2 * was_set.sum(0) > len(was_set)]
     while len(blocks := np.unique(space.blocks[~np.isnan(point) & space.optional])):
         points = np.vstack([point, np.where(space.blocks == blocks[:, None], np.nan, point)])
         gains, margins = utility.appraise(points)
@@ -73,13 +71,22 @@ def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
         helps = (gains[0] > gains[1:]).mean(1)
         if not belief.history.failed:  # Then only a cause can help, whatever Monte Carlo error suggests.
             helps = np.minimum(helps, (space.blocks == blocks[:, None]) @ _most_reach(belief, point))
-        relied_on = np.isin(blocks, usually_set) & ((gains[0] - gains[1:]).mean(1) >= priors.idle_effect)
+        relied_on = np.isin(blocks, _standing(belief)) & (
+            (gains[0] - gains[1:]).mean(1) >= priors.idle_effect
+        )
         permitted = space.allows(points[1:]) | np.isnan(points[1:]).all(1)
         helps[relied_on | ~permitted | (margins.breach[1:] > margins.breach[0])] = 1
         if helps.min() >= priors.likely_help:
             break
         point = points[1 + helps.argmin()]
     return point
+
+
+def _standing(belief: Belief) -> NDArray:
+    """Return the blocks that most experiments set, unless a hidden cause explains their seeming effect."""
+    columns, was_set = belief.knobs.columns, belief.data.was_set[belief.data.was_set.any(1)]
+    exposed = belief.surrogate.confounded[columns, belief.outputs[0]] > 0.5
+    return belief.space.blocks[(2 * was_set[:, columns].sum(0) > len(was_set)) & ~exposed]
 
 
 def _most_reach(belief: Belief, point: NDArray) -> NDArray:

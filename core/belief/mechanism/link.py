@@ -18,7 +18,7 @@ _INEXACT_LOG_ROWS = 15  # the same where no bounded link can stand in for it
 _LOG_EVIDENCE = 5.0  # the log likelihood ratio that it needs
 _SAMPLE_ROWS = 2000  # the most on which a link is chosen
 _STEEPEST = 3.0  # log odds for each unit of the predictor
-_LEAST_VARIANCE = 0.02  # a floor on the variance function, which is 0 at a bound
+LEAST_VARIANCE = 0.02  # a floor on the variance function, which is 0 at a bound
 _PILED_ROWS = 3  # this many values exactly at a bound show that it cuts them off
 _KNEE_PER_NOISE = 0.58  # makes the softplus match the mean of Gaussian noise that is cut off: 0.4 / log 2
 
@@ -87,7 +87,7 @@ class LinkFunction(NamedTuple):
                 return np.expm1(-place) * np.expm1(place - self.width)
             return place * (1 - place / self.width)
 
-        return np.maximum(shape(mean) / shape(self.mean(np.zeros(()))), _LEAST_VARIANCE)
+        return np.maximum(shape(mean) / shape(self.mean(np.zeros(()))), LEAST_VARIANCE)
 
 
 def is_exact(data: Data, variable: int) -> bool:

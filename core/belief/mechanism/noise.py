@@ -15,7 +15,7 @@ from core.belief.mechanism import ridge
 from core.belief.mechanism.basis import Bases
 from core.belief.mechanism.design import Layout, design_matrix
 from core.belief.mechanism.inexact import Cells, cells_of, equivalent_rows, stated_variances
-from core.belief.mechanism.link import LinkFunction
+from core.belief.mechanism.link import LEAST_VARIANCE, LinkFunction
 from core.priors import MechanismPriors
 
 _SCORING_ROUNDS = 12
@@ -178,7 +178,9 @@ def _tune_bounded(
         reach = 1 if link.cut_off else link.spread  # A link that is straight inside is safe to follow.
         step /= max(reach * np.abs(step @ design).max(initial=0) / _LONGEST_STEP, 1)
         if not is_binary:
-            noise = (weight @ residuals**2 + priors.noise_variance) / (max(weight.sum() - determined, 0) + 1)
+            # A row that is expected to rest on a bound shows no noise, however much there is.
+            rows = weight @ (link.variance(link.mean(tuning.mean @ design)) > LEAST_VARIANCE)
+            noise = (weight @ residuals**2 + priors.noise_variance) / (max(rows - determined, 0) + 1)
         tuning = ridge.Tuning(scales, noise, np.inf, tuning.mean + step)
     return tuning
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from core.campaign.recommend import recommend
 from core.problem import Knob, Problem
 from tests.support.beliefs import belief_of, edge, maximise_y, normals, predict, width
 
@@ -58,6 +59,12 @@ def test_a_surprise_about_one_knob_leaves_what_is_known_of_another(system):
         assert after.confounded()["K"] == pytest.approx(before.confounded()["K"], abs=0.05)
         assert predict(after, K=2).gain.mean == pytest.approx(predict(before, K=2).gain.mean, abs=0.15)
         assert covers(predict(after, K=2).gain, 1)
+
+
+def test_a_knob_that_the_experiments_have_exposed_is_left_alone_though_they_all_set_it():
+    assert [set(recommend(believed("faked", seed, 12), 0).options[0].setting) for seed in SEEDS[:5]] == [
+        {"K"}
+    ] * 5
 
 
 def test_experiments_on_one_knob_do_not_vouch_for_another():
