@@ -263,7 +263,7 @@ def _evidence(family: _Candidates, grams: NDArray, counts: NDArray, blocks: Bloc
     would count against a modest effect, even if they showed just that effect. The sum takes a second set of
     regressions, so only the target gets it.
     """
-    priors, was_set = family.data.priors, family.data.was_set.any(0)[family.candidates]
+    priors, was_set = family.data.priors, np.isin(family.candidates, family.data.was_set.nonzero()[1])
     shifted = regression.family_evidence(grams, counts, blocks, priors.graph.forms, priors.graph)
     if len(counts) == 1 or not (family.of_target and was_set.any()):
         return shifted

@@ -45,7 +45,8 @@ class Families(NamedTuple):
 
     def in_graphs(self, graphs: NDArray) -> "Families":
         """Keep only some of the graphs."""
-        return Families(*(field[graphs] for field in self[:-1]), self.settable)
+        names = ("regressors", "forms", "kinds", "adjacent")
+        return self._replace(**{name: getattr(self, name)[graphs] for name in names})
 
 
 class Mechanism(NamedTuple):
