@@ -39,9 +39,9 @@ _FALSE_ALARM = 0.00135  # The chance of falling three standard errors short.
 # The share of converged campaigns that are told to stop: overall, by suite, and by tolerance. Update it, and
 # the docs, whenever a change is meant to move it.
 RECORDED_STOP_RATES: PMap[str, float] = pmap(
-    {ALL: 0.27}
-    | {"random": 0.42, "processes": 0.24, "standard": 0.08, TABLES: 0.08}
-    | {DEFAULT: 0.26, "5%": 0.07, "10%": 0.22, "20%": 0.48}
+    {ALL: 0.20}
+    | {"random": 0.32, "processes": 0.10, "standard": 0.02, TABLES: 0.15}
+    | {DEFAULT: 0.27, "5%": 0.04, "10%": 0.12, "20%": 0.31}
 )
 
 

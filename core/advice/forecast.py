@@ -16,6 +16,8 @@ from core.errors import InputError, RunError
 from core.problem import Problem, Setting
 
 _NOISE_END = float(ndtri(0.95))  # of the noise's 90% interval, in its standard deviations
+_HAIR = 2e-3  # More than a link lets a draw pass a bound, to give the search a slope there.
+_ROUNDING = 1e-9
 _BLANK = Estimate(np.nan, (np.nan, np.nan))
 
 
@@ -41,7 +43,7 @@ def assess(
     centre, scale, support = data.centre[target], data.scale[target], data.supports[target]
     noise, success = scale * np.sqrt(variances), belief.success(points)
     baseline = confine(surrogate.baseline, *data.limits(target))
-    draws = [_confined(forecasts[k], *data.limits(column)) for k, column in enumerate(belief.outputs)]
+    draws = [confined(forecasts[k], *data.limits(column)) for k, column in enumerate(belief.outputs)]
     estimates = {
         data.names[column]: [_BLANK] * len(settings)
         if belief.unmeasured(column)
@@ -82,23 +84,33 @@ def single_run_interval(means: NDArray, sd: NDArray | float, support: Support) -
     return np.clip(ends.round() if support.kind == "count" else ends, support.low, support.high)
 
 
+def _mean(draws: NDArray) -> NDArray:
+    """Return the mean of the draws, with no rounding error if they are all equal."""
+    return draws.mean(-1).clip(draws.min(-1), draws.max(-1))
+
+
 def _interval(draws: NDArray) -> NDArray:
     """Return the ends `[2, ...]` of the central 90% interval of the draws, stretched to hold their mean."""
-    mean, (low, high) = draws.mean(-1), np.quantile(draws, [0.05, 0.95], axis=-1, method="weibull")
+    mean, (low, high) = _mean(draws), np.quantile(draws, [0.05, 0.95], axis=-1, method="weibull")
     return np.array([np.minimum(low, mean), np.maximum(high, mean)])
 
 
-def _confined(draws: NDArray, low: float, high: float) -> NDArray:
-    """Apply `confine` to each setting's draws, in `[settings, draws]`, if any of them passes a bound."""
-    draws = draws.copy()
-    for at in np.flatnonzero(((draws < low) | (draws > high)).any(1)):
-        draws[at] = confine(draws[at], low, high)
-    return draws
+def confined(draws: NDArray, low: float, high: float) -> NDArray:
+    """Bring each setting's standardised draws, in `[..., draws]`, within the bounds.
+
+    A model of values that rest on a bound passes it only by a hair, and such a draw stands for the bound
+    itself. It is left just outside, so that clipping in the user's units gives exactly the bound. A model
+    that knows no bound passes it by more, and `confine` bends those draws inside.
+    """
+    kept = draws.astype(float).clip(low - _ROUNDING, high + _ROUNDING)
+    for at in map(tuple, np.argwhere((np.abs(draws - kept) > _HAIR).any(-1))):
+        kept[at] = confine(draws[at], low, high)
+    return kept
 
 
 def _estimates(draws: NDArray, centre: float, scale: float, support: Support) -> list[Estimate]:
     """Summarise standardised `[settings, draws]` as means and 90% intervals in the user's units."""
-    numbers = centre + scale * np.column_stack([draws.mean(1), *_interval(draws)])
+    numbers = centre + scale * np.column_stack([_mean(draws), *_interval(draws)])
     if not np.isfinite(numbers).all():
         raise RunError("The belief gave a prediction that is not finite. Check the log for outliers.")
     return [

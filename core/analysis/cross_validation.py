@@ -14,12 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap, pvector
 
-from core.advice.forecast import single_run_interval
+from core.advice.forecast import confined, single_run_interval
 from core.analysis.forecast_scores import CrossValidation, Forecasts, Scores, score
 from core.arrays import subsample
 from core.belief.graph.graphs import ancestors
 from core.belief.posterior import QUICK, Belief, believe
-from core.belief.support import confine
 from core.belief.surrogate import Detail
 from core.errors import RunError
 from core.history import History
@@ -241,8 +240,9 @@ def _forecast_fold(
     for at, column in enumerate(belief.outputs):
         centre, scale, support = data.centre[column], data.scale[column], data.supports[column]
         for place, sd in enumerate(scale * np.sqrt(variances[at])):
-            means = centre + scale * confine(draws[at, place] + shift[at, place], *data.limits(column))
-            table[:, at, place] = means.mean(), *single_run_interval(means, sd, support), sd
+            means = centre + scale * confined(draws[at, place] + shift[at, place], *data.limits(column))
+            mean = means.mean().clip(support.low, support.high)
+            table[:, at, place] = mean, *single_run_interval(means, sd, support), sd
     return Forecasts(table[0], table[1], table[2], table[3], own, knobless)
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from cbo_cli.benchmarks import stopping as benchmark
 from tests.support.cli import cbo, cbo_json
 from tests.support.studies import refusal
 from validation import stopping
@@ -25,7 +26,10 @@ def test_advice_that_never_says_stop_fails(monkeypatch):
         return replace(real(*arguments), stop=False)
 
     monkeypatch.setattr(stopping, "outlook_of", never)
-    result = cbo("benchmark", "stopping", "--suite", "random", "--systems", 10, "--json")
+    # One campaign stands for all of a default run, since it takes dozens to tell the record from none.
+    played = benchmark.play(benchmark.plan(["random"], (), 1, 1, 0, "pretrained")[0])
+    monkeypatch.setattr(benchmark, "play", lambda _: played)
+    result = cbo("benchmark", "stopping", "--suite", "random", "--json")
     failed = [check["name"] for check in json.loads(result.stdout)["checks"] if not check["passed"]]
     assert result.code == 1 and failed
     assert all(name.endswith("a converged campaign is stopped") for name in failed)

@@ -111,7 +111,7 @@ def test_a_blank_leaves_a_knob_alone_where_that_is_allowed(observed, tmp_path):
     over = [str(at) for at, each in enumerate(answer["predictions"], 1) if each["outcomes"]["p"]["mean"] > 3]
     (caution,) = (caution for caution in answer["cautions"] if "put p above its limit of 3" in caution)
     assert "2" in over and "4" not in over and re.findall(r"\d", caution)[:-1] == over
-    assert any("observation alone" in caution for caution in answer["cautions"])
+    assert any("Observation alone" in caution for caution in answer["cautions"])
 
 
 def test_a_table_with_interventions_sets_only_what_they_list(observed, tmp_path):

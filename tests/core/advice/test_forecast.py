@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from core.advice.forecast import single_run_interval
+from core.advice.forecast import assess, single_run_interval
 from core.arrays import normal_quantiles
 from core.belief.support import Support
+from core.problem import Bound, Knob, Problem
+from tests.support.beliefs import belief_of, normals
 
 
 def test_a_normal_posterior_gives_the_normal_predictive_interval():
@@ -26,3 +28,13 @@ def test_whatever_the_posterior_the_interval_holds_nine_runs_in_ten_and_that_of_
     runs = generator.normal(means, noise)
     assert ((low < runs) & (runs < high)).mean() == pytest.approx(0.9, abs=0.035)
     assert low < np.quantile(means, 0.05) and np.quantile(means, 0.95) < high
+
+
+@pytest.mark.parametrize("bound", [0, 100])
+def test_where_every_run_rests_on_a_bound_the_intervals_reach_it(bound):
+    a = np.random.default_rng(0).random(40)
+    y = np.clip(50 + 300 * (a - 0.5) + 3 * normals(0, 1, 40)[0], 0, 100)
+    problem = Problem("y", "maximize", (Knob("a", 0, 1),), designed=True, bounds=(Bound("y", 0, 100),))
+    settings = [{"a": abs(bound / 100 - offset)} for offset in (0.05, 0.1, 0.15, 0.2)]
+    for option in assess(belief_of(problem, {"a": a, "y": y}, was_set={"a": True}), settings):
+        assert bound in option.single_run and bound in option.target.interval
