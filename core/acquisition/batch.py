@@ -33,6 +33,7 @@ from core.space.snapping import allowed_near
 _VARIATIONS = 96  # settings that are tried a spacing or two away from the search's best points
 _MOST_SPACED = 12  # well-spaced points that are added to a shortlist, for each spacing
 
+_RECHOSEN = 6  # centres of the front's sections that are chosen again, given the others
 _UPPER_QUANTILE = 0.95  # of a candidate's draws, to compare with its mean + sd
 
 
@@ -222,9 +223,13 @@ def _sections(belief: Belief, pool_draws: PoolDraws, untried: NDArray, count: in
     """
     merits, (worst, best) = merits_of(belief, pool_draws.draws).mean(2).T, measured_range(belief)
     eligible = merits[untried & pool_draws.margins.kept & (belief.success(pool_draws.points) > 0.5)]
-    if not (centres := most_useful(eligible, reference_point(belief), np.zeros(0, int), count)):
+    reference = reference_point(belief)
+    if not (centres := most_useful(eligible, reference, np.zeros(0, int), count)):
         return np.zeros(len(merits), int)
-    return (((merits[:, None] - eligible[centres]) / np.maximum(best - worst, 1)) ** 2).sum(2).argmin(1)
+    for _ in range(min(len(centres), _RECHOSEN)):  # The first greedy choices knew nothing of the later ones.
+        centres = most_useful(eligible, reference, np.array(centres[1:], int), len(centres)) or centres
+    # The variance over the objectives is the distance along the front, however far behind it a candidate is.
+    return ((merits[:, None] - eligible[centres]) / np.maximum(best - worst, 1)).var(2).argmin(1)
 
 
 def _left_skewed(gains: NDArray, priors: DecisionPriors) -> NDArray:
