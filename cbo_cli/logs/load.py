@@ -101,7 +101,9 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
     settled = (*problem.knob_names, *problem.context, *problem.results, *causes, *marks)
     if gated := gated_results(problem.target, columns, settled):
         problem = replace(problem, results=(*problem.results, *gated))
-        cautions += gated_cautions(problem.target, gated)
+        cautions += gated_cautions(
+            problem.target, {name: gated[name] for name in gated if name not in problem.outputs}
+        )
     _notice_design(table, problem, marks, notices)
     _notice_errors(problem, columns, notices)
     times, calendar = read_order(table, problem.order, notices)

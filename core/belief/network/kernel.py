@@ -25,6 +25,7 @@ _FREQUENCIES = 0.9 * np.array([1, 2, 3, 4, 6])[:, None]
 _AMPLITUDES = np.sqrt([0.4, 0.33, 0.17, 0.07, 0.03])[:, None]
 _UNIFORM_SPAN = 12**0.5  # A NumPy scalar would widen every feature to float64, whose sines are far slower.
 _ROWS_FOR_OWN_SCALE = 8
+_TREND_REACH = 6.0  # standard deviations beyond the data, within which a trend levels off
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Regressor:
 
         The features are those of the line and then the curve, which both have a variance of about 1.
         A number's last two features rise from 0 to 1 beyond either end of the data, where its distances are
-        compressed.
+        compressed: most for the curve, which would otherwise repeat.
         """
         values, dtype = values[..., None, :], values.dtype
         if self.kind == "label":
@@ -65,8 +66,8 @@ class Regressor:
         u = (values - self.centre) / self.scale
         inside = np.minimum(np.maximum(u, self.low), self.high)
         beyond = np.tanh((u - inside) / 2)
-        u = inside + 2 * beyond
-        angles, amplitudes = u * _FREQUENCIES.astype(dtype), _AMPLITUDES.astype(dtype)
+        u = inside + _TREND_REACH * np.tanh((u - inside) / _TREND_REACH)
+        angles, amplitudes = (inside + 2 * beyond) * _FREQUENCIES.astype(dtype), _AMPLITUDES.astype(dtype)
         waves = amplitudes * np.cos(angles), amplitudes * np.sin(angles)
         return u, np.concatenate([u, *waves, np.minimum(beyond, 0), np.maximum(beyond, 0)], -2)
 

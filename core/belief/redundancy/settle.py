@@ -45,7 +45,11 @@ def settle(problem: Problem, history: History) -> Settled:
     exact = history if history.sides is None else history.without_cells(history.sides != 0)
     copies = _copies(problem, exact, required)
     derived = _worked_out(exact, problem.target, kept, problem.results, copies)
-    cautions += [_derived_caution(problem.target, name, others) for name, others in derived.items()]
+    cautions += [
+        _derived_caution(problem.target, name, others)
+        for name, others in derived.items()
+        if name not in problem.outputs
+    ]
     results = (*problem.results, *derived)
 
     copies = [copy for copy in copies if names[copy.leader] not in results]
