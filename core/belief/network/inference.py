@@ -321,12 +321,18 @@ def _learn_target(
         [row for row, column in data.gross_outliers if column == target],
     )
     budget = _budget(inputs, variables, of_target=True)
-    if child.censoring:
-        child = _with_warps(learner.uncensored(child, budget, generator), priors)
+    imputed = [child.z]
+    if (
+        child.censoring
+    ):  # One imputation would pass for measurements, so the posterior is pooled over several.
+        imputed = [learner.uncensored(child, budget, generator).z for _ in range(max(budget.doublings, 1))]
+        child = _with_warps(child._replace(z=imputed[0]), priors)
+        budget = budget._replace(doublings=min(budget.doublings, 1))
 
     def fit(child: Child) -> tuple[Trace, FittedChild]:
-        rivals = [_without(child, banned) for banned in networks[0]]
-        trace = pooled(learner.explore(rivals, budget, generator), networks[1])
+        rivals = [_without(child._replace(z=z), banned) for banned in networks[0] for z in imputed]
+        weights = networks[1].repeat(len(imputed)) / len(imputed)
+        trace = pooled(learner.explore(rivals, budget, generator), weights)
         return trace, learner.learn(child, trace, samples, exact_rows, generator)
 
     outliers: list[int] = []

@@ -26,6 +26,7 @@ _MOST_LEVERAGE = 0.9  # of a row on its own fit, which inducing points can overs
 _ROW_FITS = 40_000  # the most samples times rows; a long log gets fewer samples
 _FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000  # for the checks of a fit
 _MOST_OUTLIERS = 6
+_DECISIVE = 2 * np.log(100)  # the difference of two squared residuals that gives odds of 100
 _RATIO_STATES = 48  # over which a likelihood ratio is averaged
 _MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
 
@@ -342,6 +343,11 @@ def find_outliers(
         explained = np.median(np.abs(residuals[:, plain])) < 0.7 * spread
         suspect = np.where(gross, robust > 3, (robust > priors.outlier_score) & (sizes > 2.5) & known)
         suspect &= (sign * scores < 0) | explained
+        # Where two rows contradict just each other, the log must show which of them is wrong.
+        worst = int((sizes * suspect).argmax())
+        ties = (precision[:, worst] ** 2 / diagonal / diagonal[:, [worst]]).mean(0)
+        rivals = (robust[worst] ** 2 - robust**2 < _DECISIVE) & (ties > 1 / 4)
+        suspect &= gross | (rivals.sum() < 2) | ~rivals
         if not suspect.any() or len(found) == min(count // 10, _MOST_OUTLIERS + gross.sum()):
             return [
                 row for row, size in found.items() if gross[row] or size > priors.outlier_gap * sizes.max()

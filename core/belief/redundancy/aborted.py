@@ -7,7 +7,6 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr
 
 from core.arrays import subsample
 from core.history import History
@@ -65,6 +64,8 @@ def _shortfall_chance(places: NDArray, values: NDArray, known: int) -> float:
     The forecast is a Gaussian process with a linear trend, whose length and noise maximise the marginal
     likelihood. With its variance integrated out, the residuals are Student's t.
     """
+    from scipy.special import stdtr  # Here, so that reading a log seldom waits for SciPy.
+
     values = values / np.abs(values).max()
     values, gram = values - values[:known].mean(), places @ places.T
     distances = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram

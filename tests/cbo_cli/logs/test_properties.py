@@ -55,7 +55,10 @@ def test_any_file_gives_a_log_or_an_input_error(folder, content, spec):
     with suppress(InputError):
         log = loaded(folder, content, spec)
         history = log.history
-        assert astuple(log.rows)[:3] == (len(history), len(history.pending), len(history.failed))
+        finished = len(history) - len(
+            history.failed_rows
+        )  # A failed run keeps its row if it measured anything.
+        assert astuple(log.rows)[:3] == (finished, len(history.pending), len(history.failed))
         assert {log.problem.target, *log.problem.knob_names} <= set(history.names)
         for knob in log.problem.knobs:
             assert (knob.name in history.levels) == knob.categorical

@@ -138,8 +138,9 @@ def test_any_slip_of_the_pen_gives_a_system_or_an_input_error(start, length, tex
 
 def test_the_documented_files_are_valid(tmp_path):
     page = (FIXTURES.parents[1] / "docs" / "problems.md").read_text(encoding="utf-8")
-    problem, objectives, rules, system = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    problem, objectives, errors, rules, system = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert len(read_problem(saved(tmp_path, problem, "problem.toml")).knobs) == 5
     assert len(read_problem(saved(tmp_path, objectives, "objectives.toml")).goals) == 3
+    assert len(read_problem(saved(tmp_path, errors, "errors.toml")).errors) == 1
     assert len(read_problem(saved(tmp_path, rules, "rules.toml")).constraints) == 2
     assert system_from_toml(system) == system_from_toml(SYSTEM)

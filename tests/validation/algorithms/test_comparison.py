@@ -93,7 +93,7 @@ def compare(tmp_path):
 
 def test_the_command_compares_and_plots(compare, tmp_path):
     result = compare(
-        "--option", "dr_grpo", "--seeds", 3, "--interventions", 2048, "--learning-rate", 0.01, "--json"
+        "--option", "dr_grpo", "--seeds", 5, "--interventions", 2048, "--learning-rate", 0.01, "--json"
     )
     assert result.code == 0, result.stdout
     plain, option = result.json["algorithms"]

@@ -293,3 +293,16 @@ def test_intermediates_help_along_a_chain_of_five_that_multiply():
     knobs, probes = uniforms(0, 5, 25), uniforms(1, 5, 100)
     columns = dict(zip([*"ABCDE", *"MNOPY"], [*knobs, *stages(knobs, normals(0, 5, 25))], strict=True))
     assert miss(columns) < 0.75 * miss({name: columns[name] for name in "ABCDEY"})
+
+
+def test_of_two_replicates_that_disagree_neither_is_discounted_unless_the_rest_can_tell():
+    (a,), (noise,) = uniforms(3, 1, 30), normals(3, 1, 30)
+    a, label = np.r_[a, 0.2, 0.2], np.r_[np.arange(30) % 2, 2, 2]
+
+    def outliers(label, last_two):
+        columns = {"A": a, "L": label, "Y": a + label + np.r_[0.02 * noise, last_two]}
+        found = belief(columns, ["A", Knob("L", choices=tuple("xyz"))], levels={"L": tuple("xyz")})
+        return [row for row, _ in found.surrogate.diagnostics.outliers]
+
+    assert outliers(label, [-0.1, 0.1]) == []
+    assert outliers(label % 2, [-0.2, 0.0]) == [30]

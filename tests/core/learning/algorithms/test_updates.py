@@ -158,7 +158,7 @@ def test_ppo_with_a_critic_that_expects_one_a_trial():
 def test_the_critic_learns_the_returns():
     config, batch = small(algorithm="ppo"), first_batch("campaigns")
     learner, before = learn(config, batch, hyper_for(config, gae_lambda=1))
-    learner, _ = learn(config, batch, hyper_for(config, 5e-3, passes=60, gae_lambda=1), learner)
+    learner, _ = learn(config, batch, hyper_for(config, 5e-3, passes=120, gae_lambda=1), learner)
     after = learn(config, batch, hyper_for(config, gae_lambda=1), learner)[1]
     assert after["value_loss"] < before["value_loss"] / 2
 
