@@ -12,7 +12,7 @@ from pyrsistent import PMap, PVector, pmap, pvector
 from core.errors import InputError
 from core.problem import Problem, Setting, Value
 
-UNSTATED = 2
+UNSTATED = 2  # in `History.sides`, the size of the mark on a censored cell that gave no limit
 
 _BLANK_CELL = {"values": math.nan, "was_set": False, "errors": 0.0, "sides": 0}
 

@@ -101,9 +101,8 @@ class ConfoundingPriors:
     visible_share: float = 0.15  # what is left of those two where an instrument vouches for the link
     # Their odds grow by this multiple for each other regressor that is adjacent to the link's variable.
     triangle_factor: float = 2.0
-    agreement: float = (
-        1.2  # log odds that the links of two adjacent regressors are both confounded, or neither
-    )
+    # The log odds that the links of two adjacent regressors are both confounded, or neither.
+    agreement: float = 1.2
     masked: float = 0.04  # that one cancels the effect of a knob which seems to have none
     beyond: float = 0.2  # that a knob's curve changes course where no observation lies
     dormant: float = 0.08  # that a knob which seems to do nothing acts there

@@ -322,9 +322,8 @@ def _learn_target(
     )
     budget = _budget(inputs, variables, of_target=True)
     imputed = [child.z]
-    if (
-        child.censoring
-    ):  # One imputation would pass for measurements, so the posterior is pooled over several.
+    if child.censoring:
+        # One imputation would pass for measurements, so the posterior is pooled over several.
         imputed = [learner.uncensored(child, budget, generator).z for _ in range(max(budget.doublings, 1))]
         child = _with_warps(child._replace(z=imputed[0]), priors)
         budget = budget._replace(doublings=min(budget.doublings, 1))

@@ -353,9 +353,8 @@ def sample(
         return _run(posterior, budget._replace(chains=chains), generator)
 
     count = len(regressions)
-    runs = run(
-        [*regressions] * (2 if budget.doublings else 1), budget.chains
-    )  # Two at once share the overhead.
+    # Two runs at once share the overhead.
+    runs = run([*regressions] * (2 if budget.doublings else 1), budget.chains)
     traces, further = runs[:count], dict(enumerate(runs[count:]))
     for doubling in range(1, budget.doublings + 1):
         unsettled = [at for at, trace in further.items() if not _agree(traces[at], trace)]

@@ -1,1 +1,1 @@
-"""Redundancy in a log: duplicated rows, copied columns, and columns computed from the target."""
+"""Redundancy in a log: duplicated rows, copied or computed columns, and readings that a failure spoilt."""

@@ -2,8 +2,9 @@
 
 It calls the functions that `model` does for the evidence of regressors, the sum over orders, the kinds of
 link and the weights. It differs in size, with fewer candidates, features, forms and graphs, and in what it
-leaves off: link functions, outliers, gaps, serial noise, changes of course beyond the data, and the tuning of
-prior variances. Products, and the kinds of link that experiments have shown, are kept for the target alone.
+leaves off: link functions, outliers, gaps, stated errors, censoring, serial noise, changes of course beyond
+the data, and the tuning of prior variances. Products, and the kinds of link that experiments have shown, are
+kept for the target alone.
 """
 
 from collections.abc import Callable
