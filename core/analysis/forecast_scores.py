@@ -13,6 +13,7 @@ from pyrsistent import PMap, PVector, pvector
 from scipy.special import betaincinv, ndtri
 
 from core.belief.posterior import Belief
+from core.history import History
 
 _TAIL = 0.025  # on each side of a 95% interval
 
@@ -102,6 +103,7 @@ def score(
     counted = data.measured[rows, column] & ~np.isin(rows, outliers)
     if not counted.any():
         return Scores()
+    forecasts = _as_read(history, column, rows, forecasts)
     numbers = np.column_stack([history.values[rows, column], *forecasts[:3]]).tolist()
     listed = [
         HeldOutRow(
@@ -122,6 +124,27 @@ def score(
         replicate_noise=_replicate_noise(whole, rows, measured, groups),
         knob_score=_knob_score(whole, rows, measured, kept, groups, confounders),
     )
+
+
+def _as_read(history: History, column: int, rows: NDArray, forecasts: Forecasts) -> Forecasts:
+    """Turn forecasts of a typical run into forecasts of what each row's reading will show.
+
+    A reading has its own stated error in place of the median one, and stops at the limit of detection.
+    """
+    values, sides, errors = (
+        cells[rows, column] for cells in (history.values, history.cell_sides(), history.cell_errors())
+    )
+    mean, low, high = forecasts[:3]
+    if errors.any():
+        extra = ndtri(0.95) ** 2 * (errors**2 - np.median(errors[~np.isnan(values)]) ** 2)
+        low, high = (
+            mean + np.sign(end - mean) * np.sqrt(((end - mean) ** 2 + extra).clip(0)) for end in (low, high)
+        )
+    floor = np.where(sides < 0, values, values[sides < 0].min() if (sides < 0).any() else -np.inf)
+    ceiling = np.where(sides > 0, values, values[sides > 0].max() if (sides > 0).any() else np.inf)
+    floor[values < floor], ceiling[values > ceiling] = -np.inf, np.inf  # These rows had a finer instrument.
+    mean, low, high, own = (part.clip(floor, ceiling) for part in (mean, low, high, forecasts.own))
+    return forecasts._replace(mean=mean, low=low, high=high, own=own)
 
 
 def _replicate_noise(whole: Belief, rows: NDArray, measured: NDArray, groups: NDArray) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cbo_cli import Study
+from core.problem import Knob, Problem
 from tests.support.cli import cbo
 from tests.support.studies import problem_text, refusal, suggest_command
 
@@ -152,3 +153,15 @@ def test_a_log_that_cannot_show_any_skill_does_not_pass(tmp_path, y, why):
 def test_the_xml_never_replaces_the_log(tmp_path):
     arguments = command(tmp_path, DESIGNED, a=[1], b=[2], y=[3])
     assert "would overwrite" in refusal(*arguments, "--junit", tmp_path / "log.csv")
+
+
+def test_values_below_detection_and_stated_errors_do_not_fail_a_sound_model():
+    x, noise = np.linspace(0, 1, 40), np.random.default_rng(0).normal(size=40)
+    errors = np.where(np.arange(40) % 3, 0.1, 1.0)
+    y = 20 * (x - 0.5) + errors * noise
+    rows = [
+        {"x": x[at], "y": y[at] if y[at] > 0 else "<0", "se": errors[at]} for at in np.arange(40) * 7 % 40
+    ]
+    problem = Problem("y", "maximize", (Knob("x", 0, 1),), designed=True, errors=(("y", "se"),))
+    found = Study(rows, problem).validate_model()
+    assert found.passed and found.r2 > 0.9 and found.coverage > 0.85
