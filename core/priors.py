@@ -160,6 +160,7 @@ class NetworkPriors:
     median_rate: float = 0.5
     log_rate_sd: float = 1.0  # of its log, which is correlated with the main effect's size and curvature
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
+    new_label_variance: float = 0.5  # of an untried label's own effect, beside the spread of the tried ones
     level_variance: float = 1.0  # of the constant term
     scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance
     # With more given variables than this, all may have small linear effects without counting as parents.

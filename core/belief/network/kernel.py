@@ -39,6 +39,7 @@ class Regressor:
     low: float = -np.inf  # the ends of the data, in units of `scale`
     high: float = np.inf
     context: bool = False  # whether it is a categorical context, whose labels are related tasks
+    untried: tuple[int, ...] = ()  # the labels of a knob that no row has
 
     @property
     def coordinates(self) -> int:
@@ -83,7 +84,7 @@ class Regressor:
     def variances(self, line: NDArray, curve: NDArray, beyond: float) -> NDArray:
         """Spread the variances of a main effect's parts over `[samples, features]`. A label gets one sum."""
         if self.kind == "label":
-            return np.repeat((line + curve)[:, None], self.features, 1)
+            return (line + curve)[:, None] + beyond * np.isin(np.arange(self.size), self.untried)
         variances = np.repeat(curve[:, None], self.features, 1)
         variances[:, 0] = line
         if self.kind == "number":
@@ -243,7 +244,8 @@ def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray, b
     """Build the kernel on `regressors`, which are the first of those in `shares`.
 
     `level` `[samples]` is the variance of the constant, and `beyond` `[regressors]` that of a change of
-    course beyond the data. No row has those features, so they keep their prior, in non-parents too.
+    course beyond the data, or of an untried label's own effect. No row has those features, so they keep their
+    prior, in non-parents too.
     """
     variances = [
         r.variances(shares.lines[:, at], shares.curves[:, at], beyond[at]) for at, r in enumerate(regressors)

@@ -158,7 +158,9 @@ class Learner:
         shares = shares_of(states, self.classes, trace.faint, self.contexts, priors)
         responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
         possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
-        beyond = priors.beyond_variance * (child.allowed & (self.classes == GIVEN))
+        labelled = np.array([regressor.kind == "label" for regressor in self.regressors])
+        beyond = np.where(labelled, priors.new_label_variance, priors.beyond_variance)
+        beyond *= child.allowed & (self.classes == GIVEN)
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond)
         fit = _Conditioner(
             lambda places: design_of(possible, self.values, rows[places]), child.z[rows], exact_rows, priors

@@ -46,7 +46,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     columns = _given_columns(inputs)
     values = [data.z[:, at] for at in columns]
     regressors = [
-        Regressor("label", int(data.levels[at]), context=data.names[at] in inputs.problem.context)
+        _labelled(inputs, at, data.z[seen, at])
         if data.levels[at]
         else numeric(data.z[seen, at], reach.get(at))
         for at in columns
@@ -76,6 +76,12 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     return Variables(
         learner, np.array(columns), numbered, np.array([explained.get(at, 0.0) for at in columns])
     )
+
+
+def _labelled(inputs: Inputs, column: int, values: NDArray) -> Regressor:
+    count, is_context = int(inputs.data.levels[column]), inputs.data.names[column] in inputs.problem.context
+    untried = np.setdiff1d(np.arange(count), values).tolist() if column in inputs.knobs.columns else ()
+    return Regressor("label", count, context=is_context, untried=tuple(untried))
 
 
 def _given_columns(inputs: Inputs) -> list[int]:
