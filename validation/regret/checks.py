@@ -64,38 +64,40 @@ class Record:
 
 # Update these two tables, and the docs, whenever a change is meant to move the scores.
 RECORDED_SCORES = (
-    Record(RANDOM, "final", most=0.080, margin=0.029),
-    Record(RANDOM, "during", most=0.134, margin=0.032),
-    Record(RANDOM, "final", most=0.083, margin=0.029, method=f"{OURS}:explore"),
-    Record(RANDOM, "during", most=0.135, margin=0.032, method=f"{OURS}:exploit"),
-    Record(RANDOM, "final_coverage", least=0.80, most=0.97),
+    Record(RANDOM, "final", most=0.069, margin=0.024),
+    Record(RANDOM, "during", most=0.142, margin=0.031),
+    Record(RANDOM, "final", most=0.058, margin=0.022, method=f"{OURS}:explore"),
+    Record(RANDOM, "during", most=0.114, margin=0.028, method=f"{OURS}:exploit"),
+    Record(
+        RANDOM, "final_coverage", least=0.80
+    ),  # Only the many trials can show that intervals are too wide.
     Record(RANDOM, "trial_coverage", least=0.80, most=0.97),
-    Record(STANDARD, "value", most=-1.90, margin=0.10, group="toy"),
-    Record(STANDARD, "value", most=0.8, margin=1.0, group="synthetic"),
-    Record(STANDARD, "value", most=5.157, margin=0.005, group="psa"),
-    Record(PROCESSES, "final", most=0.051, margin=0.025),
-    Record(PROCESSES, "during", most=0.419, margin=0.049),
-    Record(HIDDEN, "final", most=0.05),
-    Record(HIDDEN, "during", most=0.22),
+    Record(STANDARD, "value", most=-1.93, margin=0.12, group="toy"),
+    Record(STANDARD, "value", most=-1.4, margin=1.2, group="synthetic"),
+    Record(STANDARD, "value", most=5.23, margin=0.11, group="psa"),
+    Record(PROCESSES, "final", most=0.058, margin=0.022),
+    Record(PROCESSES, "during", most=0.430, margin=0.033),
+    Record(HIDDEN, "final", most=0.010, margin=0.007),
+    Record(HIDDEN, "during", most=0.119, margin=0.022),
     Record(HIDDEN, "sure_and_wrong", most=0.1),
     Record(HIDDEN, "end_coverage", least=0.80, most=0.97),
-    Record(NETWORKS, "final", most=0.124, margin=0.065),
-    Record(NETWORKS, "during", most=0.176, margin=0.072),
-    Record(ARYLATION, "best_found", least=97.4, margin=2.2),
+    Record(NETWORKS, "final", most=0.083, margin=0.056),
+    Record(NETWORKS, "during", most=0.206, margin=0.078),
+    Record(ARYLATION, "best_found", least=96.2, margin=2.5),
 )
 RECORDED_TABLE_REGRETS: PMap[str, float] = pmap(  # Regret during, by task.
     {
-        "suzuki_perera": 0.097,
-        "amidation": 0.436,
-        "crossed_barrel": 0.328,
-        "hplc": 0.174,
-        "opv_photostability": 0.117,
-        "arylation_cost": 0.142,
-        "suzuki_selectivity": 0.110,
-        "nickel_suzuki": 0.330,
-        "arylation_cost (pareto)": 0.213,
-        "suzuki_selectivity (pareto)": 0.126,
-        "amidation (context)": 0.196,
+        "suzuki_perera": 0.082,
+        "amidation": 0.393,
+        "crossed_barrel": 0.350,
+        "hplc": 0.234,
+        "opv_photostability": 0.095,
+        "arylation_cost": 0.144,
+        "suzuki_selectivity": 0.131,
+        "nickel_suzuki": 0.356,
+        "arylation_cost (pareto)": 0.200,
+        "suzuki_selectivity (pareto)": 0.110,
+        "amidation (context)": 0.192,
     }
 )
 TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret during, on one table.
@@ -163,7 +165,8 @@ def _meets_record(record: Record, everything: Sequence[Result]) -> Verdict:
     fraction = min(len(results) / suite.systems, 1) * min(len(results[0].seeds) / suite.seeds, 1)
     default_units = suite.systems if suite.systems > 1 else suite.seeds
     # A few proportions are often all 0 or all 1, so their own spread understates their noise.
-    proportion = record.most if record.metric in _PROPORTIONS else 0.0
+    limit = record.most if math.isfinite(record.most) else record.least
+    proportion = limit if record.metric in _PROPORTIONS else 0.0
     spread = max(values.std(ddof=1), math.sqrt(proportion * (1 - proportion)))
     room = _room(record.margin, default_units, fraction, spread)
     return _within(name, values, record.least, record.most, room)

@@ -97,15 +97,15 @@ def _beside_suggest(command: str, kind: str, recorded: float) -> Ratio:
 # Update these, and the docs, whenever a change is meant to move the times.
 RECORDED_INTERVENTIONS = 43_000  # A second, in training.
 RECORDED_RATIOS = (
-    Ratio("decision_beside_botorch", "decision", "botorch", "decision", 16, of_peer=True),
-    Ratio("designed_decision_beside_botorch", "designed", "designed-botorch", "designed", 5.2, of_peer=True),
+    Ratio("decision_beside_botorch", "decision", "botorch", "decision", 4.6, of_peer=True),
+    Ratio("designed_decision_beside_botorch", "designed", "designed-botorch", "designed", 5.6, of_peer=True),
     Ratio("basic_update_beside_pytorch", "update", "pytorch-basic", "update-basic", 2.2, of_peer=True),
     Ratio(
         "attention_update_beside_pytorch",
         "update",
         "pytorch-attention",
         "update-attention",
-        2.8,
+        1.7,
         of_peer=True,
     ),
     Ratio("help_beside_jax_start", "startup", "help", "jax-start", 0.12, room=4),

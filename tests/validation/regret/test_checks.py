@@ -82,7 +82,9 @@ def test_a_smaller_run_gets_more_room_and_a_tiny_one_is_not_judged(monkeypatch):
 def test_intervals_must_be_neither_too_narrow_nor_too_wide(held, systems, passes):
     task = replace(bowl_task(), suite=RANDOM)
     results = [result(task, 1, pretrained=run(0, 0, held=(at < held,) * 2)) for at in range(systems)]
-    assert failures(results) == ([] if passes else ["final_coverage", "trial_coverage"])
+    assert failures(results) == (
+        [] if passes else ["final_coverage"] * (held < 0.8 * systems) + ["trial_coverage"]
+    )
 
 
 def hidden_suite(wrong=0, ends_missed=10, masked_alone=(0.2, 0.5)):
