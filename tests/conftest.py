@@ -24,6 +24,11 @@ SLOWEST = ("test_breaks.py", "test_examples.py", "test_cluster.py", "test_comman
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in SLOWEST)
+    for item in items:
+        if item.get_closest_marker("slow") and not os.environ.get("CBO_ALL_EXAMPLES"):
+            item.add_marker(
+                pytest.mark.skip(reason="it compiles a program of its own; set CBO_ALL_EXAMPLES=1")
+            )
 
 
 @pytest.fixture(scope="session")

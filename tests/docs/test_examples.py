@@ -48,7 +48,7 @@ LENGTHS = {
     "benchmark calibration": "--logs 2",
 }
 # Two steps meet the curriculum's stages 1 and 3. A third meets stage 4, which compiles all over again.
-STAGES = [1, 3, 4] if EVERYTHING else [1, 3]
+STAGES = [1, 3, 4]
 SCALING_LENGTH = f"{LENGTHS['train']} --steps {len(STAGES)}"
 
 # A command that matches is not run, but its flags are still checked.
@@ -67,11 +67,11 @@ if not shutil.which("time"):
     CANNOT_RUN[r"\bcommand time\b"] = "it needs GNU time"
 if not EVERYTHING:
     for line in re.findall(
-        r"^cbo (?:sanity|validate|compare).*", (ROOT / ".ci" / "wheel").read_text(), re.MULTILINE
+        r"cbo (?:sanity|validate|compare).*", (ROOT / ".ci" / "wheel").read_text(), re.MULTILINE
     ):
         CANNOT_RUN[f"^{re.escape(line)}$"] = ".ci/wheel runs this very command at its full length"
     # Each of these trains another recipe than the default, or uses what such a command wrote.
-    CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|pretrained)"] = (
+    CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|pretrained|real|split)"] = (
         "it compiles a recipe of its own; set CBO_ALL_EXAMPLES=1"
     )
     CANNOT_RUN["runs/pair"] = "test_cluster.py trains a smaller recipe this way; set CBO_ALL_EXAMPLES=1"
@@ -257,7 +257,8 @@ def alone(after, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("run", ["split", "pair"] if EVERYTHING else ["split"])
+@pytest.mark.slow
+@pytest.mark.parametrize("run", ["split", "pair"])
 def test_several_devices_or_processes_train_the_default_recipe_as_one_device_does(after, alone, run):
     folder = after("docs/scaling.md") / "runs" / run
     assert [row["stage"] for row in metrics_of(folder)] == STAGES

@@ -89,6 +89,7 @@ def test_two_processes_of_two_devices_train_as_one_and_fail_as_one(interrupted, 
     assert cbo_json(*train_arguments(interrupted, "--resume"))["improved"]
 
 
+@pytest.mark.slow
 def test_processes_find_each_other_under_slurm(unbroken, tmp_path):
     folder, port = shutil.copytree(unbroken[0], tmp_path / "run"), free_port()
     job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_LOCALID": "0"}

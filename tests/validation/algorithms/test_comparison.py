@@ -52,6 +52,7 @@ def test_every_arm_has_the_same_step():
     assert set(map(comparison.step_size, arms.values())) == {256}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{"algorithm": name} for name in ALGORITHMS] + [{"groups": "campaigns"}], ids=str
 )

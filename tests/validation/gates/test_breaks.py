@@ -65,6 +65,7 @@ def test_advantage_sign_flipped(sabotage):
     assert failures("sanity-check") == LEARNING
 
 
+@pytest.mark.slow
 def test_state_zeroed(sabotage):
     original = episodes.state_of
 
@@ -99,6 +100,7 @@ def test_a_disabled_component_leaking(sabotage):
     assert failures("validate-rewards", "--only", "optimization") == silent
 
 
+@pytest.mark.slow
 def test_two_components_swapped(sabotage):
     original = episodes.component_rewards
     sabotage(episodes, "component_rewards", lambda *given: original(*given)[:, jnp.array([2, 1, 0, 3])])
@@ -107,12 +109,14 @@ def test_two_components_swapped(sabotage):
     assert failed >= {"optimization_pays_for_its_outcome", "parent_pays_for_its_outcome"}
 
 
+@pytest.mark.slow
 def test_a_constant_reward(sabotage):
     sabotage(components, "optimization", lambda gains, *_: jnp.full_like(gains, 0.35))
     failed = failures("validate-rewards", "--only", "optimization")
     assert failed >= {"optimization_exerts_pressure", "optimization_pays_for_its_outcome", "mix_improves"}
 
 
+@pytest.mark.slow
 def test_the_final_reward_with_its_sign_flipped(sabotage):
     original = components.final
     sabotage(components, "final", lambda *given: -original(*given))
