@@ -55,6 +55,7 @@ def adam_moments_after(steps):
     return state.carry.learner.opt_state[1].mu
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_train_as_one_and_fail_as_one(interrupted, unbroken, tmp_path):
     """One device starts the run, four go on with it until a process is killed, and one finishes it."""
     place = (
