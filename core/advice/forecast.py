@@ -15,7 +15,7 @@ from core.campaign.advice import Estimate, Option
 from core.errors import InputError, RunError
 from core.problem import Problem, Setting
 
-_NOISE_END = float(ndtri(0.95))  # of the noise's 90% interval, in its standard deviations
+INTERVAL_END = float(ndtri(0.95))  # of a Gaussian's 90% interval, in standard deviations
 _HAIR = 2e-3  # More than a link lets a draw pass a bound, to give the search a slope there.
 _ROUNDING = 1e-9
 _BLANK = Estimate(np.nan, (np.nan, np.nan))
@@ -79,7 +79,7 @@ def single_run_interval(means: NDArray, sd: NDArray | float, support: Support) -
     if support.kind == "binary":
         return np.array([means.mean(-1) > 0.95, means.mean(-1) >= 0.05], float)
     median = np.median(means, axis=-1)
-    below, above = np.hypot(_interval(means) - median, _NOISE_END * np.asarray(sd))
+    below, above = np.hypot(_interval(means) - median, INTERVAL_END * np.asarray(sd))
     ends = np.array([median - below, median + above])
     return np.clip(ends.round() if support.kind == "count" else ends, support.low, support.high)
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pyrsistent import PMap, PVector, pvector
 from scipy.special import betaincinv, ndtri
 
+from core.advice.forecast import INTERVAL_END
 from core.belief.posterior import Belief
 from core.history import History
 
@@ -136,7 +137,7 @@ def _as_read(history: History, column: int, rows: NDArray, forecasts: Forecasts)
     )
     mean, low, high = forecasts[:3]
     if errors.any():
-        extra = ndtri(0.95) ** 2 * (errors**2 - np.median(errors[~np.isnan(values)]) ** 2)
+        extra = INTERVAL_END**2 * (errors**2 - np.median(errors[~np.isnan(values)]) ** 2)
         low, high = (
             mean + np.sign(end - mean) * np.sqrt(((end - mean) ** 2 + extra).clip(0)) for end in (low, high)
         )

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from core.acquisition.measured import measured_rows, past_points, row_points
 from core.acquisition.objective import merits_of, non_dominated
 from core.acquisition.optimize import only_failed, search
 from core.acquisition.utility import limits_of, measured_range, utility_of
+from core.advice.forecast import INTERVAL_END
 from core.advice.reasons import joined
 from core.analysis.effects import backgrounds
 from core.analysis.records import Outlook
@@ -28,7 +28,6 @@ from core.space.sampling import random_points
 _RIVALS = 256  # settings that the recommendation is compared with
 _RANDOM = 256  # random settings from which the search for them also starts
 _DRAWS = 512  # of the remaining gain
-_INTERVAL_END = float(ndtri(0.95))  # of a 90% interval, in standard errors
 
 _ALLOWED_POINTS = 256  # from which the allowed range of each knob is estimated
 
@@ -88,7 +87,7 @@ def _unconfirmed(belief: Belief, gains: NDArray, tolerance: float) -> str | None
     if not experiments:
         return "no experiment has varied a knob, and observation alone cannot rule out a hidden cause"
     limit = min(tolerance, data.priors.explanation.tolerance_bounds[1] * data.scale[belief.outputs[0]])
-    if (resolution := _INTERVAL_END * 2 * belief.noise / math.sqrt(experiments)) > limit:
+    if (resolution := INTERVAL_END * 2 * belief.noise / math.sqrt(experiments)) > limit:
         return (
             f"{experiments} experiment{'s' * (experiments != 1)} cannot tell a gain below "
             f"{_amount(resolution)} from the noise, and a stop must rule out one of {_amount(limit)}"

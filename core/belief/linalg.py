@@ -7,6 +7,7 @@ matrices so small is faster than LAPACK, and cannot deadlock as two batched LAPA
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
+from scipy.special import erfcx
 
 from core.arrays import Array, namespace, repeat
 from core.errors import RunError
@@ -25,6 +26,11 @@ def cholesky(matrix: NDArray) -> NDArray:
 def inverse_root(matrix: NDArray) -> NDArray:
     """Return the inverse of the lower Cholesky factor."""
     return lapack.dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0] if len(matrix) else matrix
+
+
+def inverse_mills_ratio(margin: NDArray) -> NDArray:
+    """Return the mean of a standard normal variable, given that it exceeds minus `margin`."""
+    return np.sqrt(2 / np.pi) / erfcx(-margin / np.sqrt(2))
 
 
 def gaussian_terms(covariances: NDArray, responses: NDArray) -> tuple[NDArray, NDArray]:

@@ -66,9 +66,7 @@ if not find_spec("botorch"):
 if not shutil.which("time"):
     CANNOT_RUN[r"\bcommand time\b"] = "it needs GNU time"
 if not EVERYTHING:
-    for line in re.findall(
-        r"cbo (?:sanity|validate|compare).*", (ROOT / ".ci" / "wheel").read_text(), re.MULTILINE
-    ):
+    for line in re.findall(r"cbo (?:sanity|validate|compare).*", (ROOT / ".ci" / "wheel").read_text()):
         CANNOT_RUN[f"^{re.escape(line)}$"] = ".ci/wheel runs this very command at its full length"
     # Each of these trains another recipe than the default, or uses what such a command wrote.
     CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|pretrained|real|split)"] = (

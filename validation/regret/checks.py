@@ -68,9 +68,8 @@ RECORDED_SCORES = (
     Record(RANDOM, "during", most=0.142, margin=0.031),
     Record(RANDOM, "final", most=0.058, margin=0.022, method=f"{OURS}:explore"),
     Record(RANDOM, "during", most=0.114, margin=0.028, method=f"{OURS}:exploit"),
-    Record(
-        RANDOM, "final_coverage", least=0.80
-    ),  # Only the many trials can show that intervals are too wide.
+    # Only the many trials can show that intervals are too wide.
+    Record(RANDOM, "final_coverage", least=0.80),
     Record(RANDOM, "trial_coverage", least=0.80, most=0.97),
     Record(STANDARD, "value", most=-1.93, margin=0.12, group="toy"),
     Record(STANDARD, "value", most=-1.4, margin=1.2, group="synthetic"),

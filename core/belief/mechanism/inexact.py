@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import erfcx
 
 from core.belief.data import Data
+from core.belief.linalg import inverse_mills_ratio
 from core.belief.mechanism.link import LinkFunction, is_exact
 
 _LEAST_INFORMATION = 1e-4  # of a censored row, as a share of an exact one's
@@ -49,7 +49,7 @@ def equivalent_rows(
         return response, added
     total = variance + noise + added
     margin = cells.sides * (mean - response) / np.sqrt(total)
-    ratio = _inverse_mills_ratio(margin)
+    ratio = inverse_mills_ratio(margin)
     information = np.clip(ratio * (ratio + margin), _LEAST_INFORMATION, 1)
     equivalent = mean + cells.sides * np.sqrt(total) * ratio / information
     return np.where(censored, equivalent, response), added + censored * total * (1 / information - 1)
@@ -57,11 +57,6 @@ def equivalent_rows(
 
 def expected_values(link: LinkFunction, cells: Cells, predictor: NDArray, noise: float) -> NDArray:
     """Return what censored `cells` are expected to be on the link's scale, as standardised values."""
-    ratio = _inverse_mills_ratio(cells.sides * (predictor - link(cells.values)) / np.sqrt(noise))
+    ratio = inverse_mills_ratio(cells.sides * (predictor - link(cells.values)) / np.sqrt(noise))
     expected = predictor + cells.sides * np.sqrt(noise) * ratio
     return link.value(expected) if link.spread else expected
-
-
-def _inverse_mills_ratio(margin: NDArray) -> NDArray:
-    """Return the mean of a standard normal variable, given that it exceeds minus `margin`."""
-    return np.sqrt(2 / np.pi) / erfcx(-margin / np.sqrt(2))

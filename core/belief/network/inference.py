@@ -124,14 +124,13 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
     used, earlier = data.measured[:, column] & ~data.was_set[:, column], np.arange(len(columns)) < at
     binary = data.supports[column].kind == "binary" and is_target
     drift = priors.drift_probability if inputs.problem.order is None else priors.ordered_drift_probability
-    context = np.flatnonzero(np.isin(data.names, inputs.problem.context) & (data.levels > 0))
     child = Child(
         z=data.z[:, column],
         used=used,
         warps=[variables.warps[at]],
         allowed=earlier & (inputs.knowledge.allowed[columns, column] | is_time),
         required=earlier & inputs.knowledge.required[columns, column] & ~is_time,
-        log_odds=logit(drift) * is_time + priors.context_log_odds * np.isin(columns, context),
+        log_odds=logit(drift) * is_time + priors.context_log_odds * variables.learner.contexts,
         no_measured_parent=priors.target_without_intermediates
         if is_target
         else priors.column_without_intermediates,

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import logsumexp
 
+from core.belief.linalg import inverse_mills_ratio
 from core.belief.network.kernel import Regressor
 from core.priors import NetworkPriors
 
@@ -53,7 +54,7 @@ def one_sided_sites(rows: Sites, sides: NDArray, cavities: Callable[[Sites], Sit
         cavity, variance = cavities(sites())
         total = noise + variance
         margin = sides * (cavity - thresholds) / np.sqrt(total)
-        hazard = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
+        hazard = inverse_mills_ratio(margin)
         slope, curvature = sides * hazard / np.sqrt(total), (hazard * (margin + hazard)).clip(0, 1) / total
         matched = np.maximum(curvature / (1 - variance * curvature), 1e-4)
         precision += _DAMPING * (matched - precision)
