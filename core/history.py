@@ -137,6 +137,14 @@ class History:
         return float(labels.index(str(value)))
 
 
+@dataclass(frozen=True)
+class Related:
+    """Another campaign's rows. Its columns, labels and units may differ from those of the campaign itself."""
+
+    name: str
+    history: History
+
+
 def empty_history(problem: Problem, names: Iterable[str]) -> History:
     """Return a history of the variables `names` with no rows yet."""
     columns = tuple(names)

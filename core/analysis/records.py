@@ -1,9 +1,9 @@
 """The records of an explanation. All numbers are in the user's units; intervals are 90%."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from pyrsistent import PMap, PVector
+from pyrsistent import PMap, PVector, pmap
 
 from core.campaign.advice import Estimate, Option
 from core.problem import Value
@@ -68,6 +68,14 @@ class Interaction:
 
 
 @dataclass(frozen=True)
+class DescriptorEffect:
+    """A descriptor that goes with the effects of a knob's labels on the target."""
+
+    name: str
+    correlation: Estimate  # over the labels, between the descriptor and the label's average effect
+
+
+@dataclass(frozen=True)
 class Outlook:
     """What further experiments could add to the `best` setting, and whether to go on.
 
@@ -89,7 +97,7 @@ class Explanation:
     """What the knobs do, and whether to stop.
 
     `effects` are on the target, by knob. `outcomes` holds the same for each other objective and limited
-    variable.
+    variable. `descriptors` holds those that matter, the strongest first, for each knob that has some.
     """
 
     effects: PMap[str, Effect]
@@ -97,6 +105,7 @@ class Explanation:
     interactions: PVector[Interaction]  # the strongest first
     outlook: Outlook
     warnings: PVector[str]
+    descriptors: PMap[str, tuple[DescriptorEffect, ...]] = field(default_factory=pmap)
 
     @property
     def remaining_gain(self) -> Estimate:

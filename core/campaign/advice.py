@@ -42,6 +42,19 @@ class Option:
 
 
 @dataclass(frozen=True)
+class Likeness:
+    """How alike another campaign has proved: the correlation, from -1 to 1, of what the knobs do in the two.
+
+    `name` is that of a related log, or `CONTEXT = LABEL` for rows of the campaign's own log.
+    """
+
+    name: str
+    correlation: Estimate
+    rows: int
+    summary: str
+
+
+@dataclass(frozen=True)
 class Answer:
     """Options, with the cautions that a person should read before acting on them."""
 

@@ -19,7 +19,7 @@ from core.campaign.advice import Answer, Option
 from core.campaign.ask import deliberate
 from core.campaign.pareto import pareto
 from core.campaign.recommend import recommend
-from core.history import History, tell
+from core.history import History, Related, tell
 from core.policy.aims import Aim
 from core.policy.policies import Policy
 from core.priors import PRIORS, Priors
@@ -45,6 +45,7 @@ class Campaign:
     seed: int = 0
     priors: Priors = PRIORS
     context: PMap[str, Value] = field(default_factory=pmap)  # whatever it omits takes its latest value
+    related: tuple[Related, ...] = ()  # other campaigns, which the model learns from as far as they are alike
 
     @cached_property
     def space(self) -> Space:

@@ -4,6 +4,7 @@ from core.problem.definition import Problem
 from core.problem.parts import (
     Bound,
     Candidates,
+    Descriptors,
     Goal,
     Knob,
     Limit,
@@ -18,6 +19,7 @@ from core.problem.parts import (
 __all__ = [
     "Bound",
     "Candidates",
+    "Descriptors",
     "Goal",
     "Knob",
     "Limit",

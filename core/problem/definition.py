@@ -14,7 +14,18 @@ from pyrsistent import pmap
 
 from core.errors import InputError
 from core.problem.constraints import parse_constraint
-from core.problem.parts import Bound, Candidates, Goal, Knob, Limit, Mixture, Objective, Setting, Tie
+from core.problem.parts import (
+    Bound,
+    Candidates,
+    Descriptors,
+    Goal,
+    Knob,
+    Limit,
+    Mixture,
+    Objective,
+    Setting,
+    Tie,
+)
 
 MOST_OBJECTIVES = 12  # the target included
 
@@ -45,6 +56,7 @@ class Problem:
     ties: tuple[Tie, ...] = ()  # found in a log; the user never states them
     confounded: tuple[tuple[str, str], ...] = ()  # pairs that are known to share a hidden cause
     errors: tuple[tuple[str, str], ...] = ()  # (variable, the column that holds its standard error)
+    descriptors: tuple[Descriptors, ...] = ()  # of the labels of knobs and contexts
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "exclude", tuple(map(pmap, self.exclude)))
@@ -115,6 +127,8 @@ def _check(problem: Problem) -> None:
     if problem.candidates is not None:
         _check_candidates(problem, problem.candidates)
     _check_ties(problem)
+    for table in problem.descriptors:
+        _check_descriptors(problem, table)
 
 
 def _check_objectives(problem: Problem) -> None:
@@ -294,6 +308,18 @@ def _check_candidates(problem: Problem, table: Candidates) -> None:
         if knob.categorical != (name in table.levels) and not blank.all():
             kinds = ("text", "numbers") if knob.categorical else ("numbers", "text")
             raise InputError(f"{table.title}: the knob {name!r} takes {kinds[0]}, but they give {kinds[1]}.")
+
+
+def _check_descriptors(problem: Problem, table: Descriptors) -> None:
+    if [other.name for other in problem.descriptors].count(table.name) > 1:
+        raise InputError(f"{table.name!r} has more than one table of descriptors; join them into one.")
+    if table.name in problem.context:
+        return
+    knob, described = _knob(problem, table.name, table.title), set(table.labels)
+    if not knob.categorical:
+        raise InputError(f"{table.title}: only a knob whose choices are text can have descriptors.")
+    if missing := [label for label in knob.choices if label not in described]:
+        raise InputError(f"{table.title} have no row for {missing[0]!r}. Add one, or drop that choice.")
 
 
 def _check_ties(problem: Problem) -> None:

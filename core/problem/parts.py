@@ -1,6 +1,7 @@
-"""The parts of a problem: knobs, objectives, limits, bounds, mixtures, ties and a table of candidates."""
+"""The parts of a problem: knobs, objectives, limits, bounds, mixtures, ties, descriptors and candidates."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -20,6 +21,7 @@ Setting = Mapping[str, Value]
 Scale = Literal["linear", "log"]
 
 MOST_CANDIDATES = 1_000_000
+MOST_DESCRIPTORS = 2000  # labels of one table, and columns
 
 Goal = Literal["minimize", "maximize", "match"]
 
@@ -42,7 +44,8 @@ class Knob:
 
     Text choices are unordered labels. Numeric choices are points on a scale, and fix `low` and `high`.
     Without a `scale`, one is chosen from the range and the data. A `step` is counted from the low end, and
-    `per_batch` is the most distinct values that one batch may give the knob.
+    `per_batch` is the most distinct values that one batch may give the knob. `guess` is where the user
+    expects the best value: a number, a label, or several labels.
     """
 
     name: str
@@ -54,6 +57,7 @@ class Knob:
     scale: Scale | None = None
     step: float | None = None
     per_batch: int | None = None
+    guess: Value | tuple[Value, ...] | None = None
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.cost) and self.cost >= 0):
@@ -77,6 +81,21 @@ class Knob:
             raise InputError(f"Knob {self.name!r}: `per_batch` must be 1 or more, not {self.per_batch}.")
         if self.step is not None:
             self._check_step(self.step)
+        if self.guess is not None:
+            self._check_guess()
+
+    def _check_guess(self) -> None:
+        if not self.guesses or (len(self.guesses) > 1 and not self.choices):
+            kind = "one of its choices, or a list of them" if self.choices else "one number"
+            raise InputError(f"Knob {self.name!r}: the guess must be {kind}.")
+        for value in self.guesses:
+            if self.categorical and value not in self.choices:
+                raise InputError(f"Knob {self.name!r}: the guess {value!r} is not among its choices.")
+            if not self.categorical and (isinstance(value, str) or not self.low <= value <= self.high):
+                raise InputError(
+                    f"Knob {self.name!r}: the guess must be a number from {self.low:g} to {self.high:g}, "
+                    f"not {value!r}."
+                )
 
     def _check_step(self, step: float) -> None:
         if self.choices:
@@ -97,6 +116,13 @@ class Knob:
             raise InputError(f"Knob {self.name!r}: the choices must be all text or all finite numbers.")
         object.__setattr__(self, "low", float(min(numbers, default=0)))
         object.__setattr__(self, "high", float(max(numbers, default=len(self.choices) - 1)))
+
+    @property
+    def guesses(self) -> tuple[Value, ...]:
+        """The values that the user expects to be best, if any."""
+        if isinstance(self.guess, str | float | int):
+            return (self.guess,)
+        return tuple(self.guess or ())
 
     @property
     def categorical(self) -> bool:
@@ -189,6 +215,53 @@ class Tie:
     follower: str
     offset: float
     slope: float
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptors:
+    """Numbers that describe the labels of the knob or context `name`, so that alike labels share evidence.
+
+    `values[label, column]` is NaN where a number is unknown. Tables with the same cells are equal, whatever
+    their `source`.
+    """
+
+    name: str
+    labels: tuple[str, ...]
+    columns: tuple[str, ...]
+    values: NDArray[np.float64] = field(repr=False)
+    source: str = ""  # the file, for messages
+    notices: tuple[str, ...] = ()  # from reading it
+
+    def __post_init__(self) -> None:
+        values = np.array(self.values, float)
+        values.flags.writeable = False
+        object.__setattr__(self, "values", values)
+        if values.shape != (len(self.labels), len(self.columns)) or not values.size or np.isinf(values).any():
+            raise InputError(f"{self.title} need a row for each label, with a column or more of numbers.")
+        if max(values.shape) > MOST_DESCRIPTORS:
+            raise InputError(
+                f"{self.title} have {len(self.labels):,} labels and {len(self.columns):,} columns; keep at "
+                f"most {MOST_DESCRIPTORS:,} of each."
+            )
+        if repeated := [label for label, count in Counter(self.labels).items() if count > 1]:
+            raise InputError(f"{self.title} list {repeated[0]!r} more than once; keep one row for it.")
+
+    @property
+    def title(self) -> str:
+        """What messages call the table."""
+        return f"The descriptors of {self.name!r}" + f" in {self.source}" * bool(self.source)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the names, labels and values."""
+        heading = repr((self.name, self.labels, self.columns))
+        return sha256(heading.encode() + self.values.tobytes()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Descriptors) and (self is other or self.digest == other.digest)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
 
 
 @dataclass(frozen=True, eq=False)
