@@ -8,6 +8,7 @@ from pyrsistent import PMap, pmap
 
 from core.campaign.state import Campaign
 from core.history import History
+from core.messages import Message
 from core.problem import Setting, Value
 
 _MOST_KEPT = 16  # fitted campaigns
@@ -43,9 +44,12 @@ class Contexts:
         unstated = [name for name in self._base.problem.context if name not in (*stated, *self.standing)]
         remedy = "--context NAME=VALUE (in Python, `context=`)"
         if assumed := {name: context[name] for name in unstated if name in context}:
-            yield f"The advice is for {context_text(assumed)}, as in the latest row. Change it with {remedy}."
+            yield Message(
+                f"The advice is for {context_text(assumed)}, as in the latest row.",
+                f"Change it with {remedy}.",
+            )
         if unknown := [name for name in unstated if name not in context]:
-            yield f"No row has a value of {', '.join(unknown)} yet. Give it with {remedy}."
+            yield Message(f"No row has a value of {', '.join(unknown)} yet.", f"Give it with {remedy}.")
         for name, value in sorted(context.items()):
             if name in levels and value not in levels[name]:
                 yield f"No row has {name} = {value}, so it is new. The log has {', '.join(levels[name])}."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from core.analysis.forecast_scores import CrossValidation, Scores
+from core.messages import Message
 from core.priors import PRIORS
 from core.problem import Problem
 from validation.verdicts import Check, Report
@@ -146,10 +147,10 @@ def _cautions(problem: Problem, found: CrossValidation) -> Iterator[str]:
         if (names := found.possible_confounders) and not all(
             c.passed for c in _checks(problem.target, found)
         ):
-            yield (
+            yield Message(
                 f"{', '.join(names)} may drive both a knob and {problem.target}, which would spoil the "
-                "forecasts of observations even if the model is right. List any that is known before a run "
-                "under `context`."
+                "forecasts of observations even if the model is right.",
+                "List any that is known before a run under `context`.",
             )
     if problem.context and _skill(problem.target, target).passed and not _knobs_help(target):
         yield (

@@ -22,6 +22,7 @@ from cbo_cli.terminal.listing import SETTINGS, Listing, Series
 from cbo_cli.terminal.output import caution, literal, notice, number
 from core.advice.reasons import percent
 from core.campaign.advice import Estimate, Option
+from core.messages import Message
 from core.problem import Problem
 
 _MOST_CAUSES_SHOWN = 12  # rows in the table of causes, unless more are notable
@@ -134,9 +135,9 @@ def _measured_text(trial: Trial, name: str) -> str:
 def margins_text(problem: Problem) -> list[str]:
     """Return a sentence on the limits' safety margins, or none if there are no limits."""
     margins = ", ".join(f"{100 * limit.confidence:g}% for {limit.name}" for limit in problem.limits)
-    sentence = (
-        f"Safety margin: a setting must keep its limit with a probability of {margins}. Set it with "
-        "`confidence` in [limits], from 0.5 (no margin) to below 1."
+    sentence = Message(
+        f"Safety margin: a setting must keep its limit with a probability of {margins}.",
+        "Set it with `confidence` in [limits], from 0.5 (no margin) to below 1.",
     )
     return [sentence] * bool(margins)
 
@@ -202,7 +203,7 @@ def _reasons(options: Sequence[Option]) -> list[str]:
         return [f"Why: {options[0].reason}"]
     reasons = [f"Why {index}: {option.reason}" for index, option in enumerate(options, 1)]
     if len(reasons) > _MOST_REASONS:
-        reasons[_MOST_REASONS // 2 :] = ["--json gives the reasons for the rest."]
+        reasons[_MOST_REASONS // 2 :] = [Message("", "--json gives the reasons for the rest.")]
     return reasons
 
 

@@ -38,6 +38,7 @@ from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import listed, nearest, quoted
 from core.errors import InputError
 from core.history import History
+from core.messages import Message
 from core.problem import Problem, Setting
 
 __all__ = ["Flags", "Log", "RowCounts", "Source", "interpret", "load_log"]
@@ -161,7 +162,7 @@ def _check_columns(table: Table, needs: Needs, optional: tuple[str, ...], notice
             missing = f"{table.label} has no column {quoted(name)}. {nearest(name, table.names)}"
             raise InputError(" ".join((missing, *notices)))
     if len(table) and (absent := [name for name in needs.ignored if name not in table.names]):
-        notices.append(f"`ignore` lists {listed(absent)}, but the log has no such column.")
+        notices.append(Message("", f"`ignore` lists {listed(absent)}, but the log has no such column."))
 
 
 def _completed(
@@ -197,8 +198,11 @@ def _notice_design(table: Table, problem: Problem, marks: Mapping[str, Mask], no
     stated = INTERVENTION in table.names
     if len(table) and not stated and not problem.designed:
         notices.append(
-            f"There is no `{INTERVENTION}` column, so every row counts as an observation. If the knobs were "
-            "set in every row, use --designed, or `designed = true` in the problem file."
+            Message(
+                f"There is no `{INTERVENTION}` column, so every row counts as an observation.",
+                "If the knobs were set in every row, use --designed, or `designed = true` in the problem "
+                "file.",
+            )
         )
     complete = all(name in marks and marks[name].all() for name in problem.knob_names)
     if len(table) and stated and problem.designed and not complete:
@@ -211,8 +215,11 @@ def _notice_errors(problem: Problem, columns: Mapping[str, Column], notices: lis
     for name, column in standard_errors(list(columns), unstated).items():
         if column not in (*problem.outputs, *problem.knob_names):
             notices.append(
-                f"If {quoted(column)} holds the standard error of {quoted(name)}, say so under [errors] in a "
-                "problem file, as `cbo init` does. Then an imprecise row counts for less."
+                Message(
+                    "",
+                    f"If {quoted(column)} holds the standard error of {quoted(name)}, say so under [errors] "
+                    "in a problem file, as `cbo init` does. Then an imprecise row counts for less.",
+                )
             )
 
 
@@ -224,6 +231,8 @@ def _notice_mixtures(problem: Problem, columns: Mapping[str, Column], notices: l
         {name: columns[name] for name in problem.knob_names if name not in declared}
     ):
         notices.append(
-            f"{listed(mixture.knobs)} sum to {mixture.total:g} throughout the log. If suggestions must too, "
-            "list them under [[mixtures]] in the problem file."
+            Message(
+                f"{listed(mixture.knobs)} sum to {mixture.total:g} throughout the log.",
+                "If suggestions must too, list them under [[mixtures]] in the problem file.",
+            )
         )

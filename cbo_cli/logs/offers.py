@@ -8,6 +8,7 @@ from pyrsistent import PMap, pmap, pvector
 from cbo_cli.logs.load import Log
 from cbo_cli.logs.values import finished_trials
 from core.errors import InputError
+from core.messages import Message
 from core.problem import Candidates, Setting
 
 Offers = PMap[Setting, tuple[int, ...]]  # the numbers of the pending rows with each setting
@@ -18,10 +19,10 @@ _USUAL_PENDING = 12
 def notice_many_pending(log: Log) -> Iterator[str]:
     """Yield a hint at `--pending-as-candidates` if the log has unusually many pending rows."""
     if log.rows.pending > max(_USUAL_PENDING, log.rows.used) and log.problem.candidates is None:
-        yield (
-            f"{log.rows.pending:,} rows are pending, so they count as under way, and suggestions avoid them. "
+        yield Message(
+            f"{log.rows.pending:,} rows are pending, so they count as under way, and suggestions avoid them.",
             "If they list untried candidates, use `cbo suggest --pending-as-candidates` (in Python, "
-            "`pending_as_candidates=True`) to choose among them."
+            "`pending_as_candidates=True`) to choose among them.",
         )
 
 

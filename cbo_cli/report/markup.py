@@ -10,6 +10,7 @@ from lxml.html import HtmlElement, builder
 from matplotlib.figure import Figure
 
 from cbo_cli.terminal.listing import SETTINGS, Listing
+from core.messages import findings
 
 Element: TypeAlias = HtmlElement
 Content: TypeAlias = Element | str | None
@@ -105,11 +106,13 @@ def _cell(header: str, text: str) -> Element:
 
 
 def listing_section(listing: Listing, stack: bool = True) -> Element:
-    return section(listing.title, table(listing, stack), *(tag("p", text) for text in listing.notes))
+    return section(
+        listing.title, table(listing, stack), *(tag("p", text) for text in findings(listing.notes))
+    )
 
 
 def folded_table(listing: Listing) -> Element:
-    return folded(listing.title, table(listing), *map(note, listing.notes))
+    return folded(listing.title, table(listing), *map(note, findings(listing.notes)))
 
 
 def by_knob(listing: Listing, knobs: Sequence[str]) -> Listing:

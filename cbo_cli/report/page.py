@@ -34,6 +34,7 @@ from cbo_cli.terminal.output import number
 from core.advice.reasons import percent
 from core.analysis.records import Outlook
 from core.campaign.advice import Estimate, Option
+from core.messages import findings
 from core.problem import Limit
 from validation.model_checks import ModelValidation
 
@@ -55,7 +56,7 @@ def write_report(
     The plots mark the `suggestions`. The study's warnings stay as they were.
     """
     title = (goals := goals_text(study.problem))[0].upper() + goals[1:]
-    notices = [warning for warning in study.warnings if warning not in study.cautions]
+    notices = findings(warning for warning in study.warnings if warning not in study.cautions)
     advice = [by_knob(listing, study.problem.knob_names) for listing in advice]
     records = [by_knob(listing, study.problem.knob_names) for listing in appendix if listing.rows]
     head = tag(
@@ -83,7 +84,7 @@ def _findings(
     study: Study, best: Option, advice: Sequence[Listing], suggestions: Sequence[Option]
 ) -> Iterator[Element | None]:
     """Yield the sections of the page in order, with None for any that does not apply."""
-    cautions, slicer = study.cautions, Slicer(study, best.setting)
+    cautions, slicer = findings(study.cautions), Slicer(study, best.setting)
     marks = responses.marks_of(slicer, suggestions)
     if not has_forecast(best):
         yield tag("div.opening", _answer(study, best))
@@ -93,7 +94,7 @@ def _findings(
         return
 
     def further(messages: Sequence[str]) -> list[str]:
-        return [message for message in messages if message not in cautions]
+        return [message for message in findings(messages) if message not in cautions]
 
     validation, explanation = study.validate_model(), study.explain()
     alert = "" if validation.passed else _UNCHECKED
@@ -134,7 +135,7 @@ def _answer(study: Study, best: Option) -> Element:
             best.reason, idle, "Intervals are 90%.", f"One run should give {interval_text(best.single_run)}."
         ),
         *(note(_limit(limit)) for limit in problem.limits),
-        *map(note, margins_text(problem)),
+        *map(note, findings(margins_text(problem))),
         note(f"{lead} {', '.join(record)}.") if lead else None,
     )
 

@@ -15,6 +15,7 @@ from core.advice.extrapolation import novelty_of
 from core.advice.reasons import joined
 from core.belief.posterior import Belief
 from core.campaign.advice import Option
+from core.messages import Message
 from core.problem import Limit
 from core.space.search_space import breaches
 
@@ -176,10 +177,10 @@ def _unset_causes(belief: Belief) -> Iterator[str]:
         if problem.designed or name in problem.outputs
     ]
     if names:
-        yield (
+        yield Message(
             f"No run has set {joined(names)} to different values, so {'they' if names[1:] else 'it'} may "
-            f"only follow the same knobs as {problem.target}, and not cause it. List what is measured with "
-            "it under `results`, and what is known beforehand under `context`."
+            f"only follow the same knobs as {problem.target}, and not cause it.",
+            "List what is measured with it under `results`, and what is known beforehand under `context`.",
         )
 
 
@@ -359,19 +360,19 @@ def _unstated_bounds(belief: Belief, options: Sequence[Option]) -> Iterator[str]
         return
     means = [option.target.mean for option in options]
     if ceiling := unstated_ceiling(belief, max(means)):
-        yield (
-            f"{name} has never been above {ceiling}, but is forecast to be. If it cannot be, give it "
-            f"[0, {ceiling}] under [bounds]."
+        yield Message(
+            f"{name} has never been above {ceiling}, but is forecast to be.",
+            f"If it cannot be, give it [0, {ceiling}] under [bounds].",
         )
     if min(means) < 0:
-        yield (
-            f"{name} has never been negative, but is forecast to be. If it cannot be, give it [0, inf] under "
-            "[bounds]."
+        yield Message(
+            f"{name} has never been negative, but is forecast to be.",
+            "If it cannot be, give it [0, inf] under [bounds].",
         )
     elif support.low == 0 and any(option.target.interval[1] < 0.5 * results.min() for option in options):
-        yield (
-            f"{name} has never been negative, so forecasts stop at 0. If it can be, give it [-inf, inf] "
-            "under [bounds]."
+        yield Message(
+            f"{name} has never been negative, so forecasts stop at 0.",
+            "If it can be, give it [-inf, inf] under [bounds].",
         )
 
 

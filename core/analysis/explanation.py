@@ -26,6 +26,7 @@ from core.analysis.stopping import (
 )
 from core.belief.posterior import Belief
 from core.campaign.advice import Answer, Estimate, Option
+from core.messages import Message
 from core.problem import Problem, Value
 
 # An effect is an extrapolation if the rows span less than this share of the knob's range.
@@ -267,7 +268,8 @@ def _about_the_gain(belief: Belief, outlook: Outlook) -> Iterator[str]:
     """Warn if the target looks like a fraction or a percentage, and could gain past its ceiling."""
     problem, highest = belief.problem, outlook.best.target.mean + outlook.remaining_gain.interval[1]
     if not outlook.stop and problem.goal == "maximize" and (ceiling := unstated_ceiling(belief, highest)):
-        yield (
-            f"The remaining gain allows for {problem.target} above {ceiling}. If it cannot be, give it "
-            f"[0, {ceiling}] under [bounds], and the advice to stop will come sooner."
+        yield Message(
+            f"The remaining gain allows for {problem.target} above {ceiling}.",
+            f"If it cannot be, give it [0, {ceiling}] under [bounds], and the advice to stop will come "
+            "sooner.",
         )

@@ -18,6 +18,7 @@ from core.belief.scales import choose_scales
 from core.belief.scm.model import fit_causal_model
 from core.belief.surrogate import Detail, Inputs, Knobs, Surrogate, knobs_of
 from core.history import History
+from core.messages import Message
 from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
 from core.space.search_space import Space, build_space
@@ -124,8 +125,10 @@ def believe(
         fit_failures(inputs, failed, failed_contexts(history, data), generator) if len(failed) else None
     )
     logged = [
-        f"{knob.name} is modelled and searched on a log scale, which suits its range and values. To prevent "
-        'that, give it `scale = "linear"`.'
+        Message(
+            f"{knob.name} is modelled and searched on a log scale, which suits its range and values.",
+            'To prevent that, give it `scale = "linear"`.',
+        )
         for knob in problem.knobs
         if knob.scale != settled.problem.knob(knob.name).scale
     ]

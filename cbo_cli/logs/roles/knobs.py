@@ -10,6 +10,7 @@ from cbo_cli.host import command_line
 from cbo_cli.logs.columns import Column
 from cbo_cli.logs.text import fold, listed, nearest, quoted
 from core.errors import InputError
+from core.messages import Message
 from core.problem import Bound, Goal, Knob, Limit, Mixture, Problem
 
 # Shares rounded to two digits miss their total by up to this fraction.
@@ -144,15 +145,19 @@ def complete_problem(
     taken = [knob for knob in knobs if given[knob.name] is None]
     if not flags.knobs:
         notices.append(
-            "No knobs were named, so every other usable column is one. If some cannot be set, name the rest "
-            "with --knob, or draft a problem file with `cbo init`."
+            Message(
+                "No knobs were named, so every other usable column is one.",
+                "If some cannot be set, name the rest with --knob, or draft a problem file with `cbo init`.",
+            )
         )
     if taken:
         notices.append(f"Took from the log: {'; '.join(map(_described, taken))}.")
     if whole := [knob.name for knob in taken if not knob.choices and columns[knob.name].whole]:
         notices.append(
-            f"The log has only whole numbers for {listed(whole)}. If fractions cannot be set, say "
-            "`integer = true` in a problem file."
+            Message(
+                f"The log has only whole numbers for {listed(whole)}.",
+                "If fractions cannot be set, say `integer = true` in a problem file.",
+            )
         )
     problem = Problem(
         flags.target, flags.goal, knobs, designed=flags.designed, context=flags.context, value=flags.value
@@ -193,7 +198,9 @@ def _with_mixture(problem: Problem, mixture: Mixture, notices: list[str]) -> Pro
     except InputError:
         notices.append(f"{found}, but their ranges rule that total out, so suggestions do not keep it.")
     else:
-        notices.append(f"{found}, so suggestions keep that total. A problem file can say otherwise.")
+        notices.append(
+            Message(f"{found}, so suggestions keep that total.", "A problem file can say otherwise.")
+        )
     return problem
 
 

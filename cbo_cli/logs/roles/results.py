@@ -17,6 +17,7 @@ from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import listed, quoted, words_of
 from core.belief.redundancy.settle import worked_out
 from core.history import History
+from core.messages import Message
 
 _SPREAD = re.compile(
     r"\b(sd|std|stde?v|stddev|stderr|sem|rsd|iqr|uncertainty|(standard|st) (dev(iation)?|err(or)?)"
@@ -143,7 +144,8 @@ def derived_results(
 
 
 def derived_caution(name: str, sources: tuple[str, ...]) -> str:
-    return (
+    return Message(
         f"{quoted(name)} follows exactly from {listed(sources)}, so it is taken for a result: never a knob, "
-        f"nor a cause of {quoted(sources[0])}. If it can be set, name it with --knob."
+        f"nor a cause of {quoted(sources[0])}.",
+        "If it can be set, name it with --knob.",
     )

@@ -13,6 +13,7 @@ from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import counted, fold, listed, nearest, quoted, tidy
 from core.errors import InputError
 from core.history import History
+from core.messages import Message
 from core.problem import Knob, Problem, Setting, Value
 
 Mask = NDArray[np.bool_]
@@ -122,17 +123,17 @@ def build_history(
     used = finished | pending & measures(name for name in problem.outputs if name in columns)
     used |= failed & measures(name for name in names if name not in problem.context)
     lost = np.any([nowhere, *(claimed[name] & ~was_set[name] for name in names if name in claimed)], 0)
-    remedy = "Fill in the intervention column, or use --designed, to count them as experiments"
+    remedy = "Fill in the intervention column, or use --designed, to count them as experiments."
     for rows, message in (
         (failed, _FAILED_NOTICE + _NAN_HINT * bool((failed & words.get("nan", nowhere)).any())),
         (_repeated_below(problem, columns, was_set, pending), _REPEATED_NOTICE),
-        (unrun, f"Skipped {{}} with a PENDING or FAILED target but no knob set. {remedy}"),
+        (unrun, "Skipped {} with a PENDING or FAILED target but no knob set"),
         (empty, "Skipped {} with no value for any variable"),
         (lost & ~empty, "Found {} with a blank where a variable was set. Its value counts as unknown"),
     ):
         if rows.any():
             place = f"{counted(int(rows.sum()), 'row')} (first: row {table.lines[rows.argmax()]})"
-            notices.append(f"{message.format(place)}.")
+            notices.append(Message(f"{message.format(place)}.", remedy if rows is unrun else ""))
     history = History(
         names,
         _stacked([columns[name].values for name in names], used),

@@ -11,6 +11,7 @@ from cbo_cli.logs.tables.objects import dicts_table, frame_table
 from cbo_cli.logs.tables.table import MAX_BYTES, Record, Table, cut_table, with_marks, without_totals
 from cbo_cli.storage.files import read_bytes
 from core.errors import InputError
+from core.messages import Message
 
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
@@ -54,7 +55,10 @@ def read_table(
     dialect = sniff(data, label, wanted, encoding)
     if encoding is None and dialect.encoding.codec == "cp1252":
         notices.append(
-            f"{label} is not UTF-8, so it was read as Windows-1252. If that garbles it, use --encoding."
+            Message(
+                f"{label} is not UTF-8, so it was read as Windows-1252.",
+                "If that garbles it, use --encoding.",
+            )
         )
     return delimited_table(label, read_records(data, dialect, label), dialect, wanted, notices)
 

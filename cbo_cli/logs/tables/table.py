@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from cbo_cli.logs.spelling import FAILED, PENDING, is_gap, proven_marks, spell
 from cbo_cli.logs.text import counted, fold, quoted, tidy
 from core.errors import InputError
+from core.messages import Message
 
 Cells = Sequence[str]
 # A row's number as the user's editor shows it, and its cells.
@@ -234,8 +235,10 @@ def _without_labelled_rows(table: Table, wanted: Collection[str], notices: list[
     if bounds := _bound_rows(table.packed, table.names, wanted):
         places = ", ".join(f"row {table.lines[row]} ({label!r})" for row, label in bounds.items())
         notices.append(
-            f"Passed over {places} as describing the columns. To use such bounds as ranges, give them with "
-            "--knob NAME=LOW:HIGH or in a problem file."
+            Message(
+                f"Passed over {places} as describing the columns.",
+                "To use such bounds as ranges, give them with --knob NAME=LOW:HIGH or in a problem file.",
+            )
         )
     return _without(table, bounds)
 

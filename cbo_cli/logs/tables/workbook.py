@@ -32,6 +32,7 @@ from cbo_cli.logs.tables.xlsx.package import Area, Grid, Package, address, set_t
 from cbo_cli.logs.tables.xlsx.percents import Extents, PercentColumn, read_percents
 from cbo_cli.logs.text import counted, fold, listed, quoted
 from core.errors import InputError
+from core.messages import Message
 
 # What zipfile, the XML parser and openpyxl raise on a damaged workbook.
 _DAMAGE = (
@@ -135,7 +136,9 @@ def _likeliest(sheets: Mapping[str, Any], wanted: Collection[str], notices: list
     title = max(fits, key=fits.__getitem__)
     if others := [other for other in sheets if other != title and fits[other][1]]:
         notices.append(
-            f"Read the sheet {quoted(title)}, and not {listed(others)}. For a log, --sheet chooses."
+            Message(
+                f"Read the sheet {quoted(title)}, and not {listed(others)}.", "For a log, --sheet chooses."
+            )
         )
     return title
 

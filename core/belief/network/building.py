@@ -16,6 +16,7 @@ from core.belief.network.model import FunctionNetwork, Node
 from core.belief.network.run_order import order_cautions
 from core.belief.network.warps import ResponseTable
 from core.belief.surrogate import Diagnostics, Inputs
+from core.messages import Message
 
 _DRAWS_PER_GRAPH = 4
 _BASELINE_ROWS = 128  # the most past settings over which a forecast baseline is averaged
@@ -129,11 +130,11 @@ def _screened(inputs: Inputs, generator: np.random.Generator) -> tuple[list[int]
 def _direction_cautions(inputs: Inputs, columns: Sequence[int]) -> Iterator[str]:
     """Warn of the columns that fit both as a cause and as an effect of the target."""
     if names := [inputs.data.names[at] for at in columns]:
-        yield (
+        yield Message(
             f"The knobs alone do not explain how closely {inputs.problem.target} goes with "
             f"{', '.join(names)}. Without a run that sets such a column, the log says little about whether "
-            "it is a cause or an effect, however sure its probability looks. List an effect under "
-            "`results`, or a cause's edge under `required` in [graph]."
+            "it is a cause or an effect, however sure its probability looks.",
+            "List an effect under `results`, or a cause's edge under `required` in [graph].",
         )
 
 

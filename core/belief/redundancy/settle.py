@@ -12,6 +12,7 @@ from core.belief.redundancy.aborted import spoilt_readings
 from core.belief.redundancy.derived import Copy, derived_columns, find_copies, monotone_columns
 from core.belief.redundancy.repeats import repeated_rows
 from core.history import History
+from core.messages import Message
 from core.problem import Problem, Tie
 
 _FEWEST_ROWS = 5
@@ -163,18 +164,19 @@ def _repeats_caution(history: History, rows: NDArray) -> str:
 
 
 def _derived_caution(target: str, name: str, others: Sequence[str]) -> str:
-    return (
+    return Message(
         f"{name} follows exactly from {_listed([target, *others])}, so it is taken to be worked out from "
-        f"{target}, and never its cause. List it under `results` to confirm that. If it is a cause, make it "
-        "a knob, or list its edge under `required` in [graph]."
+        f"{target}, and never its cause.",
+        "List it under `results` to confirm that. If it is a cause, make it a knob, or list its edge under "
+        "`required` in [graph].",
     )
 
 
 def _copies_caution(problem: Problem, group: Sequence[str]) -> str:
     knobs = [name for name in group if name in problem.knob_names]
     tied = f" Every answer keeps {_listed(knobs)} in step." if len(knobs) > 1 else ""
-    return (
+    return Message(
         f"{_listed(group)} move in step in every row, so they are taken for one quantity: {group[0]} stands "
-        f"for it, and the log cannot tell which is a cause.{tied} List the spare ones under `ignore`; or, "
-        "if they can differ, add a run in which they do."
+        f"for it, and the log cannot tell which is a cause.{tied}",
+        "List the spare ones under `ignore`; or, if they can differ, add a run in which they do.",
     )

@@ -10,6 +10,7 @@ from lxml import html
 
 from cbo_cli import Study
 from cbo_cli.report.page import write_report
+from core.messages import findings
 from core.problem import Knob, Limit, Objective, Problem
 from tests.support.cli import cbo_json
 
@@ -124,8 +125,8 @@ def test_cautions_stand_apart_from_notices_and_writing_adds_to_neither(awkward):
     listed = [
         [item.text for item in page.section(t).iter("li")] for t in ("How the log was read", "Cautions")
     ]
-    assert listed[0] == [each for each in warnings if each not in study.cautions]
-    assert listed[1][: len(study.cautions)] == study.cautions
+    assert listed[0] == findings(each for each in warnings if each not in study.cautions)
+    assert listed[1][: len(study.cautions)] == findings(study.cautions)
 
 
 def test_noise_gets_no_confident_picture(tmp_path):
