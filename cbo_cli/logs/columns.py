@@ -351,6 +351,18 @@ def read_labels(table: Table, index: int, choices: Sequence[str], notices: list[
     return Column(looked_up(cells, meanings), labels)
 
 
+def read_known_labels(
+    table: Table, index: int, choices: Sequence[str], known: Sequence[str], notices: list[str]
+) -> Column:
+    """Read labels as `read_labels` does, but spell those among `known` as they are spelled there."""
+    column = read_labels(table, index, tuple(dict.fromkeys((*choices, *known))), notices)
+    found = {column.labels[int(code)] for code in np.unique(column.known)}
+    labels = (*choices, *sorted(found - set(choices)))
+    codes = {label: code for code, label in enumerate(labels)}
+    recoded = np.array([*(codes.get(label, math.nan) for label in column.labels), math.nan])
+    return Column(recoded[np.nan_to_num(column.values, nan=-1).astype(int)], labels)
+
+
 def _spellings(counts: Counter[str], choices: Sequence[str], smiles: bool) -> dict[str, str]:
     """Map each cell that is no gap to its label.
 

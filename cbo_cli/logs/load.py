@@ -98,6 +98,7 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
         problem, cautions = spec, []
         _notice_mixtures(problem, columns, notices)
         notices += () if problem.candidates is None else problem.candidates.notices
+        notices += (notice for described in problem.descriptors for notice in described.notices)
     causes = (cause for cause, _ in problem.required)
     settled = (*problem.knob_names, *problem.context, *problem.results, *causes, *marks)
     if gated := gated_results(problem.target, columns, settled):
@@ -148,6 +149,7 @@ def _needs(spec: Problem | Flags, table: Table) -> Needs:
         context=spec.context,
         order=spec.order,
         errors=spec.errors,
+        descriptors=spec.descriptors,
     )
 
 

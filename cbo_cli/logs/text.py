@@ -10,6 +10,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 # How Excel stores a control character, such as a line break. It survives in exports made with pandas.
 _ESCAPED_CONTROL = re.compile(r"_x000[9a-dA-D]_")
 _FORMULA = re.compile(r"'*[=+\-@].")
+_FEW = 5
 
 
 def tidy(cell: str) -> str:
@@ -39,12 +40,23 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|±", undotted))
 
 
+def holds_smiles(name: str) -> bool:
+    """Whether a column is named like `smiles` or `Ligand_SMILES`."""
+    return words_of(name).rpartition(" ")[2] == "smiles"
+
+
 def quoted(cell: str) -> str:
     return repr(cell if len(cell) <= 120 else cell[:117] + "...")
 
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(map(quoted, names))
+
+
+def listed_few(names: Sequence[str]) -> str:
+    """List the first few of `names`, and count the rest."""
+    shown = names if len(names) <= _FEW + 1 else names[:_FEW]
+    return listed(shown) + f" and {len(names) - len(shown):,} more" * (len(shown) < len(names))
 
 
 def counted(count: int, noun: str) -> str:

@@ -62,6 +62,7 @@ def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
     """Normalise names and values to what a log would read back, so that a resumed run sees the same data."""
     values: dict[str, Value] = {}
     labelled = {knob.name for knob in problem.knobs if knob.categorical}
+    described = {table.name for table in problem.descriptors}
     results, exact = problem.outputs, (problem.target, *problem.knob_names)
     for key, cell in cells.items():
         if not isinstance(key, str) or key.strip().casefold() in ("", INTERVENTION):
@@ -74,6 +75,8 @@ def as_values(problem: Problem, cells: Mapping[str, Any]) -> dict[str, Value]:
             values[name] = math.nan if cell is None or is_missing(cell) else str(cell)
         elif name == problem.order and isinstance(cell, date | time | np.datetime64):
             values[name] = cell_text(cell) or math.nan
+        elif name in described and isinstance(cell, str):
+            values[name] = cell.strip() or math.nan
         elif name in problem.context and isinstance(cell, str) and re.fullmatch(r"0\d+", cell.strip()):
             values[name] = cell.strip()  # Lot 007 is not lot 7.
         elif name in results and isinstance(cell, str) and (truth := truth_of(cell)) is not None:
@@ -159,7 +162,7 @@ def checked_context(problem: Problem, history: History, context: Mapping[str, An
             raise InputError(f"{name!r} is not listed under `context` in the problem; {known}.")
         if is_missing(value):
             raise InputError(f"The context {name!r} has no value; give one or leave it out.")
-    return {name: context_value(history, name, value) for name, value in values.items()}
+    return {name: context_value(problem, history, name, value) for name, value in values.items()}
 
 
 def with_result(problem: Problem, history: History, setting: Setting, outcome: Setting) -> History:
@@ -183,7 +186,7 @@ def with_result(problem: Problem, history: History, setting: Setting, outcome: S
         measured = readings | {name: measured[name] for name in problem.context if name in measured}
     numeric = {*problem.outputs, *(bound.name for bound in problem.bounds), *dict(problem.errors)}
     free = {*problem.context, *problem.results} - numeric
-    measured |= {n: context_value(history, n, measured[n]) for n in problem.context if n in measured}
+    measured |= {n: context_value(problem, history, n, measured[n]) for n in problem.context if n in measured}
     beyond = {n: cell for n, cell in measured.items() if isinstance(cell, Beyond) and n not in history.levels}
     measured |= {name: cell.limit or 0.0 for name, cell in beyond.items()}
     for name, value in measured.items():
@@ -249,7 +252,7 @@ def _with_last_row_in(history: History, row: int) -> History:
 
 def _with_failure(problem: Problem, history: History, setting: Setting, outcome: Setting) -> History:
     known = [name for name in problem.context if not is_missing(outcome.get(name, math.nan))]
-    context = {name: context_value(history, name, outcome[name]) for name in known}
+    context = {name: context_value(problem, history, name, outcome[name]) for name in known}
     for name, value in context.items():
         history = _with_room_for(history, name, value, any(b.name == name for b in problem.bounds))
     contexts = history.failed_contexts.set(len(history.failed), pmap(context))

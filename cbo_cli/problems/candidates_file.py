@@ -9,11 +9,10 @@ from pyrsistent import pmap
 from cbo_cli.logs.columns import Column, read_column, read_labels
 from cbo_cli.logs.roles.bookkeeping import reason_from_cells
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names
-from cbo_cli.logs.tables.sources import read_table
+from cbo_cli.logs.tables.sources import about_file, read_table
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import listed, nearest
 from core.errors import InputError
-from core.messages import Message, parts_of, prefixed
 from core.problem import Candidates, Knob
 
 
@@ -36,18 +35,13 @@ def read_candidates(path: Path, knobs: Sequence[Knob], others: Collection[str]) 
         notices.append(f"Left out {listed(unused)}: no knob has that name.")
     if free := [name for name in stated if name not in names]:
         notices.append(f"There is no column for {listed(free)}, so any value of that goes with any row.")
-    # `--encoding` does not apply to this file.
-    notices = [
-        Message(finding, advice.replace("use --encoding", "save it as UTF-8"))
-        for finding, advice in map(parts_of, notices)
-    ]
     columns = {name: _column(table, name, stated.get(name), notices) for name in names}
     return Candidates(
         tuple(columns),
         np.column_stack([column.values for column in columns.values()]),
         pmap({name: column.labels for name, column in columns.items() if column.labels}),
         str(path),
-        tuple(notice if str(path) in notice else prefixed(f"{path}: ", notice) for notice in notices),
+        about_file(str(path), notices),
     )
 
 

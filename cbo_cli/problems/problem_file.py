@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import tomli_w
+from msgspec import structs
 
 from cbo_cli.problems.candidates_file import knobs_in, read_candidates
+from cbo_cli.problems.descriptors_file import read_descriptors
 from cbo_cli.storage.problem_schema import (
     FORMULAS,
     PLAIN_KEYS,
@@ -18,11 +20,10 @@ from cbo_cli.storage.problem_schema import (
     LimitTable,
     ObjectiveTable,
     ProblemFile,
-    Range,
 )
 from cbo_cli.storage.toml_file import Table, expect, mismatch, parse_toml, read_toml, validate
 from core.errors import InputError
-from core.problem import Bound, Knob, Limit, Mixture, Objective, Problem, Setting, Value
+from core.problem import Bound, Descriptors, Knob, Limit, Mixture, Objective, Problem, Setting, Value
 from core.systems.builtin import BUILTIN
 from core.systems.system import System, build_system
 
@@ -78,12 +79,13 @@ def _validated(document: Document) -> ProblemFile:
         raise InputError(
             f"The file has version {version}, but this cbo reads version {VERSION}. Upgrade cbo."
         )
-    for name in ("knobs", "graph", "limits", "bounds", "objectives", "errors"):
+    for name in ("knobs", "graph", "limits", "bounds", "objectives", "errors", "descriptors"):
         section = document.get(name)
         for key, value in section.items() if isinstance(section, dict) else ():
             names = isinstance(value, list) and value and all(isinstance(item, str | dict) for item in value)
             goal = name == "objectives" and value in ("minimize", "maximize")
             column = name == "errors" and isinstance(value, str) and key in (document.get("target"), "value")
+            column |= name == "descriptors" and key in ("target", "value") and isinstance(value, str)
             if key in PLAIN_KEYS and (names or not isinstance(value, list | dict)) and not (goal or column):
                 raise InputError(f"`{key}` stands inside [{name}]. Move it above the first [table].")
     return validate(document, ProblemFile)
@@ -102,7 +104,10 @@ def _system(file: ProblemFile, folder: Path) -> System:
 
 
 def _problem(file: ProblemFile, folder: Path) -> Problem:
-    knobs, candidates = tuple(_knob(name, entry) for name, entry in file.knobs.items()), None
+    entries = {name: e if isinstance(e, KnobTable) else KnobTable(range=e) for name, e in file.knobs.items()}
+    described = _descriptors(file, entries, folder)
+    knobs = tuple(_knob(name, entry, described.get(name)) for name, entry in entries.items())
+    candidates = None
     if file.candidates is not None:
         roles = (file.target, *file.objectives, *file.limits, *file.bounds, *file.context, *file.results)
         roles += (*file.errors, *file.errors.values())
@@ -115,6 +120,7 @@ def _problem(file: ProblemFile, folder: Path) -> Problem:
         file,
         knobs=knobs,
         candidates=candidates,
+        descriptors=tuple(described.values()),
         objectives=tuple(_objective(name, entry) for name, entry in file.objectives.items()),
         exclude=tuple(combination for entry in file.exclude for combination in _combinations(entry)),
         required=_edges(file.graph.required, "required"),
@@ -127,9 +133,30 @@ def _problem(file: ProblemFile, folder: Path) -> Problem:
     )
 
 
-def _knob(name: str, entry: Range | KnobTable) -> Knob:
+def _descriptors(file: ProblemFile, knobs: Mapping[str, KnobTable], folder: Path) -> dict[str, Descriptors]:
+    """Read the tables that the knobs name, and those under [descriptors]."""
+    paths = {name: knob.descriptors for name, knob in knobs.items() if knob.descriptors is not None}
+    for name in file.descriptors:
+        if name in paths:
+            raise InputError(f"Knob {name!r} has `descriptors`, and is under [descriptors] too; keep one.")
+        if knobs and name not in (*knobs, *file.context):
+            raise InputError(f"[descriptors]: {name!r} is neither a knob nor listed under `context`.")
+    tables = {}
+    for name, path in (paths | file.descriptors).items():
+        knob = knobs.get(name, KnobTable())
+        labels = [choice for choice in knob.choices or () if isinstance(choice, str)]
+        if knob.range is not None or len(labels) < len(knob.choices or ()):
+            raise InputError(
+                f"Knob {name!r}: descriptors are for labels. Give no range, and put any choices in quotes."
+            )
+        tables[name] = read_descriptors(folder / path, name, dict.fromkeys(labels))
+    return tables
+
+
+def _knob(name: str, table: KnobTable, described: Descriptors | None) -> Knob:
     where = f"Knob {name!r}"
-    table = entry if isinstance(entry, KnobTable) else KnobTable(range=entry)
+    if described is not None and table.choices is None:
+        table = structs.replace(table, choices=described.labels)
     if (table.range is None) == (table.choices is None):
         raise InputError(f"{where}: give either `range` or `choices`.")
     if table.range is None:
@@ -210,6 +237,10 @@ def _changed(record: Problem | Knob | Limit | Objective, schema: type[Table]) ->
 def _document(problem: Problem) -> dict[str, Any]:
     if problem.candidates is not None and not problem.candidates.source:
         raise InputError("Candidates that were not read from a file cannot be written. Save them as a table.")
+    if not all(table.source for table in problem.descriptors):
+        raise InputError(
+            "Descriptors that were not read from a file cannot be written. Save them as a table."
+        )
     graph = {"required": problem.required, "forbidden": problem.forbidden, "confounded": problem.confounded}
     tables = {
         "knobs": {knob.name: _knob_entry(knob) for knob in problem.knobs},
@@ -221,6 +252,7 @@ def _document(problem: Problem) -> dict[str, Any]:
         "bounds": {bound.name: (bound.low, bound.high) for bound in problem.bounds},
         "objectives": {each.name: _changed(each, ObjectiveTable) for each in problem.objectives},
         "errors": dict(problem.errors),
+        "descriptors": {table.name: table.source for table in problem.descriptors},
         "exclude": [dict(sorted(combination.items())) for combination in problem.exclude],
         "candidates": problem.candidates and problem.candidates.source,
         "mixtures": [{"knobs": mixture.knobs, "total": mixture.total} for mixture in problem.mixtures],

@@ -13,9 +13,11 @@ from cbo_cli.storage.toml_file import Names, Number, Switch, Table, Whole, wante
 
 VERSION = 1
 GOALS = '"minimize" or "maximize", or "match" with a `value`'
+TABLE_PATH = "the path of a table, in quotes"
 
 Range = Annotated[tuple[Any, ...], wanted("[low, high]")]  # `problem_file` checks that it has two numbers.
 Choice = Annotated[str | Number, wanted("text in quotes or a number", "Knob {name!r}: each choice")]
+Guess = Annotated[str | Number, wanted("text in quotes or a number", "Knob {name!r}: each guess")]
 Edge = Annotated[Names, wanted("a list of names", "Each edge in `{key}`")]
 Edges = Annotated[tuple[Edge, ...], wanted('like [["cause", "effect"]]')]
 Pair = Annotated[Names, wanted("a list of names", "Each pair in `{key}`")]
@@ -33,6 +35,8 @@ class KnobTable(Table, frozen=True):
     scale: Annotated[str | None, wanted('"linear" or "log"')] = None
     step: Number | None = None
     per_batch: Whole | None = None
+    guess: Annotated[str | Number | tuple[Guess, ...] | None, wanted("a number, a label or a list")] = None
+    descriptors: Annotated[str | None, wanted(TABLE_PATH)] = None
 
 
 class GraphTable(Table, frozen=True):
@@ -91,6 +95,7 @@ Combination = Annotated[
     dict[str, Excluded], wanted('like { solvent = "THF", base = "NaH" }', "Each entry of `exclude`")
 ]
 ErrorEntry = Annotated[str, wanted("the name of a column, in quotes", "In [errors], {name!r}")]
+DescriptorsEntry = Annotated[str, wanted(TABLE_PATH, "In [descriptors], {name!r}")]
 Formula = Annotated[str, wanted("a formula in quotes", "The equation for {name!r}")]
 FORMULAS = 'a table of NAME = "formula"'
 
@@ -108,7 +113,7 @@ class ProblemFile(Table, frozen=True, kw_only=True):
     context: Names = ()
     results: Names = ()
     order: Annotated[str | None, wanted("the name of a column, in quotes")] = None
-    candidates: Annotated[str | None, wanted("the path of a table, in quotes")] = None
+    candidates: Annotated[str | None, wanted(TABLE_PATH)] = None
     constraints: Annotated[tuple[Inequality, ...], wanted('a list, like ["a + b <= 10"]')] = ()
     exclude: Annotated[
         tuple[Combination, ...], wanted('a list, like [{ solvent = "THF", base = "NaH" }]')
@@ -122,6 +127,9 @@ class ProblemFile(Table, frozen=True, kw_only=True):
         default_factory=dict
     )
     errors: Annotated[dict[str, ErrorEntry], wanted("an [errors] table")] = field(default_factory=dict)
+    descriptors: Annotated[
+        dict[str, DescriptorsEntry], wanted('a [descriptors] table, with lines like ligand = "ligands.csv"')
+    ] = field(default_factory=dict)
     mixtures: Annotated[tuple[MixtureEntry, ...], wanted("[[mixtures]] tables")] = ()
     equations: Annotated[dict[str, Formula] | None, wanted(FORMULAS, "[equations]")] = None
 

@@ -1,5 +1,6 @@
 """Matching a table's columns with a problem's names, and reading those that are variables or context."""
 
+import difflib
 import math
 import re
 from collections import Counter
@@ -9,14 +10,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.columns import Column, merge_notices, read_column, read_errors, read_labels, read_truths
+from cbo_cli.logs.columns import (
+    Column,
+    merge_notices,
+    read_column,
+    read_errors,
+    read_known_labels,
+    read_labels,
+    read_truths,
+)
 from cbo_cli.logs.roles.bookkeeping import MAX_LABELS, find_descriptors, reason_from_cells, reason_from_values
 from cbo_cli.logs.spelling import is_gap, spell
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import fold, listed, quoted, tidy, words_of
 from core.errors import InputError
 from core.history import History
-from core.problem import Problem, Value
+from core.problem import Descriptors, Problem, Value
 
 _GROUP = re.compile(
     r"(.* )?(lot|batch|block|operator|technician|analyst|chemist|shift|site|lab|supplier|vendor|donor|plate"
@@ -44,6 +53,7 @@ class Needs:
     context: tuple[str, ...] = ()
     order: str | None = None  # among `kept`, but no variable
     errors: tuple[tuple[str, str], ...] = ()  # as in `Problem`; among `kept`, but the second is no variable
+    descriptors: tuple[Descriptors, ...] = ()  # Their columns hold only the labels that they describe.
 
 
 def read_variables(
@@ -88,14 +98,17 @@ def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
     if name not in table.names:
         return Column(np.full(len(table), np.nan), choices)
     index = table.names.index(name)
-    if choices or (name in needs.context and name not in needs.numeric and _holds_codes(table, index)):
+    described = next((each for each in needs.descriptors if each.name == name), None)
+    if described is not None:
+        column = _described_labels(table, index, choices, described, notices)
+    elif choices or (name in needs.context and name not in needs.numeric and _holds_codes(table, index)):
         column = read_labels(table, index, choices, notices)
     elif name in (needs.target, *needs.limited) and (truths := read_truths(table, index, notices)):
         column = truths
     else:
         measured = name not in needs.knobs
         column = read_column(table, index, name in needs.numeric, notices, measured)
-    if name in needs.kept and len(column.labels) > max(MAX_LABELS, 2 * len(choices)):
+    if name in needs.kept and not described and len(column.labels) > max(MAX_LABELS, 2 * len(choices)):
         otherwise = (
             "leave it out of `context`" if name in needs.context else "list them as choices in a problem file"
         )
@@ -110,6 +123,28 @@ def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
             f"(first: row {table.lines[row]}). Those rows are used, but only the choices are suggested."
         )
     return column
+
+
+def _described_labels(
+    table: Table, index: int, choices: tuple[str, ...], described: Descriptors, notices: list[str]
+) -> Column:
+    """Read labels as their descriptors spell them, and refuse any that those lack."""
+    column = read_known_labels(table, index, choices, described.labels, notices)
+    if unknown := set(column.labels) - set(described.labels):
+        row = int(np.argmax(np.isin(column.values, list(map(column.labels.index, unknown)))))
+        raise InputError(
+            f"{table.place(row, index)}: {undescribed(described, column.labels[int(column.values[row])])}"
+        )
+    return column
+
+
+def undescribed(described: Descriptors, label: str) -> str:
+    """Return the message for a label that has no descriptors."""
+    close = difflib.get_close_matches(label, described.labels, n=1)
+    return (
+        f"{described.title} have no row for {quoted(label)}. Add one, with blanks for what is unknown, or "
+        "correct the label." + "".join(f" Did you mean {quoted(other)}?" for other in close)
+    )
 
 
 def names_used(problem: Problem) -> tuple[str, ...]:
@@ -174,9 +209,10 @@ def latest_context(
     return context
 
 
-def context_value(history: History, name: str, value: Value) -> Value:
+def context_value(problem: Problem, history: History, name: str, value: Value) -> Value:
     """Convert `value` to the form of the context column `name`: a known label, a new one or a number."""
-    labels = history.levels.get(name, ())
+    described = next((each for each in problem.descriptors if each.name == name), None)
+    labels = described.labels if described else history.levels.get(name, ())
     recorded = name in history.names and not np.isnan(history.values[:, history.names.index(name)]).all()
     if isinstance(value, float) and math.isnan(value):
         return value
@@ -184,7 +220,10 @@ def context_value(history: History, name: str, value: Value) -> Value:
     if labels or (not recorded and numeral and names_a_group(name)):
         text = str(int(value)) if numeral else tidy(str(value))
         alike = (label for label in labels if fold(label).removesuffix(".0") == fold(text))
-        return text if text in labels else next(alike, text)
+        label = text if text in labels else next(alike, text)
+        if described and label not in labels:
+            raise InputError(undescribed(described, label))
+        return label
     if recorded and isinstance(value, str):
         number = spell(value)
         if number is None or number.ambiguous:

@@ -18,6 +18,7 @@ from cbo_cli.logs.spelling import FAILED, PENDING, is_gap, proven_marks, spell
 from cbo_cli.logs.text import counted, fold, quoted, tidy
 from core.errors import InputError
 from core.messages import Message
+from core.problem.parts import MOST_DESCRIPTORS
 
 Cells = Sequence[str]
 # A row's number as the user's editor shows it, and its cells.
@@ -25,6 +26,7 @@ Record = tuple[int, list[str]]
 
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 250
+MAX_LOOKUP_COLUMNS = MOST_DESCRIPTORS + MAX_COLUMNS  # with room for labels, SMILES and notes
 MAX_BYTES = 4 * 2**30
 # How many rows, blank ones apart, are searched for the header.
 HEAD_ROWS = 100
@@ -49,6 +51,9 @@ _SERIAL = re.compile(r"(.*?)(\d{1,9})")
 _CHECKBOX = re.compile(r"|true|false", re.IGNORECASE)
 # From this many on, rows of only unticked checkboxes are not taken for pending runs with every knob off.
 _MANY_UNTICKED = 3
+
+# Only a cell that has a mark, or has the other one twice, can prove it to be the decimal mark.
+_MAY_PROVE = {".": re.compile(r"\.|,[^\0]*,"), ",": re.compile(r",|\.[^\0]*\.")}
 
 # A row counts as a total only if it sums at least this many.
 _FEWEST_TERMS = 4
@@ -118,23 +123,26 @@ def _ends(text: str) -> list[str]:
     return text[:1000].split("\0")[:-1] + text[-1000:].split("\0")[1:]
 
 
-def check_size(label: str, rows: int, columns: int) -> None:
+def check_size(label: str, rows: int, columns: int, widest: int = MAX_COLUMNS) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"{label} has more than the limit of {MAX_ROWS:,} rows. Use a sample of them.")
-    if columns > MAX_COLUMNS:
+    if columns > widest:
         raise InputError(
-            f"{label} has {columns:,} columns; the limit is {MAX_COLUMNS}. Remove those not needed."
+            f"{label} has {columns:,} columns; the limit is {widest:,}. Remove those not needed."
         )
 
 
-def cut_table(label: str, records: Iterable[Record], wanted: Collection[str], notices: list[str]) -> Table:
+def cut_table(
+    label: str, records: Iterable[Record], wanted: Collection[str], notices: list[str], lookup: bool = False
+) -> Table:
     """Find the header and the data among a file's rows. The header is expected to hold the `wanted` names."""
+    widest = MAX_LOOKUP_COLUMNS if lookup else MAX_COLUMNS
     filled = (record for record in records if "".join(record[1]).strip())
     head = list(islice(filled, HEAD_ROWS))
     if not head:
         return Table(label, (), (), np.empty(0, np.int64))
-    check_size(label, 0, max(_extent(cells) for _, cells in head))
-    rows = [cells for _, cells in head]
+    check_size(label, 0, max(_extent(cells) for _, cells in head), widest)
+    rows = [cells[:MAX_COLUMNS] for _, cells in head]
     at = _find_header(rows, wanted)
     start = at + 1 + _count_subheaders(rows[at + 1 :])
     header_line, header = head[at]
@@ -159,7 +167,7 @@ def _pack(label: str, header: list[str], records: Iterable[Record]) -> Table:
     stream = iter(records)
     while chunk := list(islice(stream, _CHUNK_ROWS)):
         lines.extend(line for line, _ in chunk)
-        check_size(label, len(lines), len(header))
+        check_size(label, len(lines), 0)
         for column, cells in zip(parts, zip(*(cells for _, cells in chunk), strict=True), strict=True):
             column.append("\0".join(cells))
     packed = tuple("\0".join(parts.pop(0)) for _ in header)
@@ -173,7 +181,10 @@ def with_marks(table: Table, semicolons: bool = False) -> Table:
     """
     marks: frozenset[str] = frozenset()
     commas = False
-    for index in range(len(table.names)):
+    for index, text in enumerate(table.packed):
+        ends = text if len(text) < 2000 else f"{text[:1000]}\0{text[-1000:]}"
+        if ends.isascii() and not any(_MAY_PROVE[mark].search(ends) for mark in _MAY_PROVE.keys() - marks):
+            continue
         cells = table.sample(index)
         numbers = list(map(spell, cells))
         if 2 * numbers.count(None) < len(numbers):

@@ -76,10 +76,11 @@ def read_sheet(
     notices: list[str],
     extents: Extents | None = None,
     name: str | None = None,
+    lookup: bool = False,
 ) -> Sheet:
     """Read the sheet with this `name`, or else the first that has most of the `wanted` names.
 
-    `extents` show what percentages mean.
+    `extents` show what percentages mean, and `lookup` is as for `read_table`.
     """
     with damage_reported(label), ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -99,13 +100,13 @@ def read_sheet(
         summaries = _drop_summaries(grid, outline, wanted, notices)
         clear_unfilled(title, grid, outline, lambda each: read(each) if each in sheets else None, notices)
     _fill_merged(grid, outline.merged, notices)
-    table = cut_table(label, _squared(grid), wanted, notices)
+    table = cut_table(label, _squared(grid), wanted, notices, lookup)
     _check_results(table, outline, summaries)
     stated = {fold(name): extent for name, extent in (extents or {}).items()}
     extents = {name: stated[fold(name)] for name in table.names if fold(name) in stated}
     if percents := read_percents(grid, table, outline, extents, notices):
-        table = cut_table(label, _squared(grid), wanted, [])
-    table = without_totals(with_marks(table), notices)
+        table = cut_table(label, _squared(grid), wanted, [], lookup)
+    table = with_marks(table) if lookup else without_totals(with_marks(table), notices)
     return Sheet(table, member, title, grid, summaries, outline, percents, wanted, extents)
 
 
