@@ -81,6 +81,8 @@ class GraphPriors:
     large_graph_candidates: CandidateCounts = CandidateCounts(9, 4, 3, 4)
     most_labels: int = 128  # The levels of a categorical variable share features beyond this number.
     label_features: int = 12  # the same for its slopes, and in the screening
+    # Products with labels are many, so each has this share of the standard deviation of a product of numbers.
+    label_product_share: float = 0.4
     serial_probability: float = 0.05  # that a variable's noise carries over from run to run
     declared_serial_probability: float = 0.25  # the same when the problem gives the `order`
     serial_suspicion: float = 0.2  # the probability, at a first look, from which the family scores decide

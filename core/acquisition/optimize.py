@@ -1,7 +1,7 @@
 """Maximise an upper confidence bound, mean + coefficient * sd, over the allowed settings.
 
 The search scores random settings and each knob alone. It then varies and recombines its best points for some
-rounds, and in the last rounds also steps along a finite-difference gradient.
+rounds. In the last rounds it also steps along a finite-difference gradient, and tries every other label.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from core.acquisition.utility import OUTRANKED, Margins, Utility
 from core.belief.posterior import Belief
 from core.errors import InputError
 from core.priors import Effort
-from core.space.encoding import keys
+from core.space.encoding import distinct, keys
 from core.space.sampling import keep_best, random_points, random_values
 from core.space.search_space import Space
 from core.space.snapping import allowed_near, least_move, snap
@@ -109,7 +109,9 @@ def search(
     steps = none = first[:0]
     for left in reversed(range(effort.rounds)):
         best = found.part(found.score(coefficients).argmax(1))
-        fresh = untried(steps, _neighbours(space, found, coefficients, effort.neighbours, generator))
+        relabelled = _relabelled(space, best.points) if left <= effort.gradient_rounds else none
+        neighbours = _neighbours(space, found, coefficients, effort.neighbours, generator)
+        fresh = untried(steps, neighbours, relabelled)
         probes = _gradient_probes(space, best.points) if 0 < left <= effort.gradient_rounds else None
         if not len(points := np.concatenate([fresh, none if probes is None else probes.points])):
             continue
@@ -199,6 +201,17 @@ def _neighbours(
     unions = np.where(rank[:, space.blocks] < sizes, ideal, np.nan).reshape(-1, knobs)
     priority = np.concatenate([priority, *[-rank] * len(sizes)])
     return keep_best(space, np.concatenate([points, unions]), priority, space.most)
+
+
+def _relabelled(space: Space, points: NDArray) -> NDArray:
+    """Return every variation on the `points` that gives one knob another label. Labels have no gradient."""
+    points, variations = distinct(points), [points[:0]]
+    for at in np.flatnonzero(~space.ordered).tolist():
+        if (labels := space.axes[at].choices) is not None:
+            varied = points[~np.isnan(points[:, at])].repeat(len(labels), 0)
+            varied[:, at] = np.resize(labels, len(varied))
+            variations.append(varied)
+    return np.concatenate(variations)
 
 
 class Probes(NamedTuple):

@@ -211,7 +211,9 @@ class _Candidates(NamedTuple):
                         far = z[at] - z[at].clip(-priors.covered_sds, priors.covered_sds)
                         parts.append(((priors.beyond_factor * far * was_set[at])[:, None], Column(SHIFT)))
             for partner in range(at if at < len(factors) else 0):
-                parts.append((_products(factors[partner], factors[at], priors), Column(PRODUCT, partner)))
+                products = _products(factors[partner], factors[at], priors)
+                share = priors.label_product_share if levels or self.levels[partner] else 1.0
+                parts.append((share * products, Column(PRODUCT, partner)))
             features += [values for values, _ in parts]
             blocks.append(tuple(column for values, column in parts for _ in range(values.shape[1])))
         table = np.concatenate([*features, data.z[rows].T[self.children, None]], 1)
@@ -231,7 +233,7 @@ def _indicators(codes: NDArray, levels: int, most: int) -> NDArray:
 
 def _products(first: NDArray, second: NDArray, priors: GraphPriors) -> NDArray:
     """Multiply the factors of two variables. The cells of two categorical ones share features at random."""
-    count, most = first.shape[1] * second.shape[1], 2 * priors.label_features
+    count, most = first.shape[1] * second.shape[1], 4 * priors.label_features
     if count <= most:
         return (first[:, :, None] * second[:, None]).reshape(len(first), count, first.shape[2])
     cells = np.random.default_rng(0).permutation(count)

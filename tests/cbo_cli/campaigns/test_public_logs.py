@@ -25,6 +25,9 @@ def test_the_best_arylation_is_one_that_yielded_85(shared_data, flags):
     same = [row for row in read_log(path) if all(row[name] == str(value) for name, value in best.items())]
     assert statistics.mean(numbers(same, "yield")) >= 85
     assert answer["rows"]["used"] == 1728
+    # An analysis of variance gives each of these an F ratio above 40.
+    causes = ("Base_SMILES", "Ligand_SMILES", "Solvent_SMILES", "Temp_C")
+    assert min(answer["parents"][name] for name in causes) > 0.5
 
 
 @pytest.mark.parametrize(

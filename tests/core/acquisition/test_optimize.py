@@ -112,3 +112,16 @@ def test_a_small_space_is_listed_whole(most, budget):
     listed = [frozenset(setting_of(space, point).items()) for point in space.listed]
     assert set(listed) == expected
     assert len(listed) == len(expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_of_many_labels_is_found_for_every_knob(seed):
+    labels = tuple(f"label {number}" for number in range(60))
+    space = space_of(Problem("Y", "maximize", tuple(Knob(name, choices=labels) for name in "ABC")))
+    effects = np.random.default_rng(seed).random((3, len(labels)))
+
+    def total(points):
+        chosen = effects[np.arange(3), np.nan_to_num(points).astype(int)]
+        return (chosen * ~np.isnan(points)).sum(1)
+
+    assert best_found(space, certain(total), seed).tolist() == effects.argmax(1).tolist()
