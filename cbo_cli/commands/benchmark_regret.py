@@ -29,7 +29,8 @@ MethodNames = Annotated[
         metavar="NAME",
         help="pretrained, pretrained:AIM, greedy, ucb, ucb:K, random, botorch, botorch-stock, "
         "botorch-ancestors, botorch-no-obs, tpe or regression; on tables also baybe, random-rows, "
-        "pretrained-afresh, baybe-afresh and baybe-pooled; repeatable. Default: each suite's usual ones.",
+        "pretrained-afresh, pretrained-shuffled, baybe-afresh and baybe-pooled; repeatable. "
+        "Default: each suite's usual ones.",
     ),
 ]
 Targets = Annotated[
@@ -40,12 +41,28 @@ TableFolder = Annotated[
     Path | None,
     typer.Option(exists=True, file_okay=False, help="A folder of measured tables, with an index.json."),
 ]
+TableFolders = Annotated[
+    list[Path] | None,
+    typer.Option(
+        exists=True, file_okay=False, help="A folder of measured tables, with an index.json; repeatable."
+    ),
+]
+CachedPeers = Annotated[
+    bool,
+    typer.Option(
+        "--cached-peers", help="On the tables, compare with the peers' cached campaigns and run none."
+    ),
+]
 TableNames = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Replay only this table; repeatable.")
 ]
 TaskKinds = Annotated[
     list[str] | None,
-    typer.Option(metavar="KIND", help="On the tables, only target, pareto or context; repeatable."),
+    typer.Option(
+        metavar="KIND",
+        help="On the tables, only target, pareto, context, transfer, descriptors, guess or bad-guess; "
+        "repeatable.",
+    ),
 ]
 AllColumns = Annotated[
     bool, typer.Option("--all-columns", help="Let cbo see a table's other measured columns too.")
@@ -93,11 +110,12 @@ def regret(
     junit: JUnit = None,
     seed: Seed = 0,
     as_json: AsJson = False,
-    tables: TableFolder = None,
+    tables: TableFolders = None,
     table: TableNames = None,
     task: TaskKinds = None,
     all_columns: AllColumns = False,
     vary: Variations = None,
+    cached_peers: CachedPeers = False,
 ) -> None:
     """Compare the experiments wasted by cbo, BoTorch, Optuna and BayBE.
 
@@ -113,13 +131,14 @@ def regret(
     from cbo_cli.benchmarks.regret.cache import Cache
     from cbo_cli.benchmarks.regret.methods import entrant, lineup, varied_priors
     from cbo_cli.benchmarks.regret.runner import gather, is_cached, plan, play_all
+    from cbo_cli.benchmarks.regret.table_files import read_tables
     from cbo_cli.benchmarks.regret.tables import (
         TableJob,
         gather_tables,
         plan_tables,
-        read_tasks,
         select_tasks,
         table_entrant,
+        with_cached_peers,
     )
     from cbo_cli.benchmarks.regret.task_files import Selection
     from cbo_cli.benchmarks.regret.views import findings
@@ -129,20 +148,22 @@ def regret(
     suites = chosen("--suite", suite, (*SUITES, TABLES))
     methods = lineup(method or (), aim, varies=bool(vary), peers_everywhere=systems is not None)
     ours: dict[str, Any] = {"policy": policy, "aim": aim, "warn": warn, "priors": varied_priors(vary or ())}
-    if tables is None and (TABLES in suites or table or task or all_columns):
+    if not tables and (TABLES in suites or table or task or all_columns or cached_peers):
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
     generator_seed = REPORTED_SEED if generator_seed is None else generator_seed
     tasks = Selection(suites, systems, generator_seed, networks, tuple(target or ()), arylation).tasks()
-    in_folder = read_tasks(tables) if tables and (TABLES in suites or not suites) else ()
+    in_folder = read_tables(*tables) if tables and (TABLES in suites or not suites) else ()
     store = Cache(cache or cache_directory() / "regret")
     plot = plot_path(plot or store.root / "regret.png")
     campaigns = plan(tasks, methods, partial(entrant, **ours), seed, seeds)
     replays: list[TableJob] = []
     if in_folder:
-        picked = chosen("--table", table, [each.table.name for each in in_folder])
-        on_tables = select_tasks(in_folder, picked, chosen("--task", task, KINDS), systems)
+        names = chosen("--table", table, [each.name for each in in_folder])
+        picked = [each for each in in_folder if each.name in names or not names][:systems]
+        on_tables = select_tasks(picked, chosen("--task", task, KINDS), note)
         enter_tables = partial(table_entrant, all_columns=all_columns, **ours)
         replays = plan_tables(on_tables, methods, enter_tables, seed, seeds)
+        replays = with_cached_peers(replays, store) if cached_peers else replays
     if not (total := len(campaigns) + len(replays)):
         raise InputError("None of the chosen methods runs on the chosen suites. Change --method or --suite.")
     todo = [job for planned in (campaigns, replays) for job in planned if not is_cached(job, store)]
@@ -159,6 +180,7 @@ def regret(
         "complete": not found.report.unjudged,
         "results": found.summaries,
         "together": found.standings,
+        "comparisons": found.comparisons,
         "campaigns": counts,
         "plot": plot,
     }

@@ -41,7 +41,8 @@ def stopping(
         cbo benchmark stopping --suite random --systems 10
         cbo benchmark stopping --tables tables --jobs 2
     """
-    from cbo_cli.benchmarks.regret.tables import read_tasks
+    from cbo_cli.benchmarks.regret.table_files import read_tables
+    from cbo_cli.benchmarks.regret.tables import select_tasks
     from cbo_cli.benchmarks.stopping import SUITES, plan, play, tally_table
     from cbo_cli.processes import in_order
     from cbo_cli.storage.stored_policies import load_policy
@@ -53,7 +54,8 @@ def stopping(
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
     prepare_policy(policy)
     load_policy(policy, warn)  # A fault in it is met here, and not in each worker.
-    planned = plan(suites or SUITES, read_tasks(tables) if tables else (), systems, seeds, seed, policy)
+    on_tables = select_tasks(read_tables(tables), ["target"], warn) if tables else ()
+    planned = plan(suites or SUITES, on_tables, systems, seeds, seed, policy)
     audits = []
     with progress("Campaigns", len(planned)) as advance:
         for audit in in_order(play, planned, jobs):

@@ -5,6 +5,7 @@ fewer systems or seeds than the default is allowed its larger sampling error.
 """
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,7 +31,8 @@ from validation.regret.suites import (
     TUNED_RULES,
     Suite,
 )
-from validation.regret.tables.protocol import CHANCE, SEEDS, TABLES
+from validation.regret.tables.comparisons import Comparison, comparisons
+from validation.regret.tables.protocol import AFRESH, BAYBE, CHANCE, SEEDS, SHUFFLED, TABLES
 from validation.regret.tables.scores import TableResult
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
@@ -100,6 +102,25 @@ RECORDED_TABLE_REGRETS: PMap[str, float] = pmap(  # Regret during, by task.
     }
 )
 TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret during, on one table.
+# The ratios of regret that are checked, by task, method and rival. A record holds on the tables that it was
+# measured on, whose names have the task's checksum below. On any others the ratio is held to 1.
+RECORDED_TABLE_RATIOS: PMap[tuple[str, str, str], float] = pmap(
+    {
+        ("target", OURS, BAYBE): 1.0,
+        ("transfer", OURS, AFRESH): 1.0,
+        ("transfer", SHUFFLED, AFRESH): 1.0,
+        ("transfer", OURS, BAYBE): 1.0,
+        ("descriptors", OURS, AFRESH): 1.0,
+        ("descriptors", SHUFFLED, AFRESH): 1.0,
+        ("descriptors", OURS, BAYBE): 1.0,
+        ("guess", OURS, AFRESH): 1.0,
+        ("bad-guess", OURS, AFRESH): 1.0,
+    }
+)
+RECORDED_TABLE_SETS: PMap[str, int] = pmap(
+    dict.fromkeys(("target", "guess", "bad-guess"), 204925297)
+    | {"transfer": 2237630694, "descriptors": 2749669966}
+)
 
 
 def judge(results: Sequence[Result], replays: Sequence[TableResult] = ()) -> Report:
@@ -143,11 +164,38 @@ def _table_checks(replays: Sequence[TableResult]) -> Iterator[Verdict]:
     for replay in replays:
         if replay in recorded:
             yield _meets_table_records(replay.task.name, [replay])
-        else:
+        elif replay.task.kind in ("target", "pareto", "context"):
             name = f"{TABLES}: not clearly behind random on {replay.task.name}"
             yield _not_clearly_behind(name, [replay], CHANCE, "during")
     if len(targets := [replay for replay in recorded if replay.task.kind == "target"]) > 1:
         yield _meets_table_records("all tables", targets)
+    level = 1 - 2 * stats.norm.sf(STANDARD_ERRORS)
+    found = {(each.kind, each.method, each.rival): each for each in comparisons(replays, level)}
+    for key in sorted(RECORDED_TABLE_RATIOS):
+        kind, method, rival = key
+        if names := [replay.task.table.name for replay in replays if replay.task.kind == kind]:
+            usual = RECORDED_TABLE_SETS.get(kind) == checksum(names)
+            name = f"{TABLES}: {method} over {rival} on {kind}"
+            if key in found:
+                yield _meets_ratio(name, found[key], RECORDED_TABLE_RATIOS[key] if usual else 1.0)
+            else:
+                yield f"{name} (needs both)"
+
+
+def checksum(names: Sequence[str]) -> int:
+    """A number that tells one set of tables from another."""
+    return zlib.crc32(repr(sorted(names)).encode())
+
+
+def _meets_ratio(name: str, compared: Comparison, most: float) -> Verdict:
+    """Fail if the ratio is clearly above `most`. The comparison's intervals span `STANDARD_ERRORS`."""
+    ratio = compared.ratio
+    if compared.difference.interval is None or compared.pairs < FEWEST_UNITS:
+        return f"{name} (needs {FEWEST_UNITS} pairs, and 2 on each table)"
+    detail = f"{compared.regret:.3f} over {compared.rival_regret:.3f}; an interval above {most:g} fails"
+    if ratio is None or ratio.interval is None:  # The rival missed nothing.
+        return Check(name, not compared.difference.above_zero, compared.regret, None, detail)
+    return Check(name, ratio.interval[0] <= most, ratio.estimate, ratio.interval, detail)
 
 
 def _meets_record(record: Record, everything: Sequence[Result]) -> Verdict:

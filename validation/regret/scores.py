@@ -127,8 +127,8 @@ METRICS: PMap[str, Metric] = pmap(
 
 def units(by_system_and_seed: Sequence[Sequence[object]]) -> NDArray:
     """Reduce scores to independent values: one mean for each system, or the seeds of a lone system."""
-    values = np.array(by_system_and_seed, dtype=float)
-    return values.mean(1) if len(values) > 1 else values[0]
+    values = [np.array(seeds, dtype=float) for seeds in by_system_and_seed]
+    return np.array([seeds.mean(0) for seeds in values]) if len(values) > 1 else values[0]
 
 
 def scores(results: Sequence[Scored], method: str, metric: str) -> NDArray:

@@ -28,9 +28,10 @@ class Standing:
 
 
 def three_suites(results: Sequence[Result], replays: Sequence[TableResult]) -> Suites:
-    """The results of the three suites by name. Of the tables, only the `target` tasks count."""
+    """The results of the three suites by name. Of the tables, only whole `target` tasks count."""
     simulated = {s.name: [r for r in results if r.task.suite.name == s.name] for s in (RANDOM, PROCESSES)}
-    return {**simulated, TABLES: [replay for replay in replays if replay.task.kind == "target"]}
+    targets = [replay.first(len(replay.seeds)) for replay in replays if replay.task.kind == "target"]
+    return {**simulated, TABLES: targets}
 
 
 def standings(suites: Suites) -> tuple[Standing, ...]:

@@ -1,17 +1,25 @@
-"""BayBE as a peer on a table, with its default recommender and one-hot labels, not chemical encodings."""
+"""BayBE as a peer on a table, with its default recommender. Labels without descriptors are one-hot."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import pandas as pd
 from baybe import Campaign, Settings
 from baybe.objectives import ParetoObjective
-from baybe.parameters import CategoricalParameter, NumericalDiscreteParameter, TaskParameter
+from baybe.parameters import (
+    CategoricalParameter,
+    CustomDiscreteParameter,
+    NumericalDiscreteParameter,
+    TaskParameter,
+)
+from baybe.parameters.base import DiscreteParameter
 from baybe.searchspace import SearchSpace, SubspaceDiscrete
 from baybe.targets import NumericalTarget
+from baybe.utils.dataframe import df_uncorrelated_features
 
 from cbo_cli.benchmarks.peers.botorch_peer import seeded
-from core.problem import Knob
+from core.problem import Descriptors, Knob
 from validation.regret.tables.protocol import Row
 from validation.regret.tables.replay import TableProblem
 
@@ -30,7 +38,8 @@ class BayBE:
     def choose(self, tried: Mapping[int, Row], count: int, trials_left: int) -> Sequence[int]:
         seed = self._seed + len(tried)
         with seeded(seed), Settings(random_seed=seed):
-            self._campaign.add_measurements(_frame(list(tried.values())[self._told :]))
+            if fresh := list(tried.values())[self._told :]:
+                self._campaign.add_measurements(_frame(fresh))
             self._told = len(tried)
             return self._campaign.recommend(count).index.tolist()
 
@@ -49,14 +58,36 @@ def search_space(table: TableProblem) -> SearchSpace:
 
     That check takes minutes where a knob has a thousand values.
     """
-    parameters = [
-        (CategoricalParameter if knob.categorical else NumericalDiscreteParameter)(knob.name, knob.choices)
+    described = {each.name: each for each in table.descriptors}
+    parameters: list[DiscreteParameter] = [
+        _custom(described[knob.name])
+        if knob.name in described
+        else (CategoricalParameter if knob.categorical else NumericalDiscreteParameter)(
+            knob.name, knob.choices
+        )
         for knob in table.knobs
     ]
     if context := table.context:
         active = (table.candidates[0][context.name],)
         parameters.append(TaskParameter(context.name, context.choices, active_values=active))
     return SubspaceDiscrete(parameters=parameters, exp_rep=_frame(table.candidates)).to_searchspace()
+
+
+@lru_cache(maxsize=256)
+def _custom(descriptors: Descriptors) -> CustomDiscreteParameter:
+    """The descriptors as BayBE takes them, decorrelated by its default rule.
+
+    It refuses gaps, constant columns and labels with the same numbers. So a gap takes its column's median,
+    and one more column numbers any labels that are otherwise alike.
+    """
+    frame = pd.DataFrame(descriptors.values, list(descriptors.labels), list(descriptors.columns))
+    frame = frame.loc[:, frame.nunique() > 1]
+    if not frame.empty:
+        frame = df_uncorrelated_features(frame.fillna(frame.median()))
+    twins = pd.Series(list(map(tuple, frame.to_numpy())), frame.index)
+    if twins.duplicated().any():
+        frame = frame.assign(**{"twin number": twins.groupby(twins).cumcount()})
+    return CustomDiscreteParameter(descriptors.name, data=frame, decorrelate=False)
 
 
 def _frame(rows: Iterable[Row]) -> pd.DataFrame:

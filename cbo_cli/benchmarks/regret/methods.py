@@ -35,7 +35,7 @@ from validation.regret.suites import (
     Suite,
     is_ours,
 )
-from validation.regret.tables.protocol import AFRESH, TABLE_METHODS, TableTask
+from validation.regret.tables.protocol import AFRESH, SHUFFLED, TABLE_METHODS, TableTask
 
 _ORDER = (
     OURS,
@@ -43,6 +43,7 @@ _ORDER = (
     *sorted(AIMED),
     TRIALS_ONLY,
     AFRESH,
+    SHUFFLED,
     *RULES,
     INFORMED_BOTORCH,
     STOCK_BOTORCH,

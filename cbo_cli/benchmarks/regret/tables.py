@@ -1,139 +1,66 @@
-"""Runs the `tables` suite: reads a folder of measured tables, builds its methods and plays its campaigns."""
+"""Runs the `tables` suite: picks its tasks, builds its methods and plays its campaigns."""
 
-import csv
-import io
-import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import msgspec
 from pyrsistent import pmap
 from threadpoolctl import threadpool_limits
 
 from cbo_cli.benchmarks.regret.cache import Cache, read_entry, write_entry
 from cbo_cli.benchmarks.regret.methods import Lineup, our_method, peer_imports
-from cbo_cli.storage.files import read_bytes
 from core.errors import InputError
 from core.policy.aims import Aim
 from core.priors import PRIORS, Priors
-from core.problem import Value
 from validation.regret.suites import OURS, is_ours
 from validation.regret.tables.protocol import (
     AFRESH,
+    BAYBE,
     BAYBE_AFRESH,
     BAYBE_POOLED,
     BOTORCH,
     CHANCE,
     KINDS,
     SEEDS,
+    SHUFFLED,
     TABLES,
     MeasuredTable,
     TableTask,
-    build_table,
     table_tasks,
 )
-from validation.regret.tables.replay import RandomRows, Replay, TableMethod, Visibility, replay
+from validation.regret.tables.replay import (
+    Chooser,
+    Designed,
+    RandomRows,
+    Replay,
+    TableMethod,
+    TableProblem,
+    Visibility,
+    replay,
+)
 from validation.regret.tables.scores import TableResult
 
-INDEX = "index.json"
-_MAX_BYTES = 2**26
-_USUAL_CONTEXTS = pmap({"amidation": "nucleophile"})
-_LAYOUT = '[{"name": FILE_STEM, "knobs": [COLUMN], "target": COLUMN, "goal": "maximize"}]'
-
-_Goal = Literal["minimize", "maximize"]
-
-
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One table's entry in the index."""
-
-    name: str
-    knobs: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
-    target: str
-    goal: _Goal
-    other_objectives: dict[str, _Goal] = {}
-    context: str | None = None
-    source: str = ""
-
-
-def read_tasks(folder: Path) -> tuple[TableTask, ...]:
-    """Read every task of every table in the folder's index."""
-    tasks: list[TableTask] = []
-    for entry in _read_index(folder / INDEX):
-        path = folder / f"{entry.name}.csv"
-        content = read_bytes(path, _MAX_BYTES)
-        try:
-            tasks += table_tasks(_table(entry, content.decode("utf-8-sig")))
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise InputError(f"{path} cannot be read ({error}). Save it as CSV in UTF-8.") from error
-        except InputError as error:
-            raise InputError(f"{path}: {error}.") from error
-    return tuple(tasks)
+_PEERS = (BAYBE, BAYBE_AFRESH, BAYBE_POOLED, BOTORCH)
+_INFORMED = pmap({AFRESH: OURS, BAYBE_AFRESH: BAYBE})  # The twin of each method that starts afresh.
 
 
 def select_tasks(
-    tasks: Sequence[TableTask], names: Sequence[str], kinds: Sequence[str], systems: int | None
+    tables: Sequence[MeasuredTable], kinds: Sequence[str] = (), tell: Callable[[str], object] | None = None
 ) -> tuple[TableTask, ...]:
-    """Keep the tasks of the given `kinds` on the first `systems` of the named tables. Empty means all."""
-    tables = (tuple(names) or tuple(dict.fromkeys(task.table.name for task in tasks)))[:systems]
-    found = tuple(task for task in tasks if task.table.name in tables and task.kind in (kinds or KINDS))
-    if not found:
-        raise InputError(
-            f"None of the chosen tables has a {' or '.join(kinds)} task. Change --table or --task."
-        )
-    return found
-
-
-def _read_index(path: Path) -> Sequence[Entry]:
-    content = read_bytes(path, _MAX_BYTES)
-    try:
-        entries = msgspec.json.decode(content.decode("utf-8-sig"), type=list[Entry])
-    except (UnicodeDecodeError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} is not an index of tables ({error}). Lay it out as {_LAYOUT}.") from error
-    if not entries or len({entry.name for entry in entries}) < len(entries):
-        raise InputError(f"{path} must list at least one table, and each of them once.")
-    return entries
-
-
-def _table(entry: Entry, text: str) -> MeasuredTable:
-    goals = ((entry.target, entry.goal), *entry.other_objectives.items())
-    named = (*entry.knobs, entry.target, *entry.other_objectives)
-    reader = csv.DictReader(io.StringIO(text, newline=""), restval="")
-    rows, header = list(reader), list(reader.fieldnames or ())
-    for name in named:
-        if named.count(name) > 1:
-            raise InputError(f"{INDEX} names {name!r} twice; give it one role")
-        if header.count(name) != 1:
-            raise InputError(f"{INDEX} needs exactly one column {name!r}; correct one of the two files")
-    for line, row in enumerate(rows, start=2):
-        if None in row:
-            raise InputError(f"row {line} has more cells than the header; quote any that holds a comma")
-        for name in named:
-            if not row[name].strip() or (name not in entry.knobs and math.isnan(_number(row[name]))):
-                wanted = "its setting" if name in entry.knobs else "a number"
-                raise InputError(f"row {line}, column {name!r} holds {row[name]!r}; write {wanted} there")
-    columns: dict[str, Sequence[Value]] = {}
-    for name in header:
-        numbers = [_number(row[name]) for row in rows]
-        if not any(map(math.isnan, numbers)):
-            columns[name] = numbers
-        elif name in entry.knobs:
-            columns[name] = [row[name] for row in rows]
-    return build_table(
-        entry.name, entry.knobs, goals, columns, entry.context or _USUAL_CONTEXTS.get(entry.name)
-    )
-
-
-def _number(cell: str) -> float:
-    """The cell's number, or NaN if it is not a finite number."""
-    try:
-        value = float(cell)
-    except ValueError:
-        return math.nan
-    return value if math.isfinite(value) else math.nan
+    """The tasks of the given `kinds`, or of all. `tell` hears of each that its table is too poor for."""
+    tasks = [task for table in tables for task in table_tasks(table) if task.kind in (kinds or KINDS)]
+    left_out = [f"{task.name} is left out: {task.objection}." for task in tasks if task.objection]
+    if len(left_out) == len(tasks):
+        lack = f"None of the chosen tables has a {' or '.join(kinds or ['playable'])} task."
+        raise InputError(" ".join([lack, *left_out[:1], "Change --table or --task."]))
+    for message in left_out:
+        if tell:
+            tell(message)
+    return tuple(task for task in tasks if not task.objection)
 
 
 @dataclass(frozen=True)
@@ -155,24 +82,29 @@ def table_entrant(
     priors: Priors = PRIORS,
 ) -> TableEntrant:
     """Build the method `name`, as `entrant` does. With `all_columns`, ours see every measured column."""
-    if name == AFRESH or is_ours(name):
-        from validation.regret.tables.replay import Designed
-
+    visibility = Visibility("withheld" if name in _INFORMED else "shuffled" if name == SHUFFLED else "given")
+    if name in (AFRESH, SHUFFLED) or is_ours(name):
         method, version = our_method(name, Designed, policy, aim, warn, priors)
-        return TableEntrant(name, method, Visibility(name != AFRESH, all_columns), f"{version} {all_columns}")
+        return TableEntrant(
+            name, method, replace(visibility, all_columns=all_columns), f"{version} {all_columns}"
+        )
     if name == CHANCE:
-        return TableEntrant(name, RandomRows, Visibility(), "")
+        return TableEntrant(name, RandomRows, visibility, "")
+    with peer_imports(name):
+        version = " ".join(map(metadata.version, ["botorch"] if name == BOTORCH else ["baybe", "botorch"]))
+    return TableEntrant(name, partial(_peer, name), visibility, version)
+
+
+def _peer(name: str, table: TableProblem, seed: int) -> Chooser:
+    """Start a peer. Importing one takes seconds, which a run from the cache is spared."""
     with peer_imports(name):
         if name == BOTORCH:
             from cbo_cli.benchmarks.peers.botorch_peer import BoTorchRows
 
-            return TableEntrant(name, BoTorchRows, Visibility(), metadata.version("botorch"))
+            return BoTorchRows(table, seed)
         from cbo_cli.benchmarks.peers.baybe_peer import BayBE, pooled
 
-        version = f"{metadata.version('baybe')} {metadata.version('botorch')}"
-        return TableEntrant(
-            name, pooled if name == BAYBE_POOLED else BayBE, Visibility(name != BAYBE_AFRESH), version
-        )
+    return pooled(table, seed) if name == BAYBE_POOLED else BayBE(table, seed)
 
 
 @dataclass(frozen=True)
@@ -197,7 +129,10 @@ class TableJob:
         return run
 
     def _path(self, cache: Cache) -> Path:
-        return cache.run_path(TABLES, self.task, self.entrant, self.seed)
+        task, entrant = self.task, self.entrant
+        if entrant.name in _INFORMED and task.plain is not task:  # One campaign serves both tasks.
+            task, entrant = task.plain, replace(entrant, name=_INFORMED[entrant.name])
+        return cache.run_path(TABLES, task, entrant, self.seed)
 
 
 def plan_tables(
@@ -217,14 +152,58 @@ def plan_tables(
     ]
 
 
+def with_cached_peers(jobs: Iterable[TableJob], cache: Cache) -> list[TableJob]:
+    """Keep a peer's jobs on each task only up to the first seed that is not in the cache."""
+    kept, ended = [], set()
+    for job in jobs:
+        series = (job.task, job.entrant.name)
+        if job.entrant.name in _PEERS and (series in ended or job.load(cache) is None):
+            ended.add(series)
+        else:
+            kept.append(job)
+    return kept
+
+
 def gather_tables(jobs: Sequence[TableJob], cache: Cache) -> tuple[TableResult, ...]:
     """Collect the campaigns of a `plan_tables` into one result for each task."""
     runs: dict[TableTask, dict[str, tuple[Replay, ...]]] = {job.task: {} for job in jobs}
     for job in jobs:
         runs[job.task][job.entrant.name] = (*runs[job.task].get(job.entrant.name, ()), job.play(cache))
     seeds = tuple(dict.fromkeys(job.seed for job in jobs))
-    return tuple(TableResult(task, seeds, pmap(by_method)) for task, by_method in runs.items())
+    return tuple(
+        TableResult(task, seeds[: max(map(len, by_method.values()))], pmap(by_method))
+        for task, by_method in runs.items()
+    )
+
+
+def play_tables(
+    tasks: Sequence[TableTask],
+    methods: Sequence[str],
+    seeds: range,
+    cache: Cache,
+    priors: Callable[[MeasuredTable], Priors] = lambda table: PRIORS,
+) -> tuple[TableResult, ...]:
+    """Play our methods with the `priors` of each table, such as those fitted without its family.
+
+    The peers among the `methods` play nothing new: they bring the campaigns that are in the cache.
+    """
+
+    def adjusted(job: TableJob) -> TableJob:
+        entrant, chosen = job.entrant, priors(job.task.table)
+        if entrant.name in (*_PEERS, CHANCE) or chosen == PRIORS:
+            return job
+        method: Callable[..., Chooser] = entrant.method
+        entrant = replace(
+            entrant, method=partial(method, priors=chosen), version=f"{entrant.version} {chosen}"
+        )
+        return replace(job, entrant=entrant)
+
+    jobs = plan_tables(tasks, Lineup(tuple(methods)), table_entrant, seeds.start, len(seeds))
+    return gather_tables(with_cached_peers(map(adjusted, jobs), cache), cache)
 
 
 def _replay(stored: Any) -> Replay:
-    return Replay(tuple(map(int, stored["tried"])), tuple(map(float, stored["seconds"])))
+    tried, recommended = tuple(map(int, stored["tried"])), stored.get("recommended")
+    return Replay(
+        tried, tuple(map(float, stored["seconds"])), None if recommended is None else int(recommended)
+    )

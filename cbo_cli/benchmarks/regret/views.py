@@ -32,8 +32,9 @@ from validation.regret.scores import (
 )
 from validation.regret.standings import Standing, standings, three_suites
 from validation.regret.suites import ARYLATION, HIDDEN, NETWORKS, OURS, STANDARD, SUITES, TOGETHER
+from validation.regret.tables.comparisons import Comparison, comparisons
 from validation.regret.tables.protocol import TABLES
-from validation.regret.tables.scores import ROWS_TRIED, TableResult, summarise_tables
+from validation.regret.tables.scores import TableResult, summarise_tables
 from validation.regret.tables.scores import groups as table_groups
 from validation.statistics import Mean
 from validation.verdicts import Report
@@ -43,6 +44,7 @@ _BLUE, _SKY, _RED, _ORANGE, _PINK, _GREY = "#0072B2", "#56B4E9", "#D55E00", "#E6
 _STYLES = {
     OURS: (_BLUE, "-"),
     f"{OURS}-afresh": (_BLUE, "--"),
+    f"{OURS}-shuffled": (_BLUE, ":"),
     f"{OURS}:explore": (_SKY, "-"),
     f"{OURS}:exploit": (_SKY, "--"),
     f"{OURS}:causes": (_SKY, ":"),
@@ -60,6 +62,7 @@ _STYLES = {
 
 T = TypeVar("T")
 
+_MOST_PANELS = 24
 _LINEAR_BELOW = 0.01
 _TICKS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
@@ -71,6 +74,7 @@ class Findings:
     report: Report
     summaries: tuple[Summary, ...]
     standings: tuple[Standing, ...]
+    comparisons: tuple[Comparison, ...]
     views: tuple[RenderableType, ...]
     plots: Mapping[Path, bytes]
 
@@ -89,8 +93,10 @@ def findings(results: Sequence[Result], replays: Sequence[TableResult], plot: Pa
         plots[plot.with_stem(f"{plot.stem}-{TABLES}") if results else plot] = _table_curves_png(replays)
     suites = three_suites(results, replays)
     ranked = standings(suites)
-    views = (*_suite_tables(summaries), *([_standings_table(ranked)] if len(ranked) > 1 else []))
-    return Findings(judge(results, replays), tuple(summaries), ranked, views, plots)
+    compared = comparisons(replays)
+    views = [*_suite_tables(summaries), *([_comparisons_table(compared)] if compared else [])]
+    views += [_standings_table(ranked)] if len(ranked) > 1 else []
+    return Findings(judge(results, replays), tuple(summaries), ranked, compared, tuple(views), plots)
 
 
 def _suite_tables(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
@@ -106,6 +112,21 @@ def _suite_tables(summaries: Sequence[Summary]) -> Iterator[RenderableType]:
         yield _filled_table(title, list(map(_regrets, rows)))
         whole = [row for row in rows if row.group == "all" or name == HIDDEN.name] or rows
         yield _filled_table(f"{name}: other scores", list(map(_others, whole)))
+
+
+def _comparisons_table(compared: Sequence[Comparison]) -> RenderableType:
+    rows = [
+        {
+            "Task": f"{row.kind} ({row.tables})" + f", {row.metric}" * (row.metric != "during"),
+            "Method": f"{row.method} {row.regret:.3f}",
+            "Rival": f"{row.rival} {row.rival_regret:.3f}",
+            "Pairs": str(row.pairs),
+            "Difference": _with_margin(row.difference),
+            "Ratio": _with_margin(row.ratio, 2),
+        }
+        for row in compared
+    ]
+    return _filled_table(f"{TABLES}: regret on the seeds that both played, with 95% intervals", rows)
 
 
 def _standings_table(standings: Sequence[Standing]) -> RenderableType:
@@ -206,16 +227,21 @@ def _draw_suite(axes: Axes, results: Sequence[Result]) -> None:
 
 
 def _table_curves_png(results: Sequence[TableResult]) -> bytes:
-    """Plot a panel for the tables together, and one for each task."""
-    return _panels_png(
-        "Share missed by the best rows so far (95% bands)", table_groups(results), _draw_table, 4, (3.1, 2.5)
-    )
+    """Plot a panel for each kind of task, and one for each of its tables unless there are too many."""
+    panels = table_groups(results)
+    if len(panels) > _MOST_PANELS:
+        kinds = [result.task.kind for result in results]
+        panels = {name: each for name, each in panels.items() if len(each) == kinds.count(each[0].task.kind)}
+    return _panels_png("Share missed by the best rows so far (95% bands)", panels, _draw_table, 4, (3.1, 2.5))
 
 
 def _draw_table(axes: Axes, results: Sequence[TableResult]) -> None:
-    _draw_curves(axes, ROWS_TRIED, results)
-    measure = "Hypervolume missed" if results[0].task.kind == "pareto" else "Regret"
-    axes.set(xlabel="Rows tried", ylabel=measure, xticks=ROWS_TRIED[::3], ylim=(0, None))
+    task, counts = results[0].task, results[0].task.schedule.rows_tried
+    _draw_curves(axes, counts, results)
+    measure = "Hypervolume missed" if task.kind == "pareto" else "Regret"
+    axes.set(
+        xlabel="Rows tried", ylabel=measure, xticks=counts[:: math.ceil(len(counts) / 6)], ylim=(0, None)
+    )
 
 
 def _panels_png(
@@ -246,7 +272,7 @@ def _panels_png(
 
 def _draw_curves(axes: Axes, places: Sequence[int], results: Sequence[Scored]) -> None:
     """Draw each method's mean regret against `places`, with its 95% band."""
-    for name in in_order(results[0].runs):
+    for name in in_order(set.intersection(*(set(result.runs) for result in results))):
         means, colour, ours = curve(results, name), _colour_of(name), name == OURS
         line, dashes = [mean.estimate for mean in means], _STYLES[name][1] if name in _STYLES else "-"
         axes.plot(places, line, dashes, color=colour, label=name, linewidth=1.2 + ours, zorder=2 + ours)

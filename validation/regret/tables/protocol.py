@@ -1,18 +1,21 @@
 """The protocol of the `tables` suite: the tables, the tasks on them, and the rows that a seed gives."""
 
 import hashlib
+import math
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
 from core.errors import InputError
-from core.problem import Goal, Knob, Value
+from core.problem import Candidates, Descriptors, Goal, Knob, Value
 from validation.regret.suites import OURS, is_ours, tuned_rules
 
 Row = PMap[str, Value]
@@ -22,23 +25,47 @@ PROTOCOL_VERSION = 1  # Raise it when a change to the replay or to a peer makes 
 
 TABLES = "tables"
 FIRST_ROWS, BATCHES, BATCH_SIZE, EARLIER_ROWS, SEEDS = 6, 12, 2, 100, 20
-BUDGET = FIRST_ROWS + BATCHES * BATCH_SIZE
+FEWEST_SETTINGS = FIRST_ROWS + BATCHES * BATCH_SIZE  # of a table, and of a label that serves as a context
+EARLIER_LABELS = 4  # In the `transfer` task, the earlier rows come from at most so many labels.
+GUESSED_SHARE = 0.05  # A guess comes from a row in this share of the best rows, or of the worst.
 
 BAYBE, BOTORCH, CHANCE = "baybe", "botorch", "random-rows"
-AFRESH, BAYBE_AFRESH = f"{OURS}-afresh", f"{BAYBE}-afresh"  # These are not given the earlier rows.
-BAYBE_POOLED = f"{BAYBE}-pooled"  # It is given them as one task, which is far quicker to fit.
+# These are not given what the task offers: the earlier rows, the descriptors or the guess.
+AFRESH, BAYBE_AFRESH = f"{OURS}-afresh", f"{BAYBE}-afresh"
+SHUFFLED = f"{OURS}-shuffled"  # It is given the earlier results, or the descriptors, in a random order.
+BAYBE_POOLED = f"{BAYBE}-pooled"  # It is given the earlier rows as one task, which is far quicker to fit.
 TABLE_PEERS = (BAYBE, BOTORCH, CHANCE)
-TABLE_METHODS = (OURS, AFRESH, BAYBE, BAYBE_POOLED, BAYBE_AFRESH, BOTORCH, CHANCE)
+TABLE_METHODS = (OURS, AFRESH, SHUFFLED, BAYBE, BAYBE_POOLED, BAYBE_AFRESH, BOTORCH, CHANCE)
 
-Kind = Literal["target", "pareto", "context"]
-KINDS: tuple[Kind, ...] = ("target", "pareto", "context")
-_ENTRANTS = pmap(
+Kind = Literal["target", "pareto", "context", "transfer", "descriptors", "guess", "bad-guess"]
+
+
+class Schedule(NamedTuple):
+    """How a campaign of one kind goes: the random rows that come first, and the size of each batch."""
+
+    first_rows: int
+    batches: tuple[int, ...]
+    entrants: tuple[str, ...]
+
+    @property
+    def rows_tried(self) -> tuple[int, ...]:
+        """The numbers of rows after which the regret is taken."""
+        return tuple(filter(None, accumulate(self.batches, initial=self.first_rows)))
+
+
+_USUAL = (BATCH_SIZE,) * BATCHES
+SCHEDULES: PMap[Kind, Schedule] = pmap(
     {
-        "target": (OURS, *TABLE_PEERS),
-        "pareto": (OURS, BAYBE, CHANCE),
-        "context": (OURS, AFRESH, BAYBE, BAYBE_POOLED, BAYBE_AFRESH, CHANCE),
+        "target": Schedule(FIRST_ROWS, _USUAL, (OURS, *TABLE_PEERS)),
+        "pareto": Schedule(FIRST_ROWS, _USUAL, (OURS, BAYBE, CHANCE)),
+        "context": Schedule(FIRST_ROWS, _USUAL, (OURS, AFRESH, BAYBE, BAYBE_POOLED, BAYBE_AFRESH, CHANCE)),
+        "transfer": Schedule(0, _USUAL[:6], (OURS, AFRESH, SHUFFLED, BAYBE, CHANCE)),
+        "descriptors": Schedule(FIRST_ROWS, _USUAL, (OURS, AFRESH, SHUFFLED, BAYBE, BAYBE_AFRESH, CHANCE)),
+        "guess": Schedule(0, _USUAL[:5], (OURS, AFRESH, CHANCE)),
+        "bad-guess": Schedule(0, _USUAL[:5] + (3,) * 10, (OURS, AFRESH)),
     }
 )
+KINDS: tuple[Kind, ...] = ("target", "pareto", "context", "transfer", "descriptors", "guess", "bad-guess")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +73,8 @@ class MeasuredTable:
     """A table of real experiments, with one row for each setting.
 
     `goals` starts with the target. A knob's choices are the values in its column. `context` names a
-    categorical knob that can also be treated as given, such as the substrate.
+    categorical knob that can also be treated as given, such as the substrate. Tables of one `family` may
+    share a rig or a paper, so they are held out of a fit together.
     """
 
     name: str
@@ -54,6 +82,31 @@ class MeasuredTable:
     goals: Goals
     rows: tuple[Row, ...]
     context: str | None = None
+    descriptors: tuple[Descriptors, ...] = ()
+    family: str = ""
+
+    @cached_property
+    def settings(self) -> tuple[Row, ...]:
+        """The rows without their results."""
+        return tuple(pmap({knob.name: row[knob.name] for knob in self.knobs}) for row in self.rows)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        """The settings as one array, with the knobs in order and each label as its place in the choices."""
+        return Candidates.of_columns(
+            {knob.name: [row[knob.name] for row in self.rows] for knob in self.knobs}
+        )
+
+    @cached_property
+    def merits(self) -> NDArray:
+        """The objectives, `[row, objective]`, signed so that higher is better."""
+        signs = [1 if goal == "maximize" else -1 for _, goal in self.goals]
+        return np.array([[row[name] for name, _ in self.goals] for row in self.rows], float) * signs
+
+    @cached_property
+    def contents(self) -> str:
+        """Every cell, as text."""
+        return repr([sorted(row.items()) for row in self.rows])
 
 
 def build_table(
@@ -86,7 +139,7 @@ def build_table(
 
 @dataclass(frozen=True, eq=False)
 class TableTask:
-    """A search of a table: for its best target, for its Pareto front, or within a new context."""
+    """A search of a table. `kind` says for what, and what the searcher knows beforehand."""
 
     table: MeasuredTable
     kind: Kind
@@ -96,66 +149,133 @@ class TableTask:
         return self.table.name if self.kind == "target" else f"{self.table.name} ({self.kind})"
 
     @property
+    def schedule(self) -> Schedule:
+        return SCHEDULES[self.kind]
+
+    @property
     def goals(self) -> Goals:
         return self.table.goals if self.kind == "pareto" else self.table.goals[:1]
 
     @property
     def context(self) -> Knob | None:
-        name = self.table.context if self.kind == "context" else None
+        name = self.table.context if self.kind in ("context", "transfer") else None
         return next((knob for knob in self.table.knobs if knob.name == name), None)
 
     @property
     def knobs(self) -> tuple[Knob, ...]:
         return tuple(knob for knob in self.table.knobs if knob != self.context)
 
+    @property
+    def descriptors(self) -> tuple[Descriptors, ...]:
+        return self.table.descriptors if self.kind == "descriptors" else ()
+
+    @property
+    def recommends(self) -> bool:
+        """Whether the campaign ends with a recommendation, which may be any row."""
+        return self.kind == "bad-guess"
+
+    @cached_property
+    def plain(self) -> "TableTask":
+        """The task on which a method that starts afresh plays the very same campaigns."""
+        return TableTask(self.table, "target") if self.kind == "descriptors" else self
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of everything that decides what a method meets, by which its campaigns are cached."""
-        protocol = (PROTOCOL_VERSION, FIRST_ROWS, BATCHES, BATCH_SIZE, EARLIER_ROWS)
+        protocol: tuple[object, ...] = (PROTOCOL_VERSION, FIRST_ROWS, BATCHES, BATCH_SIZE, EARLIER_ROWS)
+        if self.kind not in ("target", "pareto", "context"):
+            described = [table.digest for table in self.descriptors]
+            protocol += (self.schedule.batches, EARLIER_LABELS, GUESSED_SHARE, described)
         roles = ([knob.name for knob in self.knobs], self.goals, self.context and self.context.name)
-        rows = [sorted(row.items()) for row in self.table.rows]
-        return hashlib.sha256(repr((protocol, roles, rows)).encode()).hexdigest()[:16]
+        return hashlib.sha256(f"({protocol!r}, {roles!r}, {self.table.contents})".encode()).hexdigest()[:16]
 
     @property
     def usual_methods(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys((*_ENTRANTS[self.kind], *(tuned_rules(TABLES) if self.kind == "target" else ())))
-        )
+        rules = tuned_rules(TABLES) if self.kind == "target" else ()
+        return tuple(dict.fromkeys((*self.schedule.entrants, *rules)))
 
     def admits(self, method: str) -> bool:
-        return is_ours(method) or method in _ENTRANTS[self.kind]
+        return is_ours(method) or method in self.schedule.entrants
 
-    def deal(self, seed: int) -> tuple[tuple[Row, ...], tuple[Row, ...]]:
-        """Return the candidate rows, and the earlier rows from other contexts.
+    @cached_property
+    def _labels(self) -> NDArray:
+        """The context of each row, as its place among the labels. All are 0 where there is no context."""
+        if self.context is None:
+            return np.zeros(len(self.table.rows), int)
+        return self.table.candidates.values[:, self.table.knobs.index(self.context)].astype(int)
+
+    @cached_property
+    def _large_labels(self) -> list[int]:
+        return np.flatnonzero(np.bincount(self._labels) >= FEWEST_SETTINGS).tolist()
+
+    @cached_property
+    def _new_labels(self) -> list[int]:
+        """The labels that take turns as the new context: those with enough rows, and something to gain."""
+        within = {label: self.table.merits[self._labels == label, 0] for label in self._large_labels}
+        return [label for label, merits in within.items() if merits.max() > np.median(merits)]
+
+    @cached_property
+    def objection(self) -> str | None:
+        """Why the table is too small or too flat for this task, if it is."""
+        sizes, target = np.bincount(self._labels), self.goals[0][0]
+        where = f" for a label of {self.context.name!r}" if self.context else ""
+        needed = 2 * self.schedule.rows_tried[-1] if self.recommends else FEWEST_SETTINGS
+        if (size := sizes.min() if self.kind == "context" else sizes.max()) < needed:
+            return f"it needs {needed} settings, and there are only {size}{where}"
+        if len(self._new_labels) < (len(sizes) if self.kind == "context" else 1):
+            return f"the median of {target!r}{where} is also its best, so there is nothing to gain"
+        if self.context and sizes[self._large_labels].sum() - sizes[self._new_labels].max() < EARLIER_ROWS:
+            return f"it needs {EARLIER_ROWS} earlier rows beside those{where}"
+        return None
+
+    def generator(self, seed: int, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng((zlib.crc32(self.table.name.encode()), seed, *purpose))
+
+    def order(self, seed: int) -> tuple[NDArray, NDArray]:
+        """Return the numbers of the candidate rows, and of the earlier rows from other contexts.
 
         The candidates are shuffled, so that a method which breaks ties by position gains nothing from the
-        file's order. Every method starts with the first `FIRST_ROWS` of them.
+        file's order. Every method starts with the schedule's first rows of them.
         """
-        order = np.random.default_rng((zlib.crc32(self.table.name.encode()), seed))
-        rows = tuple(self.table.rows[index] for index in order.permutation(len(self.table.rows)))
+        generator = self.generator(seed)
+        rows = generator.permutation(len(self.table.rows))
         if self.context is None:
-            return rows, ()
-        name, label = self.context.name, self.context.choices[seed % len(self.context.choices)]
-        others = tuple(row for row in rows if row[name] != label)
-        return tuple(row for row in rows if row[name] == label), others[:EARLIER_ROWS]
+            return rows, rows[:0]
+        new, labels = self._new_labels[seed % len(self._new_labels)], self._labels[rows]
+        others = [label for label in self._large_labels if label != new]
+        if self.kind == "transfer":
+            others = generator.permutation(others)[:EARLIER_LABELS].tolist()
+        return rows[labels == new], rows[np.isin(labels, others)][:EARLIER_ROWS]
+
+    def deal(self, seed: int) -> tuple[tuple[Row, ...], tuple[Row, ...]]:
+        """Return the rows that `order` numbers."""
+        candidates, earlier = (tuple(self.table.rows[at] for at in rows) for rows in self.order(seed))
+        return candidates, earlier
+
+    def guessed_knobs(self, seed: int) -> tuple[Knob, ...]:
+        """The knobs, of which a random half have a guess if the task is about guesses.
+
+        The guesses are the values of one random row among the best, or for a bad guess among the worst.
+        """
+        if self.kind not in ("guess", "bad-guess"):
+            return self.knobs
+        generator, (rows, _) = self.generator(seed, 1), self.order(seed)
+        guessed = generator.permutation(len(self.knobs))[: math.ceil(len(self.knobs) / 2)]
+        merits = self.table.merits[rows, 0] * (1 if self.kind == "guess" else -1)
+        extreme = rows[np.argsort(-merits, kind="stable")][: math.ceil(GUESSED_SHARE * len(rows))]
+        row = self.table.rows[generator.choice(extreme)]
+        return tuple(
+            replace(knob, guess=row[knob.name]) if at in guessed else knob
+            for at, knob in enumerate(self.knobs)
+        )
 
 
-def table_tasks(table: MeasuredTable) -> Iterator[TableTask]:
-    """Every task that a table allows."""
-    allowed = (True, len(table.goals) > 1, table.context is not None)
-    for task in (TableTask(table, kind) for kind, allows in zip(KINDS, allowed, strict=True) if allows):
-        for seed in range(len(task.context.choices) if task.context else 1):
-            _check_deal(task, *task.deal(seed))
-        yield task
-
-
-def _check_deal(task: TableTask, rows: tuple[Row, ...], earlier: tuple[Row, ...]) -> None:
-    where = f" with {task.context.name} {rows[0][task.context.name]!r}" if task.context else ""
-    if len(rows) < BUDGET:
-        raise InputError(f"a campaign tries {BUDGET} settings, and there are only {len(rows)}{where}")
-    if task.context and len(earlier) < EARLIER_ROWS:
-        raise InputError(f"{EARLIER_ROWS} earlier rows are needed beside those{where}; drop the context")
-    target, goal = task.goals[0]
-    values = np.array([row[target] for row in rows], float)
-    if np.median(values) == (values.max() if goal == "maximize" else values.min()):
-        raise InputError(f"the median of {target!r}{where} is also its best, so there is nothing to gain")
+def table_tasks(table: MeasuredTable) -> tuple[TableTask, ...]:
+    """The tasks for which a table has the columns. Those with an `objection` cannot be played."""
+    needs = {
+        "pareto": table.goals[1:],
+        "context": table.context,
+        "transfer": table.context,
+        "descriptors": table.descriptors,
+    }
+    return tuple(TableTask(table, kind) for kind in KINDS if needs.get(kind, True))

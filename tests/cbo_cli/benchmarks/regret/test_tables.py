@@ -84,8 +84,8 @@ def test_without_baybe_the_extra_is_named(command, monkeypatch):
         ({"target": "yield"}, (), "toy.csv: index.json needs exactly one column 'yield'"),
         ({"target": "heat"}, (), "names 'heat' twice"),
         ({"context": "heat"}, (), "must be a knob that holds labels"),
-        ({"context": "base"}, (), "100 earlier rows are needed"),
-        ({"knobs": ["lot", "heat"]}, (), "there are only 12 with lot 'lot 0'"),
+        ({"context": "base"}, ("--task", "context"), "needs 100 earlier rows"),
+        ({"knobs": ["lot", "heat"]}, ("--task", "context"), "there are only 12 for a label of 'lot'"),
         ({"lots": 1}, (), "'lot' never varies"),
     ],
 )

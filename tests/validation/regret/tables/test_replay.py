@@ -48,7 +48,7 @@ def test_the_labels_take_turns_as_the_new_context():
 
 
 def test_starting_afresh_has_the_same_first_rows_and_no_others():
-    informed, afresh = shown("context"), shown("context", earlier_rows=False)
+    informed, afresh = shown("context"), shown("context", knowledge="withheld")
     assert not afresh.problem.earlier and afresh.problem.context is None
     assert [row.remove("lot") for row in informed.shown[0].values()] == list(afresh.shown[0].values())
 

@@ -19,7 +19,7 @@ def test_the_hypervolume_counts_the_dominated_cells(objectives):
 def test_the_hypervolume_missed_starts_from_the_worst_values_and_ignores_units():
     merits = np.zeros((40, 2))
     merits[[0, 6, 39]] = (1, 4), (2, 2), (4, 1)  # Areas: 4 alone, 6 with the second, 8 with all.
-    assert missed(merits * (3, 0.1) - 7, range(30)) == pytest.approx([0.5] + [0.25] * 12)
+    assert missed(merits * (3, 0.1) - 7, range(30), range(6, 31, 2)) == pytest.approx([0.5] + [0.25] * 12)
 
 
 def test_regret_is_the_share_between_the_median_and_the_best():
