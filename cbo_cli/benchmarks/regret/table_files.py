@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-import numpy as np
 from pyrsistent import pmap
 
+from cbo_cli.problems.descriptors_file import read_descriptors
 from cbo_cli.storage.files import read_bytes
 from core.errors import InputError
 from core.problem import Descriptors, Value
@@ -103,15 +103,8 @@ def _descriptors(table: MeasuredTable, folders: Sequence[Path]) -> Iterator[Desc
             continue
         if not knob.categorical:
             raise InputError(f"{path}: {knob.name!r} holds numbers, and only labels can have descriptors.")
-        header, *rows = csv.reader(io.StringIO(read_bytes(path, _MAX_BYTES).decode("utf-8-sig"), newline=""))
-        kept = [at for at, name in enumerate(header) if at and name != "smiles"]
-        values = np.array([[_number(row[at]) for at in kept] for row in rows])
-        read = Descriptors(
-            knob.name, tuple(row[0] for row in rows), tuple(header[at] for at in kept), values, str(path)
-        )
         labels = tuple(map(str, knob.choices))
-        if missing := [label for label in labels if label not in read.labels]:
-            raise InputError(f"{read.title} have no row for {missing[0]!r}. Add one, or remove the file.")
+        read = read_descriptors(path, knob.name, labels)
         yield replace(read, labels=labels, values=read.values[list(map(read.labels.index, labels))])
 
 
