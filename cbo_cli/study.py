@@ -35,7 +35,8 @@ from core.advice.cautions import about_outliers, about_predictions
 from core.advice.reasons import record_of
 from core.analysis.records import Explanation
 from core.belief.posterior import Belief
-from core.campaign.advice import Option
+from core.campaign.advice import Answer, Option
+from core.campaign.plate import planned, plate_format
 from core.campaign.state import Campaign
 from core.errors import InputError
 from core.history import History
@@ -149,23 +150,32 @@ class Study:
 
     def ask(
         self,
-        batch: int = 1,
+        batch: int | None = None,
         *,
         budget: float | None = None,
         aim: Aim = "balanced",
         trials_left: int | None = None,
         context: Mapping[str, Any] | None = None,
         quick: bool = False,
+        plate: int | str | tuple[int, int] | None = None,
+        replicates: int = 0,
     ) -> list[Option]:
         """Suggest the next `batch` experiments, costing at most `budget` together. Asking changes nothing.
 
         Their forecasts are those of `predict`. With `quick` the settings are the same, but the forecasts come
         from the rougher fit that chose them, which saves most of the time.
+
+        `replicates` adds repeats of a reference setting. `plate`, such as 96 or "4x6", gives each option a
+        well. With either, the options come in a random order in which to run them. By default `batch` is 1,
+        or fills the plate.
         """
+        campaign, wells = self._in(context), None if plate is None else plate_format(plate)
+
+        def chosen(size: int, left: float | None) -> Answer:
+            return campaign.ask(size, budget=left, aim=aim, trials_left=trials_left, quick=quick)
+
         with _one_thread():
-            answer = self._in(context).ask(
-                batch, budget=budget, aim=aim, trials_left=trials_left, quick=quick
-            )
+            answer = planned(campaign, chosen, batch, budget, wells, replicates)
         self._cautions["ask"] = answer.warnings
         self._notices += aim_cautions(self._campaign.policy, aim)
         return list(answer.options)

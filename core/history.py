@@ -28,7 +28,7 @@ class History:
     is -1 where the true value is at or below the cell's, +1 where it is at or above, and otherwise 0. It is
     `UNSTATED` times that where the cell gave no limit; see `with_limits`. Either may be None, for all zeros.
 
-    `times` and `row_numbers` come from a log, and cover its rows; any rows told since follow on from them.
+    `times`, `row_numbers` and `run_labels` come from a log, and cover its rows; rows told since follow on.
     """
 
     names: tuple[str, ...]
@@ -45,6 +45,8 @@ class History:
     errors: NDArray[np.float64] | None = None
     sides: NDArray[np.int8] | None = None
     failed_rows: frozenset[int] = frozenset()  # the rows that hold what else some of `failed` measured
+    # A code for each row's well or number as a replicate, or 0. Rows whose codes differ are different runs.
+    run_labels: NDArray[np.int64] | None = None
 
     def __post_init__(self) -> None:
         shapes = {cells.shape for cells in self._tables().values()}
@@ -102,6 +104,9 @@ class History:
             times=None if self.times is None else self.run_times()[kept],
             row_numbers=np.array([self.row_number(row) for row in kept.tolist()], np.int64),
             failed_rows=frozenset(np.flatnonzero(np.isin(kept, list(self.failed_rows))).tolist()),
+            run_labels=None
+            if self.run_labels is None
+            else self.run_labels[kept[kept < len(self.run_labels)]],
         )
 
     def with_columns(self, names: Iterable[str]) -> "History":

@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
+from cbo_cli.campaigns.run_sheet import MOST_REASONS, RunSheet, reasons_text, run_sheet
 from cbo_cli.campaigns.wording import (
     NO_FORECAST,
     baseline_text,
@@ -20,13 +21,11 @@ from cbo_cli.logs.values import Trial
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import SETTINGS, Listing, Series
 from cbo_cli.terminal.output import caution, literal, notice, number
-from core.advice.reasons import percent
 from core.campaign.advice import Estimate, Option
 from core.messages import Message
 from core.problem import Problem
 
 _MOST_CAUSES_SHOWN = 12  # rows in the table of causes, unless more are notable
-_MOST_REASONS = 8  # A larger batch shows only its first reasons.
 _MOST_OBSERVED = 6  # knobs whose values are shown for a best row that was an observation
 _ONE_RUN = "One run"
 _NOTABLE_PROBABILITY = 0.1  # A cause with this probability is always named.
@@ -51,9 +50,11 @@ def option_document(problem: Problem, option: Option) -> dict[str, Any]:
 
 
 def suggestion_document(study: Study, option: Option) -> dict[str, Any]:
-    """Return an option's JSON with its chance of improvement, and the pending row that offers it."""
-    row = study.row_offering(option.setting)
+    """Return an option's JSON with its chance of improvement, its well, and the row that offers it."""
+    row = None if option.replicate else study.row_offering(option.setting)
     document = option_document(study.problem, option) | {"improvement": option.improvement}
+    if option.number or option.replicate:
+        document |= {"well": option.well, "number": option.number, "replicate": option.replicate}
     return document | ({} if row is None else {"row": row})
 
 
@@ -154,7 +155,10 @@ def _ceiling_text(chance: float) -> str:
     return f"under {math.floor(100 * chance + 1) / 100:.2f}"
 
 
-def suggestions_listing(study: Study, options: Sequence[Option]) -> Listing:
+def suggestions_listing(study: Study, options: Sequence[Option]) -> Listing | RunSheet:
+    """Tabulate the suggestions, with a line for each if they are many or have an order to be run in."""
+    if len(options) > MOST_REASONS or any(option.number for option in options):
+        return run_sheet(study, options)
     listing = options_listing("Try next", study.problem, options, bool(study.rows.failed), gains=False)
     places = [study.row_offering(option.setting) for option in options]
     if not any(places):
@@ -191,20 +195,8 @@ def options_listing(
         ]
     if any(knob.cost != 1 for knob in problem.knobs):
         columns["Cost"] = [number(option.cost) for option in options]
-    if len(options) > _MOST_REASONS and not any(math.isnan(option.improvement) for option in options):
-        columns["Improves"] = [percent(option.improvement) for option in options]
     rows = list(zip(*columns.values(), strict=True))
-    return Listing(title + " (with 90% intervals)" * forecast, list(columns), rows, _reasons(options))
-
-
-def _reasons(options: Sequence[Option]) -> list[str]:
-    """List the reasons. Those of a large batch would bury its table, so only the first few are given."""
-    if len({option.reason for option in options}) == 1:
-        return [f"Why: {options[0].reason}"]
-    reasons = [f"Why {index}: {option.reason}" for index, option in enumerate(options, 1)]
-    if len(reasons) > _MOST_REASONS:
-        reasons[_MOST_REASONS // 2 :] = [Message("", "--json gives the reasons for the rest.")]
-    return reasons
+    return Listing(title + " (with 90% intervals)" * forecast, list(columns), rows, reasons_text(options))
 
 
 def trials_listing(problem: Problem, trials: Sequence[Trial]) -> Listing:

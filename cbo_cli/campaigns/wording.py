@@ -39,11 +39,9 @@ def zeros_of(problem: Problem, setting: Setting) -> list[str]:
 
 def setting_text(problem: Problem, setting: Setting, separator: str = "\n") -> str:
     """Word a setting as `NAME = VALUE` for each knob, or as "nothing"."""
-    zeros, knobs = zeros_of(problem, setting), {knob.name: knob for knob in problem.knobs}
+    zeros = zeros_of(problem, setting)
     parts = [
-        f"{name} = {_value_text(knobs[name], value, _tolerance(problem, knobs[name]))}"
-        if name in knobs
-        else f"{name} = {value}"
+        f"{name} = {value_text(problem, name, value)}"
         for name, value in in_knob_order(problem, setting).items()
         if name not in zeros
     ]
@@ -78,10 +76,12 @@ def _tolerance(problem: Problem, knob: Knob) -> float:
     return (1e-12 if mixed else 1e-4) * (knob.high - knob.low)
 
 
-def _value_text(knob: Knob, value: Value, tolerance: float) -> str:
-    """Format a value as briefly as `tolerance` and the range allow, so that it can be typed back in."""
-    if isinstance(value, str):
-        return value
+def value_text(problem: Problem, name: str, value: Value) -> str:
+    """Format a knob's value as briefly as the rules and the range allow, so that it can be typed back in."""
+    if isinstance(value, str) or name not in problem.knob_names:
+        return str(value)
+    knob = problem.knob(name)
+    tolerance = _tolerance(problem, knob)
     for digits in range(4, _MOST_DIGITS):
         text = number(value, digits)
         stays_inside = knob.low <= float(text) <= knob.high or not knob.low <= value <= knob.high

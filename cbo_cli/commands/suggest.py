@@ -1,6 +1,8 @@
 """`cbo suggest`: from a log to the next experiments."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,8 +33,11 @@ from cbo_cli.terminal.output import AsJson, Seed, emit, warn
 from core.errors import InputError
 
 if TYPE_CHECKING:
+    from cbo_cli.logs.append import LogWriter
     from cbo_cli.logs.load import Flags
-    from core.problem import Problem
+    from cbo_cli.study import Study
+    from core.campaign.advice import Option
+    from core.problem import Problem, Value
 
 
 def suggest(
@@ -44,7 +49,21 @@ def suggest(
     knob: KnobNames = None,
     designed: Designed = False,
     max_set_size: MaxSetSize = None,
-    batch: Annotated[int, typer.Option(metavar="N", min=1, help="How many experiments to suggest.")] = 1,
+    batch: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="How many experiments to suggest. Default: 1, or a full plate."
+        ),
+    ] = None,
+    plate: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WELLS", help="Give each a well, at random, on a plate of 24, 48, 96 or ROWSxCOLUMNS."
+        ),
+    ] = None,
+    replicates: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Add N repeats of a reference setting.")
+    ] = 0,
     budget: Annotated[
         float | None, typer.Option(metavar="COST", min=0, help="The most that the batch may cost in all.")
     ] = None,
@@ -71,15 +90,20 @@ def suggest(
 
     Examples:
         cbo suggest log.csv --problem problem.toml --batch 3 --append
+        cbo suggest log.csv --problem problem.toml --plate 24 --replicates 3 --append
         cbo suggest log.csv --target titre --maximize --knob feed=1:9 --knob temperature
     """
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
     check_report_path(report, log, problem)
     _check_log(log, spec, append)
+    if plate is not None and append and pending_as_candidates:
+        raise InputError(
+            "With --pending-as-candidates the log lists the suggestions already, and --append cannot write "
+            "wells into those rows. Leave out --append, and copy the wells by hand."
+        )
 
     from cbo_cli.campaigns import answers
-    from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.append import appending
     from cbo_cli.study import Study
 
@@ -97,7 +121,9 @@ def suggest(
             pending_as_candidates=pending_as_candidates,
         )
         answers.show_remarks(study)
-        options = study.ask(batch, budget=budget, aim=aim, trials_left=trials_left)
+        options = study.ask(
+            batch, budget=budget, aim=aim, trials_left=trials_left, plate=plate, replicates=replicates
+        )
         best = study.best()
         answers.show_remarks(study)
         advice = answers.suggestions_listing(study, options)
@@ -108,10 +134,8 @@ def suggest(
             write_report(report, study, best, [advice], suggestions=options)
             written.append(f"Wrote the report to {report}.")
         if writer is not None:  # Last, so that a command that fails leaves the log as it was.
-            settings = [in_knob_order(study.problem, option.setting) for option in options]
-            settings = [setting for setting in settings if study.row_offering(setting) is None]
-            warn(*writer.add_pending(settings, study.context))
-            written.append(_appended(log, new, len(settings), len(options) - len(settings)))
+            added = _append(writer, study, options)
+            written.append(_appended(log, new, added, len(options) - added))
     suggestions = [answers.suggestion_document(study, option) for option in options]
     emit(
         as_json,
@@ -136,6 +160,23 @@ def _check_log(log: Path, spec: "Problem | Flags", append: bool) -> None:
         raise InputError(
             f"There is no log {log}{' to append to' * append}. Check the path, or to start one, {start}."
         )
+
+
+def _append(writer: "LogWriter", study: "Study", options: Sequence["Option"]) -> int:
+    """Add the options that the log does not list yet, with their wells or else numbers for the replicates."""
+    from cbo_cli.campaigns.wording import in_knob_order
+    from cbo_cli.logs.roles.wells import REPLICATE, WELL
+
+    new = [option for option in options if option.replicate or study.row_offering(option.setting) is None]
+    labels: dict[str, list[Value]] = {}
+    if any(option.well for option in new):
+        labels[WELL] = [option.well or "" for option in new]
+    elif any(option.replicate for option in new):
+        numbers = count(1)
+        labels[REPLICATE] = [next(numbers) if option.replicate else "" for option in new]
+    settings = [in_knob_order(study.problem, option.setting) for option in new]
+    warn(*writer.add_pending(settings, study.context, labels))
+    return len(new)
 
 
 def _appended(log: Path, new: bool, added: int, listed: int) -> str:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 
+from pyrsistent import pmap
+
 from cbo_cli.logs.roles.knobs import Flags, stated_extents
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_used
+from cbo_cli.logs.roles.wells import column_for
 from cbo_cli.logs.spelling import FAILED, PENDING, Beyond, Style, column_style
 from cbo_cli.logs.tables import delimited
 from cbo_cli.logs.tables.sources import delimited_table, is_workbook, refuse_sheet
@@ -18,6 +21,9 @@ from cbo_cli.storage.files import check_writable, exclusive, read_bytes, write_a
 from core.problem import Problem, Setting, Value
 
 Row = Mapping[str, Value]
+# What tells new rows apart: a value for each of them, under the kind `WELL` or `REPLICATE`.
+Labels = Mapping[str, Sequence[Value]]
+_NO_LABELS: Labels = pmap()
 
 
 @contextmanager
@@ -59,9 +65,12 @@ class LogWriter:
         if sheet is not None:
             self._read()  # A wrong name must not come to light only after an experiment has been paid for.
 
-    def add_pending(self, settings: Sequence[Setting], context: Row | None = None) -> tuple[str, ...]:
+    def add_pending(
+        self, settings: Sequence[Setting], context: Row | None = None, labels: Labels = _NO_LABELS
+    ) -> tuple[str, ...]:
         """Append a row for each setting, with PENDING as its target."""
-        return self._add([(setting, {**(context or {}), self._spec.target: PENDING}) for setting in settings])
+        pending = {**(context or {}), self._spec.target: PENDING}
+        return self._add([(setting, pending) for setting in settings], labels)
 
     def add_measurement(self, setting: Setting, outcome: Row) -> tuple[str, ...]:
         """Append a finished run. An empty setting makes it an observation."""
@@ -71,7 +80,7 @@ class LogWriter:
         """Append a run that failed, with FAILED as its target, and any `others`, such as its context."""
         return self._add([(setting, {**(others or {}), self._spec.target: FAILED})])
 
-    def _add(self, entries: Sequence[tuple[Setting, Row]]) -> tuple[str, ...]:
+    def _add(self, entries: Sequence[tuple[Setting, Row]], labels: Labels = _NO_LABELS) -> tuple[str, ...]:
         if not entries:
             return ()
         rows = [
@@ -82,7 +91,9 @@ class LogWriter:
         data, workbook = self._read()
         notices: list[str] = []
         data, table, added = (
-            self._to_workbook(data, rows, notices) if workbook else self._to_delimited(data, rows)
+            self._to_workbook(data, rows, labels, notices)
+            if workbook
+            else self._to_delimited(data, rows, labels)
         )
         lost = write_atomically(self._path, data)
         if added and table.names:
@@ -104,7 +115,7 @@ class LogWriter:
         return data, workbook
 
     def _to_workbook(
-        self, data: bytes, rows: list[dict[str, Value]], notices: list[str]
+        self, data: bytes, rows: list[dict[str, Value]], labels: Labels, notices: list[str]
     ) -> tuple[bytes, Table, list[str]]:
         # Imported here, so that appending to a CSV file does not wait for openpyxl.
         from cbo_cli.logs.tables.workbook import read_sheet
@@ -112,7 +123,7 @@ class LogWriter:
 
         extents = stated_extents(self._spec)
         sheet = read_sheet(data, str(self._path), self._wanted(rows), [], extents, self._sheet)
-        added, cells = self._arranged(sheet.table, rows)
+        added, cells = self._arranged(sheet.table, rows, labels)
         styles = [
             Style() if at in sheet.percents else style for at, style in enumerate(_styles(sheet.table), 1)
         ]
@@ -121,10 +132,12 @@ class LogWriter:
         data = extend_sheet(data, sheet, added if sheet.table.names else (), cells, notices)
         return data, sheet.table, added
 
-    def _to_delimited(self, data: bytes, rows: list[dict[str, Value]]) -> tuple[bytes, Table, list[str]]:
+    def _to_delimited(
+        self, data: bytes, rows: list[dict[str, Value]], labels: Labels
+    ) -> tuple[bytes, Table, list[str]]:
         layout = self._last[1] if self._last and self._last[0] == data else self._layout(data, rows)
         table = layout.table
-        added, cells = self._arranged(table, rows)
+        added, cells = self._arranged(table, rows, labels)
         styles = layout.styles + (Style(mark=max(table.marks, default=".")),) * len(added)
         lines = [[_text(*pair, table.marks) for pair in zip(row, styles, strict=True)] for row in cells]
         data = delimited.extend(
@@ -149,14 +162,21 @@ class LogWriter:
         names = dict.fromkeys((*known, *given))
         return [*(name for name in names if name not in (self._spec.target, INTERVENTION)), self._spec.target]
 
-    def _arranged(self, table: Table, rows: Sequence[Row]) -> tuple[list[str], list[list[Value]]]:
+    def _arranged(
+        self, table: Table, rows: Sequence[Row], labels: Labels
+    ) -> tuple[list[str], list[list[Value]]]:
         """Return the names of the columns to add, and the cells of `rows` in the file's column order.
 
         If the file is still empty, the cells begin with a header row.
         """
         wanted = self._wanted(rows)
         ignored = self._spec.ignore if isinstance(self._spec, Problem) else ()
-        present = adopt_names(table, wanted, ignored, []).names
+        table = adopt_names(table, wanted, ignored, [])
+        present, columns = table.names, {column_for(kind, table, wanted): labels[kind] for kind in labels}
+        rows = [
+            {**row, **{name: cells[at] for name, cells in columns.items()}} for at, row in enumerate(rows)
+        ]
+        wanted = [*columns, *wanted]
         if not self._spec.designed and (not present or any(row[INTERVENTION] for row in rows)):
             wanted.append(INTERVENTION)
         added = [name for name in wanted if name not in present]

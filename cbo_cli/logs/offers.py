@@ -17,8 +17,9 @@ _USUAL_PENDING = 12
 
 
 def notice_many_pending(log: Log) -> Iterator[str]:
-    """Yield a hint at `--pending-as-candidates` if the log has unusually many pending rows."""
-    if log.rows.pending > max(_USUAL_PENDING, log.rows.used) and log.problem.candidates is None:
+    """Yield a hint at `--pending-as-candidates` if the log has unusually many pending rows, and no wells."""
+    planned = log.problem.candidates is not None or log.history.run_labels is not None
+    if log.rows.pending > max(_USUAL_PENDING, log.rows.used) and not planned:
         yield Message(
             f"{log.rows.pending:,} rows are pending, so they count as under way, and suggestions avoid them.",
             "If they list untried candidates, use `cbo suggest --pending-as-candidates` (in Python, "

@@ -13,6 +13,7 @@ from pyrsistent import pmap, pvector
 
 from cbo_cli.logs.columns import MAX_MAGNITUDE, truth_of
 from cbo_cli.logs.roles.variables import INTERVENTION, context_value
+from cbo_cli.logs.roles.wells import WELL, holds
 from cbo_cli.logs.spelling import Beyond, Censored, censored, is_gap
 from cbo_cli.logs.tables.objects import cell_text
 from cbo_cli.logs.text import tidy
@@ -176,6 +177,9 @@ def with_result(problem: Problem, history: History, setting: Setting, outcome: S
         )
     history = _without_pending(history, setting)
     ignored = {*problem.ignore, *problem.error_columns, *setting, problem.order}
+    ignored |= {
+        name for name in outcome if name not in history.names and holds(WELL, name, [str(outcome[name])])
+    }
     measured = {
         name: value for name, value in outcome.items() if name not in ignored and not is_missing(value)
     }

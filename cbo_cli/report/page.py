@@ -57,7 +57,7 @@ def write_report(
     """
     title = (goals := goals_text(study.problem))[0].upper() + goals[1:]
     notices = findings(warning for warning in study.warnings if warning not in study.cautions)
-    advice = [by_knob(listing, study.problem.knob_names) for listing in advice]
+    advice = [by_knob(getattr(listing, "listing", listing), study.problem.knob_names) for listing in advice]
     records = [by_knob(listing, study.problem.knob_names) for listing in appendix if listing.rows]
     head = tag(
         "head",

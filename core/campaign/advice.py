@@ -28,6 +28,9 @@ class Option:
     `reason` is a sentence for a person. `single_run` is the interval for one measurement of the target, and
     `success` the chance that a run does not fail. Until the target has been measured, every forecast is NaN.
     A suggestion's `improvement` is the chance that its run beats the best row, or extends the Pareto front.
+
+    With a plate or replicates, suggestions come in the order in which to run them. Each then has its `well`,
+    if there is a plate, and is a `replicate` or has the `number` by which reasons and cautions cite it.
     """
 
     setting: PMap[str, Value]
@@ -39,6 +42,9 @@ class Option:
     single_run: tuple[float, float] = (math.nan, math.nan)
     success: float = 1.0
     improvement: float = math.nan
+    well: str | None = None
+    number: int | None = None
+    replicate: bool = False
 
 
 @dataclass(frozen=True)

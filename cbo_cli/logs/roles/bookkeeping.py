@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbo_cli.logs.columns import Column
+from cbo_cli.logs.roles.wells import WELL, WELLS, holds
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import fold, quoted
@@ -44,6 +45,8 @@ def reason_from_cells(table: Table, index: int) -> str | None:
         return "no name"
     if _NOTE_NAME.fullmatch(name):
         return "notes"
+    if holds(WELL, table.names[index], (*cells, *map(str, held[:100]))):
+        return WELLS
     dates = sum(bool(_DATE.fullmatch(fold(cell))) for cell in cells)
     if _DATE_NAME.fullmatch(name) or 2 * dates > len(cells) + held.size:
         return DATES

@@ -9,6 +9,7 @@ from pyrsistent import PVector, pmap, pvector
 
 from cbo_cli.logs.columns import Column
 from cbo_cli.logs.roles.variables import INTERVENTION
+from cbo_cli.logs.roles.wells import run_labels
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import counted, fold, listed, nearest, quoted, tidy
 from core.errors import InputError
@@ -123,10 +124,11 @@ def build_history(
     used = finished | pending & measures(name for name in problem.outputs if name in columns)
     used |= failed & measures(name for name in names if name not in problem.context)
     lost = np.any([nowhere, *(claimed[name] & ~was_set[name] for name in names if name in claimed)], 0)
+    labels = run_labels(table, names)
     remedy = "Fill in the intervention column, or use --designed, to count them as experiments."
     for rows, message in (
         (failed, _FAILED_NOTICE + _NAN_HINT * bool((failed & words.get("nan", nowhere)).any())),
-        (_repeated_below(problem, columns, was_set, pending), _REPEATED_NOTICE),
+        (_repeated_below(problem, columns, was_set, pending, labels), _REPEATED_NOTICE),
         (unrun, "Skipped {} with a PENDING or FAILED target but no knob set"),
         (empty, "Skipped {} with no value for any variable"),
         (lost & ~empty, "Found {} with a blank where a variable was set. Its value counts as unknown"),
@@ -150,6 +152,7 @@ def build_history(
         errors=_stacked_if_any([columns[name].errors for name in names], used),
         sides=_stacked_if_any([columns[name].sides for name in names], used),
         failed_rows=frozenset(np.flatnonzero(failed[used]).tolist()),
+        run_labels=None if labels is None else labels[used],
     )
     counts = RowCounts(*(int(rows.sum()) for rows in (finished, pending, failed, unrun | empty)))
     return history, counts, tuple(table.lines[pending].tolist())
@@ -178,9 +181,13 @@ def _context(problem: Problem, columns: Mapping[str, Column], row: int) -> Setti
 
 
 def _repeated_below(
-    problem: Problem, columns: Mapping[str, Column], was_set: Mapping[str, Mask], pending: Mask
+    problem: Problem,
+    columns: Mapping[str, Column],
+    was_set: Mapping[str, Mask],
+    pending: Mask,
+    labels: NDArray | None,
 ) -> Mask:
-    """Mark the pending rows whose setting has a result further down.
+    """Mark the pending rows whose setting has a result further down, unless that has another well.
 
     They stay pending, as possible replicates.
     """
@@ -195,7 +202,7 @@ def _repeated_below(
         if pending[row]:
             waiting.setdefault(setting.tobytes(), []).append(row)
         elif earlier := waiting.pop(setting.tobytes(), None):
-            repeated[earlier] = True
+            repeated[earlier] = labels is None or not labels[row] or labels[earlier] == labels[row]
     return repeated
 
 

@@ -23,7 +23,11 @@ def repeated_rows(history: History, target: int) -> NDArray:
     repeated[exact] = found = _duplicates(history.without_rows(~exact), target)
     if found.any():
         around, above = np.pad(found, 1), np.cumsum(exact)
-        repeated |= ~exact & (_earlier(_hashes(history).sum(1)) > 0) & (around[above] | around[above + 1])
+        repeated |= (
+            ~exact
+            & (_earlier(_identities(history, _hashes(history))) > 0)
+            & (around[above] | around[above + 1])
+        )
     return repeated
 
 
@@ -34,7 +38,7 @@ def _duplicates(history: History, target: int) -> NDArray:
     repeated = np.zeros(len(history), bool)
     cells = _hashes(history)
     _, first, kind, counts = np.unique(
-        cells.sum(1), return_index=True, return_inverse=True, return_counts=True
+        _identities(history, cells), return_index=True, return_inverse=True, return_counts=True
     )
     if (counts > 1).sum() < _FEWEST_REPEATED:
         return repeated
@@ -68,6 +72,14 @@ def _hashes(history: History) -> NDArray:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
     return mixed
+
+
+def _identities(history: History, cells: NDArray) -> NDArray:
+    """Return a key for each row. Replicates in different wells differ, however exactly their cells agree."""
+    keys = cells.sum(1)
+    if history.run_labels is not None:
+        keys[: len(history.run_labels)] += history.run_labels.astype(np.uint64)
+    return keys
 
 
 def _earlier(keys: NDArray) -> NDArray:

@@ -75,4 +75,4 @@ def test_a_large_batch_gives_its_chances_in_a_column(demo):
         "ucb",
     )
     shown = cbo(*command).stdout
-    assert shown.count("\nWhy ") == 4 and len(re.findall(r"\d% +│\n", shown)) == 9
+    assert shown.count("\nWhy ") == 4 and len(re.findall(r"\d%\n", shown)) == 9
