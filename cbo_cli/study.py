@@ -14,8 +14,9 @@ from threadpoolctl import ThreadpoolController
 
 from cbo_cli.contexts import Contexts
 from cbo_cli.logs.dates import time_of, with_time
-from cbo_cli.logs.load import RowCounts, Source, load_log
+from cbo_cli.logs.load import RowCounts, Source
 from cbo_cli.logs.offers import Offers, notice_many_pending, with_pending_as_candidates
+from cbo_cli.logs.related import Sources, load_logs
 from cbo_cli.logs.roles.knobs import Flags, named_knobs
 from cbo_cli.logs.tables.sources import Frame
 from cbo_cli.logs.values import (
@@ -35,7 +36,7 @@ from core.advice.cautions import about_outliers, about_predictions
 from core.advice.reasons import record_of
 from core.analysis.records import Explanation
 from core.belief.posterior import Belief
-from core.campaign.advice import Answer, Option
+from core.campaign.advice import Answer, Likeness, Option
 from core.campaign.plate import planned, plate_format
 from core.campaign.state import Campaign
 from core.errors import InputError
@@ -55,7 +56,8 @@ class Study:
     detected. `sheet` names that of a workbook. `context` gives the values that all advice is for, unless a
     call gives others; without a problem it also says which columns are context. `value` is for the goal
     "match". With `pending_as_candidates`, the pending rows list what may be tried, and only they are
-    suggested.
+    suggested. `related` holds the logs of other campaigns, as a list or by name; the model learns from each
+    as far as it proves alike.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class Study:
         context: Mapping[str, Any] | None = None,
         value: float | None = None,
         pending_as_candidates: bool = False,
+        related: Sources = (),
     ) -> None:
         if seed < 0:
             raise InputError(f"The seed must be 0 or more, not {seed}.")
@@ -86,7 +89,7 @@ class Study:
             )
         self._notices: list[str] = []
         chooser = load_policy(str(policy), self._notices.append)
-        loaded = load_log(log, spec, variables, encoding, sheet)
+        loaded, others = load_logs(log, related, spec, variables, encoding, sheet)
         self._offers: Offers = pmap()
         if pending_as_candidates:
             loaded, self._offers = with_pending_as_candidates(loaded)
@@ -94,7 +97,8 @@ class Study:
             loaded.problem if max_set_size is None else replace(loaded.problem, max_set_size=max_set_size)
         )
         standing = checked_context(stated, loaded.history, context or {})
-        self._contexts = Contexts(Campaign(stated, loaded.history, chooser, seed), loaded.context, standing)
+        campaign = Campaign(stated, loaded.history, chooser, seed, related=others)
+        self._contexts = Contexts(campaign, loaded.context, standing)
         self._calendar = loaded.calendar
         self._log_cautions = loaded.cautions
         self._context_notices: list[str] = []
@@ -274,6 +278,11 @@ class Study:
             verdict, belief = judge_model(self.problem, self._campaign.cross_validation), self._belief
         self._cautions["validate_model"] = (*verdict.warnings, *belief.assumptions, *about_outliers(belief))
         return verdict
+
+    def likeness(self, *, context: Mapping[str, Any] | None = None) -> list[Likeness]:
+        """Say how alike each related log, and each other label of a context, has proved to this campaign."""
+        with _one_thread():
+            return list(getattr(self._in(context).belief, "likeness", ()))
 
     def parents(self) -> dict[str, float]:
         """Return each other variable's probability of being a direct cause of the target."""

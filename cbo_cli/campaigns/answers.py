@@ -10,6 +10,7 @@ from cbo_cli.campaigns.run_sheet import MOST_REASONS, RunSheet, reasons_text, ru
 from cbo_cli.campaigns.wording import (
     NO_FORECAST,
     baseline_text,
+    correlation_cells,
     estimate_text,
     goals_text,
     in_knob_order,
@@ -26,6 +27,7 @@ from core.messages import Message
 from core.problem import Problem
 
 _MOST_CAUSES_SHOWN = 12  # rows in the table of causes, unless more are notable
+_MOST_CAMPAIGNS_SHOWN = 8  # the most and the least alike
 _MOST_OBSERVED = 6  # knobs whose values are shown for a best row that was an observation
 _ONE_RUN = "One run"
 _NOTABLE_PROBABILITY = 0.1  # A cause with this probability is always named.
@@ -79,6 +81,7 @@ def findings_document(study: Study, best: Option) -> dict[str, Any]:
         },
         "parents": study.parents(),
         "confounded": study.confounded(),
+        "likeness": study.likeness(),
         "edges": [{"from": a, "to": b, "probability": chance} for (a, b), chance in study.edges().items()],
         "rows": study.rows,
         "cautions": study.cautions,
@@ -221,15 +224,28 @@ def causes_listing(study: Study) -> Listing:
     return Listing(f"Direct causes of {study.problem.target}", ["Variable", "Probability", "Kind"], rows)
 
 
+def likeness_listings(study: Study) -> list[Listing]:
+    """Return a table of how alike the other campaigns have proved, the most alike first, if there are any."""
+    ranked = sorted(study.likeness(), key=lambda each: -each.correlation.mean)
+    rows = [
+        [each.name, f"{each.rows:,}", *correlation_cells(each.correlation), each.summary] for each in ranked
+    ]
+    if (rest := len(rows) - _MOST_CAMPAIGNS_SHOWN) > 1:
+        half = _MOST_CAMPAIGNS_SHOWN // 2
+        rows[half:-half] = [[f"({rest} more)", "", "", "", ""]]
+    headers = ["Campaign", "Rows", "Correlation", "90% interval", "So far"]
+    return [Listing("How alike the knobs' effects are in other campaigns", headers, rows)] * bool(rows)
+
+
 def conclusion_views(title: str, study: Study, best: Option) -> list[RenderableType]:
     """Return what the terminal shows of the Pareto front, the setting to adopt and the causes.
 
-    That is nothing until the target has been measured.
+    Until there is a forecast, that is at most a table of the related campaigns.
     """
     if not has_forecast(best):
-        return []
+        return [*likeness_listings(study)]
     front = [front_listing(study)] if study.problem.objectives else []
-    return [*front, Group(*_lines(title, study, best))]
+    return [*likeness_listings(study), *front, Group(*_lines(title, study, best))]
 
 
 def _lines(title: str, study: Study, best: Option) -> Iterator[RenderableType]:

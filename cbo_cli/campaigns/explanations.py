@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from cbo_cli.campaigns.answers import hidden_cause_views, option_document
-from cbo_cli.campaigns.wording import NO_FORECAST, setting_text
+from cbo_cli.campaigns.answers import hidden_cause_views, likeness_listings, option_document
+from cbo_cli.campaigns.wording import NO_FORECAST, correlation_cells, setting_text
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
@@ -34,6 +34,7 @@ def explanation_document(problem: Problem, explanation: Explanation) -> dict[str
         "effects": ranked(problem, explanation.effects),
         "outcomes": {name: ranked(problem, explanation.outcomes[name]) for name in problem.outputs[1:]},
         "interactions": list(explanation.interactions),
+        "descriptors": {name: list(found) for name, found in sorted(explanation.descriptors.items())},
         "best": option_document(problem, outlook.best),
         "remaining_gain": outlook.remaining_gain,
         "noise": outlook.noise,
@@ -48,7 +49,7 @@ def explanation_views(study: Study, explanation: Explanation) -> list[Renderable
     """Return what the terminal shows. Until the target has been measured, that is only the advice."""
     problem = study.problem
     if math.isnan(explanation.remaining_gain.mean):
-        return [_advice_text(explanation.outlook)]
+        return [*likeness_listings(study), _advice_text(explanation.outlook)]
     outputs = {problem.target: explanation.effects} | {
         name: explanation.outcomes[name] for name in problem.outputs[1:]
     }
@@ -61,6 +62,8 @@ def explanation_views(study: Study, explanation: Explanation) -> list[Renderable
         *comparison_listings(problem, explanation),
         *hidden_cause_views(study),
         *interactions_listings(problem, explanation),
+        *descriptors_listings(problem, explanation),
+        *likeness_listings(study),
         _outlook_listing(problem, explanation.outlook),
     ]
 
@@ -123,6 +126,20 @@ def interactions_listings(problem: Problem, explanation: Explanation) -> list[Li
     ]
     title = f"Interactions: how far one knob's effect on {problem.target} changes with the other"
     return [Listing(title, ["Knobs", "Size", "90% interval"], rows)] if rows else []
+
+
+def descriptors_listings(problem: Problem, explanation: Explanation) -> list[Listing]:
+    """Return a table of the descriptors that matter, or no table if no knob has descriptors."""
+    described = {table.name for table in problem.descriptors}
+    rows = []
+    for name in (name for name in problem.knob_names if name in described):
+        found = explanation.descriptors.get(name, ())
+        rows += [[name, each.name, *correlation_cells(each.correlation)] for each in found]
+        rows += [[name, "none clearly, so far", NO_FORECAST, NO_FORECAST]] * (not found)
+    title = f"Descriptors that go with a label's effect on {problem.target}"
+    notes = ["Descriptors that vary together cannot be told apart, so any of them may be the cause."]
+    headers = ["Knob", "Descriptor", "Correlation", "90% interval"]
+    return [Listing(title, headers, rows, notes * any(explanation.descriptors.values()))] * bool(rows)
 
 
 def _outlook_listing(problem: Problem, outlook: Outlook) -> Listing:

@@ -59,6 +59,12 @@ def interval_text(ends: tuple[float, float]) -> str:
     return NO_FORECAST if math.isnan(ends[0]) else interval(ends, _digits(*ends))
 
 
+def correlation_cells(estimate: Estimate) -> list[str]:
+    """Format a correlation and its interval, for two columns of a table."""
+    mean, low, high = (f"{value:z.2f}" for value in (estimate.mean, *estimate.interval))
+    return [mean, f"[{low}, {high}]"]
+
+
 def _digits(low: float, high: float) -> int:
     """Return the significant digits, at least 3, that it takes to resolve the width of an interval."""
     digits = 3

@@ -16,6 +16,7 @@ from cbo_cli.commands.study_options import (
     Minimize,
     PendingAsCandidates,
     ProblemFile,
+    RelatedLogs,
     SheetName,
     TargetName,
     parse_context,
@@ -45,6 +46,7 @@ def explain(
     max_set_size: MaxSetSize = None,
     tolerance: Tolerance = None,
     context: ContextValues = None,
+    related: RelatedLogs = None,
     pending_as_candidates: PendingAsCandidates = False,
     encoding: LogEncoding = None,
     sheet: SheetName = None,
@@ -75,12 +77,13 @@ def explain(
         encoding=encoding,
         sheet=sheet,
         context=stated,
+        related=related or (),
         pending_as_candidates=pending_as_candidates,
     )
     show_remarks(study)
     explanation = study.explain(tolerance=tolerance)
     show_remarks(study)
     document = explanation_document(study.problem, explanation)
-    document |= {"confounded": study.confounded(), "context": study.context}
+    document |= {"confounded": study.confounded(), "likeness": study.likeness(), "context": study.context}
     document |= {"rows": study.rows, "cautions": study.cautions}
     emit(as_json, document, headline(study), *explanation_views(study, explanation))

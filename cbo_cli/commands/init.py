@@ -1,6 +1,8 @@
 """`cbo init`: draft a problem file from a log."""
 
 import os
+import re
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -42,11 +44,12 @@ def init(
     """Draft a commented problem file from a log.
 
     What neither the log nor the flags show is marked TODO, for you to fill in. Nothing in it is random.
+    Columns that describe a knob's labels are drafted as a table of descriptors beside it.
 
     Example:
         cbo init log.csv --target yield --maximize
     """
-    from cbo_cli.logs.draft import draft_text
+    from cbo_cli.logs.draft import descriptors_text, draft_text
     from cbo_cli.logs.guesses import guess_problem
     from cbo_cli.logs.offers import notice_many_pending
     from core.problem import Goal
@@ -57,10 +60,20 @@ def init(
     goal = goal if match is None else "match"
     known = tuple(dict.fromkeys(entry.partition("=")[0].strip() for entry in context or ()))
     draft = guess_problem(log, target, goal, tuple(knob or ()), designed, encoding, known, match, sheet)
-    drafted, text = draft.log, draft_text(draft.log, draft.unknown, draft.constants)
+    drafted = draft.log
     with exclusive(out):
         if os.path.lexists(out):
             raise InputError(f"{out} exists already. Choose another file with --out, or remove it.")
+        tables = {}
+        for described in draft.described:
+            tables[described.name] = _unused_path(out, described.name)
+            # Without the byte-order mark, Excel garbles any label that is not ASCII.
+            cells = descriptors_text(described)
+            write_atomically(
+                tables[described.name], cells.encode("utf-8" if cells.isascii() else "utf-8-sig")
+            )
+        files = {name: path.name for name, path in tables.items()}
+        text = draft_text(drafted, draft.unknown, draft.constants, files)
         write_atomically(out, text.encode())
     output.warn(*drafted.notices, *notice_many_pending(drafted))
     named = [] if encoding is None else ["--encoding", encoding]
@@ -72,6 +85,13 @@ def init(
         if draft.unknown
         else "Check it"
     )
-    closing = f"Wrote {out}. {task}, then run:\n    {command}"
+    closing = f"Wrote {' and '.join(map(str, (out, *tables.values())))}. {task}, then run:\n    {command}"
     document = {"path": out, "text": text, "rows": drafted.rows, "to_fill_in": draft.unknown}
-    output.emit(as_json, document, text.rstrip(), output.copyable(closing))
+    output.emit(as_json, document | {"descriptors": tables}, text.rstrip(), output.copyable(closing))
+
+
+def _unused_path(out: Path, column: str) -> Path:
+    """Return a path beside the problem file for the descriptors of `column`, at which nothing exists."""
+    stem = f"{out.stem}-{re.sub(r'[^A-Za-z0-9]+', '-', column).strip('-')[:40] or 'labels'}"
+    paths = (out.with_name(f"{stem}{f'-{number}' * (number > 1)}.csv") for number in count(1))
+    return next(path for path in paths if not os.path.lexists(path))

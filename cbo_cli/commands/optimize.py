@@ -17,6 +17,7 @@ from cbo_cli.commands.study_options import (
     MaxSetSize,
     PolicyName,
     ProblemFile,
+    RelatedLogs,
     ReportFile,
     SheetName,
     parse_context,
@@ -73,6 +74,7 @@ def optimize(
     encoding: LogEncoding = None,
     sheet: SheetName = None,
     context: ContextValues = None,
+    related: RelatedLogs = None,
 ) -> None:
     """Run a whole campaign on a system of equations or on your own simulator.
 
@@ -89,7 +91,7 @@ def optimize(
     from cbo_cli.storage.encodings import codec_named
     from cbo_cli.study import Study
 
-    check_report_path(report, log, problem)
+    check_report_path(report, log, problem, *(related or ()))
     if sheet is not None and log is None:
         raise InputError("--sheet is that of the log; give --log FILE, or leave it out.")
     if encoding is not None:
@@ -115,6 +117,7 @@ def optimize(
             encoding=encoding,
             sheet=sheet if earlier else None,
             context=stated,
+            related=related or (),
         )
         plan = replace(plan, context={name: study.context[name] for name in stated})
         show_remarks(study)

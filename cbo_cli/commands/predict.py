@@ -17,6 +17,7 @@ from cbo_cli.commands.study_options import (
     MaxSetSize,
     Minimize,
     ProblemFile,
+    RelatedLogs,
     SheetName,
     TargetName,
     parse_context,
@@ -49,6 +50,7 @@ def predict(
     values: Values = None,
     settings: SettingsTable = None,
     context: ContextValues = None,
+    related: RelatedLogs = None,
     target: TargetName = None,
     maximize: Maximize = False,
     minimize: Minimize = False,
@@ -90,6 +92,7 @@ def predict(
         encoding=encoding,
         sheet=sheet,
         context=stated,
+        related=related or (),
     )
     show_remarks(study)
     if settings is None:

@@ -55,6 +55,15 @@ SheetName = Annotated[
         help="The log's sheet in a workbook. Default: the first that has the problem's columns.",
     ),
 ]
+RelatedLogs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--related",
+        metavar="FILE",
+        help="Another campaign's log, learned from as far as the two prove alike; repeatable. "
+        "For one sheet of a workbook, FILE.xlsx#SHEET.",
+    ),
+]
 PolicyName = Annotated[
     str,
     typer.Option(

@@ -22,6 +22,7 @@ from cbo_cli.commands.study_options import (
     PendingAsCandidates,
     PolicyName,
     ProblemFile,
+    RelatedLogs,
     ReportFile,
     SheetName,
     TargetName,
@@ -81,6 +82,7 @@ def suggest(
     encoding: LogEncoding = None,
     sheet: SheetName = None,
     context: ContextValues = None,
+    related: RelatedLogs = None,
     match: MatchValue = None,
     pending_as_candidates: PendingAsCandidates = False,
 ) -> None:
@@ -91,12 +93,13 @@ def suggest(
     Examples:
         cbo suggest log.csv --problem problem.toml --batch 3 --append
         cbo suggest log.csv --problem problem.toml --plate 24 --replicates 3 --append
+        cbo suggest new.csv --problem problem.toml --related old.csv --batch 4
         cbo suggest log.csv --target titre --maximize --knob feed=1:9 --knob temperature
     """
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
-    check_report_path(report, log, problem)
-    _check_log(log, spec, append)
+    check_report_path(report, log, problem, *(related or ()))
+    _check_log(log, spec, append, bool(related))
     if plate is not None and append and pending_as_candidates:
         raise InputError(
             "With --pending-as-candidates the log lists the suggestions already, and --append cannot write "
@@ -118,6 +121,7 @@ def suggest(
             encoding=encoding,
             sheet=None if new else sheet,
             context=stated,
+            related=related or (),
             pending_as_candidates=pending_as_candidates,
         )
         answers.show_remarks(study)
@@ -147,13 +151,17 @@ def suggest(
     )
 
 
-def _check_log(log: Path, spec: "Problem | Flags", append: bool) -> None:
-    """Refuse a missing log, unless `--append` is to create it and the problem states every knob's range."""
+def _check_log(log: Path, spec: "Problem | Flags", append: bool, related: bool) -> None:
+    """Refuse a missing log, unless `--append` is to create it and the problem states every knob's range.
+
+    Related logs can stand in for it.
+    """
     from cbo_cli.logs.load import Flags
 
-    if log.exists():
+    if log.exists() or (related and (log.parent.is_dir() or not append)):
         return
-    ranged = not isinstance(spec, Flags) or (spec.knobs and all("=" in str(knob) for knob in spec.knobs))
+    stated = not isinstance(spec, Flags) or (spec.knobs and all("=" in str(knob) for knob in spec.knobs))
+    ranged = stated or related
     if not (append and ranged and log.parent.is_dir()):  # Taking the lock would make its folders.
         needs = ["--append"] * (not append) + ["--problem FILE"] * (not ranged)
         start = f"give {' and '.join(needs)}" if needs else f"create the folder {log.parent}"

@@ -12,6 +12,7 @@ from cbo_cli.commands.study_options import (
     Maximize,
     Minimize,
     ProblemFile,
+    RelatedLogs,
     SheetName,
     TargetName,
     parse_context,
@@ -32,6 +33,7 @@ def validate_model(
     knob: KnobNames = None,
     designed: Designed = False,
     context: ContextValues = None,
+    related: RelatedLogs = None,
     encoding: LogEncoding = None,
     sheet: SheetName = None,
     junit: JUnit = None,
@@ -49,11 +51,8 @@ def validate_model(
     """
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
-    if (
-        junit is not None
-        and junit.exists()
-        and any(p and p.exists() and junit.samefile(p) for p in (log, problem))
-    ):
+    inputs = (log, problem, *(related or ()))
+    if junit is not None and junit.exists() and any(p and p.exists() and junit.samefile(p) for p in inputs):
         raise InputError(
             f"--junit {junit} would overwrite an input. Give it another name, such as model.xml."
         )
@@ -63,7 +62,16 @@ def validate_model(
     from cbo_cli.study import Study
 
     # Nothing is suggested, and a rule does not wait for JAX.
-    study = Study(log, spec, policy="greedy", seed=seed, encoding=encoding, sheet=sheet, context=stated)
+    study = Study(
+        log,
+        spec,
+        policy="greedy",
+        seed=seed,
+        encoding=encoding,
+        sheet=sheet,
+        context=stated,
+        related=related or (),
+    )
     show_remarks(study)
     verdict = study.validate_model()
     show_remarks(study)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 FILES = ("log.csv", "problem.toml", "system.toml", "simulator.py")
+COUPLING_FILES = ("coupling/first.csv", "coupling/ligands.csv", "coupling/problem.toml", "coupling/lab.py")
 
 _COLUMNS = ("temperature", "feed", "stirring", "biomass", "viscosity", "titre")
 _OBSERVATIONS = 48
@@ -20,7 +21,7 @@ _EXPERIMENTS: tuple[Mapping[str, float], ...] = (
 
 
 def read(name: str) -> bytes:
-    """Return the contents of one of `FILES`."""
+    """Return the contents of one of `FILES` or `COUPLING_FILES`."""
     return files(__name__).joinpath(name).read_bytes()
 
 

@@ -74,6 +74,14 @@ class Column:
             self.sides is None or np.ptp(np.sign(self.sides[rows])) == 0
         )
 
+    def relabelled(self, labels: tuple[str, ...]) -> "Column":
+        """Return the column with its values as indices into other `labels`. Numbers stay as they are."""
+        if not self.labels:
+            return self
+        codes = {label: code for code, label in enumerate(labels)}
+        recoded = np.array([*(codes.get(label, math.nan) for label in self.labels), math.nan])
+        return Column(recoded[np.nan_to_num(self.values, nan=-1).astype(int)], labels)
+
     @property
     def known(self) -> NDArray[np.float64]:
         """The values that are not missing."""
@@ -357,10 +365,14 @@ def read_known_labels(
     """Read labels as `read_labels` does, but spell those among `known` as they are spelled there."""
     column = read_labels(table, index, tuple(dict.fromkeys((*choices, *known))), notices)
     found = {column.labels[int(code)] for code in np.unique(column.known)}
-    labels = (*choices, *sorted(found - set(choices)))
-    codes = {label: code for code, label in enumerate(labels)}
-    recoded = np.array([*(codes.get(label, math.nan) for label in column.labels), math.nan])
-    return Column(recoded[np.nan_to_num(column.values, nan=-1).astype(int)], labels)
+    return column.relabelled((*choices, *sorted(found - set(choices))))
+
+
+def mostly_words(table: Table, index: int) -> bool:
+    """Whether most of a column's values are neither numbers nor limits of detection."""
+    counts = {cell: count for cell, count in Counter(table.texts(index)).items() if not is_gap(cell)}
+    words = sum(count for cell, count in counts.items() if not (spell(cell) or censored(cell)))
+    return 2 * words > sum(counts.values()) + table.held(index).size
 
 
 def _spellings(counts: Counter[str], choices: Sequence[str], smiles: bool) -> dict[str, str]:

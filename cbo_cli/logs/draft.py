@@ -1,35 +1,74 @@
 """Drafting a commented problem file from a log."""
 
+import csv
+import io
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import tomli_w
+from pyrsistent import pmap
 
 from cbo_cli.logs.columns import Column
 from cbo_cli.logs.load import Log
+from cbo_cli.logs.roles.described import Described
 from cbo_cli.logs.roles.results import likely_owner, spread_columns
 from cbo_cli.logs.spelling import spell
+from cbo_cli.logs.tables.objects import cell_text
+from cbo_cli.logs.text import guard
 from cbo_cli.storage.problem_schema import VERSION
 from core.problem import Bound, Knob, Problem, Value
 
 _WIDE = 30  # The draft offers a log scale for a range whose ends differ by this factor or more.
 
 
-def draft_text(log: Log, unknown: Collection[str] = (), constants: Mapping[str, str] | None = None) -> str:
+def draft_text(
+    log: Log,
+    unknown: Collection[str] = (),
+    constants: Mapping[str, str] = pmap(),
+    files: Mapping[str, str] = pmap(),
+) -> str:
     """Return a problem file that states `log.problem`, with comments that show what else it could say.
 
     The `unknown` keys are left in a form that `read_problem` refuses, so that they cannot be overlooked.
-    `constants` gives the value of each further column to offer as a knob, although it has not varied.
+    `constants` gives the value of each further column to offer as a knob, although it has not varied. `files`
+    names the table of descriptors for each knob or context that has one.
     """
-    problem, knobs = log.problem, _knobs(log, "knobs" in unknown, constants or {})
+    problem, knobs = log.problem, _knobs(log, "knobs" in unknown, constants, files)
     sections = (
         _settings(log, unknown),
         knobs,
+        _described_contexts(problem, files),
         _bounds(problem),
         _errors(log),
         _mixtures(problem),
         _options(log),
     )
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def descriptors_text(described: Described) -> str:
+    """Return a table of descriptors as CSV. No cell of it is a formula to a spreadsheet."""
+    columns = (
+        [_cell(value, column.labels) for value in column.values.tolist()]
+        for column in described.columns.values()
+    )
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(guard, (described.name, *described.columns)))
+    for label, *cells in zip(described.labels, *columns, strict=True):
+        # Alone in its row, a long label would be read as a remark.
+        writer.writerow([guard(label), *(cells if any(cells) else ["NaN"] * len(cells))])
+    return text.getvalue()
+
+
+def _cell(value: float, labels: tuple[str, ...]) -> str:
+    if math.isnan(value):
+        return ""
+    return guard(labels[int(value)]) if labels else cell_text(_plain(value))
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
 
 def _settings(log: Log, unknown: Collection[str]) -> Iterator[str]:
@@ -79,7 +118,7 @@ def _rules(problem: Problem) -> Iterator[str]:
     yield '# Allow only the rows of a table like this: candidates = "allowed.csv"'
 
 
-def _knobs(log: Log, unknown: bool, constants: Mapping[str, str]) -> Iterator[str]:
+def _knobs(log: Log, unknown: bool, constants: Mapping[str, str], files: Mapping[str, str]) -> Iterator[str]:
     yield "[knobs]"
     if unknown:
         yield "# TODO: remove the # before each column that you can set. Any other may be a cause,"
@@ -88,10 +127,14 @@ def _knobs(log: Log, unknown: bool, constants: Mapping[str, str]) -> Iterator[st
         yield "# What can be set. Delete the line of anything that is only measured."
     yield "# Other forms: { range = [1, 4], integer = true, cost = 2 } and { choices = [...] }"
     yield "# A range can have step = 0.5. A knob that a whole batch must share can have per_batch = 1."
+    yield "# Say where you expect the best value like this: { range = [60, 120], guess = 100 }"
     mixed = {name for mixture in log.problem.mixtures for name in mixture.knobs}
     for knob in log.problem.knobs:
         whole = Column(log.history.values[:, log.history.names.index(knob.name)]).whole
         entry = f"{_key(knob.name)} = {_knob(knob, whole)}"
+        if knob.name in files:
+            hint = "its rows are the choices: add any untried label there"
+            entry = f"{_key(knob.name)} = {{ descriptors = {_toml(files[knob.name])} }}  # {hint}"
         yield from ("# " * unknown + line for line in entry.split("\n"))
         if 0 < _WIDE * knob.low <= knob.high and not (knob.scale or knob.choices or knob.name in mixed):
             yield f'#   A wide range. If ratios matter, write {{ range = {_ends(knob)}, scale = "log" }}'
@@ -101,8 +144,7 @@ def _knobs(log: Log, unknown: bool, constants: Mapping[str, str]) -> Iterator[st
 
 
 def _ends(span: Knob | Bound) -> str:
-    ends = (float(span.low), float(span.high))
-    return _array(int(end) if end.is_integer() and abs(end) < 1e15 else end for end in ends)
+    return _array(_plain(float(end)) for end in (span.low, span.high))
 
 
 def _knob(knob: Knob, whole: bool) -> str:
@@ -121,6 +163,12 @@ def _knob(knob: Knob, whole: bool) -> str:
         hint = "" if knob.categorical else f"  # or {ends}, to try values between these"
         return f"{{ choices = {_array(knob.choices)} }}{hint}"
     return ends + ("  # all whole numbers so far: is it an integer?" if whole else "")
+
+
+def _described_contexts(problem: Problem, files: Mapping[str, str]) -> Iterator[str]:
+    if names := [name for name in problem.context if name in files]:
+        yield "[descriptors]  # what describes the labels of a context: add a row there for each new one"
+        yield from (f"{_key(name)} = {_toml(files[name])}" for name in names)
 
 
 def _bounds(problem: Problem) -> Iterator[str]:

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from cbo_cli.logs.columns import Column, read_errors, read_truths
 from cbo_cli.logs.dates import read_times
 from cbo_cli.logs.load import Log, interpret
-from cbo_cli.logs.roles.bookkeeping import DATES, SINGLE_VALUE, reason_from_cells
+from cbo_cli.logs.roles.bookkeeping import DATES, FIXED, SINGLE_VALUE, reason_from_cells
+from cbo_cli.logs.roles.described import Described, find_described
 from cbo_cli.logs.roles.knobs import Flags, stated_extents
 from cbo_cli.logs.roles.results import (
     derived_caution,
@@ -27,11 +28,11 @@ from cbo_cli.logs.roles.results import (
     standard_errors,
 )
 from cbo_cli.logs.roles.rows import read_interventions
-from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names, names_a_group
+from cbo_cli.logs.roles.variables import INTERVENTION, Needs, adopt_names, names_a_group, read_variable
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.sources import Source, read_table
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import listed, quoted, tidy, words_of
+from cbo_cli.logs.text import holds_smiles, listed, listed_few, quoted, tidy, words_of
 from core.errors import InputError
 from core.history import History
 from core.problem import Bound, Goal, Knob, Problem
@@ -65,12 +66,13 @@ class Draft:
     """A log under the likeliest problem, and those of the problem's keys that only the user can fill in.
 
     If the knobs are `unknown`, `constants` gives the value of each column that has kept to one so far, and
-    that may be a knob all the same.
+    that may be a knob all the same. The columns in `described` are to become tables of descriptors.
     """
 
     log: Log
     unknown: tuple[str, ...]
     constants: Mapping[str, str]
+    described: tuple[Described, ...]
 
 
 def guess_problem(
@@ -107,7 +109,8 @@ def guess_problem(
         )
         flags = replace(flags, context=(*context, *guessed))
         log = interpret(table, flags, (), [])
-    errors = _likely_errors(table, log, log.problem.knob_names if knobs else (), notices)
+    named = log.problem.knob_names if knobs else ()
+    errors = _likely_errors(table, log, named, notices)
     spreads = [name for name in _spreads(log, table) if name not in errors.values()]
     if spreads:
         notices.append(f"Left out {listed(spreads)}: {_SPREAD_REASON}. Check `ignore`.")
@@ -115,6 +118,8 @@ def guess_problem(
         knobs = tuple(name for name in log.problem.knob_names if name not in (*spreads, *errors))
         left_out = {**log.left_out, **dict.fromkeys((*spreads, *errors.values()), _SPREAD_REASON)}
         log = replace(interpret(table, replace(flags, knobs=knobs), (), []), left_out=left_out)
+    described = _likely_descriptors(table, log, (*named, *errors))
+    log = _without_descriptors(log, described, notices)
     designed = _looks_designed(log) if "designed" in unknown else bool(designed)
     constants = _constants(table, log) if "knobs" in unknown else {}
     log = replace(log, left_out={name: why for name, why in log.left_out.items() if name not in constants})
@@ -124,7 +129,41 @@ def guess_problem(
         notices.append(f"Guessed that {listed(steps)} can be set only in steps. Check `step`.")
         problem = replace(problem, knobs=tuple(replace(k, step=steps.get(k.name)) for k in problem.knobs))
     log = replace(interpret(table, problem, (), notices), left_out=log.left_out)
-    return Draft(log, tuple(unknown), constants)
+    return Draft(log, tuple(unknown), constants, described)
+
+
+def _likely_descriptors(table: Table, log: Log, settled: Collection[str]) -> tuple[Described, ...]:
+    """Find the columns that describe the labels of a knob or context. The `settled` ones never do."""
+    problem, levels = log.problem, log.history.levels
+    owners = [name for name in (*problem.knob_names, *problem.context) if name in levels]
+    taken = (*settled, *problem.context, *problem.results, *read_interventions(table))
+    free = [name for name in log.history.names if name not in log.left_out]
+    free += [name for name, why in log.left_out.items() if why.startswith(FIXED) or holds_smiles(name)]
+    spare = set(free).difference(taken, spread_columns(table.names))
+    needs = Needs(problem.target, (), (), {name: levels[name] for name in owners})
+    columns = {
+        name: read_variable(table, name, needs, [])
+        for name in table.names
+        if name in (*owners, problem.target) or (name in spare and not _RESULT.search(words_of(name)))
+    }
+    # A column of SMILES beside a column of names describes those, and is no knob of its own.
+    plain = [name for name in owners if name in taken or not holds_smiles(name)]
+    claimed = {name for each in find_described(columns, plain, problem.target) for name in each.columns}
+    return tuple(find_described(columns, [name for name in owners if name not in claimed], problem.target))
+
+
+def _without_descriptors(log: Log, described: Collection[Described], notices: list[str]) -> Log:
+    """Leave the columns that are descriptors out of the knobs and the variables."""
+    reasons = {name: f"describes {quoted(each.name)}" for each in described for name in each.columns}
+    notices += (
+        f"Took {listed_few(list(each.columns))} to describe the labels of {quoted(each.name)}: each label "
+        "always has the same value. Check `descriptors`."
+        for each in described
+    )
+    knobs = tuple(knob for knob in log.problem.knobs if knob.name not in reasons)
+    mixtures = tuple(each for each in log.problem.mixtures if reasons.keys().isdisjoint(each.knobs))
+    problem = replace(log.problem, knobs=knobs, mixtures=mixtures)
+    return replace(log, problem=problem, left_out={**log.left_out, **reasons})
 
 
 def _constants(table: Table, log: Log) -> dict[str, str]:

@@ -76,7 +76,7 @@ def load_log(
     """
     notices: list[str] = []
     extra = tuple(variables)
-    wanted = (*_expected_names(spec), *extra)
+    wanted = (*expected_names(spec), *extra)
     table = read_table(source, wanted, notices, encoding, stated_extents(spec), sheet)
     if not table.names and isinstance(source, str | PathLike) and not extra:
         raise InputError(f"{table.label} is empty. A log needs at least a row of column names.")
@@ -116,7 +116,8 @@ def interpret(table: Table, spec: Problem | Flags, variables: tuple[str, ...], n
     return Log(problem, history, counts, said, left_out, tuple(cautions), context, calendar, pending)
 
 
-def _expected_names(spec: Problem | Flags) -> tuple[str, ...]:
+def expected_names(spec: Problem | Flags) -> tuple[str, ...]:
+    """Return the names by which the header of a log is found."""
     return (
         (spec.target, *possible_names(spec), *spec.context) if isinstance(spec, Flags) else names_used(spec)
     )

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cbo_cli.logs.columns import merge_notices, read_column
-from cbo_cli.logs.spelling import is_gap, spell
+from cbo_cli.logs.columns import merge_notices, mostly_words, read_column
+from cbo_cli.logs.spelling import is_gap
 from cbo_cli.logs.tables.sources import about_file, read_table
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import fold, holds_smiles, listed_few, quoted, tidy
@@ -99,7 +99,7 @@ def _numbers(table: Table, taken: Collection[int], notices: list[str]) -> Number
         try:
             values = read_column(table, index, True, notices).values
         except InputError:
-            if not _mostly_words(table, index):
+            if not mostly_words(table, index):
                 raise
             worded.append(name)
         else:
@@ -107,11 +107,6 @@ def _numbers(table: Table, taken: Collection[int], notices: list[str]) -> Number
     if worded:
         notices.append(f"Left out {listed_few(worded)}: text, not numbers.")
     return numbers
-
-
-def _mostly_words(table: Table, index: int) -> bool:
-    cells = [cell for cell in table.texts(index) if not is_gap(cell)]
-    return 2 * sum(spell(cell) is None for cell in cells) > len(cells)
 
 
 def _from_smiles(table: Table, index: int, notices: list[str]) -> Numbers:

@@ -10,10 +10,10 @@ from cbo_cli.logs.columns import Column
 from cbo_cli.logs.roles.wells import WELL, WELLS, holds
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.table import Table
-from cbo_cli.logs.text import fold, quoted
+from cbo_cli.logs.text import fold, holds_smiles, quoted
 
 MAX_LABELS = 100
-DATES, SINGLE_VALUE = "dates or times", "a single value"
+DATES, SINGLE_VALUE, FIXED = "dates or times", "a single value", "fixed by"
 
 _NOTE_NAME = re.compile(r"(.* )?(notes?|comments?|remarks?|description)")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|time stamp)( .*)?")
@@ -90,14 +90,15 @@ def find_descriptors(columns: Mapping[str, Column], kept: Collection[str], fewes
     """
     reasons: dict[str, str] = {}
     labelled = [name for name, column in columns.items() if column.labels]
-    for name in sorted(labelled, key=lambda name: (name not in kept, -len(columns[name].labels), name)):
+    labelled.sort(key=lambda name: (name not in kept, -len(columns[name].labels), holds_smiles(name), name))
+    for name in labelled:
         if name not in reasons:
             others = (
                 other for other in columns if other != name and other not in kept and other not in reasons
             )
             fixed = [other for other in others if _determines(columns[name].values, columns[other].values)]
             if len(fixed) >= fewest:
-                reasons |= dict.fromkeys(fixed, f"fixed by {quoted(name)}")
+                reasons |= dict.fromkeys(fixed, f"{FIXED} {quoted(name)}")
     return reasons
 
 

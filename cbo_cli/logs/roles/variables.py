@@ -62,7 +62,9 @@ def read_variables(
     """Return the variables by name, and the reason why each other column is left out."""
     remarks: dict[str, list[str]] = {name: [] for name in (*needs.kept, *table.names)}
     others = (INTERVENTION, needs.order, *(column for _, column in needs.errors))
-    columns = {name: _read(table, name, needs, remarks[name]) for name in needs.kept if name not in others}
+    columns = {
+        name: read_variable(table, name, needs, remarks[name]) for name in needs.kept if name not in others
+    }
     places = {name: index for index, name in enumerate(table.names)}
     for name, column in needs.errors:
         if column in places:
@@ -77,7 +79,7 @@ def read_variables(
             continue
         reason = reason_from_cells(table, index)
         if reason is None:
-            columns[name] = _read(table, name, needs, remarks[name])
+            columns[name] = read_variable(table, name, needs, remarks[name])
             reason = reason_from_values(name, columns[name], finished)
         if reason is not None:
             reasons[name or f"column {index + 1}"] = reason
@@ -92,7 +94,7 @@ def read_variables(
     return columns, reasons
 
 
-def _read(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
+def read_variable(table: Table, name: str, needs: Needs, notices: list[str]) -> Column:
     """Read one column as the kind that `needs` asks for. A column that the table lacks is all missing."""
     choices = needs.choices.get(name, ())
     if name not in table.names:
