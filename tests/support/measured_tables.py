@@ -2,8 +2,10 @@
 
 import csv
 import json
+from dataclasses import replace
 from itertools import product
 
+from core.problem import Descriptors
 from validation.regret.tables.protocol import TableTask, build_table
 
 KNOBS = ("lot", "base", "heat")
@@ -20,8 +22,10 @@ def columns(lots=4):
     return dict(zip((*KNOBS, "loss", "purity", "colour"), zip(*rows, strict=True), strict=True))
 
 
-def task(kind="target", name="toy"):
-    return TableTask(build_table(name, KNOBS, GOALS, columns(), "lot"), kind)
+def task(kind="target", name="toy", lots=4):
+    strengths = Descriptors("base", tuple(BASES), ("strength",), [[value] for value in BASES.values()])
+    table = build_table(name, KNOBS, GOALS, columns(lots), "lot")
+    return TableTask(replace(table, descriptors=(strengths,)), kind)
 
 
 def write_folder(folder, names=("toy",), lots=4, **changes):
@@ -49,3 +53,6 @@ class InOrder:
     def choose(self, tried, count, trials_left):
         self.shown.append(tried)
         return list(range(len(tried), len(tried) + count))
+
+    def recommend(self, tried):
+        return len(tried)

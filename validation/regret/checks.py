@@ -32,7 +32,7 @@ from validation.regret.suites import (
     Suite,
 )
 from validation.regret.tables.comparisons import Comparison, comparisons
-from validation.regret.tables.protocol import AFRESH, BAYBE, CHANCE, SEEDS, SHUFFLED, TABLES
+from validation.regret.tables.protocol import AFRESH, BAYBE, BAYBE_POOLED, CHANCE, SEEDS, SHUFFLED, TABLES
 from validation.regret.tables.scores import TableResult
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
@@ -102,19 +102,21 @@ RECORDED_TABLE_REGRETS: PMap[str, float] = pmap(  # Regret during, by task.
     }
 )
 TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret during, on one table.
-# The ratios of regret that are checked, by task, method and rival. A record holds on the tables that it was
-# measured on, whose names have the task's checksum below. On any others the ratio is held to 1.
-RECORDED_TABLE_RATIOS: PMap[tuple[str, str, str], float] = pmap(
+# The ratios of regret that are checked, by task, method and rival, each with the half-width of its 95%
+# interval. A record holds on the tables that it was measured on, whose names have the task's `checksum`
+# below. On any others the ratio is held to 1.
+RECORDED_TABLE_RATIOS: PMap[tuple[str, str, str], tuple[float, float]] = pmap(
     {
-        ("target", OURS, BAYBE): 1.0,
-        ("transfer", OURS, AFRESH): 1.0,
-        ("transfer", SHUFFLED, AFRESH): 1.0,
-        ("transfer", OURS, BAYBE): 1.0,
-        ("descriptors", OURS, AFRESH): 1.0,
-        ("descriptors", SHUFFLED, AFRESH): 1.0,
-        ("descriptors", OURS, BAYBE): 1.0,
-        ("guess", OURS, AFRESH): 1.0,
-        ("bad-guess", OURS, AFRESH): 1.0,
+        ("target", OURS, BAYBE): (1.0, 0.0),
+        ("transfer", OURS, AFRESH): (1.0, 0.0),
+        ("transfer", SHUFFLED, AFRESH): (1.0, 0.0),
+        ("transfer", OURS, BAYBE): (1.0, 0.0),
+        ("transfer", OURS, BAYBE_POOLED): (1.0, 0.0),
+        ("descriptors", OURS, AFRESH): (1.0, 0.0),
+        ("descriptors", SHUFFLED, AFRESH): (1.0, 0.0),
+        ("descriptors", OURS, BAYBE): (1.0, 0.0),
+        ("guess", OURS, AFRESH): (1.0, 0.0),
+        ("bad-guess", OURS, AFRESH): (1.0, 0.0),
     }
 )
 RECORDED_TABLE_SETS: PMap[str, int] = pmap(
@@ -177,7 +179,7 @@ def _table_checks(replays: Sequence[TableResult]) -> Iterator[Verdict]:
             usual = RECORDED_TABLE_SETS.get(kind) == checksum(names)
             name = f"{TABLES}: {method} over {rival} on {kind}"
             if key in found:
-                yield _meets_ratio(name, found[key], RECORDED_TABLE_RATIOS[key] if usual else 1.0)
+                yield _meets_ratio(name, found[key], *(RECORDED_TABLE_RATIOS[key] if usual else (1.0, 0.0)))
             else:
                 yield f"{name} (needs both)"
 
@@ -187,15 +189,20 @@ def checksum(names: Sequence[str]) -> int:
     return zlib.crc32(repr(sorted(names)).encode())
 
 
-def _meets_ratio(name: str, compared: Comparison, most: float) -> Verdict:
-    """Fail if the ratio is clearly above `most`. The comparison's intervals span `STANDARD_ERRORS`."""
+def _meets_ratio(name: str, compared: Comparison, most: float, margin: float) -> Verdict:
+    """Allow for the noise of the record or of the run, whichever is larger.
+
+    The comparison's intervals must span `STANDARD_ERRORS`.
+    """
     ratio = compared.ratio
     if compared.difference.interval is None or compared.pairs < FEWEST_UNITS:
         return f"{name} (needs {FEWEST_UNITS} pairs, and 2 on each table)"
-    detail = f"{compared.regret:.3f} over {compared.rival_regret:.3f}; an interval above {most:g} fails"
+    detail = f"{compared.regret:.3f} over {compared.rival_regret:.3f}"
     if ratio is None or ratio.interval is None:  # The rival missed nothing.
         return Check(name, not compared.difference.above_zero, compared.regret, None, detail)
-    return Check(name, ratio.interval[0] <= most, ratio.estimate, ratio.interval, detail)
+    limit = most + max(ratio.estimate - ratio.interval[0], STANDARD_ERRORS * margin / stats.norm.ppf(0.975))
+    detail += f"; held to {most:g}, and at most {limit:.3g} passes"
+    return Check(name, bool(ratio.estimate <= limit), ratio.estimate, None, detail)
 
 
 def _meets_record(record: Record, everything: Sequence[Result]) -> Verdict:

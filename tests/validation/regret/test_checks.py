@@ -174,6 +174,13 @@ def test_a_table_without_a_record_is_compared_with_random_choice():
         )
 
 
+def test_falling_clearly_behind_baybe_on_lone_tables_fails():
+    noise = np.resize([0.01, -0.01], (20, 1))
+    assert failures(replays=[replayed("mine", pretrained=0.2, baybe=0.2 + noise)]) == []
+    behind = [replayed("mine", pretrained=0.22, baybe=0.2 + noise)]
+    assert failures(replays=behind) == ["pretrained over baybe on target"]
+
+
 def test_beating_the_searched_optimum_is_reported():
     (warning,) = judge(random_suite([0, -0.05, 0])).warnings
     assert "5.0%" in warning

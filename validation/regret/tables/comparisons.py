@@ -6,11 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from validation.regret.suites import OURS, VARIED
-from validation.regret.tables.protocol import AFRESH, BAYBE, CHANCE, KINDS, SHUFFLED, Kind
+from validation.regret.tables.protocol import AFRESH, BAYBE, BAYBE_POOLED, CHANCE, KINDS, SHUFFLED, Kind
 from validation.regret.tables.scores import TableResult
 from validation.statistics import Mean, mean_interval, mean_of_means
 
-_PAIRS = ((OURS, AFRESH), (SHUFFLED, AFRESH), (OURS, BAYBE), (OURS, CHANCE), (VARIED, OURS))
+_PAIRS = (
+    (OURS, AFRESH),
+    (SHUFFLED, AFRESH),
+    (OURS, BAYBE),
+    (OURS, BAYBE_POOLED),
+    (OURS, CHANCE),
+    (VARIED, OURS),
+)
 
 
 @dataclass(frozen=True)

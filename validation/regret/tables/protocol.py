@@ -59,7 +59,7 @@ SCHEDULES: PMap[Kind, Schedule] = pmap(
         "target": Schedule(FIRST_ROWS, _USUAL, (OURS, *TABLE_PEERS)),
         "pareto": Schedule(FIRST_ROWS, _USUAL, (OURS, BAYBE, CHANCE)),
         "context": Schedule(FIRST_ROWS, _USUAL, (OURS, AFRESH, BAYBE, BAYBE_POOLED, BAYBE_AFRESH, CHANCE)),
-        "transfer": Schedule(0, _USUAL[:6], (OURS, AFRESH, SHUFFLED, BAYBE, CHANCE)),
+        "transfer": Schedule(0, _USUAL[:6], (OURS, AFRESH, SHUFFLED, BAYBE, BAYBE_POOLED, CHANCE)),
         "descriptors": Schedule(FIRST_ROWS, _USUAL, (OURS, AFRESH, SHUFFLED, BAYBE, BAYBE_AFRESH, CHANCE)),
         "guess": Schedule(0, _USUAL[:5], (OURS, AFRESH, CHANCE)),
         "bad-guess": Schedule(0, _USUAL[:5] + (3,) * 10, (OURS, AFRESH)),

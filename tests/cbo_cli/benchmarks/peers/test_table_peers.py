@@ -1,6 +1,10 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from cbo_cli.benchmarks.regret.tables import table_entrant
+from core.problem import Descriptors
 from tests.support.measured_tables import InOrder, task
 from validation.regret.tables.replay import Visibility, replay
 
@@ -41,6 +45,23 @@ def test_the_search_space_is_the_one_that_baybe_builds_from_a_table(kind):
     )
     pd.testing.assert_frame_equal(ours.discrete.comp_rep, theirs.discrete.comp_rep)
     assert ours.n_tasks == (4 if kind == "context" else 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "columns"),
+    [
+        ([[1, 5, 2], [np.nan, 5, 4], [3, 5, 6]], [[1, 2, 3]]),  # A gap, a constant column and a copy.
+        ([[1, 5, 2], [1, 5, 2], [3, 5, 6]], [[1, 1, 3], [0, 1, 0]]),  # Two labels are alike.
+        ([[5, 5, 5]] * 3, [[0, 1, 2]]),
+    ],
+)
+def test_baybe_gets_descriptors_in_a_form_that_it_accepts(values, columns):
+    from cbo_cli.benchmarks.peers.baybe_peer import search_space
+
+    described = Descriptors("base", ("DBU", "KOH", "None"), tuple("abc"), values)
+    space = search_space(replace(started("descriptors")[0], descriptors=(described,)))
+    (base,) = space.get_parameters_by_name(["base"])
+    assert base.comp_df.T.to_numpy().tolist() == columns
 
 
 def test_baybe_learns_from_the_earlier_rows():

@@ -5,9 +5,12 @@ import pytest
 from matplotlib.image import imread
 
 from cbo_cli.benchmarks.regret import tables as methods
+from cbo_cli.benchmarks.regret.cache import Cache
+from cbo_cli.benchmarks.regret.methods import varied_priors
+from core.priors import PRIORS
 from tests.support.cli import cbo, cbo_json
 from tests.support.measured_tables import InOrder, task, write_folder
-from validation.regret.tables.replay import Visibility, replay
+from validation.regret.tables.replay import RandomRows, Visibility, replay
 
 
 @pytest.fixture
@@ -62,6 +65,58 @@ def test_our_method_heads_for_the_best_untried_rows(kind, all_columns):
     assert any(
         row["base"] == "KOH" and row["heat"] in range(0 if kind == "pareto" else 6, 11) for row in rows
     )
+
+
+def test_a_peer_is_compared_on_the_seeds_that_it_has_in_the_cache(command, folder, monkeypatch):
+    write_folder(folder, ("one", "two"))
+    # Both pick the same rows on the same seed, so any difference means that the seeds were mixed up.
+    monkeypatch.setattr(
+        methods, "table_entrant", lambda name, **_: methods.TableEntrant(name, RandomRows, Visibility(), "")
+    )
+    run = partial(cbo_json, *command, "--task", "transfer", "--method", "baybe")
+    run("--table", "one", "--seeds", 2)
+    found = run("--table", "two", "--seeds", 3) and run(
+        "--method", "pretrained", "--seeds", 5, "--cached-peers"
+    )
+    (compared,) = found["comparisons"]
+    assert found["campaigns"] == {"run": 10, "cached": 5}
+    assert (compared["tables"], compared["pairs"], compared["difference"]["estimate"]) == (2, 5, 0)
+
+
+def test_starting_without_descriptors_reuses_the_campaigns_of_the_target_task(tmp_path):
+    def job(name, kind):
+        knowledge = "withheld" if name.endswith("afresh") else "given"
+        return methods.TableJob(
+            task(kind), methods.TableEntrant(name, RandomRows, Visibility(knowledge), ""), 0
+        )
+
+    played = job("baybe", "target").play(Cache(tmp_path))
+    assert job("baybe-afresh", "descriptors").load(Cache(tmp_path)) == played
+    assert job("baybe", "descriptors").load(Cache(tmp_path)) is None
+
+
+def test_each_table_is_played_with_its_own_priors_and_cached_by_them(tmp_path, monkeypatch):
+    used, other = [], varied_priors(["decision.recommendation_coefficient=-3"])
+
+    def ours(problem, seed, priors=PRIORS):
+        used.append(priors)
+        return RandomRows(problem, seed)
+
+    monkeypatch.setattr(methods, "our_method", lambda *_: (ours, ""))
+    tasks = [task("guess", "one"), task("guess", "two")]
+    play = partial(methods.play_tables, tasks, ["pretrained-afresh"], range(1), Cache(tmp_path))
+    play()
+    play(lambda table: other if table.name == "two" else PRIORS)
+    assert used == [PRIORS, PRIORS, other]
+
+
+def test_our_method_starts_from_no_rows_and_recommends_among_them_all():
+    script, ours = InOrder(), methods.table_entrant("pretrained")
+    replay(task("bad-guess"), script, ours.visibility, 0, float)
+    chooser, rows = ours.method(script.problem, 0), script.problem.candidates
+    assert len(set(chooser.choose({}, 2, 40))) == 2
+    best = rows[chooser.recommend(script.shown[-1])]
+    assert best["base"] == "KOH" and abs(best["heat"] - 8) <= 2
 
 
 def test_without_baybe_the_extra_is_named(command, monkeypatch):

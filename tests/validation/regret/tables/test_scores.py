@@ -31,3 +31,12 @@ def test_regret_is_the_share_between_the_median_and_the_best():
     early = np.sort(losses)[[-8, -10, -12]] / np.median(losses)  # The least loss is 0.
     assert result.metric("m", "during") == pytest.approx([early.sum() / 12])
     assert (result.metric("m", "final"), result.metric("m", "seconds")) == (0, 2)
+
+
+def test_after_a_bad_guess_the_recommendation_is_scored_and_not_the_best_row_tried():
+    toy = task("bad-guess")
+    losses = np.array([row["loss"] for row in toy.deal(0)[0]])
+    best_first = np.argsort(losses).tolist()
+    result = TableResult(toy, (0,), pmap({"m": (Replay(tuple(best_first[:40]), (1.0,), best_first[50]),)}))
+    assert result.metric("m", "during") == 0
+    assert result.metric("m", "final") == pytest.approx([np.sort(losses)[50] / np.median(losses)])
