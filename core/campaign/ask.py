@@ -22,10 +22,12 @@ from core.campaign.pareto import front_points
 from core.errors import InputError
 from core.policy.aims import AIMS, Aim
 from core.policy.policies import RULES, Policy
+from core.space.sampling import corner_points
 from core.space.search_space import Space
 from core.space.snapping import allowed_near, setting_of
 
 MOST_BATCH = 384
+_CORNERS = 32  # runs of a two-level design that are on offer under the aim `causes`
 
 
 def ask(
@@ -102,6 +104,9 @@ def _decide(
         if size > 1 and belief.problem.objectives and space.listed is None:
             # The search gathers where one run adds most. Once that is planned, the rest of the front matters.
             apart.append(_untried_on_front(belief, space, tried, size, generator))
+        if request.aim == AIMS["causes"]:  # The search seeks gains, but large moves of many knobs tell most.
+            corners = corner_points(space, _CORNERS + size, generator)
+            apart.append(corners[~tried.barred(corners)])
         pool = shortlist(belief, space, found, tried, size, generator, apart)
         _check_enough(space, len(pool.points), size)
         return pool, draw_pool(utility, pool.points, tried.planned, generator)

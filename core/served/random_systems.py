@@ -108,6 +108,10 @@ class _ModelBuilder:
         rough = self._sized(lambda columns: np.sin(sum(w * columns[at] for at, w in weights)), roughness)
         return _total([smooth, rough]) if roughness else smooth
 
+    def tilted(self, signal: Signal, at: int, slope: float) -> Signal:
+        """Add to a signal a straight effect of the variable `at`, `slope` times as large as the rest."""
+        return _total([self._sized(signal, 1), self._sized(self._effect(at, _identity), slope)])
+
     def peak(self, parents: Sequence[int]) -> Signal:
         """Return a single peak near one pilot row, which falls off at a different rate along each parent."""
         scores = [self._sized(self._effect(at, _identity), 1) for at in parents]
@@ -157,30 +161,39 @@ def _yield_link(rng: Generator) -> Curve:
 def observed_system(rng: Generator) -> SimulatedSystem:
     """Draw a system in which knobs can be set or left alone.
 
-    Some variables may be effects of the target, and there may be a hidden common cause.
+    Some variables may be effects of the target. There may be a hidden cause of the target, which one earlier
+    variable follows closely: in the observations, that variable's effect is then reversed, masked, inflated
+    or faked.
     """
     builder, size = _ModelBuilder(rng), int(rng.integers(4, MOST_VARIABLES))
-    hidden, target = int(rng.random() < 0.25), size - 1 - int(rng.integers(0, min(4, size - 3)))
+    hidden, target = int(rng.random() < 0.45), size - 1 - int(rng.integers(0, min(4, size - 3)))
+    follower = hidden and int(rng.integers(1, target + 1))
     for at in range(size + hidden):
         is_target = at == target + hidden
         count = rng.integers(2, 5) if is_target else rng.choice(4, p=(0.25, 0.35, 0.3, 0.1))
         parents = _some(rng, range(hidden, at), count)
-        parents += [0] * bool(hidden and at and (is_target or rng.random() < 0.25))
+        parents += [0] * bool(hidden and at and (is_target or at == follower or rng.random() < 0.15))
         parents += [target + hidden] * bool(at > target + hidden and rng.random() < 0.6)
         parents = sorted(set(parents))
         if at >= hidden and not parents and rng.random() < 0.15:
             builder.add_label(int(rng.integers(2, 7)))
         else:
             noise = rng.uniform(0.15, 0.7) if is_target else rng.uniform(0.35, 0.85)
-            builder.add(parents, builder.effects(parents, int(rng.integers(3)) * (rng.random() < 0.4)), noise)
+            signal = builder.effects(parents, int(rng.integers(3)) * (rng.random() < 0.4))
+            if hidden and is_target:
+                signal = builder.tilted(signal, 0, rng.normal())
+            elif hidden and at == follower:
+                signal, noise = builder.tilted(signal, 0, 3), rng.uniform(0.3, 0.7)
+            builder.add(parents, signal, noise)
     target += hidden
     others = [at for at in range(hidden, size + hidden) if at != target]
     direct_knob = next(at for at in builder.mechanisms[target].parents if at >= hidden)
     indices = sorted({direct_knob, *_some(rng, others, round(rng.uniform(0.4, 0.9) * len(others)))})
     costs = rng.lognormal(0, 0.7, len(indices)) if rng.random() < 0.2 else np.ones(len(indices))
+    ends = rng.uniform(1.5, 3.2, (len(indices), 2)) * rng.choice((1, 1, 1, 1, 1, 1.8), (len(indices), 2))
     knobs = [
-        replace(_knob(builder, at, -rng.uniform(1.5, 3.2), rng.uniform(1.5, 3.2)), cost=float(cost))
-        for at, cost in zip(indices, costs, strict=True)
+        replace(_knob(builder, at, -low, high), cost=float(cost))
+        for at, (low, high), cost in zip(indices, ends.tolist(), costs, strict=True)
     ]
     most = int(rng.integers(1, 4)) if rng.random() < 0.2 else None
     problem = Problem(_name(target), "maximize", tuple(knobs), most)

@@ -17,8 +17,8 @@ from core.served.system import SimulatedSystem, from_equations
 from core.systems.system import System
 
 TRAINING, UNSEEN = 0, 1  # Separate random streams, so that no system is in both.
-_KINDS = (observed_system, designed_system, screening_system, observed_system, screening_system)
-DRAWN_AIMS: tuple[Aim, ...] = ("balanced", "balanced", "balanced", "balanced", "explore", "exploit", "causes")
+_KINDS = (observed_system, designed_system, screening_system, observed_system, observed_system)
+DRAWN_AIMS: tuple[Aim, ...] = (*("balanced",) * 4, "explore", "exploit", "causes", "causes")
 _BATCHES = (1, 1, 1, 1, 2, 2, 4)
 _DESIGNED_SHARE = 0.1  # A designed campaign starts with this share of the rows, or half of the time none.
 

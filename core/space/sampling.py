@@ -37,6 +37,18 @@ def random_points(space: Space, count: int, generator: np.random.Generator) -> N
     return np.concatenate([drawn[allowed], allowed_near(space, starts), spare])[:count]
 
 
+def corner_points(space: Space, count: int, generator: np.random.Generator) -> NDArray:
+    """Draw up to `count` runs of a two-level design, as nearly as the rules allow.
+
+    Each sets about two knobs in three to an end of their ranges, and leaves the others alone if it may.
+    """
+    points = random_values(space, count, generator)
+    ends = np.where(generator.random(points.shape) < 0.5, *space.ends)
+    priority = generator.random((count, space.blocks.max() + 1))
+    sizes = generator.binomial(len(space.knobs), 2 / 3, count).clip(1, space.most)
+    return allowed_near(space, keep_best(space, np.where(space.ordered, ends, points), priority, sizes))
+
+
 def random_subsets(space: Space, count: int, generator: np.random.Generator) -> NDArray:
     """Draw points that set a uniformly random number of random knobs, at `random_values`."""
     priority = generator.random((count, space.blocks.max() + 1))
