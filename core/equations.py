@@ -1,8 +1,8 @@
-"""The equation language: a parser that accepts arithmetic and draws only, and an evaluator."""
+"""The equation language: a parser of arithmetic, draws and labels only, and an evaluator."""
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from types import ModuleType
@@ -19,7 +19,8 @@ _OPERATORS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "**":
 _FOLDS = {"min": "minimum", "max": "maximum"}
 _TOKEN = re.compile(
     r"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    r"|(?P<name>[^\W\d]\w*)|`(?P<quoted>[^`]+)`|(?P<symbol>\*\*|\S))"
+    r"|(?P<name>[^\W\d]\w*)|`(?P<quoted>[^`]+)`"
+    r"""|(?P<label>"[^"]*"|'[^']*')|(?P<symbol>\*\*|==|\S))"""
 )
 
 
@@ -48,6 +49,26 @@ class Equation:
     def draws(self) -> tuple[str, ...]:
         """The kind of each random draw, in the order in which `evaluate` asks for them."""
         return tuple(step.operation for step in self.program if step.operation in DRAWS)
+
+    def numbered(self, labels: Mapping[str, Sequence[object]]) -> "Equation":
+        """Replace each label by its index among the `labels` of the variable that it is compared with."""
+        program = list(self.program)
+        for at, step in enumerate(program):
+            if step.operation == "label":
+                name = str(program[at - 1].operand)
+                if name not in labels:
+                    raise InputError(f"only a knob with text choices can stand before ==, and not {name!r}")
+                if step.operand not in labels[name]:
+                    choices = ", ".join(map(repr, labels[name]))
+                    raise InputError(f"{name!r} is never {step.operand!r}; its choices are {choices}")
+                program[at] = Instruction("number", operand=float(labels[name].index(step.operand)))
+        return Equation(self.text, tuple(program))
+
+    def as_index(self, count: int) -> "Equation":
+        """Round the result down to an index among `count` labels."""
+        least, most = (Instruction("number", operand=float(end)) for end in (0, count - 1))
+        steps = (Instruction("floor", 1), least, Instruction("max", 2), most, Instruction("min", 2))
+        return Equation(self.text, self.program + steps)
 
 
 def parse(text: str) -> Equation:
@@ -115,7 +136,7 @@ class _Parser:
 
     def atom(self, depth: int) -> None:
         kind, token, _ = self.tokens[self.at]
-        if kind == "symbol":
+        if kind in ("symbol", "label"):
             self.expect("(", "a number, a name or '('")
             self.sum(depth + 1)
             self.expect(")", "')'")
@@ -129,6 +150,15 @@ class _Parser:
             self.call(token, depth + 1)
         else:
             self.program.append(Instruction("variable", operand=token))
+            if self.take("=="):
+                self.label()
+
+    def label(self) -> None:
+        kind, token, position = self.tokens[self.at]
+        if kind != "label":
+            raise InputError(f"expected a label in quotes at character {position}, as in solvent == 'water'")
+        self.at += 1
+        self.program += [Instruction("label", operand=token[1:-1]), Instruction("==", 2)]
 
     def call(self, name: str, depth: int) -> None:
         known = (*_UNARY, *_FOLDS, *DRAWS)
@@ -166,6 +196,8 @@ def evaluate(
             start, spread = arguments
             spread = spread - start if operation == "uniform" else spread
             result = start + xp.where(spread < 0, xp.nan, spread) * draw(operation)
+        elif operation == "==":
+            result = 1.0 * (arguments[0] == arguments[1])
         elif operation in _FOLDS:
             result = reduce(getattr(xp, _FOLDS[operation]), arguments)
         elif operation == "sigmoid":

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from core.errors import InputError, RunError
 from core.problem import Setting
-from core.systems.system import System, sample
+from core.systems.system import System, measure
 
 # (the knobs to set, the number of rows before this one) -> one measurement of every variable
 Simulator = Callable[[Setting, int], Mapping[str, object]]
@@ -25,7 +25,7 @@ def system_simulator(system: System, seed: int) -> Simulator:
     """Simulate `system`. A row's noise depends only on its index, so a resumed run repeats no draw."""
 
     def simulate(setting: Setting, row: int) -> Mapping[str, object]:
-        return {name: float(draws[0]) for name, draws in sample(system, setting, (seed, row), 1).items()}
+        return measure(system, setting, (seed, row))
 
     return simulate
 

@@ -176,11 +176,12 @@ def _subject(
     """Return the problem, the function that runs one experiment, and the system if there is one."""
     from cbo_cli.campaigns.simulators import load_simulator, system_simulator
     from cbo_cli.problems.problem_file import read_problem, read_system
+    from core.systems.system import member
 
     if system is not None and simulator is None:
         if problem is not None:
             raise InputError("A system holds its own problem; leave out --problem.")
-        equations = read_system(system)
+        equations = member(read_system(system), seed)
         return equations.problem, system_simulator(equations, seed), equations
     if simulator is None or system is not None:
         raise InputError("Give exactly one of --system NAME_OR_FILE and --simulator FILE.py:FUNCTION.")

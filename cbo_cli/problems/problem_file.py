@@ -56,8 +56,10 @@ def system_from_toml(text: str) -> System:
 def system_to_toml(system: System) -> str:
     """Return text that `system_from_toml` reads back as an equal system."""
     equations = {name: equation.text for name, equation in system.equations}
-    hidden = {"hidden": sorted(system.hidden)} if system.hidden else {}
-    return tomli_w.dumps({**_document(system.problem), **hidden, "equations": equations})
+    parameters = {name: equations.pop(name) for name in sorted(system.parameters)}
+    extras = {"hidden": sorted(system.hidden - system.parameters), "parameters": parameters}
+    stated = {key: value for key, value in extras.items() if value}
+    return tomli_w.dumps({**_document(system.problem), **stated, "equations": equations})
 
 
 def _read(path: Path | str, build: Callable[[ProblemFile, Path], Built]) -> Built:
@@ -92,7 +94,7 @@ def _validated(document: Document) -> ProblemFile:
 
 
 def _problem_of_either(file: ProblemFile, folder: Path) -> Problem:
-    is_system = file.equations is not None or file.hidden is not None
+    is_system = any(part is not None for part in (file.equations, file.hidden, file.parameters))
     return _system(file, folder).problem if is_system else _problem(file, folder)
 
 
@@ -100,7 +102,8 @@ def _system(file: ProblemFile, folder: Path) -> System:
     problem = _problem(file, folder)
     if file.equations is None:
         raise InputError(mismatch(None, "[equations]", FORMULAS))
-    return build_system(problem, file.equations, file.hidden or ())
+    parameters = {name: str(formula) for name, formula in (file.parameters or {}).items()}
+    return build_system(problem, file.equations, file.hidden or (), parameters)
 
 
 def _problem(file: ProblemFile, folder: Path) -> Problem:

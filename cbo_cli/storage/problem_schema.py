@@ -97,6 +97,7 @@ Combination = Annotated[
 ErrorEntry = Annotated[str, wanted("the name of a column, in quotes", "In [errors], {name!r}")]
 DescriptorsEntry = Annotated[str, wanted(TABLE_PATH, "In [descriptors], {name!r}")]
 Formula = Annotated[str, wanted("a formula in quotes", "The equation for {name!r}")]
+Parameter = Annotated[str | Number, wanted("a formula in quotes or a number", "The parameter {name!r}")]
 FORMULAS = 'a table of NAME = "formula"'
 
 
@@ -131,6 +132,7 @@ class ProblemFile(Table, frozen=True, kw_only=True):
         dict[str, DescriptorsEntry], wanted('a [descriptors] table, with lines like ligand = "ligands.csv"')
     ] = field(default_factory=dict)
     mixtures: Annotated[tuple[MixtureEntry, ...], wanted("[[mixtures]] tables")] = ()
+    parameters: Annotated[dict[str, Parameter] | None, wanted(FORMULAS, "[parameters]")] = None
     equations: Annotated[dict[str, Formula] | None, wanted(FORMULAS, "[equations]")] = None
 
 

@@ -14,7 +14,7 @@ from core.policy.aims import Aim
 from core.policy.policies import Policy
 from core.served.random_systems import designed_system, observed_system, screening_system
 from core.served.system import SimulatedSystem, from_equations
-from core.systems.system import System
+from core.systems.system import System, member
 
 TRAINING, UNSEEN = 0, 1  # Separate random streams, so that no system is in both.
 _KINDS = (observed_system, designed_system, screening_system, observed_system, observed_system)
@@ -47,7 +47,10 @@ class Turn(NamedTuple):
 def scenario(config: TrainConfig, systems: Sequence[System], stream: int, number: int) -> Scenario:
     """Draw the campaign `number` of a stream. It cycles through `systems`, or else the random kinds."""
     rng = np.random.default_rng((config.seed, stream, number))
-    system = from_equations(systems[number % len(systems)]) if systems else _KINDS[number % len(_KINDS)](rng)
+    if systems:
+        system = from_equations(member(systems[number % len(systems)], (config.seed, stream, number)))
+    else:
+        system = _KINDS[number % len(_KINDS)](rng)
     rows = _log_uniform(rng, config.fewest_observations, config.most_observations)
     if system.problem.designed:
         rows = round(_DESIGNED_SHARE * rows) * int(rng.integers(2))

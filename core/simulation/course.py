@@ -65,8 +65,9 @@ def family_course(family: Family, seed: int, size: int = _BANK_SIZE) -> Course:
 
 
 def system_course(systems: Sequence[System]) -> Course:
-    """Train on a user's own systems, and judge on the same ones with fresh observations and noise."""
+    """Train on a user's own systems, and judge on the same ones with fresh rows and parameters."""
     simulator, bank = equation_bank(systems)
+    others = equation_bank(systems, unseen=True)[1]
     return Course(
-        simulator, (Lesson("given", bank, 1.0),), lambda _, n: take(bank, np.arange(n) % len(systems))
+        simulator, (Lesson("given", bank, 1.0),), lambda _, n: take(others, np.arange(n) % len(others.sign))
     )

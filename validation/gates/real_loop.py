@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
 from core.policy.policies import Policy
-from core.systems.system import System, sample
+from core.systems.system import System, member, sample
 from validation.gates.arms import Tick
 from validation.gates.claims import Claim
 from validation.regret.campaign import Causal, Run, run_campaign
@@ -48,12 +48,16 @@ class RealPlayer:
 
 
 def real_systems(systems: Sequence[System], campaigns: int, seed: int) -> tuple[Simulation, ...]:
-    """Return a system for each campaign: `systems` in turn, or new ones from the benchmark's generators."""
+    """Return a system for each campaign: `systems` in turn, or new ones from the benchmark's generators.
+
+    A family gives a new member each time.
+    """
     if not systems:
         designed, generator_seed = campaigns // _DESIGNED_EVERY, _FIRST_GENERATOR_SEED + seed
         systems = [random_system(generator_seed, index) for index in range(campaigns - designed)]
         systems += [process_system(generator_seed, index) for index in range(designed)]
-    return tuple(islice(cycle(map(Simulation, systems)), campaigns))
+    turns = enumerate(islice(cycle(systems), campaigns))
+    return tuple(Simulation(member(system, (_FIRST_GENERATOR_SEED + seed, at))) for at, system in turns)
 
 
 def play(

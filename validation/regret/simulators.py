@@ -11,7 +11,7 @@ from pyrsistent import PMap, pmap
 from core.errors import InputError
 from core.history import History, empty_history
 from core.problem import Knob, Problem, Setting, Value
-from core.systems.system import System, sample
+from core.systems.system import System, measure, sample
 from validation.regret.truth import Truth, causes_of_target, search_optimum
 
 Seed = tuple[int, ...]
@@ -54,14 +54,16 @@ class Simulation:
         names = tuple(sorted(self.system.variables, key=str.casefold))
         columns = sample(self.system, {}, seed, count)
         values = np.column_stack([columns[name] for name in names])
-        return History(names, values, np.zeros(values.shape, bool))
+        return replace(
+            empty_history(self.problem, names), values=values, was_set=np.zeros(values.shape, bool)
+        )
 
     def measure(self, setting: Setting, seed: Seed) -> Mapping[str, Value]:
-        return {name: float(column[0]) for name, column in sample(self.system, setting, seed, 1).items()}
+        return measure(self.system, setting, seed)
 
     def value(self, setting: Setting) -> float:
         """The true expected target under `setting`."""
-        return self._truth.value(setting)
+        return self._truth.value(self.system.numbers(setting))
 
     def span(self) -> tuple[float, float]:
         """The expected target when doing nothing and at the optimum."""

@@ -32,6 +32,7 @@ from core.policy.trained import TrainedPolicy
 from core.served import updates
 from core.served.experience import Experience, joined
 from core.served.system import from_equations
+from core.systems.system import member
 from validation.improvement import Improvement
 from validation.served import improvement, mean_agreement
 from validation.statistics import Mean
@@ -69,7 +70,7 @@ def starting_point(recipe: Recipe, checkpoint: Checkpoint | None, cluster: Clust
         data = b""
         with cluster.together():
             for system in recipe.systems:
-                from_equations(system)
+                from_equations(member(system, config.seed))
             if cluster.writes:
                 data = encode(snapshot(recipe, Progress(updates.begin(config, _first_params(config)))))
         checkpoint = decode(cluster.gather(data)[0], "The first checkpoint")

@@ -105,3 +105,18 @@ def test_a_system_that_training_cannot_use_is_refused(changes, target, message):
     problem = replace(Problem("Y", "maximize", (Knob("A", 0, 1), Knob("B", 0, 1))), **changes)
     with pytest.raises(InputError, match=message):
         equation_bank([build_system(problem, {"A": "normal(0, 1)", "B": "0", "Y": target})])
+
+
+def test_each_task_of_a_family_is_one_member_and_unseen_ones_are_others():
+    problem = Problem("Y", "maximize", (Knob("A", 0, 1),))
+    family = build_system(
+        problem, {"A": "normal(0, 1)", "Y": "slope * A"}, parameters={"slope": "uniform(1, 9)"}
+    )
+    slopes = []
+    for unseen in (False, True):
+        simulator, bank = equation_bank([family], unseen=unseen)
+        rows = simulator(bank.model[3], jax.random.key(0), np.array([[True, False]]), np.ones((1, 2)), 2)
+        # With nothing set, the target's standard deviation is the slope too.
+        assert np.asarray(rows[0, :, 1]) == pytest.approx(float(bank.spread[3]), rel=0.05)
+        slopes += bank.spread.tolist()
+    assert len(set(slopes)) == len(slopes) > 100

@@ -8,7 +8,7 @@ import pytest
 from core.errors import InputError, RunError
 from core.problem import Knob, Problem
 from core.systems.builtin import BUILTIN
-from core.systems.system import build_system, expected_target, sample
+from core.systems.system import build_system, expected_target, measure, member, sample
 
 PROBLEM = Problem("Y", "maximize", (Knob("X", -1, 1),))
 CONFOUNDED = {"Y": "2 * X + U", "X": "U", "U": "normal(0, 1)"}
@@ -93,3 +93,45 @@ def test_leaving_a_functions_domain_fails_by_name():
         sample(system, {"X": -1}, 0, 1)
     with pytest.raises(InputError, match="'Y' is not a knob"):
         sample(system, {"Y": 1}, 0, 1)
+
+
+SOLVENTS = Problem(
+    "Y", "maximize", (Knob("X", -1, 1), Knob("S", choices=("water", "THF", "DMF"))), designed=True
+)
+
+
+def test_parameters_are_drawn_once_for_a_member_and_never_shown():
+    parameters = {"level": "2 * half", "half": "normal(5, 1)"}
+    family = build_system(PROBLEM, {"X": "normal(0, 1)", "Y": "level + 0 * X"}, parameters=parameters)
+    rows = [sample(member(family, seed), {}, 0, 3) for seed in range(400)]
+    assert (family.variables, list(rows[0]), family.parents("Y")) == (("X", "Y"), ["X", "Y"], {"X"})
+    levels = np.array([row["Y"] for row in rows])
+    assert not np.ptp(levels, axis=1).any()
+    assert (levels.mean(), levels.std()) == pytest.approx((10, 2), abs=0.3)
+    assert member(family, 1) == member(family, 1) != member(family, 2)
+
+
+def test_labels_are_compared_by_name_and_drawn_evenly_without_an_equation():
+    system = build_system(SOLVENTS, {"Y": "X + 3 * (S == 'THF') - (S == \"DMF\")"})
+    assert [measure(system, {"X": 0.5, "S": label}, 0) for label in ("water", "THF", "DMF")] == [
+        {"S": label, "X": 0.5, "Y": value} for label, value in (("water", 0.5), ("THF", 3.5), ("DMF", -0.5))
+    ]
+    assert expected_target(system, {}) == pytest.approx(2 / 3, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("target", "parameters", "message"),
+    [
+        ("S == 'oil'", {}, "'S' is never 'oil'"),
+        ("X == 'THF'", {}, "only a knob with text choices"),
+        ("S == 1", {}, "expected a label in quotes"),
+        ("'THF'", {}, "expected a number"),
+        ("a", {"a": "X"}, "cannot use the variable 'X'"),
+        ("X", {"X": "1"}, "both a parameter and a variable"),
+        ("a", {"a": "b", "b": "a"}, "cycle"),
+        ("a", {"a": "log(-1)"}, "'a' came out as nan"),
+    ],
+)
+def test_mistakes_in_labels_and_parameters(target, parameters, message):
+    with pytest.raises(InputError, match=message):
+        member(build_system(SOLVENTS, {"Y": target}, parameters=parameters), 0)
