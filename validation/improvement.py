@@ -1,15 +1,16 @@
 """Whether training helped: the trained policy beside the untrained one and `random`, on unseen systems."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import haiku as hk
 import numpy as np
 from numpy.typing import NDArray
 
+from core.errors import RunError
 from core.learning import training
 from core.learning.config import TrainConfig
-from core.rewards.weights import COMPONENTS, Weights
+from core.rewards.weights import Weights
 from core.simulation.course import Course
 from core.simulation.evaluation import Outcomes, evaluate
 from core.systems.tasks import take
@@ -46,7 +47,7 @@ class Improvement:
 
     def unimproved(self, weights: Weights) -> tuple[Comparison, ...]:
         """Return regret during and the parent Brier score, where rewarded but not significantly better."""
-        paid = {REGRET: weights.optimization, BRIER: weights.structure}
+        paid = {REGRET: weights["optimization"], BRIER: weights["structure"]}
         return tuple(
             row
             for row in self.scores
@@ -58,8 +59,12 @@ def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) 
     """Return a trial's mean reward on each system, under the run's own weights and scale."""
     per_trial = outcomes.rewards[:, :, 0].mean(1)
     recommendation = outcomes.recommended[:, -1] - outcomes.recommended[:, 0]
-    channels = np.column_stack([per_trial[:, : len(COMPONENTS)], recommendation]) / units
-    weights = np.array([*astuple(config.weights), config.final_weight])
+    channels = np.column_stack([per_trial[:, : len(config.weights)], recommendation]) / units
+    weights = np.array([*config.weights.values(), config.final_weight])
+    for name, finite in zip(config.weights, np.isfinite(per_trial).all(0), strict=False):
+        if config.weights[name] and not finite:
+            advice = config.plugins.blame(f"reward {name}") or "Check the systems' equations."
+            raise RunError(f"The {name} reward was NaN or infinite on an unseen system. {advice}")
     return channels[:, weights > 0] @ weights[weights > 0]
 
 

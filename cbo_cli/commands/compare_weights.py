@@ -13,7 +13,7 @@ from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import AsJson, table
 from cbo_cli.training.gate_options import GATE_FLAGS, gate_recipe, ticking
-from core.rewards.weights import BALANCED, COMPONENTS, Weights, parse_weights
+from core.rewards.weights import parse_weights
 from validation.gates.settings import COMPARISON
 
 if TYPE_CHECKING:
@@ -43,13 +43,14 @@ def compare_weights(
     Example:
       cbo compare-weights --weights structure=0 --weights structure=1 --plot trade-off.png
     """
-    given = [parse_weights(text, Weights()) for text in weights or ()]
     image = plot_path(plot) if plot else None
     recipe = gate_recipe(COMPARISON, flags)
+    usual = COMPARISON.with_plugins(recipe.config.plugins).weights
+    given = [parse_weights(text, usual) for text in weights or ()]
     from validation.gates import weightings as gate
 
     with ticking("Comparing weights") as tick:
-        settings = given or [recipe.config.weights, BALANCED]
+        settings = given or [recipe.config.weights, gate.balanced(usual)]
         report, arms = gate.compare_weights(recipe.config, settings, recipe.systems, tick)
     if image:
         from cbo_cli.training.trade_off import trade_off_png
@@ -63,8 +64,9 @@ def compare_weights(
 def _tables(arms: Sequence["Weighting"]) -> list["RenderableType"]:
     from validation.gates.weightings import SCORES
 
+    components = list(arms[1].weights or ())
     scores = [(score.label, *(arm.scores[score.key].estimate for arm in arms)) for score in SCORES]
-    shares = [(arm.name, *(f"{arm.signal_shares[name]:.0%}" for name in COMPONENTS)) for arm in arms[1:]]
+    shares = [(arm.name, *(f"{arm.signal_shares[name]:.0%}" for name in components)) for arm in arms[1:]]
     gains = [
         (arm.name, rival.name, score.label, gain_text(arm.gains_over[rival.name][score.key]))
         for at, arm in enumerate(arms)
@@ -73,6 +75,6 @@ def _tables(arms: Sequence["Weighting"]) -> list["RenderableType"]:
     ]
     return [
         table("On unseen systems", ("Score", *(arm.name for arm in arms)), scores),
-        table("Share of the learning signal", ("Weights", *COMPONENTS), shares),
+        table("Share of the learning signal", ("Weights", *components), shares),
         table("Paired differences", ("Weights", "Against", "Score", "Gain (above 0 is better)"), gains),
     ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cbo_cli.commands.plugin_option import PluginFiles
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.listing import gain_text
@@ -50,6 +51,7 @@ def evaluate(
         str | None,
         typer.Option(metavar="ucb:K", help="Also fail if this rule is clearly better in the real loop."),
     ] = None,
+    plugin: PluginFiles = None,
 ) -> None:
     """Judge a trained run on unseen systems: on the training model, and in the real loop beside a rule.
 
@@ -70,6 +72,7 @@ def evaluate(
     from threadpoolctl import threadpool_limits
 
     from cbo_cli.problems.problem_file import read_system
+    from cbo_cli.storage.plugin_files import load_plugins
     from cbo_cli.storage.stored_policies import load_policy, run_folder
     from cbo_cli.training.config_file import Recipe
     from cbo_cli.training.directory import load_run
@@ -78,7 +81,8 @@ def evaluate(
     from validation.gates.existing import Trained, evaluate_run
 
     names = [run] if against is None else [run, against]
-    runs = [load_run(run_folder(name)) for name in names]
+    plugins = load_plugins(plugin)
+    runs = [load_run(run_folder(name), plugins) for name in names]
     for name, loaded in zip(names, runs, strict=True):
         if loaded.step < loaded.recipe.config.steps:
             warn(f"The run {name} has done only {loaded.step} of its {loaded.recipe.config.steps} steps.")
@@ -94,14 +98,13 @@ def evaluate(
         views.append(_view(f"Training model: {campaigns} campaigns on the compiled model", players))
     real: Sequence[RealPlayer] = ()
     if real_campaigns:
-        policies = (
-            dict(zip((real_loop.RUN, real_loop.OTHER_RUN), map(load_policy, names), strict=False)) | rules
-        )
+        trained = (load_policy(name, plugins=plugins) for name in names)
+        policies = dict(zip((real_loop.RUN, real_loop.OTHER_RUN), trained, strict=False)) | rules
         with ticking("Real loop") as tick, threadpool_limits(1):
             simulations = real_loop.real_systems(systems, real_campaigns, seed)
             results = real_loop.play(policies, simulations, real_trials, seed, tick)
         claims = real_loop.real_claims(
-            results, optimises=bool(ours.config.weights.optimization), rule=rule or None
+            results, optimises=bool(ours.config.weights["optimization"]), rule=rule or None
         )
         report = replace(report, checks=(*report.checks, *judge(list(claims))))
         if not report.checks:

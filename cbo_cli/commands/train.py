@@ -106,7 +106,9 @@ def _report(
         stages = [lesson.name for lesson in run.course.lessons]
     else:
         stages = [f"round {number + 1}" for number in range(config.rounds)]
-    write_atomically(folder / CURVE, curve_png(directory.metrics.rows(), config.steps, stages))
+    write_atomically(
+        folder / CURVE, curve_png(directory.metrics.rows(), config.steps, stages, config.weights)
+    )
     rival, tables = "the one that it started from" if config.start else "the untrained one", []
     note(f"Comparing the policy with {rival} and with random.")
     if run.course:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from cbo_cli.commands.plugin_option import PluginFiles
 from core.learning.config import Safeguards, TrainConfig
 from core.rewards.weights import Weights
 
@@ -17,8 +18,10 @@ Command = TypeVar("Command", bound=Callable[..., None])
 HELP = {
     "steps": "Updates, each on a fresh batch.",
     "seed": "The same seed gives the same result.",
-    "network": "basic or attention.",
-    "algorithm": "grpo, grpo_weighted_add, grpo_weighted_mul, grpo_population, reinforce, ppo or dpo.",
+    "network": "basic, attention or a plugin's.",
+    "algorithm": (
+        "grpo, grpo_weighted_add, grpo_weighted_mul, grpo_population, reinforce, ppo, dpo or a plugin's."
+    ),
     "weights": "Reward weights to change, such as optimization=1,structure=1.",
     "optimization_reward": "continuous, or relative (to the best so far; kept to show its fault).",
     "final_weight": "Weight of the reward for the final recommendation; above 0 it also teaches --aim.",
@@ -65,6 +68,7 @@ HELP = {
 }
 
 _SOURCES = {
+    "plugin": PluginFiles,
     "config": Annotated[
         Path | None, typer.Option("--config", metavar="FILE", help="Settings in TOML; flags override them.")
     ],
@@ -80,9 +84,9 @@ _SOURCES = {
 
 
 def training_flags(*names: str, base: TrainConfig | None = None) -> Callable[[Command], Command]:
-    """Give a command the named flags, or all of them, in its `**flags`. Those not given arrive as None.
+    """Give a command the named flags, or all of them, and `--plugin` in its `**flags`.
 
-    `base` only supplies the defaults that the help shows. Pass `flags` to
+    Those not given arrive as None. `base` only supplies the defaults that the help shows. Pass `flags` to
     `cbo_cli.training.config_file.configure`.
     """
     defaults = {
@@ -97,7 +101,7 @@ def training_flags(*names: str, base: TrainConfig | None = None) -> Callable[[Co
             default=None,
             annotation=_SOURCES.get(name) or _option(name, defaults[name]),
         )
-        for name in names or (*_SOURCES, *HELP)
+        for name in dict.fromkeys([*(names or (*_SOURCES, *HELP)), "plugin"])
     ]
 
     def decorate(command: Command) -> Command:

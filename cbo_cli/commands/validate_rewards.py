@@ -1,5 +1,7 @@
 """`cbo validate-rewards`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +12,7 @@ from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import AsJson, table
 from cbo_cli.training.gate_options import GATE_FLAGS, gate_recipe, ticking
 from core.errors import InputError
-from core.rewards.weights import CHANNELS
+from core.rewards.weights import PLUGIN_HINT
 from validation.gates.settings import GATE
 
 
@@ -26,18 +28,22 @@ def validate_rewards(
 ) -> None:
     """Check that each reward component does its job, and that a disabled one does nothing.
 
-    The components are optimization, structure, parent and exploration. With neither --disable nor --only,
-    each is disabled in turn. Both flags also take final, the reward for the final recommendation.
+    The components are optimization, structure, parent, exploration and those of any --plugin. With neither
+    --disable nor --only, each is disabled in turn. Both flags also take final, the reward for the final
+    recommendation.
 
     Example:
       cbo validate-rewards --disable structure
     """
-    disabled = [_checked(name) for name in disable or ()]
+    recipe = gate_recipe(GATE, flags)
+    weights = recipe.config.weights
+    disabled = [_checked(name, weights.channels) for name in disable or ()]
     if only is not None:
         if disabled:
             raise InputError("--only and --disable both choose the components; give one of them.")
-        disabled = [name for name in CHANNELS if name != _checked(only)]
-    recipe = gate_recipe(GATE, flags)
+        disabled = [name for name in weights.channels if name != _checked(only, weights.channels)]
+        if weights.get(only) == 0:  # A plugin's reward is off until it is asked for.
+            recipe = replace(recipe, config=replace(recipe.config, weights=weights.changed({only: 1})))
     from validation.gates import rewards
 
     costs: tuple[rewards.Cost, ...] = ()
@@ -55,7 +61,9 @@ def validate_rewards(
     conclude("validate-rewards", report, *views, as_json=as_json, junit=junit, extra={"costs": listed})
 
 
-def _checked(name: str) -> str:
-    if name not in CHANNELS:
-        raise InputError(f"Unknown reward component {name!r}; use one of {', '.join(CHANNELS)}.")
+def _checked(name: str, channels: Sequence[str]) -> str:
+    if name not in channels:
+        raise InputError(
+            f"Unknown reward component {name!r}; use one of {', '.join(channels)}. {PLUGIN_HINT}"
+        )
     return name

@@ -5,8 +5,8 @@ Nothing here imports JAX, so a policy loads quickly. docs/formats.md describes t
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from cbo_cli.host import command_line
 from cbo_cli.storage.files import read_bytes
 from cbo_cli.storage.migration import migrate
 from core.errors import InputError
-from core.policy.architectures import ARCHITECTURES, Params, architecture_name
+from core.learning.plugins import NO_PLUGINS, Plugins
+from core.policy.architectures import ARCHITECTURES, Network, Params, architecture_name
 from core.policy.trained import blank_params
 
 VERSION = 2
@@ -41,10 +43,8 @@ class Header:
     rollbacks: tuple[str, ...]  # the message of each rollback so far
     config: dict[str, Any]  # with `systems`, lets a resume check that the run's files are unchanged
     systems: tuple[str, ...]
-
-    @property
-    def architecture(self) -> str:
-        return architecture_name(self.network, self.input_format)
+    # The file and the SHA-256 of each part that came from a plugin, by its kind and name.
+    plugins: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,19 +108,41 @@ def arrays_like(wanted: Mapping[str, Any], checkpoint: Checkpoint, prefix: str) 
     }
     for name in sorted(wanted.keys() | found.keys()):
         if (have := _layout(found.get(name))) != (need := _layout(wanted.get(name))):
+            files = {file for file, _ in checkpoint.header.plugins.values()}
+            code = " and of ".join(["cbo", *(f"the plugin {file}" for file in sorted(files))])
             raise InputError(
-                f"{checkpoint.source} does not fit this version of cbo: {prefix}{name} is {have} there and "
-                f"{need} here. Use the version that wrote it, or train again."
+                f"{checkpoint.source} does not fit this version of {code}: {prefix}{name} is {have} there "
+                f"and {need} here. Use the version that wrote it, or train again."
             )
     return found
 
 
-def params_of(checkpoint: Checkpoint) -> Params:
+def edited_plugins(checkpoint: Checkpoint, plugins: Plugins, parts: Iterable[str]) -> list[str]:
+    """List the files of a run's `parts` that have changed since. Refuse a part that is not loaded."""
+    then = {part: checkpoint.header.plugins[part] for part in parts if part in checkpoint.header.plugins}
+    if missing := [part for part in then if part not in plugins.origins]:
+        flags = " ".join(dict.fromkeys(f"--plugin {command_line(then[part][0])}" for part in missing))
+        raise InputError(
+            f"{checkpoint.source} needs the {' and the '.join(missing)}, and a run never loads a plugin by "
+            f"itself. It was trained with {flags}; give that if you trust the code."
+        )
+    now = plugins.origins
+    return sorted({now[part].file for part, (_, sha256) in then.items() if now[part].sha256 != sha256})
+
+
+def network_of(checkpoint: Checkpoint, plugins: Plugins) -> Network:
+    header = checkpoint.header
+    if (part := f"network {header.network}") in header.plugins:
+        edited_plugins(checkpoint, plugins, [part])
+        return plugins.networks[header.network]
+    if (network := architecture_name(header.network, header.input_format)) not in ARCHITECTURES:
+        raise InputError(f"{checkpoint.source} holds the unknown network {network!r}. Upgrade cbo.")
+    return network
+
+
+def params_of(checkpoint: Checkpoint, plugins: Plugins = NO_PLUGINS) -> Params:
     """Return the policy's parameters, checked against the shapes of its network."""
-    architecture = checkpoint.header.architecture
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"{checkpoint.source} holds the unknown network {architecture!r}. Upgrade cbo.")
-    blank = blank_params(architecture)
+    blank = blank_params(network_of(checkpoint, plugins))
     wanted = {f"{name}/{part}": array for name, layer in blank.items() for part, array in layer.items()}
     found = arrays_like(wanted, checkpoint, "carry/learner/params/")
     return {name: {part: found[f"{name}/{part}"] for part in layer} for name, layer in blank.items()}

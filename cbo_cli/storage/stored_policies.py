@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cbo_cli.host import command_line
-from cbo_cli.storage.checkpoint_file import params_of, read_checkpoint
+from cbo_cli.storage.checkpoint_file import edited_plugins, network_of, params_of, read_checkpoint
 from core.errors import InputError
+from core.learning.plugins import NO_PLUGINS, Plugins
+from core.messages import Message
 from core.policy.aims import Aim
 from core.policy.policies import RULES, Policy, is_rule, rule_named
 from core.policy.trained import TrainedPolicy
@@ -26,10 +28,12 @@ def run_folder(spec: str) -> Path:
     return Path(spec)
 
 
-def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Policy:
+def load_policy(
+    spec: str, warn: Callable[[str], object] | None = None, plugins: Plugins = NO_PLUGINS
+) -> Policy:
     """Return a rule by its name, or the network of a run's last checkpoint.
 
-    `warn` is called if that run is unfinished.
+    `warn` is called if that run is unfinished, or if the plugin with its network has changed.
     """
     if is_rule(spec):
         return rule_named(spec)
@@ -37,10 +41,21 @@ def load_policy(spec: str, warn: Callable[[str], object] | None = None) -> Polic
     header = checkpoint.header
     if warn and header.step < header.steps:
         warn(
-            f"The run {spec} has done only {header.step} of its {header.steps} steps. "
-            f"`cbo train --out {command_line(spec)} --resume` finishes it."
+            Message(
+                f"The run {spec} has done only {header.step} of its {header.steps} steps.",
+                f"`cbo train --out {command_line(spec)} --resume` finishes it.",
+            )
         )
-    return TrainedPolicy(header.architecture, params_of(checkpoint), header.knows_aims)
+    policy = TrainedPolicy(network_of(checkpoint, plugins), params_of(checkpoint, plugins), header.knows_aims)
+    if warn and (edited := edited_plugins(checkpoint, plugins, [f"network {header.network}"])):
+        warn(edit_warning(edited[0], spec))
+    return policy
+
+
+def edit_warning(file: str, run: str) -> str:
+    return (
+        f"The plugin {file} has changed since the run {run} was trained. What that run uses of it may differ."
+    )
 
 
 def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
@@ -48,6 +63,8 @@ def aim_cautions(policy: Policy, aim: Aim) -> tuple[str, ...]:
     if aim == "balanced" or getattr(policy, "knows_causes" if aim == "causes" else "knows_aims", False):
         return ()
     return (
-        f"This policy was not trained to follow the aim {aim!r} (--aim). "
-        "Use one that `cbo train` made with --final-weight above 0.",
+        Message(
+            f"This policy was not trained to follow the aim {aim!r}.",
+            "Change --aim, or use one that `cbo train` made with --final-weight above 0.",
+        ),
     )

@@ -3,8 +3,8 @@
 The keys are `system`, and the fields of `TrainConfig` and `Safeguards`.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,10 +12,12 @@ import msgspec
 import tomli_w
 
 from cbo_cli.problems.problem_file import read_system
+from cbo_cli.storage.plugin_files import load_plugins
 from cbo_cli.storage.toml_file import Number, Switch, Table, Text, Whole, expect, read_toml, validate, wanted
 from core.errors import InputError
 from core.learning.config import Safeguards, TrainConfig
-from core.rewards.weights import COMPONENTS, Weights, parse_weights
+from core.learning.plugins import Plugins
+from core.rewards.weights import Weights, parse_weights
 from core.systems.builtin import BUILTIN
 from core.systems.system import System
 
@@ -42,31 +44,37 @@ class Recipe:
         return system_course(self.systems) if self.systems else curriculum_course(self.config.seed)
 
 
-class _InWeights(Table, frozen=True):
-    place = "in [weights]"
-
-
-_WeightsTable: Any = msgspec.defstruct(
-    "WeightsTable", [(name, Number, msgspec.UNSET) for name in COMPONENTS], bases=(_InWeights,)
-)
+_Weight = Annotated[Number, wanted("a number", "`{name}` in [weights]")]
 # The schema of a setting, by the Python type of its current value.
 _KINDS: dict[type, Any] = {
     bool: Switch,
     int: Whole,
     float: Number,
     str: Text,
-    Weights: Annotated[str | _WeightsTable, wanted("a [weights] table")],
+    Weights: Annotated[str | dict[str, _Weight], wanted("a [weights] table")],
 }
 
 
 def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
-    """Apply the file in `flags["config"]` to `base`, and then the other flags. None means not given."""
-    from core.learning import presets  # Here, because the algorithms import JAX.
+    """Apply the file in `flags["config"]` to `base`, and then the other flags. None means not given.
 
+    The files in `flags["plugin"]` are loaded first, so that the settings may name their parts.
+    """
+    from core.learning import presets, rehearsal  # Here, because they import JAX.
+
+    if flags.get("plugin"):
+        base = replace(base, config=base.config.with_plugins(load_plugins(flags["plugin"])))
     changes = requested(base, flags)
     config = presets.configure(base.config, changes_to(base.config, changes))
     safeguards = replace(base.safeguards, **changes_to(base.safeguards, changes))
+    rehearsal.rehearse(config)
     return Recipe(config, changes.get("system", base.systems), safeguards)
+
+
+def stored_recipe(flags: Mapping[str, Any], components: Iterable[str], plugins: Plugins) -> Recipe:
+    """Rebuild a run's recipe. It keeps its reward `components`, whatever `plugins` add."""
+    weights = Weights({name: 0 for name in components if name in plugins.rewards})
+    return configure(Recipe(TrainConfig(weights=weights, plugins=plugins)), flags)
 
 
 def configure_compiled(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
@@ -82,7 +90,7 @@ def configure_compiled(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
 
 def requested(base: Recipe, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings that the file and the flags give, with their types checked and systems read."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value is not None and name != "plugin"}
     current = settings_of(base)
     from_file = _read(given.pop("config"), current) if "config" in given else {}
     return from_file | _checked(given, current | from_file, Path())
@@ -90,7 +98,8 @@ def requested(base: Recipe, flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:
     """Return every setting, by its key in a config file."""
-    return {"system": recipe.systems, **vars(recipe.config), **vars(recipe.safeguards)}
+    config = recipe.config.settings() | {"weights": recipe.config.weights}
+    return {"system": recipe.systems, **config, **vars(recipe.safeguards)}
 
 
 def changes_to(settings: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,12 +107,12 @@ def changes_to(settings: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in changes.items() if name in vars(settings)}
 
 
-def config_to_toml(*settings: Any, system_files: Sequence[str] = ()) -> str:
-    """Write a config file with every field of `settings`: a `TrainConfig`, and perhaps `Safeguards`."""
+def config_to_toml(
+    config: TrainConfig, safeguards: Safeguards | None = None, *, system_files: Sequence[str] = ()
+) -> str:
+    """Write a config file with every setting of `config`, and of any `safeguards`."""
     document: dict[str, Any] = {"version": VERSION} | ({"system": system_files} if system_files else {})
-    for part in settings:
-        document |= asdict(part)
-    return tomli_w.dumps(document)
+    return tomli_w.dumps(document | config.settings() | (vars(safeguards) if safeguards else {}))
 
 
 def _read(path: Path, current: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,13 +142,13 @@ def _value(name: str, given: Any, current: Any, folder: Path) -> Any:
     return _weights(given, current) if isinstance(current, Weights) else type(current)(given)
 
 
-def _weights(given: str | Table, current: Weights) -> Weights:
-    if isinstance(given, Table):
-        return replace(current, **{name: float(value) for name, value in msgspec.to_builtins(given).items()})
+def _weights(given: str | Mapping[str, float], current: Weights) -> Weights:
     try:
-        return parse_weights(given, current)
+        return parse_weights(given, current) if isinstance(given, str) else current.changed(given)
     except InputError as error:
-        raise InputError(f"weights (--weights): {error}") from error
+        raise InputError(
+            f"{'weights (--weights)' if isinstance(given, str) else '[weights]'}: {error}"
+        ) from error
 
 
 def _systems(names: Sequence[str], folder: Path) -> tuple[System, ...]:

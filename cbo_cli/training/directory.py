@@ -4,7 +4,7 @@ import json
 import platform
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,15 @@ import haiku as hk
 
 from cbo_cli.problems.problem_file import system_from_toml, system_to_toml
 from cbo_cli.storage import checkpoint_file, files
-from cbo_cli.storage.checkpoint_file import Checkpoint, params_of, read_checkpoint
+from cbo_cli.storage.checkpoint_file import Checkpoint, edited_plugins, params_of, read_checkpoint
 from cbo_cli.storage.files import rename, write_atomically
-from cbo_cli.terminal.output import plain_data
-from cbo_cli.training.config_file import Recipe, config_to_toml, configure
+from cbo_cli.storage.stored_policies import edit_warning
+from cbo_cli.storage.toml_file import read_toml
+from cbo_cli.terminal.output import plain_data, warn
+from cbo_cli.training.config_file import Recipe, config_to_toml, stored_recipe
 from core.arrays import Array
 from core.errors import InputError, RunError
+from core.learning.plugins import NO_PLUGINS, Plugins
 
 CURVE, SUMMARY = "learning_curve.png", "summary.json"
 
@@ -100,15 +103,20 @@ class RunDirectory:
             if draft.path.exists():
                 shutil.rmtree(draft.path)
 
-    def recipe(self, checkpoint: Checkpoint | None = None) -> Recipe:
+    def recipe(self, checkpoint: Checkpoint | None = None, plugins: Plugins = NO_PLUGINS) -> Recipe:
         """Read the run's settings, and check that they are those that `checkpoint` was trained with."""
         if not (self.path / _CONFIG).is_file():
             raise InputError(f"{self.path} holds no {_CONFIG}. Give a folder that `cbo train` wrote.")
-        recipe = configure(Recipe(), {"config": self.path / _CONFIG})
+        if checkpoint is not None:
+            edited_plugins(checkpoint, plugins, checkpoint.header.plugins)  # It names any that is missing.
+        weights = read_toml(self.path / _CONFIG).get("weights")
+        recipe = stored_recipe(
+            {"config": self.path / _CONFIG}, weights if isinstance(weights, dict) else (), plugins
+        )
         if checkpoint is not None:
             header = checkpoint.header
             recipe = replace(recipe, config=replace(recipe.config, edition=header.input_format))
-            now = asdict(recipe.config)
+            now = recipe.config.settings()
             changed = [name for name, value in header.config.items() if now.get(name) != value]
             if recipe.systems != tuple(map(system_from_toml, header.systems)):
                 changed.append("system")
@@ -165,7 +173,13 @@ class Run:
     units: Array
 
 
-def load_run(folder: Path) -> Run:
+def load_run(folder: Path, plugins: Plugins = NO_PLUGINS) -> Run:
     checkpoint = read_checkpoint(folder)
-    recipe = RunDirectory(folder).recipe(checkpoint)
-    return Run(recipe, checkpoint.header.step, params_of(checkpoint), checkpoint.arrays["units"])
+    recipe = RunDirectory(folder).recipe(checkpoint, plugins)
+    warn(
+        *(
+            edit_warning(file, str(folder))
+            for file in edited_plugins(checkpoint, plugins, checkpoint.header.plugins)
+        )
+    )
+    return Run(recipe, checkpoint.header.step, params_of(checkpoint, plugins), checkpoint.arrays["units"])

@@ -22,11 +22,10 @@ def gate_recipe(base: TrainConfig, flags: Mapping[str, Any]) -> "Recipe":
     Unless the user gives the steps, a slow algorithm and the larger network each get more.
     """
     from cbo_cli.training.config_file import Recipe, configure_compiled
-    from core.learning.algorithms import ALGORITHMS
 
     enable_compilation_cache()
     asked = configure_compiled(Recipe(base), flags).config
-    patience = ALGORITHMS[asked.algorithm].patience * (3 if asked.network == "attention" else 1)
+    patience = asked.plugins.algorithm(asked.algorithm).patience * (3 if asked.network == "attention" else 1)
     return configure_compiled(Recipe(replace(base, steps=patience * base.steps)), flags)
 
 

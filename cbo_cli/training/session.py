@@ -19,12 +19,13 @@ from cbo_cli.host import command_line
 from cbo_cli.problems.problem_file import system_from_toml, system_to_toml
 from cbo_cli.processes import usable_cores
 from cbo_cli.storage import checkpoint_file
-from cbo_cli.storage.checkpoint_file import Checkpoint
+from cbo_cli.storage.checkpoint_file import Checkpoint, edited_plugins
 from cbo_cli.storage.files import exclusive
+from cbo_cli.storage.plugin_files import load_plugins
 from cbo_cli.terminal.output import note, progress, warn
 from cbo_cli.training.classifier.llm import classifying_step
 from cbo_cli.training.cluster import Cluster, joined
-from cbo_cli.training.config_file import Recipe, changes_to, configure, requested, settings_of
+from cbo_cli.training.config_file import Recipe, changes_to, configure, requested, settings_of, stored_recipe
 from cbo_cli.training.directory import RunDirectory
 from cbo_cli.training.trainer import Progress, Trainer, restore
 from core.errors import InputError, RunError
@@ -49,8 +50,13 @@ def choose_folder(out: Path | None, resume: bool) -> Path:
 
 def _read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
     """Read where a run left off. The flags may repeat its settings, and may change only its safeguards."""
-    checkpoint = directory.last_checkpoint()
-    recipe = _amended(directory.recipe(checkpoint), flags, f"The run in {directory.path}")
+    checkpoint, plugins = directory.last_checkpoint(), load_plugins(flags.get("plugin"))
+    if checkpoint and (edited := edited_plugins(checkpoint, plugins, checkpoint.header.plugins)):
+        raise InputError(
+            f"The plugin {', '.join(edited)} has changed since the run in {directory.path} began. "
+            "Undo the edit, or train again into a new folder."
+        )
+    recipe = _amended(directory.recipe(checkpoint, plugins), flags, f"The run in {directory.path}")
     if changed := directory.changed_libraries():
         warn(f"Since this run began, {', '.join(changed)}. It may not end exactly as it would have.")
     if checkpoint and recipe.config.loop == "compiled":
@@ -76,16 +82,30 @@ def share_start(cluster: Cluster, start: Start | None, flags: Mapping[str, Any])
     if start:
         systems = [system_to_toml(system) for system in start.recipe.systems]
         settings = json.dumps(
-            [asdict(start.recipe.config) | asdict(start.recipe.safeguards), systems]
+            [
+                start.recipe.config.settings() | asdict(start.recipe.safeguards),
+                systems,
+                _digests(start.recipe),
+            ]
         ).encode()
         checkpoint = checkpoint_file.encode(start.checkpoint) if start.checkpoint else b""
-    (values, systems), checkpoint = json.loads(cluster.gather(settings)[0]), cluster.gather(checkpoint)[0]
-    recipe = replace(configure(Recipe(), values), systems=tuple(map(system_from_toml, systems)))
+    values, systems, digests = json.loads(cluster.gather(settings)[0])
+    checkpoint = cluster.gather(checkpoint)[0]
     with cluster.together():
+        recipe = stored_recipe(values, values["weights"], load_plugins(flags.get("plugin")))
+        recipe = replace(recipe, systems=tuple(map(system_from_toml, systems)))
+        if _digests(recipe) != digests:
+            raise InputError(
+                "Process 0 has another version of a plugin. Give every process the same --plugin."
+            )
         _amended(recipe, flags, "Process 0")
     return start or Start(
         recipe, checkpoint_file.decode(checkpoint, "The checkpoint") if checkpoint else None
     )
+
+
+def _digests(recipe: Recipe) -> dict[str, str]:
+    return {part: origin.sha256 for part, origin in recipe.config.plugin_parts.items()}
 
 
 def _amended(recipe: Recipe, flags: Mapping[str, Any], owner: str) -> Recipe:

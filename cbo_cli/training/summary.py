@@ -16,19 +16,23 @@ from rich.console import RenderableType
 from cbo_cli.storage.plots import MATPLOTLIB, MUTED
 from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import number, table
-from core.rewards.weights import COMPONENTS, Weights
+from core.rewards.registry import REWARDS
+from core.rewards.weights import Weights
 from validation.improvement import Comparison, Improvement
 
 _MOST_POINTS = 150
-_PANELS = {
-    "Weighted reward": ("reward",),
-    "Reward components, on their common scale": tuple(f"reward_{name}" for name in COMPONENTS),
-    "Share of the learning signal": tuple(f"share_{name}" for name in COMPONENTS),
-    "Entropy": ("entropy",),
-    "KL(old || new)": ("kl",),
-    "Gradient norm": ("grad_norm",),
-}
-_KEYS = ("step", "stage", *(key for keys in _PANELS.values() for key in keys))
+
+
+def _panels(components: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Return the metrics that each panel of the learning curve draws, by its title."""
+    return {
+        "Weighted reward": ("reward",),
+        "Reward components, on their common scale": tuple(f"reward_{name}" for name in components),
+        "Share of the learning signal": tuple(f"share_{name}" for name in components),
+        "Entropy": ("entropy",),
+        "KL(old || new)": ("kl",),
+        "Gradient norm": ("grad_norm",),
+    }
 
 
 def summary_document(result: Improvement) -> dict[str, Any]:
@@ -93,19 +97,27 @@ def _entry(row: Comparison) -> dict[str, Any]:
     }
 
 
-def binned(rows: Iterable[Mapping[str, float | None]], steps: int) -> dict[str, NDArray]:
+def binned(
+    rows: Iterable[Mapping[str, float | None]], steps: int, components: Iterable[str] = REWARDS
+) -> dict[str, NDArray]:
     """Average the metrics over neighbouring steps of one stage, so that any run plots about 150 points."""
+    keys = ("step", "stage", *(key for panel in _panels(components).values() for key in panel))
     width = math.ceil(steps / _MOST_POINTS)
-    values = (np.array([row[key] for key in _KEYS], float) for row in rows)
+    values = (np.array([row[key] for key in keys], float) for row in rows)
     bins = groupby(values, lambda row: ((row[0] - 1) // width, row[1]))
-    return dict(zip(_KEYS, np.transpose([np.mean(list(members), 0) for _, members in bins]), strict=True))
+    return dict(zip(keys, np.transpose([np.mean(list(members), 0) for _, members in bins]), strict=True))
 
 
-def curve_png(rows: Iterable[Mapping[str, float | None]], steps: int, stages: Sequence[str]) -> bytes:
-    series, image = binned(rows, steps), io.BytesIO()
+def curve_png(
+    rows: Iterable[Mapping[str, float | None]],
+    steps: int,
+    stages: Sequence[str],
+    components: Iterable[str] = REWARDS,
+) -> bytes:
+    series, image = binned(rows, steps, components), io.BytesIO()
     with matplotlib.rc_context(MATPLOTLIB):
         figure = Figure((12, 6.5), layout="constrained")
-        for axes, (title, keys) in zip(figure.subplots(2, 3).flat, _PANELS.items(), strict=True):
+        for axes, (title, keys) in zip(figure.subplots(2, 3).flat, _panels(components).items(), strict=True):
             for key in keys:
                 axes.plot(series["step"], series[key], ".-", markersize=2, label=key.partition("_")[2])
             axes.set(title=title, xlabel="step")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -18,7 +18,6 @@ from core.learning import training
 from core.learning.engine import Running, Step
 from core.learning.sharding import to_host
 from core.learning.training import DivergedError, TrainState
-from core.rewards.weights import CHANNELS
 from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
 
@@ -48,8 +47,9 @@ def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
         simulator_version=SIMULATOR_VERSION,
         knows_aims=config.final_weight > 0,
         rollbacks=progress.rollbacks,
-        config=asdict(config),
+        config=config.settings(),
         systems=tuple(map(system_to_toml, recipe.systems)),
+        plugins=config.plugin_parts,
     )
     # A finished run leaves out its half-played campaigns, which are most of the bytes.
     return Checkpoint(header, named(_with_campaigns(state, None) if state.step == config.steps else state))
@@ -61,7 +61,7 @@ def restore(recipe: Recipe, course: Course, checkpoint: Checkpoint) -> Progress:
     If that holds no half-played campaigns, fresh ones start.
     """
     config, step = recipe.config, checkpoint.header.step
-    template = training.begin(config, course, np.ones(len(CHANNELS), np.float32))._replace(
+    template = training.begin(config, course, np.ones(len(config.weights.channels), np.float32))._replace(
         step=step, carry=training.untrained(config, course, course.stage_at(max(step - 1, 0), config.steps))
     )
     if any(name.startswith(RUNNING_CAMPAIGNS) for name in checkpoint.arrays):

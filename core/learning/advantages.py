@@ -1,6 +1,6 @@
 """Advantages: how much more reward an action earned than the alternatives to it.
 
-A reward has several channels: its four components, and the reward for the final recommendation.
+A reward has several channels: its components, and the reward for the final recommendation.
 """
 
 import jax
@@ -60,7 +60,7 @@ def generalised_advantages(rewards: Array, values: Array, discount: Array, decay
 
 def state_weights(hyper: Hyper, batch: Batch) -> Array:
     """Return the reward weights `[states, channels]`, adjusted for the aim of each state's campaign."""
-    return hyper.weights * jax.vmap(components.aim_factors)(batch.aims)
+    return hyper.weights * jax.vmap(components.aim_factors, (None, 0))(hyper.aim_factors, batch.aims)
 
 
 def contributions(hyper: Hyper, batch: Batch) -> Array:

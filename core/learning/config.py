@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from core.errors import InputError
+from core.learning.plugins import NO_PLUGINS, Origin, Plugins
 from core.policy import INPUT_FORMAT
-from core.rewards.weights import Weights
+from core.rewards.registry import REWARDS, Rewards
+from core.rewards.weights import PLUGIN_HINT, Weights
+
+if TYPE_CHECKING:
+    from core.policy.architectures import Network
 
 
 @dataclass(frozen=True)
@@ -56,9 +62,13 @@ class TrainConfig:
     rounds: int = 2
     campaigns: int = 40
     fewest_trials: int = 5
+    # Not a setting: what the names above may refer to, beside the built-in parts. It is never stored.
+    plugins: Plugins = NO_PLUGINS
 
     def __post_init__(self) -> None:
-        one_of("network", self.network, ("basic", "attention"))
+        one_of("network", self.network, ("basic", "attention", *sorted(self.plugins.networks)), PLUGIN_HINT)
+        if self.network in self.plugins.networks and self.edition != INPUT_FORMAT:
+            raise InputError(f"A plugin's network reads only today's inputs. Leave {label('edition')} out.")
         one_of("optimization_reward", self.optimization_reward, ("continuous", "relative"))
         one_of("groups", self.groups, ("interventions", "campaigns"))
         one_of("schedule", self.schedule, ("cosine", "constant"))
@@ -84,11 +94,32 @@ class TrainConfig:
         self._check_loop()
 
     @property
-    def architecture(self) -> str:
-        """The name of the network together with the input format that it reads."""
+    def architecture(self) -> "Network":
+        """The network together with the input format that it reads."""
         from core.policy.architectures import architecture_name  # Here, so that `--help` loads no NumPy.
 
-        return architecture_name(self.network, self.edition)
+        return self.plugins.networks.get(self.network) or architecture_name(self.network, self.edition)
+
+    @property
+    def rewards(self) -> Rewards:
+        return tuple((name, REWARDS.get(name) or self.plugins.rewards[name]) for name in self.weights)
+
+    @property
+    def plugin_parts(self) -> dict[str, Origin]:
+        """Where each part that this run takes from a plugin came from, by its kind and name."""
+        rewards = (f"reward {name}" for name in self.weights)
+        used = (*rewards, f"network {self.network}", f"algorithm {self.algorithm}")
+        return {part: self.plugins.origins[part] for part in used if part in self.plugins.origins}
+
+    def with_plugins(self, plugins: Plugins) -> "TrainConfig":
+        """Make the plugins' names usable, and add their rewards at their default weights."""
+        added = {name: reward.weight for name, reward in plugins.rewards.items()}
+        return replace(self, plugins=plugins, weights=Weights({**added, **self.weights}))
+
+    def settings(self) -> dict[str, Any]:
+        """Return the settings as the plain data that a config file holds."""
+        plain = vars(self) | {"weights": dict(self.weights)}
+        return {name: value for name, value in plain.items() if name != "plugins"}
 
     def _check_loop(self) -> None:
         one_of("loop", self.loop, ("compiled", "served"))
@@ -129,9 +160,9 @@ def label(name: str) -> str:
     return f"{name} (--{name.replace('_', '-')})"
 
 
-def one_of(name: str, value: str, known: Collection[str]) -> None:
+def one_of(name: str, value: str, known: Collection[str], hint: str = "") -> None:
     if value not in known:
-        raise InputError(f"{label(name)} must be one of {', '.join(known)}, not {value!r}.")
+        raise InputError(f"{label(name)} must be one of {', '.join(known)}, not {value!r}. {hint}".rstrip())
 
 
 def within(name: str, value: float, low: float, high: float = math.inf) -> None:

@@ -16,15 +16,13 @@ from jax.typing import ArrayLike
 
 from core.arrays import pick
 from core.learning import advantages
-from core.learning.algorithms import ALGORITHMS
 from core.learning.steering import Steering
 from core.learning.types import Batch, Hyper, Learner, Metrics, Plan
 from core.policy import networks
 from core.policy.aims import AIMS
-from core.policy.architectures import ARCHITECTURES
+from core.policy.architectures import architecture_of
 from core.policy.features import State
 from core.rewards import components
-from core.rewards.weights import CHANNELS
 from core.simulation import episodes
 from core.simulation.evaluation import rollout
 from core.systems.tasks import Task, take
@@ -65,7 +63,7 @@ def _episode_shapes(arena: episodes.Arena, layout: Any, leaves: tuple) -> episod
 def _draw_setting(plan: Plan, hyper: Hyper, key: Array, bank: Task) -> tuple[Task, Array]:
     """Draw a system and an aim. The aim is always `balanced` unless the final reward has a weight."""
     system, aim = jax.random.uniform(key, (2,))
-    aims = sorted(AIMS[name] for name in ARCHITECTURES[plan.network].format.aims)
+    aims = sorted(AIMS[name] for name in architecture_of(plan.network).format.aims)
     aim = jnp.asarray(aims)[(aim * len(aims)).astype(int)]
     return take(bank, (system * len(bank.sign)).astype(int)), jnp.where(
         hyper.weights[-1] > 0, aim, AIMS["balanced"]
@@ -154,13 +152,13 @@ Step = Callable[[Plan, Hyper, Task, Carry], tuple[Carry, Metrics, Batch]]
 @partial(jax.jit, static_argnums=0)
 def initial(plan: Plan, key: Array) -> tuple[Array, Learner]:
     key, init_key = jax.random.split(key)
-    return jax.random.key_data(key), ALGORITHMS[plan.algorithm].init(plan, init_key)
+    return jax.random.key_data(key), plan.plugins.algorithm(plan.algorithm).init(plan, init_key)
 
 
 @partial(jax.jit, static_argnums=0)
 def step(plan: Plan, hyper: Hyper, bank: Task, carry: Carry) -> tuple[Carry, Metrics, Batch]:
     """Collect a batch and learn from it. The batch is returned too, so that the gates can inspect it."""
-    actors = ALGORITHMS[plan.algorithm].actors(carry.learner)
+    actors = plan.plugins.algorithm(plan.algorithm).actors(carry.learner)
     key, running, batch = _gather(plan, hyper, actors, bank, carry.key, carry.running)
     learner, metrics = _learn(plan, hyper, carry.learner, batch)
     return Carry(key, learner, running), metrics, batch
@@ -173,7 +171,7 @@ def step_in_halves(
 
     Collecting the batch takes most of the compilation, and its code is shared by every algorithm.
     """
-    actors = ALGORITHMS[plan.algorithm].actors(carry.learner)
+    actors = plan.plugins.algorithm(plan.algorithm).actors(carry.learner)
     key, running, batch = gather(plan.for_collection(), hyper, actors, bank, carry.key, carry.running)
     if classify is not None:
         batch = batch._replace(approaches=classify(plan, batch))
@@ -189,7 +187,7 @@ def _gather(
 
 
 def _learn(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
-    learner, metrics = ALGORITHMS[plan.algorithm].update(plan, hyper, learner, batch)
+    learner, metrics = plan.plugins.algorithm(plan.algorithm).update(plan, hyper, learner, batch)
     return learner, metrics | _reward_metrics(plan, hyper, batch)
 
 
@@ -198,14 +196,16 @@ learn = jax.jit(_learn, static_argnums=0)
 
 
 def _reward_metrics(plan: Plan, hyper: Hyper, batch: Batch) -> Metrics:
-    raw = batch.rewards.reshape(-1, plan.group_size, len(CHANNELS))
+    raw = batch.rewards.reshape(-1, plan.group_size, len(plan.arena.channels))
     columns = {
         "reward": (raw / hyper.units).mean((0, 1)),
         "spread": raw.std(1).mean(0),
         "share": components.signal_shares(advantages.grouped_returns(plan, hyper, batch)),
     }
     metrics = {
-        f"{kind}_{name}": values[at] for kind, values in columns.items() for at, name in enumerate(CHANNELS)
+        f"{kind}_{name}": values[at]
+        for kind, values in columns.items()
+        for at, name in enumerate(plan.arena.channels)
     }
     if plan.adaptive:
         returns = advantages.grouped_returns(plan, hyper, batch).sum(-1)

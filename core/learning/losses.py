@@ -13,6 +13,7 @@ from jax import Array
 
 from core.learning.types import Hyper, Learner, Metrics
 from core.policy import networks
+from core.policy.architectures import Network
 from core.policy.features import State
 
 Loss = Callable[[hk.Params], tuple[Array, Metrics]]
@@ -82,7 +83,7 @@ def fresh_learner(params: hk.Params) -> Learner:
     return Learner(params, optimiser(0.0, 1.0).init(params))
 
 
-def log_policy(network: str, params: hk.Params, states: State) -> Array:
+def log_policy(network: Network, params: hk.Params, states: State) -> Array:
     """Return the policy's log-probabilities `[states, candidates]`."""
     return jax.nn.log_softmax(jax.vmap(lambda state: networks.logits(network, params, state))(states))
 

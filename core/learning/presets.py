@@ -9,6 +9,8 @@ from pyrsistent import pmap
 from core.errors import InputError
 from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig, label, one_of
+from core.learning.types import Algorithm
+from core.rewards.weights import PLUGIN_HINT
 
 _USUAL = TrainConfig()
 # A whole campaign costs one decision for every trial, so a step affords far fewer of them. Their advantages
@@ -45,11 +47,11 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
     them.
     """
     name = changes.get("algorithm", base.algorithm)
-    one_of("algorithm", name, ALGORITHMS)
+    one_of("algorithm", name, base.plugins.every_algorithm(), PLUGIN_HINT)
     suited: dict[str, Any] = {}
     if name != base.algorithm:
-        algorithm = ALGORITHMS[name]
-        left_behind = (*ALGORITHMS[base.algorithm].defaults, *foreign_options(name))
+        algorithm = base.plugins.algorithm(name)
+        left_behind = (*base.plugins.algorithm(base.algorithm).defaults, *foreign_options(algorithm))
         suited = {setting: getattr(_USUAL, setting) for setting in left_behind} | dict(algorithm.defaults)
         if base.groups not in algorithm.groups:
             suited["groups"] = algorithm.groups[0]
@@ -65,8 +67,8 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
 def check(config: TrainConfig) -> None:
     """Refuse what the algorithm cannot do, and settings that it would ignore."""
     name = config.algorithm
-    one_of("algorithm", name, ALGORITHMS)
-    algorithm = ALGORITHMS[name]
+    one_of("algorithm", name, config.plugins.every_algorithm(), PLUGIN_HINT)
+    algorithm = config.plugins.algorithm(name)
     for option in _COMPILED_ONLY if config.loop == "served" else _SERVED_ONLY:
         if getattr(config, option) != getattr(_USUAL, option):
             raise InputError(
@@ -77,7 +79,7 @@ def check(config: TrainConfig) -> None:
         raise InputError(
             f"{name} cannot learn from {config.groups}; set {label('groups')} to {algorithm.groups[0]}."
         )
-    for option in foreign_options(name):
+    for option in foreign_options(algorithm):
         if getattr(config, option) != getattr(_USUAL, option):
             readers = ", ".join(other for other, known in ALGORITHMS.items() if option in known.options)
             raise InputError(f"{label(option)} does nothing in {name}. Leave it out, or use {readers}.")
@@ -88,7 +90,7 @@ def check(config: TrainConfig) -> None:
         )
 
 
-def foreign_options(name: str) -> list[str]:
-    """List the settings that other algorithms read and the algorithm `name` does not."""
-    every = {option for algorithm in ALGORITHMS.values() for option in algorithm.options}
-    return sorted(every - set(ALGORITHMS[name].options))
+def foreign_options(algorithm: Algorithm) -> list[str]:
+    """List the settings that some built-in algorithms read and this one does not."""
+    every = {option for other in ALGORITHMS.values() for option in other.options}
+    return sorted(every - set(algorithm.options))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import astuple
 from typing import NamedTuple
 
 import haiku as hk
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from core.learning.config import TrainConfig
 from core.learning.types import Hyper
-from core.rewards.weights import COMPONENTS
 from core.simulation import evaluation
 from core.simulation.course import Course
 from core.simulation.episodes import Arena
@@ -33,7 +31,9 @@ class Steering(NamedTuple):
 def initial(config: TrainConfig) -> Steering | None:
     if not (config.adaptive_groups or config.learn_weights):
         return None
-    return Steering(np.zeros((), np.float32), np.zeros((), np.float32), np.zeros(len(COMPONENTS), np.float32))
+    return Steering(
+        np.zeros((), np.float32), np.zeros((), np.float32), np.zeros(len(config.weights), np.float32)
+    )
 
 
 def group_size(config: TrainConfig, steering: Steering) -> int:
@@ -74,7 +74,7 @@ def review(
         arena, config.architecture, jax.device_get(params), bank, seed, relative=relative
     )
     chosen, random = outcomes.rewards.mean((0, 1))
-    return (chosen - random) / units[: len(COMPONENTS)]
+    return (chosen - random) / units[:-1]
 
 
 def applied(config: TrainConfig, steering: Steering, hyper: Hyper) -> Hyper:
@@ -82,7 +82,7 @@ def applied(config: TrainConfig, steering: Steering, hyper: Hyper) -> Hyper:
     if config.adaptive_groups:
         hyper = hyper._replace(members=np.int32(group_size(config, steering)))
     if config.learn_weights:
-        weights = learned_weights(np.array(astuple(config.weights)), steering.tilts)
+        weights = learned_weights(np.array([*config.weights.values()]), steering.tilts)
         hyper = hyper._replace(weights=np.array([*weights, config.final_weight], np.float32))
     return hyper
 
@@ -100,9 +100,11 @@ def updated(
         )
         steering = steering._replace(variance=variance, peak=np.asarray(max(variance, steering.peak)))
     if config.learn_weights:
-        weights, step = np.array(astuple(config.weights)), int(metrics["step"])
+        weights, step = np.array([*config.weights.values()]), int(metrics["step"])
         used = learned_weights(weights, steering.tilts)
-        metrics |= {f"weight_{name}": float(weight) for name, weight in zip(COMPONENTS, used, strict=True)}
+        metrics |= {
+            f"weight_{name}": float(weight) for name, weight in zip(config.weights, used, strict=True)
+        }
         if step % config.review_every == 0 and step < config.steps:
             steering = steering._replace(tilts=tilted(weights, steering.tilts, progress(step)))
             metrics["interventions"] += evaluation.CHUNK * config.trials

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import astuple
 from functools import partial
 from typing import NamedTuple
 
@@ -12,12 +11,10 @@ import numpy as np
 from core.arrays import Array
 from core.errors import InputError, RunError
 from core.learning import engine, presets, steering
-from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig
 from core.learning.sharding import to_host
 from core.learning.types import Batch, Hyper, Plan
 from core.rewards import components
-from core.rewards.weights import CHANNELS
 from core.simulation.course import Course
 from core.simulation.episodes import Arena
 
@@ -38,7 +35,9 @@ class DivergedError(RunError):
 
 
 def arena_of(config: TrainConfig, course: Course) -> Arena:
-    return Arena(course.simulator, config.trials, config.fewest_observations, config.most_observations)
+    return Arena(
+        course.simulator, config.trials, config.fewest_observations, config.most_observations, config.rewards
+    )
 
 
 def plan_of(config: TrainConfig, course: Course) -> Plan:
@@ -50,17 +49,19 @@ def plan_of(config: TrainConfig, course: Course) -> Plan:
         config.groups == "campaigns",
         config.group_size,
         config.batch_size,
-        config.population if "population" in ALGORITHMS[config.algorithm].options else 1,
+        config.population if "population" in config.plugins.algorithm(config.algorithm).options else 1,
         config.advantage,
         config.adaptive_groups,
         config.classifier,
+        config.plugins,
     )
 
 
 def hyper_of(config: TrainConfig, units: Array, learning_rate: float) -> Hyper:
     given = {
-        "weights": np.array([*astuple(config.weights), config.final_weight], np.float32),
+        "weights": np.array([*config.weights.values(), config.final_weight], np.float32),
         "units": np.asarray(units, np.float32),
+        "aim_factors": components.aim_table(config.rewards),
         "relative": np.bool_(config.optimization_reward == "relative"),
         "passes": np.int32(config.passes),
         "learning_rate": np.float32(learning_rate),
@@ -101,7 +102,10 @@ def untrained(config: TrainConfig, course: Course, stage: int = 0) -> engine.Car
 def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = None) -> Array:
     """Let the untrained policy play, and return the unit of each reward channel."""
     plan, bank = plan_of(config, course), course.lessons[course.typical].bank
-    carry, hyper = untrained(config, course, course.typical), hyper_of(config, np.ones(len(CHANNELS)), 0.0)
+    carry, hyper = (
+        untrained(config, course, course.typical),
+        hyper_of(config, np.ones(len(config.weights.channels)), 0.0),
+    )
     # A run with the llm classifier uses the step in halves. Calibration reuses that compiled code, but asks
     # the classifier nothing.
     step = engine.step_in_halves if config.classifier == "llm" else step or engine.step
@@ -111,7 +115,7 @@ def calibrate(config: TrainConfig, course: Course, step: engine.Step | None = No
         carry = after._replace(learner=carry.learner)
         candidates, actions, paid = to_host((batch.states.candidates, batch.actions, batch.rewards))
         chosen = np.take_along_axis(candidates, actions[..., None], 1)
-        rewards.append(paid.reshape(-1, plan.group_size, len(CHANNELS)))
+        rewards.append(paid.reshape(-1, plan.group_size, len(config.weights.channels)))
         features.append(chosen.reshape(-1, plan.group_size, chosen.shape[2]))
     return components.calibrate(
         np.concatenate(rewards), np.concatenate(features), typical=config.advantage == "grpo"
@@ -170,8 +174,13 @@ def check_finite(config: TrainConfig, metrics: Mapping[str, float]) -> None:
     cause.
     """
     paid = (*config.weights.enabled, *(("final",) if config.final_weight else ()))
-    sources = [(f"reward_{name}", f"the {name} reward", "Check the systems' equations.") for name in paid]
-    remedy = "Lower the learning rate, or check the systems' equations."
+    blame = config.plugins.blame
+    sources = [
+        (f"reward_{name}", f"the {name} reward", blame(f"reward {name}") or "Check the systems' equations.")
+        for name in paid
+    ]
+    suspects = blame(f"network {config.network}", f"algorithm {config.algorithm}")
+    remedy = f"Lower the learning rate, or check the systems' equations. {suspects}".rstrip()
     sources += [("reward", "the weighted reward", "Lower the weights.")]
     sources += [("loss", "the loss", remedy), ("grad_norm", "the gradient", remedy)]
     for key, source, advice in sources:

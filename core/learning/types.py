@@ -9,6 +9,8 @@ import optax
 from pyrsistent import pmap
 
 from core.arrays import Array
+from core.learning.plugins import NO_PLUGINS, Plugins
+from core.policy.architectures import Network
 from core.policy.features import State
 from core.simulation.episodes import Arena
 
@@ -20,7 +22,7 @@ class Plan:
     """The settings that are fixed when the step is compiled. Runs with equal plans share one compilation."""
 
     arena: Arena
-    network: str  # a key of `core.policy.architectures.ARCHITECTURES`
+    network: Network
     algorithm: str
     campaigns: bool  # whether a group is whole campaigns rather than single interventions
     group_size: int
@@ -29,10 +31,13 @@ class Plan:
     advantage: str = "grpo"
     adaptive: bool = False  # whether only `Hyper.members` of each group count
     classifier: str = "local"
+    plugins: Plugins = NO_PLUGINS  # where `algorithm` is found, unless it is built in
 
     def for_collection(self) -> "Plan":
         """Reset the settings that only the update reads, so that algorithms share the collection's code."""
-        return replace(self, algorithm="", advantage="grpo", adaptive=False, classifier="local")
+        return replace(
+            self, algorithm="", advantage="grpo", adaptive=False, classifier="local", plugins=NO_PLUGINS
+        )
 
 
 class Hyper(NamedTuple):
@@ -54,6 +59,7 @@ class Hyper(NamedTuple):
     diversity_power: Array  # of this step
     gae_lambda: Array
     dpo_beta: Array
+    aim_factors: Array  # [aims, channels] see `core.rewards.components.aim_table`
 
 
 class Batch(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 from pyrsistent import PMap, pmap
 
 from core.arrays import IMPOSSIBLE, Array
+from core.errors import RunError
 from core.policy import INPUT_FORMAT, legacy_inputs
 from core.policy.aims import AIMS
 from core.policy.features import CANDIDATE_FEATURES, CONTEXT_FEATURES, VARIABLE_FEATURES, State
@@ -157,9 +158,45 @@ ARCHITECTURES: PMap[str, Architecture] = pmap(
 )
 
 
-def template_state(xp: ModuleType = np) -> State:
+@dataclass(frozen=True)
+class HaikuNetwork:
+    """A plugin's network: a Haiku function from the state to the logits. Even in use it runs on JAX.
+
+    `str(function)` names it in messages.
+    """
+
+    function: Callable[[State], Array]
+
+    @property
+    def format(self) -> InputFormat:
+        return INPUT_FORMATS[INPUT_FORMAT]
+
+    def __call__(self, layers: Layers, state: State) -> Array:
+        return self.function(state)
+
+    def not_finite(self) -> RunError:
+        return RunError(f"{self.function} gave a logit that is NaN or infinite. Mend it, or train it again.")
+
+
+Network = str | HaikuNetwork  # a key in `ARCHITECTURES`, or a plugin's network
+
+
+def architecture_of(network: Network) -> Architecture | HaikuNetwork:
+    return ARCHITECTURES[network] if isinstance(network, str) else network
+
+
+def template_state(xp: ModuleType = np, variables: int = 2, candidates: int = 2) -> State:
     """Return a dummy state of the right layout, from which the parameters' shapes can be worked out."""
-    grid, column = xp.ones((2, 2)), xp.ones(2)
-    variables, candidates = xp.ones((2, VARIABLE_FEATURES)), xp.ones((2, CANDIDATE_FEATURES))
-    context = xp.ones(CONTEXT_FEATURES)
-    return State(variables, grid, column > 0, candidates, grid, grid, context, column, column, column > 0)
+    grid, column, present = xp.ones((candidates, variables)), xp.ones(candidates), xp.ones(variables) > 0
+    return State(
+        variables=xp.ones((variables, VARIABLE_FEATURES)),
+        edges=xp.ones((variables, variables)),
+        present=present,
+        candidates=xp.ones((candidates, CANDIDATE_FEATURES)),
+        sets=grid,
+        values=grid,
+        context=xp.ones(CONTEXT_FEATURES),
+        mean=column,
+        spread=column,
+        fresh=column > 0,
+    )

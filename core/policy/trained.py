@@ -5,24 +5,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.arrays import Array, softmax
-from core.policy.architectures import ARCHITECTURES, Layers, Linear, Params, template_state
+from core.policy.architectures import (
+    ARCHITECTURES,
+    HaikuNetwork,
+    Layers,
+    Linear,
+    Network,
+    Params,
+    architecture_of,
+    template_state,
+)
 from core.policy.features import State
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedPolicy:
-    """Trained weights, with the key in `ARCHITECTURES` of the network that they belong to."""
+    """Trained weights, with the network that they belong to."""
 
-    network: str
+    network: Network
     params: Params
     knows_aims: bool = False  # whether training varied the aim
 
     @property
     def knows_causes(self) -> bool:
         """Whether it was trained for the aim `causes`. Input format 1 reads that aim as `explore`."""
-        return self.knows_aims and "causes" in ARCHITECTURES[self.network].format.aims
+        return self.knows_aims and "causes" in architecture_of(self.network).format.aims
 
     def __call__(self, state: State) -> Array:
+        if isinstance(self.network, HaikuNetwork):
+            from core.policy.networks import logits_in_use  # Only a plugin's network needs JAX.
+
+            return logits_in_use(self.network, self.params, state)
+
         def linear(
             name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None
         ) -> Array:
@@ -33,8 +47,12 @@ class TrainedPolicy:
             return _run(self.network, linear, state)
 
 
-def blank_params(network: str) -> Params:
+def blank_params(network: Network) -> Params:
     """Return arrays of zeros with the names, shapes and type of a network's parameters."""
+    if isinstance(network, HaikuNetwork):
+        from core.policy.networks import zero_params
+
+        return zero_params(network)
     params: dict[str, dict[str, Array]] = {}
 
     def linear(name: str, inputs: Array, size: int, bias: bool = True, start: float | None = None) -> Array:

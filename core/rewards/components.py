@@ -1,6 +1,6 @@
-"""The reward components, and the common scale on which their weights are comparable.
+"""The formulas behind the rewards, and the common scale on which their weights are comparable.
 
-Each component returns one unscaled reward for each candidate.
+Each formula returns one unscaled value for each candidate. `registry` lists the components.
 """
 
 import jax
@@ -12,23 +12,20 @@ from pyrsistent import pmap
 
 from core.policy.aims import AIMS
 from core.policy.features import covariance
-from core.rewards.weights import CHANNELS
+from core.rewards.registry import Candidates, Rewards
 
-_OPTIMIZATION, _FINAL = CHANNELS.index("optimization"), CHANNELS.index("final")
-# What each aim multiplies the weights by, in the order of `CHANNELS`.
-_AIM_FACTORS = pmap(
-    {
-        "exploit": (2.0, 1, 1, 1, 0),
-        "balanced": (1.0, 1, 1, 1, 1),
-        "explore": (0.0, 1, 1, 1, 2),
-        "causes": (0.0, 10, 0, 1, 0),
-    }
-)
+_AIMS = tuple(sorted(AIMS, key=AIMS.__getitem__))
+_FINAL_FACTORS = pmap({"exploit": 0, "balanced": 1, "explore": 2, "causes": 0})
 # This floor keeps a reward that the features cannot predict from being magnified without bound.
 _LEAST_CORRELATION = 0.15
 _LEAST_MEDIAN = 0.25  # the floor on the median standard deviation, as a share of the mean one
 
 _LEAST_PROBABILITY = 0.003  # bounds the log loss
+
+
+def of_candidates(rewards: Rewards, candidates: Candidates) -> Array:
+    """Return the raw rewards `[candidates, components]`."""
+    return jnp.stack([reward.function(candidates) for _, reward in rewards], -1)
 
 
 def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:
@@ -55,16 +52,6 @@ def structure(before: Array, after: Array, truth: Array) -> Array:
     outcome's effect is mostly noise, so several are averaged, with the same noise for every candidate.
     """
     return _log_loss(before, truth) - _log_loss(after, truth).mean(-1)
-
-
-def parent(sets: Array, truth: Array) -> Array:
-    """Reward the share of the knobs set that are true parents of the target."""
-    return (sets & truth).sum(-1) / sets.sum(-1)
-
-
-def exploration(sets: Array, tried: Array) -> Array:
-    """Reward rarely tried knobs: the mean, over the knobs set, of 1 / (1 + times set before)."""
-    return (sets / (1 + tried)).sum(-1) / sets.sum(-1)
 
 
 def final(believed: Array, noise: Array, outcomes: Array, gains: Array) -> Array:
@@ -112,7 +99,7 @@ def calibrate(rewards: NDArray, features: NDArray, *, typical: bool = False) -> 
     fitted = features @ np.linalg.lstsq(features, rewards, rcond=1e-6)[0]
     correlation = np.maximum(fitted.std(0) / (rewards.std(0) + 1e-30), _LEAST_CORRELATION)
     units = np.where(spread > 1e-6, spread * correlation, 1)
-    units[_FINAL] = units[_OPTIMIZATION]
+    units[-1] = units[0]
     return units.astype(np.float32)
 
 
@@ -121,10 +108,19 @@ def weigh(rewards: Array, weights: Array) -> Array:
     return jnp.where(weights > 0, rewards * weights, 0)
 
 
-def aim_factors(aim: Array) -> Array:
-    """Return the factors `[channels]` that an aim applies to the weights, linear between named aims."""
-    places, factors = zip(*sorted((AIMS[name], row) for name, row in _AIM_FACTORS.items()), strict=True)
-    return jnp.stack([jnp.interp(aim, jnp.array(places), column) for column in jnp.array(factors).T])
+def aim_table(rewards: Rewards) -> NDArray:
+    """Return the factors `[aims, channels]` that each named aim applies to the weights."""
+    rows = [
+        [*(1 if aim == "balanced" else getattr(reward, aim) for _, reward in rewards), _FINAL_FACTORS[aim]]
+        for aim in _AIMS
+    ]
+    return np.array(rows, np.float32)
+
+
+def aim_factors(table: Array, aim: Array) -> Array:
+    """Return the factors `[channels]` of `aim_table` at any aim, linear between the named ones."""
+    places = jnp.array([AIMS[name] for name in _AIMS])
+    return jnp.stack([jnp.interp(aim, places, column) for column in table.T])
 
 
 def signal_shares(contributions: Array) -> Array:

@@ -1,53 +1,73 @@
-"""The names and weights of the reward components."""
+"""The weights of a run's reward components."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
 
 from core.errors import InputError
+from core.rewards.registry import FINAL, REWARDS
 
-COMPONENTS = ("optimization", "structure", "parent", "exploration")
-# Arrays of rewards hold the components and then the reward for the final recommendation.
-CHANNELS = (*COMPONENTS, "final")
-
-
-def _check_component(name: str) -> str:
-    if name not in COMPONENTS:
-        raise InputError(f"Unknown reward component {name!r}; use one of {', '.join(COMPONENTS)}.")
-    return name
+PLUGIN_HINT = "If a plugin defines it, add --plugin FILE.py."
 
 
-@dataclass(frozen=True)
-class Weights:
-    optimization: float = 1.0
-    structure: float = 0.5
-    parent: float = 0.3
-    exploration: float = 0.1
+class Weights(Mapping[str, float]):
+    """An immutable weight for each component that a run computes, whether or not it is enabled.
 
-    def __post_init__(self) -> None:
-        for name, weight in zip(COMPONENTS, astuple(self), strict=True):
+    `Weights(structure=1)` has the built-in components' defaults for the rest. Whatever the order given, the
+    built-in names come first and any others follow alphabetically. Arrays of rewards keep that order.
+    """
+
+    def __init__(self, start: Mapping[str, float] | None = None, /, **changes: float) -> None:
+        given = {**({name: each.weight for name, each in REWARDS.items()} | dict(start or {})), **changes}
+        self._weights = {name: float(given[name]) for name in (*REWARDS, *sorted(given.keys() - REWARDS))}
+        for name, weight in self.items():
             if not (math.isfinite(weight) and weight >= 0):
                 raise InputError(f"The weight of {name} must be a finite number, 0 or more, not {weight}.")
-        if not any(astuple(self)):
+        if not self.enabled:
             raise InputError("Every reward component is disabled; give at least one a weight above 0.")
 
+    def __getitem__(self, name: str) -> float:
+        return self._weights[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._weights)
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.items()))
+
+    def __repr__(self) -> str:
+        return f"Weights({self._weights})"
+
     def __str__(self) -> str:
-        return ",".join(f"{name}={getattr(self, name):g}" for name in COMPONENTS)
+        return ",".join(f"{name}={weight:g}" for name, weight in self.items())
 
     @property
     def enabled(self) -> tuple[str, ...]:
-        return tuple(name for name in COMPONENTS if getattr(self, name) > 0)
+        return tuple(name for name, weight in self.items() if weight > 0)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The names along the last axis of an array of rewards: the components, and then the final reward."""
+        return (*self, FINAL)
+
+    def changed(self, changes: Mapping[str, float]) -> "Weights":
+        return Weights({**self, **{self._known(name): weight for name, weight in changes.items()}})
 
     def without(self, names: Iterable[str]) -> "Weights":
-        return replace(self, **{_check_component(name): 0.0 for name in names})
+        return self.changed(dict.fromkeys(names, 0.0))
 
+    def only(self, name: str) -> "Weights":
+        """Give the component `name` the weight 1, and the others 0."""
+        return self.changed(dict.fromkeys(self, 0.0) | {name: 1.0})
 
-BALANCED = Weights(structure=1.0)
-
-
-def only(name: str) -> Weights:
-    """Return the weights that give the component `name` 1 and the others 0."""
-    return Weights(*(float(other == _check_component(name)) for other in COMPONENTS))
+    def _known(self, name: str) -> str:
+        if name not in self:
+            raise InputError(
+                f"Unknown reward component {name!r}; use one of {', '.join(self)}. {PLUGIN_HINT}"
+            )
+        return name
 
 
 def parse_weights(text: str, base: Weights) -> Weights:
@@ -55,10 +75,10 @@ def parse_weights(text: str, base: Weights) -> Weights:
     changes: dict[str, float] = {}
     for part in text.split(","):
         name, _, number = (piece.strip() for piece in part.partition("="))
-        if _check_component(name) in changes:
+        if base._known(name) in changes:
             raise InputError(f"The weight of {name} is given twice; give it once.")
         try:
             changes[name] = float(number)
         except ValueError as error:
             raise InputError(f"Write weights as NAME=NUMBER, such as structure=1, not {part!r}.") from error
-    return replace(base, **changes)
+    return base.changed(changes)

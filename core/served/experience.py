@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap
@@ -13,6 +12,7 @@ from core.acquisition.batch import Decision
 from core.policy.features import State
 from core.policy.policies import Policy
 from core.rewards import components
+from core.rewards.registry import Candidates, Rewards
 from core.served.random_systems import MOST_VARIABLES
 from core.served.rewards import candidate_rewards, structure_reward
 from core.served.scenarios import Scenario, play
@@ -25,6 +25,7 @@ _BY_CANDIDATE = ("candidates", "sets", "values", "mean", "spread", "fresh")
 _BY_VARIABLE = pmap({"variables": (0,), "edges": (0, 1), "present": (0,), "sets": (1,), "values": (1,)})
 _DRAWS = 8
 _NEW_BEST_WEIGHT = 4  # Where only the best result so far counts, a new best weighs this many trials.
+_component_rewards = jax.jit(components.of_candidates, static_argnums=0)
 
 
 class Experience(NamedTuple):
@@ -40,13 +41,13 @@ def width_for(systems: Sequence[System]) -> int:
     return max((len(system.variables) for system in systems), default=MOST_VARIABLES)
 
 
-def collect(scenario: Scenario, policy: Policy, width: int) -> Experience | None:
+def collect(scenario: Scenario, policy: Policy, width: int, rewards: Rewards) -> Experience | None:
     """Play a campaign, and record each decision. Return None if it ended within its initial design."""
     generator, records = np.random.default_rng((scenario.seed, 0, 1)), []
     for turn in play(scenario, policy):
         later = turn.trials_left - len(turn.decisions)
         for count in range(1, len(turn.decisions) + 1):
-            scored = _scored_decision(scenario, turn.decisions[:count], later, generator)
+            scored = _scored_decision(scenario, turn.decisions[:count], later, generator, rewards)
             records.append(scored._replace(states=_padded(scored.states, width)))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *records) if records else None
 
@@ -69,7 +70,11 @@ def kept_indices(decision: Decision, generator: np.random.Generator) -> NDArray:
 
 
 def _scored_decision(
-    scenario: Scenario, batch: Sequence[Decision], later: int, generator: np.random.Generator
+    scenario: Scenario,
+    batch: Sequence[Decision],
+    later: int,
+    generator: np.random.Generator,
+    rewards: Rewards,
 ) -> Experience:
     """Compute the rewards for the last decision in `batch`. `later` trials will follow that batch."""
     system, decision = scenario.system, batch[-1]
@@ -88,17 +93,25 @@ def _scored_decision(
         final = trial + knowledge_gradient
     values = system.values_at(belief.space, decision.pool[indices])
     sets = ~np.isnan(values)
-    rewards = (
-        trial,
-        structure_reward(belief, system.parents, system.simulate(values, generator, _DRAWS), sets),
-        components.parent(sets, jnp.asarray(system.parents)),
-        components.exploration(sets, belief.history.was_set.sum(0)),
-        final,
-    )
     state = decision.state._replace(
         **{name: getattr(decision.state, name)[indices] for name in _BY_CANDIDATE}
     )
-    return Experience(state, np.stack(rewards, -1, dtype=np.float32), knowledge_gradient.astype(np.float32))
+    candidates = Candidates(
+        sets=sets,
+        values=state.values,
+        mean=state.mean,
+        spread=state.spread,
+        gains=trial,
+        information=structure_reward(
+            belief, system.parents, system.simulate(values, generator, _DRAWS), sets
+        ),
+        parents=system.parents,
+        parent_probabilities=belief.surrogate.edges[:, belief.outputs[0]],
+        tried=1.0 * belief.history.was_set.sum(0),
+        trials_left=np.float32(later + 1),
+    )
+    paid = np.column_stack([_component_rewards(rewards, candidates), final]).astype(np.float32)
+    return Experience(state, paid, knowledge_gradient.astype(np.float32))
 
 
 def _padded(state: State, width: int) -> State:

@@ -15,7 +15,6 @@ from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
 from core.policy.features import State, with_aim
 from core.rewards import components
-from core.rewards.weights import CHANNELS
 from core.served.experience import Experience
 from core.served.scenarios import DRAWN_AIMS
 from core.simulation.episodes import Arena
@@ -38,13 +37,17 @@ def begin(config: TrainConfig, params: hk.Params) -> TrainState:
     """Return the state before the first step. It keeps a copy of `params` for the closing comparison."""
     learner = losses.fresh_learner(params)._replace(extra=params)
     key = jax.random.key_data(jax.random.key(config.seed))
-    return TrainState(0, np.ones(len(CHANNELS), np.float32), 1.0, engine.Carry(key, learner, None))
+    return TrainState(
+        0, np.ones(len(config.weights.channels), np.float32), 1.0, engine.Carry(key, learner, None)
+    )
 
 
 def _rewards(config: TrainConfig, experience: Experience) -> Array:
     """Return the raw rewards, with each trial also credited for its knowledge gradient."""
     rewards = experience.rewards.copy()
-    rewards[..., CHANNELS.index("optimization")] += config.final_weight * experience.knowledge_gradients
+    rewards[..., config.weights.channels.index("optimization")] += (
+        config.final_weight * experience.knowledge_gradients
+    )
     return rewards
 
 
@@ -84,7 +87,7 @@ def _taken(experience: Experience, index: Array) -> Experience:
 
 def _plan(config: TrainConfig) -> Plan:
     """Return the plan of an update. Its arena is a placeholder, which only the collection would read."""
-    arena = Arena(ParametricSimulator(), 1, 1, 1)
+    arena = Arena(ParametricSimulator(), 1, 1, 1, config.rewards)
     shape = (config.group_size, config.batch_size)
     return Plan(arena, config.architecture, config.algorithm, False, *shape, advantage=config.advantage)
 

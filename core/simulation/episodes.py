@@ -16,6 +16,7 @@ from jax.sharding import PartitionSpec
 from core.belief.scm import compiled
 from core.policy.features import Pool, Progress, State, Variables, state_of
 from core.rewards import components
+from core.rewards.registry import FINAL, REWARDS, Candidates, Rewards
 from core.systems.tasks import Actions, Simulator, Task, take, true_gains
 
 ELITES = 6
@@ -101,7 +102,7 @@ def split(array: Array, axis: str) -> Array:
 
 @dataclass(frozen=True)
 class Arena:
-    """The simulator and the fixed dimensions of its campaigns.
+    """The simulator, the fixed dimensions of its campaigns, and the reward components that are computed.
 
     Each campaign has `trials` trials, and starts with a log-uniform number of observations from `fewest` to
     `most`.
@@ -111,6 +112,12 @@ class Arena:
     trials: int
     fewest: int
     most: int
+    rewards: Rewards = tuple(REWARDS.items())
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The names along the last axis of an array of rewards."""
+        return (*(name for name, _ in self.rewards), FINAL)
 
 
 class Episode(NamedTuple):
@@ -187,22 +194,31 @@ def simulate_outcomes(arena: Arena, key: Array, episode: Episode, actions: Actio
 
 
 def component_rewards(
-    episode: Episode, view: View, actions: Actions, gains: Array, rows: Array, relative: Array
+    arena: Arena, episode: Episode, view: View, at: Array | slice, gains: Array, rows: Array, relative: Array
 ) -> Array:
-    """Return the raw rewards `[actions, components]`, given the true gains and simulated outcomes."""
-    task = episode.task
+    """Return the raw rewards `[actions, components]` of the candidates `at` in the pool.
+
+    `gains` holds their true gains, and `rows` their simulated outcomes.
+    """
+    task, state, actions = episode.task, view.state, take(view.pool, at)
     sets = actions.sets.repeat(rows.shape[1], 0)
     after = compiled.parents_after(
         episode.statistics, view.posterior, task.target, rows.reshape(sets.shape), sets
     )
     before = view.posterior.edges[:, task.target]
-    rewards = (
-        components.optimization(gains, episode.best_seen, relative),
-        components.structure(before, after.reshape(rows.shape), task.parents),
-        components.parent(actions.sets, task.parents),
-        components.exploration(actions.sets, episode.tried),
+    candidates = Candidates(
+        sets=actions.sets,
+        values=state.values[at],
+        mean=state.mean[at],
+        spread=state.spread[at],
+        gains=components.optimization(gains, episode.best_seen, relative),
+        information=components.structure(before, after.reshape(rows.shape), task.parents),
+        parents=task.parents,
+        parent_probabilities=before,
+        tried=episode.tried,
+        trials_left=1.0 * (arena.trials - episode.trial),
     )
-    return jnp.stack(rewards, -1)
+    return components.of_candidates(arena.rewards, candidates)
 
 
 def score_pool(
@@ -219,7 +235,7 @@ def score_pool(
     noise = view.posterior.noise / _FOLLOW_UPS**0.5
     # The recommendation weighs as much as all the trials together.
     final = arena.trials * components.final(view.believed, noise, outcomes, gains)
-    rewards = component_rewards(episode, view, view.pool, gains, rows, relative)
+    rewards = component_rewards(arena, episode, view, slice(None), gains, rows, relative)
     return jnp.concatenate([rewards, final[:, None]], 1), gains
 
 

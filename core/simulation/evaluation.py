@@ -15,6 +15,7 @@ from core.arrays import IMPOSSIBLE, Array, pick
 from core.errors import RunError
 from core.policy import networks
 from core.policy.aims import AIMS
+from core.policy.architectures import HaikuNetwork, Network
 from core.policy.features import State
 from core.policy.policies import RULES, Policy
 from core.simulation import episodes
@@ -52,11 +53,12 @@ def rollout(
         view = episodes.look(arena, look_key, episode)
         log_probs = jax.nn.log_softmax(policy(view.state))
         choice = pick(log_probs, uniform)
-        compared: Actions = take(view.pool, jnp.stack([choice, -1, view.state.mean.argmax()]))
+        at = jnp.stack([choice, -1, view.state.mean.argmax()])
+        compared: Actions = take(view.pool, at)
         gains = true_gains(arena.simulator, task, compared)
         pair: Actions = take(compared, slice(2))
         rows = episodes.simulate_outcomes(arena, reward_key, episode, pair)
-        rewards = episodes.component_rewards(episode, view, pair, gains[:2], rows, relative)
+        rewards = episodes.component_rewards(arena, episode, view, at[:2], gains[:2], rows, relative)
         adopted = jnp.where(view.state.mean.max() > 0, gains[2], 0)
         parents = view.posterior.edges[:, task.target]
         record = Trace(view.state, log_probs, choice, pair.sets[0], gains[:2], rewards, parents, adopted)
@@ -100,7 +102,7 @@ def _optimum(arena: Arena, key: Array, task: Task) -> Array:
 @partial(jax.jit, static_argnums=(0, 1))
 def _play(
     arena: Arena,
-    network: str,
+    network: Network,
     params: hk.Params,
     player: Array,
     aim: Array,
@@ -108,27 +110,29 @@ def _play(
     search: Array,
     bank: Task,
     seed: Array,
-) -> Outcomes:
+) -> tuple[Outcomes, Array]:
+    """Play a chunk of campaigns. Return their outcomes, and whether the policy was finite in each."""
+
     def policy(state: State) -> Array:
         # A rule takes its best candidate; a network is sampled, as in training.
         rules = [RULES[name](state) for name in _PLAYERS[1:]]
         decisive = [jnp.where(scores == scores.max(), 0.0, IMPOSSIBLE) for scores in rules]
         return jnp.stack([networks.logits(network, params, state), *decisive])[player]
 
-    def one(key: Array, task: Task) -> Outcomes:
+    def one(key: Array, task: Task) -> tuple[Outcomes, Array]:
         search_key, campaign_key, action_key = jax.random.split(key, 3)
         uniforms = jax.random.uniform(action_key, (arena.trials + 1,))
         trace = rollout(arena, policy, task, aim, relative, campaign_key, uniforms)
         seen = (trace.gains, trace.rewards, trace.sets, trace.parents, trace.recommended)
         optimum = jax.lax.cond(search, lambda: _optimum(arena, search_key, task), lambda: jnp.zeros(()))
-        return Outcomes(optimum, *seen, task.parents, task.knobs)
+        return Outcomes(optimum, *seen, task.parents, task.knobs), jnp.isfinite(trace.log_probs).all()
 
     return jax.vmap(one)(jax.random.split(jax.random.wrap_key_data(seed), CHUNK), bank)
 
 
 def evaluate(
     arena: Arena,
-    network: str,
+    network: Network,
     params: hk.Params,
     bank: Task,
     seed: int,
@@ -150,7 +154,9 @@ def evaluate(
         key = np.random.SeedSequence([seed, start]).generate_state(2)
         chunk = take(bank, np.arange(start, start + CHUNK) % count)
         chunks.append(_play(arena, network, params, *settings, np.bool_(optimum is None), chunk, key))
-    outcomes = Outcomes(*(np.concatenate(parts)[:count] for parts in zip(*chunks, strict=True)))
+    outcomes, finite = jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *chunks)
+    if isinstance(network, HaikuNetwork) and not finite.all():
+        raise network.not_finite()
     if optimum is not None:
         outcomes = outcomes._replace(optimum=optimum)
     for name in ("optimum", "gains", "parents", "recommended"):

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from core.learning.algorithms import ALGORITHMS
+from cbo_cli.storage.plugin_files import load_plugins
+from core.learning import presets
 from tests.support.cli import cbo_json
 from tests.support.learning import begun, first_batch, hyper_for, learn, same_leaves, small
 
@@ -44,9 +45,10 @@ def test_the_simulator():
     assert trial["outcome"]["uptake"] == pytest.approx(2 * trial["set"]["dose"], abs=0.8)
 
 
-def test_the_new_algorithm(monkeypatch):
-    monkeypatch.setitem(ALGORITHMS, "rloo", run("algorithm")["ALGORITHM"])
-    config = small(algorithm="rloo")
+def test_the_new_algorithm():
+    listed = b'\nALGORITHMS = {"rloo": ALGORITHM}'
+    Path("rloo.py").write_bytes((PROGRAMS / "algorithm.txt").read_bytes() + listed)
+    config = presets.configure(small().with_plugins(load_plugins(["rloo.py"])), {"algorithm": "rloo"})
     learner, metrics = learn(config, first_batch(), hyper_for(config, rate=0.01))
     assert np.isfinite([metrics[key] for key in ("loss", "grad_norm", "entropy", "kl")]).all()
     assert not same_leaves(learner.params, begun(config).carry.learner.params)

@@ -14,7 +14,6 @@ from scipy import stats
 
 from core.errors import InputError
 from core.learning import engine, presets, training
-from core.learning.algorithms import ALGORITHMS
 from core.learning.config import TrainConfig
 from core.learning.training import DivergedError, TrainState
 from core.simulation.course import Course
@@ -41,8 +40,8 @@ def arms_of(
     If nothing is named, every algorithm runs. Naming an option adds plain GRPO to compare it with.
     """
     if everything:
-        algorithms, options = list(ALGORITHMS), sorted(OPTIONS)
-    names = [*([BASELINE] if options else []), *algorithms] or list(ALGORITHMS)
+        algorithms, options = list(base.plugins.every_algorithm()), sorted(OPTIONS)
+    names = [*([BASELINE] if options else []), *algorithms] or list(base.plugins.every_algorithm())
     arms = {name: presets.configure(base, {"algorithm": name}) for name in names}
     for option in options:
         if option not in OPTIONS:

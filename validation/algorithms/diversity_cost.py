@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from core.learning import engine, presets, training
 from core.learning.config import TrainConfig
-from core.rewards.weights import CHANNELS, only
 from core.simulation.course import Course, Lesson, family_course
 from core.simulation.evaluation import Outcomes
 from core.systems.families import (
@@ -30,7 +29,7 @@ from validation.verdicts import Check
 WEIGHTED = ("grpo_weighted_add", "grpo_weighted_mul")
 OPTIMA = MOST_PARENTS
 # The exploration reward would spread the trials by itself.
-OPTIMA_SETUP = replace(SETUP, weights=only("optimization"))
+OPTIMA_SETUP = replace(SETUP, weights=SETUP.weights.only("optimization"))
 _NEAR = 0.8
 _MOST_OVERHEAD = 0.05
 # The step that is timed is that of `cbo train`, on small systems, where the weighting takes the largest
@@ -97,7 +96,7 @@ def overhead_checks(clock: Clock) -> list[Check]:
     course = family_course(Family(TIMED_VARIABLES, TIMED_VARIABLES), TIMED.seed)
     names = (BASELINE, *WEIGHTED)
     plans = [training.plan_of(presets.configure(TIMED, {"algorithm": name}), course) for name in names]
-    hyper = training.hyper_of(TIMED, np.ones(len(CHANNELS)), TIMED.learning_rate)
+    hyper = training.hyper_of(TIMED, np.ones(len(TIMED.weights.channels)), TIMED.learning_rate)
     key, learner, running, _ = training.untrained(TIMED, course)
     gather = partial(engine.gather, plans[0].for_collection(), hyper, learner.params, course.lessons[0].bank)
     rounds = []

@@ -22,7 +22,7 @@ _RANGES = (
 
 def ranges(start: TrainConfig) -> dict[str, tuple[float, float, bool]]:
     """Return the search ranges of the settings that the algorithm reads."""
-    ignored = presets.foreign_options(start.algorithm)
+    ignored = presets.foreign_options(start.plugins.algorithm(start.algorithm))
     return {name: (low, high, log) for name, low, high, log in _RANGES if name not in ignored}
 
 

@@ -22,7 +22,7 @@ from core.learning import advantages, engine, training
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
-from core.rewards.weights import CHANNELS, COMPONENTS, Weights
+from core.rewards.weights import Weights
 from core.simulation.course import Course, Lesson, family_course, system_course
 from core.simulation.evaluation import Outcomes, evaluate
 from core.systems.families import (
@@ -69,7 +69,7 @@ class Payments(NamedTuple):
 def _payments_of(plan: Plan, hyper: Hyper, batch: Batch) -> Payments:
     assert batch.gains is not None and batch.best_seen is not None
     paid = advantages.contributions(hyper, batch).sum(-1)
-    for_gain = advantages.state_weights(hyper, batch)[:, CHANNELS.index("optimization"), None] > 0
+    for_gain = advantages.state_weights(hyper, batch)[:, plan.arena.channels.index("optimization"), None] > 0
     parts = jnp.broadcast_arrays(paid, batch.gains, batch.best_seen[:, None], for_gain)
     return Payments(*(part.reshape(-1, plan.group_size) for part in parts))
 
@@ -172,7 +172,7 @@ class Bench:
             start = training.untrained(replace(self.config, seed=seed), self.course).learner.params
             outcomes.append(self._play(start, seed, size))
             done("untrained")
-        return Arm(tuple(outcomes), np.zeros((len(self.seeds), len(COMPONENTS))))
+        return Arm(tuple(outcomes), np.zeros((len(self.seeds), len(self.config.weights))))
 
     def trained(self, config: TrainConfig, size: int, done: Callable[[str], None]) -> Arm:
         """Train and judge each replicate. `config` may differ from the bench's only in its rewards."""
@@ -207,7 +207,7 @@ class Bench:
 
         for _ in range(config.steps):
             state, metrics, _ = training.advance(config, self.course, state, audited)
-            shares.append([metrics[f"share_{name}"] for name in COMPONENTS])
+            shares.append([metrics[f"share_{name}"] for name in config.weights])
         return state.carry.learner.params, np.mean(shares, 0), _joined(payments)
 
     def _play(self, params: hk.Params, seed: int, size: int) -> Outcomes:

@@ -62,7 +62,7 @@ def evaluate_run(
     claims = [
         Claim("improves_its_objective", gain, "Gain in its weighted reward over the untrained policy", advice)
     ]
-    for rival in ("untrained", "random") if config.weights.optimization else ():
+    for rival in ("untrained", "random") if config.weights["optimization"] else ():
         measure = f"Fall in regret during the trials, against {rival}"
         claims.append(Claim(f"beats_{rival}", REGRET.improvement(ours, players[rival]), measure, advice))
     for score in HEADLINE if other else ():

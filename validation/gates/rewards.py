@@ -13,7 +13,7 @@ from core.learning import engine, training
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
-from core.rewards.weights import CHANNELS, COMPONENTS, only
+from core.rewards.registry import REWARDS
 from core.simulation.course import system_course
 from core.simulation.evaluation import Outcomes
 from core.systems.system import System
@@ -86,7 +86,10 @@ def validate_rewards(
         if not disabled and config.weights.enabled != (name,)
     }
     reduced = [other for other in (mix, *in_turn.values()) if other != config]
-    alone = {name: replace(config, weights=only(name), final_weight=0.0) for name in mix.weights.enabled}
+    alone = {
+        name: replace(config, weights=config.weights.only(name), final_weight=0.0)
+        for name in mix.weights.enabled
+    }
     sizes = {
         paid: _SYSTEMS_FOR_STRUCTURE if paid.weights.enabled == ("structure",) else _SYSTEMS
         for paid in (mix, config, *reduced, *alone.values())
@@ -108,7 +111,7 @@ def validate_rewards(
         if reason := no_room(name, untrained):
             unjudged.append(nothing_to_learn(name, reason))
             continue
-        claims += _component_claims(name, untrained, arms[paid])
+        claims += _component_claims(name, paid, untrained, arms[paid], bench.units)
         if name == "optimization":
             kept = list(
                 _optimum_claims(untrained, arms[paid], arms[mix], mix.optimization_reward == "relative")
@@ -126,7 +129,11 @@ def validate_rewards(
     gains = arms[mix].gain_over(untrained, partial(weighted_objective, mix, bench.units))
     advice = "Look at the learning rate, the number of steps and the advantages."
     claims.append(Claim("mix_improves", gains, f"Gain in the weighted reward of {mix.weights}", advice))
-    off = [name for name in CHANNELS if name not in _paid(mix) and (name != _FINAL or name in disabled)]
+    off = [
+        name
+        for name in config.weights.channels
+        if name not in _paid(mix) and (name != _FINAL or name in disabled)
+    ]
     silences = [_silence(bench, name, paid) for name, paid in (dict.fromkeys(off, mix) | in_turn).items()]
     return Report((*silences, *judge(claims)), unjudged=tuple(unjudged)), tuple(_costs(config, reduced, arms))
 
@@ -156,10 +163,12 @@ def _silence(bench: Bench, name: str, config: TrainConfig) -> Check:
     )
 
     def update(values: NDArray | float) -> list[NDArray]:
-        changed = batch._replace(rewards=batch.rewards.at[..., CHANNELS.index(name)].set(values))
+        changed = batch._replace(
+            rewards=batch.rewards.at[..., config.weights.channels.index(name)].set(values)
+        )
         return jax.tree.leaves(engine.learn(plan, hyper, state.carry.learner, changed)[0])
 
-    reference = update(batch.rewards[..., CHANNELS.index(name)])
+    reference = update(batch.rewards[..., config.weights.channels.index(name)])
     others = (update(np.random.default_rng(config.seed).normal(0, 100, batch.actions.shape)), update(np.nan))
     same = [np.array_equal(a, b) for other in others for a, b in zip(reference, other, strict=True)]
     measure = f"Arrays of the update that stay identical when the disabled {name} values are replaced"
@@ -168,17 +177,24 @@ def _silence(bench: Bench, name: str, config: TrainConfig) -> Check:
     )
 
 
-def _component_claims(name: str, untrained: Arm, alone: Arm) -> Iterator[Claim]:
-    score = OWN_SCORE[name]
+def _component_claims(
+    name: str, config: TrainConfig, untrained: Arm, alone: Arm, units: NDArray
+) -> Iterator[Claim]:
+    """Claim what the component should achieve. Of a plugin's reward we know only that it should be earned."""
+    score = OWN_SCORE.get(name) or Score(
+        name, f"The {name} reward", 1, partial(weighted_objective, config, units)
+    )
     yield Claim(
         f"{name}_exerts_pressure",
         alone.gain_over(untrained, score.of, score.sign),
         f"Gain in {score.label.lower()} over the untrained policy, trained on {name} alone",
         f"Look at the learning rate, and at whether the {name} reward varies within a group.",
     )
+    if name not in OWN_SCORE:
+        return
     yield Claim(
         f"{name}_pays_for_its_outcome",
-        [_specificity(COMPONENTS.index(name), outcomes) for outcomes in untrained.outcomes],
+        [_specificity(list(REWARDS).index(name), outcomes) for outcomes in untrained.outcomes],
         f"Correlation of the {name} reward with its real outcome, less the best of the other components'",
         f"The {name} reward may be constant, or swapped with another.",
     )
@@ -189,9 +205,9 @@ def _specificity(at: int, outcomes: Outcomes) -> float:
 
     Where two outcomes go together, as gain and hit rate can, the margin is small but still positive.
     """
-    paid = outcomes.rewards[:, :, 0].reshape(-1, len(COMPONENTS)).astype(float)
+    paid = outcomes.rewards[:, :, 0, : len(REWARDS)].reshape(-1, len(REWARDS)).astype(float)
     if not np.isfinite(paid[:, at]).all():
-        raise RunError(f"The {COMPONENTS[at]} reward was NaN or infinite. Check the systems' equations.")
+        raise RunError(f"The {list(REWARDS)[at]} reward was NaN or infinite. Check the systems' equations.")
     paid = np.where(np.isfinite(paid).all(0), paid, 0)  # A disabled component may hold anything.
     achieved = trial_outcomes(outcomes)[..., at].ravel().astype(float)
     paid, achieved = paid - paid.mean(0), achieved - achieved.mean()
@@ -204,9 +220,9 @@ def _paying_only_final(
 ) -> tuple[engine.Carry, Metrics, Batch]:
     """Take a step with only the final reward.
 
-    The settings cannot switch all four components off, and any one of them could pass the check in its place.
+    The settings cannot switch all the components off, and any one of them could pass the check in its place.
     """
-    weights = hyper.weights * (np.array(CHANNELS) == _FINAL)
+    weights = hyper.weights * (np.array(plan.arena.channels) == _FINAL)
     return engine.step(plan, hyper._replace(weights=weights), bank, carry)
 
 
@@ -216,7 +232,9 @@ def _final_claim(config: TrainConfig, systems: Sequence[System], done: Callable[
     Both policies play with the aim `explore`, for which this reward counts most. `done` is called twice for
     each seed.
     """
-    config = replace(config, weights=only("optimization"), final_weight=config.final_weight or 1.0)
+    config = replace(
+        config, weights=config.weights.only("optimization"), final_weight=config.final_weight or 1.0
+    )
     course = system_course(systems) if systems else course_of_forms(ONE_KNOB, ("nonlinear",), config.seed)
     bench = replace(bench_of(config, course, step=_paying_only_final), aim=AIMS["explore"])
     untrained = bench.untrained(_SYSTEMS_FOR_FINAL, done)

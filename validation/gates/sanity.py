@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from core.learning import engine, training
 from core.learning.config import TrainConfig
-from core.rewards.weights import only
 from core.simulation.course import Course, Lesson
 from core.simulation.evaluation import Outcomes
 from core.systems.families import MOST_PARENTS, Mechanisms, ParametricSimulator, parametric_task, stack_tasks
@@ -96,7 +95,7 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
         count(*arguments)
         return engine.step(*arguments)
 
-    config = replace(config, weights=only("optimization"))
+    config = replace(config, weights=config.weights.only("optimization"))
     bench = bench_of(config, known_course(), _REPLICATES, counted)
 
     def done(name: str) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
 from core.learning.config import TrainConfig
-from core.rewards.weights import BALANCED, COMPONENTS, Weights
+from core.rewards.weights import Weights
 from core.simulation.course import system_course
 from core.systems.families import FORMS, Form
 from core.systems.system import System
@@ -39,17 +39,22 @@ class Weighting:
     gains_over: PMap[str, PMap[str, Mean]]  # by the name of each arm before this one
 
 
-def _name_of(weights: Weights) -> str:
-    return {Weights(): "default", BALANCED: "balanced"}.get(weights, str(weights))
+def balanced(usual: Weights) -> Weights:
+    return usual.changed({"structure": usual["optimization"]})
+
+
+def _name_of(weights: Weights, usual: Weights) -> str:
+    return {usual: "default", balanced(usual): "balanced"}.get(weights, str(weights))
 
 
 def compare_weights(
     config: TrainConfig, settings: Sequence[Weights], systems: Sequence[System], tick: Tick
 ) -> tuple[Report, tuple[Weighting, ...]]:
     """Run the gate. Unless `systems` are given, each policy trains on all the forms of system together."""
+    usual = TrainConfig().with_plugins(config.plugins).weights
     sizes = dict.fromkeys(settings, _SYSTEMS)
-    if BALANCED in sizes and not systems:
-        sizes[BALANCED] = _SYSTEMS_FOR_STRUCTURE
+    if balanced(usual) in sizes and not systems:
+        sizes[balanced(usual)] = _SYSTEMS_FOR_STRUCTURE
     course = system_course(systems) if systems else course_of_forms(FAMILY, _MIXTURE, config.seed)
     bench = bench_of(config, course, _REPLICATES)
     untrained, arms = bench.run(sizes, tick)
@@ -58,13 +63,13 @@ def compare_weights(
         objective = partial(weighted_objective, replace(config, weights=weights), bench.units)
         claims.append(
             Claim(
-                f"{_name_of(weights)}_improves_its_objective",
+                f"{_name_of(weights, usual)}_improves_its_objective",
                 arm.gain_over(untrained, objective),
                 "Gain in its own weighted reward over the untrained policy",
                 "Look at the learning rate, the number of steps and the advantages.",
             )
         )
-    for component, form, some in _subjects(systems) if BALANCED in arms else ():
+    for component, form, some in _subjects(systems) if balanced(usual) in arms else ():
         score, start = OWN_SCORE[component], untrained.on(some)
         if reason := no_room(component, start):
             unjudged.append(nothing_to_learn(component, reason))
@@ -72,7 +77,7 @@ def compare_weights(
         claims.append(
             Claim(
                 f"balanced_improves_{component}" + ("" if form in (None, "linear") else f"_{form}"),
-                arms[BALANCED].on(some).gain_over(start, score.of, score.sign),
+                arms[balanced(usual)].on(some).gain_over(start, score.of, score.sign),
                 f"Gain in {score.label.lower()} over the untrained policy"
                 + (f", on {form} systems" if form else ""),
                 f"Look at the share of the learning signal that {component} gets, and at the learning rate.",
@@ -81,7 +86,7 @@ def compare_weights(
     shared = slice(_SYSTEMS)
     named = [
         ("untrained", None, untrained.on(shared)),
-        *((_name_of(weights), weights, arm.on(shared)) for weights, arm in arms.items()),
+        *((_name_of(weights, usual), weights, arm.on(shared)) for weights, arm in arms.items()),
     ]
     level = level_for(len(SCORES) * len(arms) * len(named) // 2)
     results = tuple(
@@ -107,5 +112,5 @@ def _weighting(
         for other, rival in rivals.items()
     }
     scores = {score.key: mean_interval(arm.means(score.of)) for score in SCORES}
-    shares = dict(zip(COMPONENTS, arm.shares.mean(0).tolist(), strict=True)) if weights else {}
+    shares = dict(zip(weights, arm.shares.mean(0).tolist(), strict=True)) if weights else {}
     return Weighting(name, weights, pmap(scores), pmap(shares), pmap(gains))

@@ -21,7 +21,7 @@ from core.learning import advantages, engine, losses, training
 from core.learning.algorithms import grpo
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Learner, Plan
-from core.rewards.weights import CHANNELS
+from core.rewards.weights import Weights
 from core.simulation import episodes
 from core.simulation.course import Course, family_course
 from core.systems.families import Family
@@ -29,7 +29,7 @@ from validation.speed.checks import Measurement, timed
 from validation.speed.flops import matmul_flops
 
 _USUAL = TrainConfig(network="basic", passes=4, entropy=0.01, learning_rate=3e-4)
-_UNITS = np.ones(len(CHANNELS), np.float32)  # The scale of the rewards does not affect the time.
+_UNITS = np.ones(len(Weights().channels), np.float32)  # The scale of the rewards does not affect the time.
 _MATRIX = 2048
 
 

@@ -71,7 +71,7 @@ def decode(data: bytes, source: Path) -> Experience | None:
 def states_of(recipe: Recipe, policy: Policy, number: int) -> bytes:
     """Play the training campaign `number`, and return the bytes of its file."""
     played = scenario(recipe.config, recipe.systems, TRAINING, number)
-    return encode(collect(played, policy, width_for(recipe.systems)))
+    return encode(collect(played, policy, width_for(recipe.systems), recipe.config.rewards))
 
 
 def unseen_scores(recipe: Recipe, policy: Policy, with_agreement: bool, number: int) -> CampaignScores:

@@ -60,7 +60,7 @@ def _first_params(config: TrainConfig) -> hk.Params:
         )
     if (network := checkpoint.header.network) != config.network:
         raise InputError(f"The run {config.start} (--start) has another network. Add --network {network}.")
-    return params_of(checkpoint)
+    return params_of(checkpoint, config.plugins)
 
 
 def starting_point(recipe: Recipe, checkpoint: Checkpoint | None, cluster: Cluster) -> Progress:
@@ -74,7 +74,7 @@ def starting_point(recipe: Recipe, checkpoint: Checkpoint | None, cluster: Clust
             if cluster.writes:
                 data = encode(snapshot(recipe, Progress(updates.begin(config, _first_params(config)))))
         checkpoint = decode(cluster.gather(data)[0], "The first checkpoint")
-    template = updates.begin(config, params_of(checkpoint))
+    template = updates.begin(config, params_of(checkpoint, config.plugins))
     return Progress(restored(template, checkpoint), checkpoint.header.rollbacks)
 
 

@@ -6,7 +6,7 @@ Trials are stored in an Optuna study on disk, so a killed search loses at most t
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -141,8 +141,17 @@ class Tuner:
         return self.recipe.config.steps * comparison.step_size(self.recipe.config)
 
     def terms(self, variables: int | None, group_sizes: Sequence[int]) -> dict[str, Any]:
-        own = {"variables": variables, "unseen": self.unseen, "group_size choices": list(group_sizes)}
-        return asdict(self.recipe.config) | own | {"system": list(map(system_to_toml, self.recipe.systems))}
+        own: dict[str, Any] = {
+            "variables": variables,
+            "unseen": self.unseen,
+            "group_size choices": list(group_sizes),
+        }
+        own |= {
+            f"{part} (its plugin)": origin.sha256 for part, origin in self.recipe.config.plugin_parts.items()
+        }
+        return (
+            self.recipe.config.settings() | own | {"system": list(map(system_to_toml, self.recipe.systems))}
+        )
 
     def search(self, search: Search, count: int) -> Trial:
         """Bring the study to `count` trials, all on the same systems and noise, and return the best."""

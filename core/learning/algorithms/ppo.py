@@ -9,7 +9,7 @@ from pyrsistent import pmap
 from core.learning import advantages, losses
 from core.learning.algorithms import grpo
 from core.learning.types import Algorithm, Batch, Hyper, Learner, Metrics, Plan
-from core.policy.architectures import ARCHITECTURES, template_state
+from core.policy.architectures import architecture_of, template_state
 from core.policy.features import State
 
 _HIDDEN = 64
@@ -34,14 +34,14 @@ _critic: hk.Transformed = hk.without_apply_rng(hk.transform(_value))
 
 def init(plan: Plan, key: Array) -> Learner:
     """Give the critic its own optimiser, so that its large gradients do not get the policy's clipped."""
-    template = ARCHITECTURES[plan.network].format.inputs(template_state(jnp))
+    template = architecture_of(plan.network).format.inputs(template_state(jnp))
     critic = losses.fresh_learner(_critic.init(jax.random.fold_in(key, 1), template))
     return grpo.init(plan, key)._replace(extra=critic)
 
 
 def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Learner, Metrics]:
     rewards = advantages.by_trial(plan, advantages.contributions(hyper, batch).sum(-1))
-    states = jax.vmap(ARCHITECTURES[plan.network].format.inputs)(batch.states)
+    states = jax.vmap(architecture_of(plan.network).format.inputs)(batch.states)
     horizon = advantages.discounted(jnp.ones_like(rewards), hyper.discount)
 
     def per_trial(params: hk.Params) -> Array:

@@ -10,7 +10,7 @@ from matplotlib.image import imread
 
 from cbo_cli.training.directory import load_run
 from cbo_cli.training.summary import binned, curve_png, summary_warnings
-from core.rewards.weights import COMPONENTS, Weights
+from core.rewards.weights import Weights
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import STEPS, contents, metrics_of, small_recipe, train_arguments
 from validation.improvement import Comparison, Improvement
@@ -22,7 +22,7 @@ def test_a_run_holds_its_settings_metrics_and_curve(unbroken):
     folder, document = unbroken
     rows = metrics_of(folder)
     assert [row["step"] for row in rows] == list(range(1, STEPS + 1))
-    wanted = {"reward", "loss", "entropy", "kl", "grad_norm", "stage", *(f"reward_{c}" for c in COMPONENTS)}
+    wanted = {"reward", "loss", "entropy", "kl", "grad_norm", "stage", *(f"reward_{c}" for c in Weights())}
     assert all(row[key] is not None for row in rows for key in wanted)
     assert tomllib.loads((folder / "config.toml").read_text())["clip"] == 0.2
     environment = json.loads((folder / "environment.json").read_text())

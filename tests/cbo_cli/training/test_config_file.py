@@ -46,7 +46,7 @@ def test_a_written_config_reads_back_equal(tmp_path):
         ('learning_rate = "fast"', "`learning_rate` must be a number"),
         ("rollback = 1", "true or false"),
         ("weights = 1", "[weights]"),
-        ("[weights]\nspeed = 1", "'speed' in [weights]"),
+        ("[weights]\nspeed = 1", "[weights]: Unknown reward component 'speed'"),
         ("[weights]\nparent = -1", "weight of parent"),
         ("system = [1]", "`system`"),
         ("version = 2", "Upgrade cbo"),

@@ -27,7 +27,13 @@ CAMPAIGNS = small(groups="campaigns")
 
 def test_the_step_compiles_once_whatever_its_rates_and_weights():
     state = trained(SMALL, 1, step=engine.step)[0]
-    other = small(weights=Weights(0, 1, 1, 0), learning_rate=0.1, passes=3, clip=0.1, reward_clip=1.0)
+    other = small(
+        weights=Weights(optimization=0, structure=1, parent=1, exploration=0),
+        learning_rate=0.1,
+        passes=3,
+        clip=0.1,
+        reward_clip=1.0,
+    )
     with jax.no_tracing():
         for config in (SMALL, other, small(optimization_reward="relative", final_weight=1.0)):
             state = trained(config, 1, state, engine.step)[0]

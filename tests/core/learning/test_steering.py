@@ -7,7 +7,7 @@ from pytest import approx
 from core.learning import steering
 from core.learning.config import TrainConfig
 from core.learning.training import arena_of
-from core.rewards.weights import COMPONENTS, Weights
+from core.rewards.weights import Weights
 from core.simulation.course import Course
 from core.simulation.evaluation import CHUNK
 from tests.support.learning import SMALL, begun, same_leaves, small, small_course, small_units, trained
@@ -74,7 +74,7 @@ def test_learned_weights_leave_the_component_that_is_mastered():
         learn_weights=True, review_every=10, steps=21, weights=Weights(parent=0), learning_rate=3e-3
     )
     state, rows, _ = trained(config)
-    first, last = ([row[f"weight_{name}"] for name in COMPONENTS] for row in (rows[0], rows[-1]))
+    first, last = ([row[f"weight_{name}"] for name in Weights()] for row in (rows[0], rows[-1]))
     assert first == approx(WEIGHTS)
     assert last[0] < 0.95
     assert (last[2], sum(last)) == approx((0, 1.6))

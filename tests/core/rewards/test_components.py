@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from core.rewards import components
-from core.rewards.weights import CHANNELS
+from core.rewards import components, registry
 
 SETS = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1]], bool)
 TRUTH = np.array([True, False, False])
+BLANK = registry.Candidates(*[None] * len(registry.Candidates._fields))
 
 
 def test_the_optimization_reward_is_the_same_whatever_has_been_tried():
@@ -50,11 +50,11 @@ def test_the_typical_spread_ignores_a_few_wide_groups_within_a_bound():
 
 
 def test_parent_is_the_share_of_set_knobs_that_are_parents():
-    assert_allclose(components.parent(SETS, TRUTH), [1, 1 / 2, 0])
+    assert_allclose(registry.parent(BLANK._replace(sets=SETS, parents=TRUTH)), [1, 1 / 2, 0])
 
 
 def test_exploration_falls_as_knobs_are_tried():
-    rewards = components.exploration(SETS, np.array([0, 1, 3]))
+    rewards = registry.exploration(BLANK._replace(sets=SETS, tried=np.array([0, 1, 3])))
     assert_allclose(rewards, [1, (1 + 1 / 2) / 2, (1 / 2 + 1 / 4) / 2])
 
 
@@ -70,7 +70,6 @@ def test_the_final_reward_goes_to_the_measurement_that_changes_the_recommendatio
 
 
 def test_units_are_the_spread_that_the_features_foretell():
-    assert CHANNELS == ("optimization", "structure", "parent", "exploration", "final")
     feature, noise = np.random.default_rng(0).normal(size=(2, 200, 400))
     state = np.arange(200.0)[:, None]  # Differences between groups must not count.
     rewards = np.stack(
@@ -91,7 +90,8 @@ def test_only_a_weight_of_zero_silences_a_nan():
 
 @pytest.mark.parametrize(("aim", "trials", "final"), [(0.0, 2, 0), (0.5, 1, 1), (1.0, 0, 2)])
 def test_the_aim_trades_the_trials_against_the_recommendation(aim, trials, final):
-    assert_array_equal(jax.jit(components.aim_factors)(aim), [trials, 1, 1, 1, final])
+    table = components.aim_table(tuple(registry.REWARDS.items()))
+    assert_array_equal(jax.jit(components.aim_factors)(table, aim), [trials, 1, 1, 1, final])
 
 
 def test_signal_shares_count_only_differences_within_groups():

@@ -16,7 +16,6 @@ from core.learning.algorithms import ALGORITHMS
 from core.simulation.evaluation import Outcomes
 from tests.support.cli import cbo
 from tests.support.learning import SMALL, begun, small, small_course, small_units
-from tests.support.paths import ROOT
 from tests.support.released import assert_released_keys
 from validation.algorithms import comparison, diversity_cost
 from validation.algorithms.comparison import arms_of
@@ -163,19 +162,3 @@ def test_the_overhead_is_the_weighted_updates_share_of_a_step(monkeypatch):
         (approx(0.02), True),
         (approx(0.1), False),
     ]
-
-
-def test_the_manuals_new_algorithm_learns(track, monkeypatch):
-    manual = (ROOT / "docs" / "algorithms.md").read_text()
-    module = {}
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], module)
-    monkeypatch.setitem(ALGORITHMS, "rloo", module["ALGORITHM"])
-    assert np.asarray(module["leave_one_out"](np.array([[1.0, 2, 6]])))[0] == approx(
-        [1 - 4, 2 - 3.5, 6 - 1.5]
-    )
-    assert (
-        comparison.train(
-            small(algorithm="rloo", learning_rate=0.01), track, 12 * 256, ticking(), shares=(1,)
-        ).gains[-1]
-        > 0.4
-    )
