@@ -28,10 +28,15 @@ class FailureModel:
     regressors: list[Regressor]
     unset: NDArray  # [knobs] the value that the regression uses for a knob that is not set
     context: NDArray  # the next run's values of the context regressors, which come after the knobs
+    columns: NDArray  # those regressors' columns in the data
     node: Node
     proven: frozenset[bytes] = frozenset()  # the `keys` of the settings that have worked and never failed
     background: float = 0.0  # the highest modelled probability of success among the settings that worked
     losses: Mapping[bytes, int] = field(default_factory=dict)  # the runs of each setting that has only failed
+
+    def given(self, context: NDArray) -> "FailureModel":
+        """Return the model for another standardised context `[variables]`."""
+        return replace(self, context=context[self.columns])
 
     def success(self, points: NDArray) -> NDArray:
         """Return each point's probability of success.
@@ -101,7 +106,7 @@ def fit_failures(
         [child], Budget(2 * priors.chains, priors.steps + priors.steps_per_regressor * count), generator
     )
     node = learner.learn(child, trace, _SAMPLES, len(kept), generator).node
-    model = FailureModel(regressors, unset, inputs.context[list(varied)], node)
+    model = FailureModel(regressors, unset, inputs.context[list(varied)], np.array(list(varied), int), node)
     if varied or not len(worked):  # What worked in one context proves nothing of another.
         return model
     background = float(model.modelled(subsample(worked, priors.chain_rows)).max())

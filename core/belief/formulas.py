@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from core.arrays import subsample
 from core.belief.redundancy.derived import Formula, formula_of
-from core.belief.surrogate import Diagnostics, Inputs, Surrogate
+from core.belief.surrogate import Diagnostics, Inputs, SingleRuns, Surrogate
 from core.history import History
 from core.priors import Effort
 
@@ -94,6 +94,20 @@ class WithFormulas:
 
     def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         return self._worked_out(points, given, *self.model.runs(points, given, observed))
+
+    def single_runs(
+        self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
+    ) -> SingleRuns:
+        """One run of a formula is taken to be Gaussian."""
+        count = len(self.inputs.outputs)
+        padded = np.pad(cuts, ((0, 0), (0, len(self.modelled) - count)))
+        runs = self.model.single_runs(points, given, padded, generator)
+        means, worked_out = self._worked_out(points, given, runs.means, runs.variances.mean(2))
+        variances, scores = runs.variances[:count].copy(), runs.scores[:, :count].copy()
+        for place in map(self.modelled.index, self.formulas):
+            variances[place] = np.maximum(worked_out[place], 1e-24)[:, None]
+            scores[:, place] = (cuts[:, place, None, None] - means[place]) / np.sqrt(variances[place])
+        return SingleRuns(means, variances, scores)
 
     def _worked_out(
         self, points: NDArray, given: NDArray, draws: NDArray, variances: NDArray

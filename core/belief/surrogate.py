@@ -77,6 +77,15 @@ class Diagnostics(NamedTuple):
     reversible: tuple[int, ...] = ()  # columns that, as `cautions` says, may be either a cause or an effect
 
 
+class SingleRuns(NamedTuple):
+    """Posterior draws of the distribution of one run's outputs."""
+
+    means: NDArray  # [outputs, points, draws]
+    variances: NDArray  # [outputs, points, draws]
+    # [cuts, outputs, points, draws] each cut's normal score: the probit of the chance of a value below it
+    scores: NDArray
+
+
 class Surrogate(Protocol):
     """A posterior over the outputs under any setting. Values are standardised, as in `Data`."""
 
@@ -122,4 +131,13 @@ class Surrogate(Protocol):
 
         `given` `[points, variables]` takes the place of `Inputs.context`, and is NaN where nothing is given.
         At the points that are marked as `observed`, the values were seen and not set.
+        """
+
+    def single_runs(
+        self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
+    ) -> SingleRuns:
+        """Return the distribution of one run at each point in each draw, and where `cuts` lie in it.
+
+        `cuts` `[cuts, outputs]` are finite values, and their scores ignore an output's bounds. `given` is as
+        in `runs`, and the `generator` as in `draws`.
         """

@@ -89,6 +89,32 @@ class LinkFunction(NamedTuple):
 
         return np.maximum(shape(mean) / shape(self.mean(np.zeros(()))), LEAST_VARIANCE)
 
+    def scores(self, cuts: NDArray, mean: NDArray, variance: NDArray) -> NDArray:
+        """Return the normal scores of `cuts` in the distribution of a value with this mean and variance.
+
+        That is Gaussian for the identity, log-normal under a log link, and a clipped Gaussian if it is
+        `cut_off`. Beside one bound it is a gamma distribution, by the cube root of Wilson and Hilferty, and
+        between two a beta distribution, by the arcsine root.
+        """
+        if not self.spread:
+            return (cuts - mean) / np.sqrt(variance)
+        unit = self.knee or 1.0
+        cut, place = (cuts - self.floor) / unit, ((mean - self.floor) / unit).clip(1e-9, self.width - 1e-9)
+        spread = variance / unit**2
+        if not self.knee:
+            spread = np.log1p(spread / place**2)
+            return (np.log(np.maximum(cut, 1e-300) / place) + spread / 2) / np.sqrt(spread)
+        if self.cut_off:
+            latent = place + np.log(np.expm1(-place) / np.expm1(place - self.width))
+            scores = (cut - latent) / np.sqrt(spread / self.variance(mean) / abs(self.slope(np.zeros(()))))
+        elif np.isinf(self.width):
+            spread = spread / (3 * place) ** 2
+            scores = (np.cbrt(cut / place) - 1 + spread) / np.sqrt(spread)
+        else:
+            angles = [np.arcsin(np.sqrt(np.clip(each / self.width, 0, 1))) for each in (cut, place)]
+            scores = 2 * (angles[0] - angles[1]) / np.sqrt(spread / place / (self.width - place))
+        return np.sign(unit) * scores
+
 
 def is_exact(data: Data, variable: int) -> bool:
     """Say whether none of a variable's values is censored or has a stated error."""

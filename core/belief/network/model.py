@@ -15,7 +15,7 @@ from core.belief.linalg import cholesky, inverse_root
 from core.belief.network.kernel import Cross, Design, Kernel, Regressor
 from core.belief.network.likelihood import NoiseTrend
 from core.belief.network.warps import ResponseTable, look_up
-from core.belief.surrogate import Diagnostics, Knobs
+from core.belief.surrogate import Diagnostics, Knobs, SingleRuns
 from core.priors import Effort
 
 _MOST_CELLS = 1_000_000
@@ -42,6 +42,10 @@ class Node:
         projected = self.projection @ self.cross(points)
         explained = np.einsum("sap,sap->sp", projected[:, 1:], projected[:, 1:])
         return self.mean + projected[:, 0], np.maximum(self.kernel.diagonal(points) - explained, 0)
+
+    def expected(self, points: Design) -> NDArray:
+        """Return the posterior means alone."""
+        return self.mean + (self.projection[:, :1] @ self.cross(points))[:, 0]
 
     def correlation_root(self, points: Design) -> NDArray:
         """Return a square root of the points' posterior correlation, pooled over a few samples."""
@@ -158,14 +162,53 @@ class FunctionNetwork:
     def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         draws, variances = [], []
         for start in range(0, len(points), _RUNS_AT_ONCE):
-            some, fixed = slice(start, start + _RUNS_AT_ONCE), dict(self.fixed)
-            for at in (at for at in fixed if self.columns[at] >= 0):
-                own = given[some, self.columns[at]]
-                fixed[at] = np.where(np.isnan(own), fixed[at], own)
-            model = replace(self, fixed=fixed)
+            some = slice(start, start + _RUNS_AT_ONCE)
+            model = self._given(given[some])
             draws.append(model._draws(points[some], None))
             variances.append([model._run_variance(points[some], output) for output in self.links])
         return np.hstack(draws), np.hstack(variances)
+
+    def _given(self, given: NDArray) -> "FunctionNetwork":
+        fixed = dict(self.fixed)
+        for at in (at for at in fixed if self.columns[at] >= 0):
+            own = given[:, self.columns[at]]
+            fixed[at] = np.where(np.isnan(own), fixed[at], own)
+        return replace(self, fixed=fixed)
+
+    def single_runs(
+        self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
+    ) -> SingleRuns:
+        design, latent = self._given(given)._propagate(points, generator)
+        noises, parts = self._latent_noises(points, design, latent), []
+        for (at, link), values in zip(self.links.items(), cuts.T, strict=True):
+            own, noise = latent[at], noises[at][..., None]
+            variances = look_up(link.variance, own) * (noise / self.nodes[at].noise[:, None, None])
+            scores = (link.latent(values).T[..., None, None] - own) / np.sqrt(noise)
+            parts.append([look_up(link.mean, own), variances, *scores])
+        table = np.array(parts).transpose(1, 0, 3, 2, 4).reshape(2 + len(cuts), len(parts), len(points), -1)
+        return SingleRuns(table[0], table[1], table[2:])
+
+    def _latent_noises(
+        self, points: NDArray, design: Design, latent: dict[int, NDArray]
+    ) -> dict[int, NDArray]:
+        """Return the variance `[samples, points]` of one run of each node, on its latent scale.
+
+        That is its own noise and, to first order, what the noise of each earlier node passes on by any path.
+        """
+        *earlier, last = order = list(self.nodes)
+        noises = {at: node.noise[:, None] + np.zeros(len(points)) for at, node in self.nodes.items()}
+        if trend := self.noise_trend:
+            settings = self.knobs.low + points * self.knobs.span
+            noises[last] *= trend.ratios(settings[:, self.settable.index(trend.at)])
+        usual = {at: self.nodes[at].expected(design) for at in order[1:]}
+        for place, source in reversed(list(enumerate(earlier))):
+            design.put(source, latent[source][..., 0] + np.sqrt(self.nodes[source].noise)[:, None])
+            for at in order[place + 1 :]:
+                change = self.nodes[at].expected(design) - usual[at]
+                noises[at] += change**2
+                if at != last:
+                    design.put(at, latent[at][..., 0] + change)
+        return noises
 
     def run_variance(self, points: NDArray) -> NDArray:
         return self._run_variance(points, next(iter(self.links)))

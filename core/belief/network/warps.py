@@ -70,10 +70,18 @@ def warps_of(z: NDArray, priors: NetworkPriors) -> list[Warp]:
 
 
 class ResponseTable(NamedTuple):
-    """The mean and variance `[samples, grid]` of a measurement, given its mechanism's latent value."""
+    """The moments and the median `[samples, grid]` of a measurement, given its mechanism's latent value."""
 
     mean: NDArray
     variance: NDArray
+    median: NDArray  # before any clipping, so that it rises strictly
+
+    def latent(self, values: NDArray) -> NDArray:
+        """Return the latent values `[samples, values]` whose medians are `values`."""
+        rows = np.arange(len(self.median))[:, None]
+        above = (self.median[:, None, 1:-1] < values[:, None]).sum(2) + 1
+        low, high = self.median[rows, above - 1], self.median[rows, above]
+        return _GRID[above - 1] + (values - low) / (high - low) * (_GRID[above] - _GRID[above - 1])
 
 
 def gaussian_link(
@@ -84,17 +92,20 @@ def gaussian_link(
     Sample s has the warp `chosen[s]` and the noise variance `noise[s]`.
     """
     values = _GRID[:, None] + np.sqrt(noise)[:, None, None] * _NOISE
+    medians = np.empty(values.shape[:2])
     for at in np.unique(chosen).tolist():
         values[chosen == at] = warps[at].inverse(values[chosen == at])
+        medians[chosen == at] = warps[at].inverse(_GRID)
     # The mean goes on a little past a bound, so that a search still has a slope to follow there.
     kept = values.clip(*limits)
-    return ResponseTable((kept + 1e-3 * np.tanh(values - kept)).mean(-1), kept.var(-1))
+    return ResponseTable((kept + 1e-3 * np.tanh(values - kept)).mean(-1), kept.var(-1), medians)
 
 
 def probit_link(samples: int, limits: tuple[float, float]) -> ResponseTable:
     """Tabulate the moments of a binary variable whose two values are `limits`."""
     chance, (low, high) = np.tile(ndtr(_GRID), (samples, 1)), limits
-    return ResponseTable(low + (high - low) * chance, (high - low) ** 2 * chance * (1 - chance))
+    medians = np.tile((low + high) / 2 + _GRID, (samples, 1))
+    return ResponseTable(low + (high - low) * chance, (high - low) ** 2 * chance * (1 - chance), medians)
 
 
 def look_up(table: NDArray, values: NDArray) -> NDArray:

@@ -18,11 +18,12 @@ from core.belief.mechanism.confounding import OBSERVED, SPURIOUS, Links, kind_pr
 from core.belief.mechanism.fitting import Families, Mechanism, fit_mechanisms
 from core.belief.mechanism.link import choose_link
 from core.belief.scm.assembly import Drawn, assemble
-from core.belief.scm.samples import FREE, SEEN, SET, Samples, expected, run_variance, simulate
-from core.belief.surrogate import Diagnostics, Inputs, Knobs
+from core.belief.scm.samples import FREE, SEEN, SET, Samples, expected, run_variance, run_variances, simulate
+from core.belief.surrogate import Diagnostics, Inputs, Knobs, SingleRuns
 from core.priors import Effort
 
 _DRIFT_RUNS = 3  # Noise that is forgotten sooner is autocorrelated, but no drift.
+_LEAST_VARIANCE = 1e-12  # of a run, which is as fine as the particles' single precision resolves
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,23 @@ class CausalModel:
         return run_variance(self.samples, simulate(self.samples, modes, z), modes)[0]
 
     def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
+        particles, modes = self._simulated(points, given, observed)
+        return expected(particles), run_variance(self.samples, particles, modes)
+
+    def single_runs(
+        self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
+    ) -> SingleRuns:
+        particles, modes = self._simulated(points, given, np.zeros(len(points), bool))
+        means, variances = expected(particles), run_variances(self.samples, particles, modes).mT.astype(float)
+        variances = np.maximum(variances, _LEAST_VARIANCE)
+        parts = zip(self.samples.links, cuts.T[..., None, None], means, variances, strict=True)
+        return SingleRuns(means, variances, np.stack([link.scores(*part) for link, *part in parts], 1))
+
+    def _simulated(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the outputs' particles and the variables' modes."""
         (sets, z), held = self.knobs.standardise(points, len(self.edges)), ~np.isnan(given)
         modes = np.where(sets | held, np.where(observed[:, None] | ~np.isnan(self.context), SEEN, SET), FREE)
-        particles = simulate(self.samples, modes, np.where(held, given, z))
-        return expected(particles), run_variance(self.samples, particles, modes)
+        return simulate(self.samples, modes, np.where(held, given, z)), modes
 
 
 def fit_causal_model(inputs: Inputs, generator: np.random.Generator) -> CausalModel:

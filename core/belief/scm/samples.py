@@ -137,6 +137,11 @@ def expected(particles: NDArray) -> NDArray:
 
 def run_variance(samples: Samples, particles: NDArray, modes: NDArray) -> NDArray:
     """Return the variance `[outputs, candidates]` of a single run, averaged over the samples."""
+    return np.maximum(run_variances(samples, particles, modes).mean(1, dtype=float), 0)
+
+
+def run_variances(samples: Samples, particles: NDArray, modes: NDArray) -> NDArray:
+    """Return the variance of a single run in each sample, `[outputs, samples, candidates]`."""
     is_set = modes == SET
     added = samples.added_noise @ np.vstack([is_set.T, is_set.any(1)])
     variances = (particles - samples.own[..., None]).var(2)
@@ -144,4 +149,4 @@ def run_variance(samples: Samples, particles: NDArray, modes: NDArray) -> NDArra
         # Under a log link the particles already carry the output's own noise.
         own = samples.unexplained[at, :, None] * bool(link.knee or not link.spread)
         variances[at] += (own + added[at]) * link.variance(particles[at]).mean(1)
-    return np.maximum(variances.mean(1, dtype=float), 0)
+    return variances
