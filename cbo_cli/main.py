@@ -21,6 +21,7 @@ COMMANDS = {
     "predict": "predict:predict",
     "validate-model": "validate_model:validate_model",
     "explain": "explain:explain",
+    "window": "window:window",
     "optimize": "optimize:optimize",
     "example": "example:example",
     "init": "init:init",

@@ -43,6 +43,10 @@ from core.errors import InputError
 from core.history import History
 from core.policy.aims import Aim
 from core.problem import Goal, Knob, Problem, Value
+from core.window.chance import chances_at
+from core.window.contexts import logged_contexts
+from core.window.finding import find_window
+from core.window.records import USUAL_CHANCE, Specification, Window
 from validation.model_checks import ModelValidation, judge_model
 
 
@@ -272,6 +276,43 @@ class Study:
         self._cautions["explain"] = explanation.warnings
         return explanation
 
+    def window(
+        self,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        chance: float | None = USUAL_CHANCE,
+        context: Mapping[str, Any] | None = None,
+        all_contexts: bool = False,
+    ) -> Window:
+        """Find the largest box of settings in which one run meets its specification with `chance`.
+
+        That is `at_least`, `at_most` or both for the target, and every limit. With `all_contexts` it holds in
+        each context of the log, but for the variables that `context` or the study fixes.
+        """
+        specification = Specification.of(at_least, at_most, chance)
+        specification.ranges(self.problem)  # It may be refused, which should not wait for a fit.
+        campaign, contexts = self._across(context, all_contexts)
+        with _one_thread():
+            window = find_window(campaign.belief, specification, campaign.seed, contexts)
+        self._cautions["window"] = window.warnings
+        return window
+
+    def chances(
+        self,
+        settings: Iterable[Mapping[str, Any]] | Frame,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        context: Mapping[str, Any] | None = None,
+        all_contexts: bool = False,
+    ) -> list[float]:
+        """Return each setting's chance that one run meets the specification; see `window`."""
+        checked = checked_settings(self.problem, self.history, settings)
+        campaign, contexts = self._across(context, all_contexts)
+        with _one_thread():
+            return chances_at(campaign.belief, Specification(at_least, at_most), checked, contexts)
+
     def validate_model(self) -> ModelValidation:
         """Cross-validate the model, and judge whether it beats the mean and its intervals are wide enough."""
         with _one_thread():
@@ -317,6 +358,17 @@ class Study:
         stated = checked_context(self.problem, self.history, context or {})
         self._context_notices = list(self._contexts.notices(stated))
         return self._contexts.campaign(stated)
+
+    def _across(
+        self, context: Mapping[str, Any] | None, all_contexts: bool
+    ) -> tuple[Campaign, Sequence[Mapping[str, Value]]]:
+        """Return the campaign for a call's context, and with `all_contexts` those of the log."""
+        campaign = self._in(context)
+        if not all_contexts:
+            return campaign, ()
+        stated = {**self._contexts.standing, **checked_context(self.problem, self.history, context or {})}
+        self._context_notices = list(self._contexts.notices(campaign.context))
+        return campaign, logged_contexts(self.problem, self.history, stated)
 
     def _adopt(self, history: History, latest: Mapping[str, Value] | None = None) -> None:
         """Replace the history, and forget the warnings about the old one."""

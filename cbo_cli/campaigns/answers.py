@@ -104,11 +104,13 @@ def has_forecast(option: Option) -> bool:
 
 def headline(study: Study) -> str:
     """Word the goal, the counts of rows and the context."""
-    counts = ", ".join(
-        f"{count:,} {kind}" for kind, count in vars(study.rows).items() if count or kind == "used"
-    )
     context = f" Context: {context_text(study.context)}." if study.context else ""
-    return f"Goal: {goals_text(study.problem)}. Rows: {counts}.{context}"
+    return f"Goal: {goals_text(study.problem)}. {rows_text(study)}{context}"
+
+
+def rows_text(study: Study) -> str:
+    counts = (f"{count:,} {kind}" for kind, count in vars(study.rows).items() if count or kind == "used")
+    return f"Rows: {', '.join(counts)}."
 
 
 def record_text(study: Study) -> tuple[str, list[str]]:

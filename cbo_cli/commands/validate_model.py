@@ -18,9 +18,8 @@ from cbo_cli.commands.study_options import (
     parse_context,
     specification,
 )
-from cbo_cli.terminal.checks import JUnit, conclude
+from cbo_cli.terminal.checks import JUnit, check_junit_path, conclude
 from cbo_cli.terminal.output import AsJson, Seed
-from core.errors import InputError
 
 
 def validate_model(
@@ -51,11 +50,7 @@ def validate_model(
     """
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
-    inputs = (log, problem, *(related or ()))
-    if junit is not None and junit.exists() and any(p and p.exists() and junit.samefile(p) for p in inputs):
-        raise InputError(
-            f"--junit {junit} would overwrite an input. Give it another name, such as model.xml."
-        )
+    check_junit_path(junit, log, problem, *(related or ()))
 
     from cbo_cli.campaigns.answers import headline, show_remarks
     from cbo_cli.campaigns.held_out import validation_document, validation_listings

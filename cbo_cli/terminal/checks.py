@@ -12,6 +12,7 @@ from rich.text import Text
 
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.terminal.output import emit, interval, number, seconds_elapsed, table, warn
+from core.errors import InputError
 from validation.verdicts import Check, Report, unjudged_name
 
 if TYPE_CHECKING:
@@ -24,6 +25,14 @@ JUnit = Annotated[
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
+def check_junit_path(junit: Path | None, *inputs: Path | None) -> None:
+    """Refuse, before any work, a JUnit file that would replace one of the user's files."""
+    if junit is not None and junit.exists() and any(p and p.exists() and junit.samefile(p) for p in inputs):
+        raise InputError(
+            f"--junit {junit} would overwrite an input. Give it another name, such as checks.xml."
+        )
+
+
 def conclude(
     title: str,
     report: Report,
@@ -31,10 +40,12 @@ def conclude(
     as_json: bool,
     junit: Path | None = None,
     extra: Mapping[str, Any] | None = None,
+    listed: bool = True,
 ) -> NoReturn:
     """Print `views` and the checks, or JSON with the keys of `extra` added; exit 1 if a check failed.
 
-    The XML is written last, so that a path that cannot be written does not cost the result.
+    Without `listed`, the views say all that the checks would. The XML is written last, so that a path that
+    cannot be written does not cost the result.
     """
     warn(*report.warnings, *(f"Not judged: {reason}" for reason in report.unjudged))
     document = {
@@ -44,7 +55,7 @@ def conclude(
         **(extra or {}),
     }
     checks = [_checks_table(title, report)] if report.checks else []
-    emit(as_json, document, *views, *checks, _summary(report))
+    emit(as_json, document, *views, *([*checks, _summary(report)] if listed else []))
     if junit is not None:
         junit.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(junit, junit_xml(title, report, seconds_elapsed()))

@@ -1,0 +1,81 @@
+"""What binds at each edge of a window: the first thing to go wrong if the box went a little further."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from core.problem import Value
+from core.space.search_space import breaches
+from core.window.boxes import TOUCHING, Box, Region, whole_region
+from core.window.chance import Conformance, lower_bound
+from core.window.priors import WINDOW
+from core.window.records import Cause, Edge
+from core.window.search import BARRED, BoxSearch
+
+_SIDES: tuple[Literal["low", "high"], ...] = ("low", "high")
+_FURTHER = 0.03  # as a share of the window's range
+
+
+def edges_of(
+    conformance: Conformance,
+    region: Region,
+    search: BoxSearch,
+    box: Box,
+    ranges: Mapping[str, tuple[Value, ...]],
+) -> Iterator[Edge]:
+    """Yield both ends of each numeric knob's range, and each label that is left out."""
+    space, whole = region.space, whole_region(region.belief)
+    for at, knob in enumerate(space.knobs):
+        if knob.name not in ranges:
+            continue
+        for label in np.flatnonzero(whole.labels[at] & ~box.labels[at]).tolist():
+            only = np.where(
+                np.arange(len(box.low))[:, None] == at, np.arange(box.labels.shape[1]) == label, box.labels
+            )
+            cause = _cause(conformance, region, search, box._replace(labels=only))
+            yield Edge(knob.name, "label", space.encoding.history.levels[knob.name][label], *cause)
+        for side, word in () if knob.categorical else enumerate(_SIDES):
+            position = whole.beyond(box, at, side, _FURTHER * max((box.high - box.low)[at], _FURTHER))
+            if at in box.balances:
+                cause = "rule", "it makes up the mixture's total"
+            elif space.driven[at]:
+                driver = next(each.driver for each in space.couplings if each.driven == at)
+                cause = "rule", f"it moves in step with {space.knobs[driver].name}"
+            elif abs(position - box[side][at]) <= TOUCHING:
+                cause = "range", ""
+            else:
+                face = box.moved(at, 0, position).moved(at, 1, position)
+                cause = _cause(conformance, region, search, face)
+            yield Edge(knob.name, word, ranges[knob.name][side], *cause)
+
+
+def _cause(conformance: Conformance, region: Region, search: BoxSearch, outside: Box) -> tuple[Cause, str]:
+    """Say what rules out a box that lies just outside the window."""
+    space, points = region.space, region.points(outside, search.probes_of(outside))
+    if (excluded := region.exclusion(outside)) is not None:
+        members, values = space.rules.exclusions[excluded]
+        points[0, members] = space.encoding.positions(values, members)
+    if len(broken := points[~whole_region(region.belief).permits(points)]):
+        return "rule", _rule(region, broken[0])
+    margins = search.margins(points)
+    if margins.min() == BARRED or (margins.min() >= 0 and region.unprecedented(points).any()):
+        return "data", ""
+    worst = points[[margins.argmin()]]
+    lows, highs = conformance.runs(worst).scores
+    caution = ndtri(WINDOW.assurance)
+    rooms = lower_bound(np.minimum(-lows, highs), caution)[0].min(1)
+    if ndtri(conformance.success(worst).min()) < rooms.min(initial=np.inf):
+        return "failures", ""
+    return ("specification", conformance.names[rooms.argmin()]) if len(rooms) else ("data", "")
+
+
+def _rule(region: Region, point: NDArray) -> str:
+    """Word the rule that a point breaks. Being no candidate, or between a balance's steps, is no breach."""
+    space, numbers = region.space, region.numbers(point[None])
+    for excess, (_, constraint) in zip(space.rules.excess(numbers)[0], space.rules.constraints, strict=True):
+        if not excess <= 0:
+            return constraint.text
+    return next(rule for _, rule in breaches(space, [space.encoding.written(numbers[0])]))

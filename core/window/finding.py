@@ -1,0 +1,225 @@
+"""Find the operating window, its set point, and what binds at each of its edges.
+
+A box that just has the predictive chance everywhere is too large. Each of its corners rests on a forecast
+that may err either way, and its worst corner is the one that errs most. So the true chance at its worst point
+must also reach a floor with a high posterior probability, as in a simultaneous tolerance interval.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from pyrsistent import PMap, pmap, pvector
+from scipy.special import ndtr, ndtri
+
+from core.advice import cautions
+from core.advice.forecast import assess
+from core.advice.reasons import joined
+from core.belief.posterior import Belief
+from core.problem import Setting, Value
+from core.space.encoding import distinct
+from core.space.snapping import setting_of
+from core.window.boxes import TOUCHING, Box, Region, supported_region
+from core.window.chance import Conformance, Demand, conformance_of, floor_of, lower_bound, predictive
+from core.window.edges import edges_of
+from core.window.priors import WINDOW, WindowPriors
+from core.window.records import Specification, Window
+from core.window.search import BARRED, BoxSearch, Score, climbed
+
+_JOINT_POINTS, _JOINT_DRAWS = 64, 1024  # with which a box's worst point is judged
+_ROUNDS, _CLOSE = 6, 0.15  # of adjusting the caution, and how near to the least that suffices it must come
+_CENTRING = 0.05  # the score that the set point gives up to lie in the middle of a range, and not at its end
+
+
+def find_window(
+    belief: Belief, specification: Specification, seed: int, contexts: Sequence[Setting] = ()
+) -> Window:
+    """Return the largest window that holds in each of `contexts`, or else in the belief's own."""
+    conformance, priors = conformance_of(belief, specification, contexts), WINDOW
+    generator, held = (
+        np.random.default_rng([seed % 2**64, 7]),
+        pvector(map(pmap, contexts or [belief.context])),
+    )
+    none = Window(specification, None, math.nan, None, math.nan, 0.0, pvector(), held, pvector())
+    if names := conformance.unmeasured:
+        warning = f"No row has a measured {joined(names)} yet, so there is no window and no chance to give."
+        return replace(none, warnings=pvector([warning]))
+    region = supported_region(belief, [belief.outputs[at] for at in (0, *conformance.outputs)])
+    single = Demand(specification.chance, floor_of(specification.chance, priors), ndtri(priors.assurance))
+    survey = region.survey(generator)
+    margin = _barring(region, conformance.margin(single))
+    scores = conformance.scores(survey)
+    margins = np.where(region.permits(survey) & ~region.unprecedented(survey), single.margins(scores), BARRED)
+    best, margins = climbed(region, margin, survey, margins, np.ptp(region.ends, axis=0), generator)
+    if not len(best) or margins[0] == BARRED:
+        warning = "The rows lie outside what the problem allows, so they support no window."
+        return replace(none, chance=0.0, warnings=pvector([warning]))
+    if margins[0] < 0:
+        setting = setting_of(belief.space, best[0])
+        found = replace(none, chance=_on_offer(conformance, best[:1], priors))
+    else:
+        survey, scores = np.vstack([survey, best[:4]]), np.hstack([scores, conformance.scores(best[:4])])
+        box, search = _assured(conformance, region, single, survey, scores, generator)
+        box = _tidied(region, box if box and len(region.offers(box, generator)) else region.hull(best[:1]))
+        setting = _set_point(conformance, region, box, best, generator)
+        probes = search.worst(box, conformance.chances)
+        ranges = _ranges(region, box, setting)
+        found = replace(
+            none,
+            ranges=ranges,
+            chance=float(conformance.chances(region.points(box, probes[:8])).min()),
+            volume=region.volume(box),
+            edges=pvector(edges_of(conformance, region, search, box, ranges)),
+        )
+    option = assess(belief, [setting])[0]
+    set_chance = float(conformance.chances(belief.space.encoding.points([setting]))[0])
+    warnings = [
+        *cautions.about_the_log(belief),
+        *cautions.about_option(belief, option, "The set point"),
+        *cautions.untested_effects(belief, setting),
+        *_about_candidates(belief, found),
+    ]
+    found = replace(found, chance=min(found.chance, set_chance), set_chance=set_chance)
+    return replace(found, option=option, warnings=pvector(warnings))
+
+
+def _barring(region: Region, score: Score) -> Score:
+    def barred(points: NDArray) -> NDArray:
+        return np.where(region.permits(points) & ~region.unprecedented(points), score(points), BARRED)
+
+    return barred
+
+
+def _on_offer(conformance: Conformance, point: NDArray, priors: WindowPriors) -> float:
+    """Return the highest chance that could be asked of one point."""
+    floor = float(ndtr(lower_bound(conformance.scores(point), ndtri(priors.assurance))[0].min()))
+    share = priors.shortfall
+    return min(floor / (1 - share), (floor + share) / (1 + share), float(conformance.chances(point)[0]))
+
+
+def _assured(
+    conformance: Conformance,
+    region: Region,
+    single: Demand,
+    survey: NDArray,
+    scores: NDArray,
+    generator: np.random.Generator,
+) -> tuple[Box | None, BoxSearch]:
+    """Return the largest box whose worst point reaches the floor with the assurance that a `single` one must.
+
+    The search judges each point alone, by a lower bound. Its caution starts at Bonferroni's for as many
+    corners as knobs, and is adjusted to what joint draws over the box show.
+    """
+    assurance, knobs = ndtr(single.caution), min(region.space.most, 8)
+    demand, permitted = single._replace(caution=ndtri(1 - (1 - assurance) / knobs)), region.permits(survey)
+    box, probes, passed, too_bold, too_shy = None, None, [], single.caution, math.inf
+    for _ in range(_ROUNDS):
+        search = BoxSearch(region, conformance.margin(demand), generator, probes)
+        if box is None or not (box := search.checked(search.fitted(box))):
+            box = search.checked(search.largest(survey, np.where(permitted, demand.margins(scores), BARRED)))
+        probes, caution = search.probes, demand.caution
+        spare = _spare_caution(conformance, region, search, box, single, generator) if box else math.inf
+        if spare >= 0:
+            too_shy = caution
+            passed += [(box, search)] if box else []
+        else:
+            too_bold = caution
+        if passed and (0 <= spare < _CLOSE or too_shy - too_bold < _CLOSE):
+            break
+        wanted = caution - np.clip(spare, -1, 1) + _CLOSE / 2
+        inside = too_bold < wanted < too_shy
+        demand = demand._replace(caution=float(wanted if inside else (too_bold + too_shy) / 2))
+    return max(passed, key=lambda each: region.volume(each[0])) if passed else (None, search)
+
+
+def _spare_caution(
+    conformance: Conformance,
+    region: Region,
+    search: BoxSearch,
+    box: Box,
+    single: Demand,
+    generator: np.random.Generator,
+) -> float:
+    """Return by how much the caution could be lowered before the box's worst point misses the floor."""
+    points = distinct(region.points(box, search.worst(box, search.margins)))
+    points = points[search.margins(points).argsort()[:_JOINT_POINTS]]
+    draws = [conformance.scores(points, generator)]
+    draws += [conformance.scores(points, generator) for _ in range(_JOINT_DRAWS // draws[0].shape[2] - 1)]
+    scores = np.concatenate(draws, 2).reshape(-1, len(draws) * draws[0].shape[2])
+    bound, _ = lower_bound(scores.min(0), single.caution)
+    bounds, sds = lower_bound(scores, single.caution)
+    return float((bound - ndtri(single.floor)) / max(sds[bounds.argsort()[:4]].mean(), 1e-9))
+
+
+def _tidied(region: Region, box: Box) -> Box:
+    """Round the continuous ends inwards to short numbers, and leave out the values that no candidate has."""
+    space = region.space
+    if space.table is not None:
+        tight = region.hull(region.candidates(box))
+        low, high = (np.where(space.tabled, *ends) for ends in zip(tight[:2], box[:2], strict=True))
+        box = Box(low, high, np.where(space.tabled[:, None], tight.labels, box.labels), box.balances)
+    numbers = region.numbers(np.array(box[:2]))
+    for at in np.flatnonzero(region.free(box) & space.continuous & (box.high > box.low)):
+        for side, rounded in enumerate((math.ceil, math.floor)):
+            if abs(box[side][at] - space.ends[side, at]) > TOUCHING:
+                scale = 10.0 ** _digits(region, box, at, numbers[side, at])
+                number = rounded(round(numbers[side, at] * scale, 6)) / scale
+                box = box.moved(at, side, float(space.encoding.positions(np.array(number), at)))
+    return box
+
+
+def _digits(region: Region, box: Box, at: int, number: float) -> int:
+    """Return the decimal places that resolve a hundredth of the box's width in knob `at`, near `number`."""
+    encoding = region.space.encoding
+    width = (box.high - box.low)[at] * encoding.span[at] * (number if encoding.logged[at] else 1)
+    return 2 - math.floor(math.log10(width))
+
+
+def _set_point(
+    conformance: Conformance, region: Region, box: Box, known: NDArray, generator: np.random.Generator
+) -> PMap[str, Value]:
+    """Return the allowed setting in the box with the highest chance. Among equals it is the most central."""
+    space, widths = region.space, np.nan_to_num(box.high - box.low)
+    ranged = region.free(box) & space.ordered & (widths > 0)
+
+    def score(points: NDArray) -> NDArray:
+        offsets = (2 * points - box.low - box.high)[:, ranged] / widths[ranged]
+        scores = predictive(conformance.scores(points)).min(0) - _CENTRING * (offsets**2).sum(1)
+        return np.where(region.holds(box, points), scores, BARRED)
+
+    known = known[region.holds(box, known)]
+    points = np.vstack([known if space.every is not None else known[:8], region.offers(box, generator)])
+    inner = replace(region, ends=np.where(region.free(box), box[:2], region.ends))
+    point = climbed(inner, score, points, score(points), widths, generator)[0][:1]
+    numbers = region.numbers(point)
+    for at in np.flatnonzero(ranged & space.continuous):
+        numbers[0, at] = round(numbers[0, at], _digits(region, box, at, numbers[0, at]))
+    short = region.completed(box, space.encoding.positions(numbers))
+    return setting_of(space, (short if (region.holds(box, short) & space.allows(short))[0] else point)[0])
+
+
+def _ranges(region: Region, box: Box, setting: Setting) -> PMap[str, tuple[Value, ...]]:
+    """Write the box in the user's terms. A knob without a range has its value in the `setting`."""
+    space, encoding = region.space, region.space.encoding
+    # A balance is lowest where the other parts are highest, and a copy may run against its knob.
+    numbers = np.sort(region.numbers(region.completed(box, np.array(box[:2]))), 0)
+    ends = [encoding.written(np.array([float(f"{number:.12g}") for number in row])) for row in numbers]
+    ranges: dict[str, tuple[Value, ...]] = {}
+    for at, knob in enumerate(space.knobs):
+        if knob.name not in setting:
+            continue
+        if knob.categorical:
+            kept = np.array(encoding.history.levels[knob.name])[np.flatnonzero(box.labels[at])]
+            ranges[knob.name] = tuple(label for label in knob.choices if label in kept)
+        else:
+            own = setting[knob.name]
+            low, high = (own, own) if np.ptp(numbers[:, at]) == 0 else (end[knob.name] for end in ends)
+            ranges[knob.name] = (min(low, own), max(high, own))
+    return pmap(ranges)
+
+
+def _about_candidates(belief: Belief, window: Window) -> Iterator[str]:
+    if belief.problem.candidates is not None and window.ranges is not None:
+        yield "The window spans candidates. It holds between them too, but only they are on offer."

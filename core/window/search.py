@@ -1,0 +1,362 @@
+"""The largest box in which a margin is nowhere negative.
+
+That is a semi-infinite programme, and it is solved by an exchange method (Hettich and Kortanek 1993). The
+ends of the numeric knobs are optimised under the constraints of a few probes. The box is then searched for
+its worst places, which join those probes. The problem is not convex, so it starts from several boxes that are
+peeled out of a survey of the region, and labels and coarse steps are added and dropped one at a time.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.space.encoding import distinct, keys
+from core.space.sampling import random_values
+from core.space.snapping import allowed_near
+from core.window.boxes import TOUCHING, Box, Region
+
+Score = Callable[[NDArray], NDArray]  # from points to a number for each
+
+BARRED = -1e6  # the margin of a point that the region does not hold
+
+_CORNERS = 32  # A box with more is probed at a sample of them.
+_LISTED = 512  # A box with no more points is checked at every one.
+_SAMPLE, _DESCENTS, _SWEEPS = 96, 3, 3  # of the search for a box's worst places
+_SEEDS, _STARTS = 32, 3  # boxes that are peeled, and then optimised
+_TRADES = 8  # the most labels and coarse steps that are tried in and out
+_REFITS = 3  # After so many, a box that still has a flaw is only shrunk.
+_ITERATIONS, _ACTIVE = 12, 12  # of the optimiser, and the fewest probes whose gradients it gets
+_DIFFERENCE = 0.01  # the step of a finite difference, as a share of the box
+_SPARE = 0.02  # margin that the optimiser keeps in hand, since a worst place moves a little with the box
+_SCALES = (1.0, 0.99, 0.97, 0.93, 0.85, 0.7, 0.5, 0.25, 0.0)
+_RESOLUTION = 0.01  # the least growth of a continuous range, as a share of it
+_CLIMBERS, _STEPS = 32, (0.3, 0.15, 0.08, 0.04, 0.02, 0.01)
+
+
+class BoxSearch:
+    """A search under one `margin`. It remembers the margins that it has seen, and the worst `probes`."""
+
+    def __init__(
+        self, region: Region, margin: Score, generator: np.random.Generator, probes: NDArray | None = None
+    ) -> None:
+        self._region, self._margin, self._generator = region, margin, generator
+        self.probes = np.zeros((0, len(region.axes))) if probes is None else probes
+        self._known: dict[bytes, float] = {}
+        self._flaws = self.probes[:0]  # points with a negative margin
+        self._gappy = False  # whether the data have shown a gap, so that every point must be checked for one
+
+    def margins(self, points: NDArray) -> NDArray:
+        named = keys(points)
+        if new := {key: at for at, key in enumerate(named) if key not in self._known}:
+            fresh = points[list(new.values())]
+            margins, permitted = np.full(len(fresh), BARRED), self._region.permits(fresh)
+            if permitted.any():
+                margins[permitted] = self._margin(fresh[permitted])
+            self._note(fresh, margins)
+            if self._gappy:
+                self._bar_gaps(fresh[margins >= 0])
+        return np.array([self._known[key] for key in named])
+
+    def _note(self, points: NDArray, margins: NDArray) -> None:
+        self._known.update(zip(keys(points), margins.tolist(), strict=True))
+        self._flaws = np.vstack([self._flaws, points[margins < 0]])
+
+    def _bar_gaps(self, points: NDArray) -> None:
+        if len(gaps := points[self._region.unprecedented(points)]):
+            self._gappy = True
+            self._note(gaps, np.full(len(gaps), BARRED))
+
+    def largest(self, survey: NDArray, margins: NDArray) -> Box | None:
+        """Return a large box, or None if no point of the `survey` has a margin. It is yet to be `checked`."""
+        self._note(survey, margins)
+        self._bar_gaps(survey[margins >= 0])
+        boxes = [box for start in self._starts(survey) if (box := self.fitted(start))]
+        if not boxes:
+            return None
+        best, left = max(boxes, key=self._region.volume), _TRADES
+        while left and self._region.space.fine.any():
+            for trade in self._trades(best):
+                box, left = self.fitted(trade, grow=False), left - 1
+                if better := box and self._region.volume(box) > (1 + _RESOLUTION) * self._region.volume(best):
+                    best = self._grown(box, finely=False)
+                if better or not left:
+                    break
+            else:
+                break
+        return best
+
+    def checked(self, box: Box | None) -> Box | None:
+        """Search the box for flaws, and fit it again until none is found."""
+        refits = _REFITS
+        while box is not None:
+            probes = self.worst(box, self.margins)
+            self._bar_gaps(points := self._region.points(box, probes))
+            if (margins := self.margins(points)).min() >= 0:
+                break
+            flawed = probes[margins.argsort()[: min((margins < 0).sum(), 2 * _DESCENTS)]]
+            self.probes, refits = distinct(np.vstack([self.probes, flawed])), refits - 1
+            box = self.fitted(box) if refits >= 0 else self._shrunk(box)[0]
+        return box
+
+    def fitted(self, box: Box, grow: bool = True) -> Box | None:
+        """Return a large box near this one that is sound at the probes, or None if they are all flawed."""
+        region = self._region
+        movable = region.free(box) & region.space.ordered & (region.ends[1] > region.ends[0])
+        fine, continuous = movable & region.space.fine, movable & ~region.stepped
+        if region.counts(box).clip(max=2)[region.space.ordered].prod() > _CORNERS:
+            worst = self.worst(box, self.margins)[: 2 * _DESCENTS]
+            self.probes = distinct(np.vstack([self.probes, worst]))
+        found, scale = self._shrunk(self._stretched(box, fine))
+        # The optimiser may have been misled, as by a gap in the data, of which it knows nothing.
+        misled = scale < _SCALES[2]
+        if not (rivals := [each for each in (found, misled and self._shrunk(box)[0]) if each]):
+            return None
+        if not grow:
+            return max(rivals, key=region.volume)
+        found = max((self._grown(each, finely=misled) for each in rivals), key=region.volume)
+        if continuous.any() and (fine & region.stepped).any():  # They take up what the rounding left.
+            return max(found, self._shrunk(self._stretched(found, continuous))[0] or found, key=region.volume)
+        return found
+
+    def worst(self, box: Box, score: Score) -> NDArray:
+        """Return probes all over the box, of which the first are local minima of `score`."""
+        region, counts = self._region, self._region.counts(box)
+        listed = counts.prod() <= _LISTED
+        groups = [region.lattice(box, counts)] if listed else [self.probes_of(box)]
+        groups += [] if listed else [region.random_probes(box, _SAMPLE, 0.6, self._generator)]
+        ranked = [group[score(region.points(box, group)).argsort()] for group in groups]
+        lowest = np.vstack([group[:_DESCENTS] for group in ranked])
+        for sweep in range(0 if listed else _SWEEPS):
+            lowest = distinct(self._descended(box, lowest, score, 0.25 / 2**sweep))
+        return np.vstack([lowest, *ranked])
+
+    def _descended(self, box: Box, probes: NDArray, score: Score, step: float) -> NDArray:
+        """Move each probe in the knob that lowers its score most, or in all that lower it at once."""
+        region, moves = self._region, []
+        for at in np.flatnonzero(region.counts(box) > 1).tolist():
+            own = probes[:, at]
+            values = (0, 1, np.maximum(own - step, 0), np.minimum(own + step, 1))
+            for value in values if region.space.ordered[at] else np.flatnonzero(box.labels[at]):
+                moves.append(np.where(np.arange(probes.shape[1]) == at, np.reshape(value, (-1, 1)), probes))
+        tried = np.array([probes, *moves])
+        scores = score(region.points(box, tried.reshape(-1, probes.shape[1]))).reshape(tried.shape[:2])
+        changed = (tried != probes) | (np.arange(len(tried)) == 0)[:, None, None]
+        joint = np.take_along_axis(tried, np.where(changed, scores[..., None], np.inf).argmin(0)[None], 0)[0]
+        single = tried[scores.argmin(0), np.arange(len(probes))]
+        return np.where((score(region.points(box, joint)) < scores.min(0))[:, None], joint, single)
+
+    def probes_of(self, box: Box) -> NDArray:
+        """Return the box's corners, or some of them, and the worst probes so far."""
+        region = self._region
+        counts = np.where(region.space.ordered, region.counts(box).clip(max=2), region.counts(box))
+        if counts.prod() <= _CORNERS:
+            return np.vstack([region.lattice(box, counts), self.probes])
+        return np.vstack([region.random_probes(box, _CORNERS, 1, np.random.default_rng(0)), self.probes])
+
+    def _least(self, box: Box) -> float:
+        """Return the lowest margin that the probes show in the box."""
+        if self._region.exclusion(box) is not None:
+            return BARRED
+        return float(self.margins(self._region.points(box, self.probes_of(box))).min())
+
+    def _sound(self, box: Box) -> bool:
+        return not self._region.holds(box, self._flaws).any() and self._least(box) >= 0
+
+    def _starts(self, survey: NDArray) -> Iterator[Box]:
+        """Yield boxes about the good points of the survey: the fullest, and those that rival it elsewhere."""
+        region, margins = self._region, self.margins(survey)
+        good = np.flatnonzero(margins >= 0)
+        if not len(good):
+            return
+        seeds = dict.fromkeys([margins.argmax(), *self._generator.permutation(good)[:_SEEDS]])
+        peeled = sorted(
+            (_peeled(region, survey, margins >= 0, seed) for seed in seeds), key=lambda x: -x.sum()
+        )
+        # Without fine steps there is no optimiser to move a box, and each start costs little.
+        most, alike = (_STARTS, 0.5) if region.space.fine.any() else (_SEEDS, 0.99)
+        taken: list[NDArray] = []
+        for inside in peeled:
+            new = all((inside & other).sum() < alike * (inside | other).sum() for other in taken)
+            if new and len(taken) < most and 2 * inside.sum() >= peeled[0].sum():
+                taken.append(inside)
+                yield region.hull(survey[inside])
+
+    def _trades(self, box: Box) -> Iterator[Box]:
+        """Yield the box with a label or a coarse step more, or fewer: of each kind, the most promising."""
+        region, counts = self._region, self._region.counts(box)
+        centre = np.vstack([np.full(len(box.low), 0.5) * region.space.ordered, self.probes_of(box)])
+        for at in np.flatnonzero(region.free(box) & ~region.space.fine).tolist():
+            if region.space.ordered[at]:
+                more = [box.moved(at, side, region.beyond(box, at, side, TOUCHING)) for side in (0, 1)]
+                fewer = [box.moved(at, side, region.beyond(box, at, side, -TOUCHING)) for side in (0, 1)]
+            else:
+                more = [box.toggled(at, x) for x in np.flatnonzero(region.labels[at] & ~box.labels[at])]
+                fewer = [box.toggled(at, x) for x in np.flatnonzero(box.labels[at])]
+            for trades in (more, fewer if counts[at] > 1 else []):
+                ranked = []
+                for trade in (each for each in trades if region.counts(each)[at] != counts[at]):
+                    points = region.points(trade, np.vstack([centre, self.probes_of(trade)]))
+                    news = points if trades is fewer else points[~region.holds(box, points)]
+                    margins = self.margins(news)
+                    if region.exclusion(trade) is None and margins.max(initial=-1) >= 0:
+                        ranked.append((np.median(margins) if trades is more else margins.min(), trade))
+                if ranked:
+                    yield max(ranked, key=lambda each: each[0])[1]
+
+    def _stretched(self, box: Box, knobs: NDArray) -> Box:
+        """Maximise the volume over the ends of `knobs`, by sequential quadratic programming."""
+        from scipy.optimize import minimize  # Here, so that other commands do not wait for it.
+
+        region, places = self._region, np.flatnonzero(knobs)
+        if not (count := len(places)):
+            return box
+        (least, most), gaps = region.ends[:, places], 1 / np.array([region.axes[at].size for at in places])
+        # The optimiser works in units of the first box, which is widened if it has no size yet.
+        unit = np.maximum((box.high - box.low)[places], 0.02 * (most - least))
+        first = ((box.low + box.high)[places] + np.array([[-1], [1]]) * unit) / 2
+        pad, first = (gaps + 1e-4 * unit) / unit, (first.clip(least, most) / unit).ravel()
+
+        def boxed(x: NDArray) -> Box:
+            low, high = box.low.copy(), box.high.copy()
+            low[places], high[places] = np.sort(x.reshape(2, -1) * unit, 0).clip(least, most)
+            return box._replace(low=low, high=high)
+
+        probes = self.probes_of(boxed(first))
+
+        @lru_cache(1)
+        def values(x: tuple[float, ...]) -> tuple[NDArray, NDArray]:
+            points = region.points(boxed(np.array(x)), probes, on_steps=False)
+            return points, self._conditions(box, points, np.ones(len(points), bool))
+
+        def jacobian(x: NDArray) -> NDArray:
+            points, here = values(tuple(x))
+            steps = _DIFFERENCE * unit * np.where(probes[:, places] > 0.5, -1, 1)
+            moved = points[:, None].repeat(count, 1)
+            moved[:, np.arange(count), places] += steps
+            active = here[:, 0].argsort().argsort() < max(_ACTIVE, 2 * count)
+            moved = region.completed(box, moved.reshape(-1, points.shape[1]))
+            there = self._conditions(box, moved, active.repeat(count)).reshape(len(points), count, -1)
+            slopes = np.nan_to_num((there - here[:, None]) * (unit / steps)[..., None]).mT
+            shares = probes[:, None, places]
+            return np.concatenate([slopes * (1 - shares), slopes * shares], 2).reshape(-1, 2 * count)
+
+        def widths(x: NDArray) -> NDArray:
+            return np.maximum(x[count:] - x[:count], 0) + pad
+
+        order = np.hstack([-np.eye(count), np.eye(count)])
+        best = minimize(
+            lambda x: -np.log(widths(x)).sum(),
+            first,
+            jac=lambda x: -order.T @ (1 / widths(x)),
+            method="SLSQP",
+            bounds=np.tile(np.column_stack([least, most]) / unit[:, None], (2, 1)),
+            constraints=[
+                {"type": "ineq", "fun": lambda x: values(tuple(x))[1].ravel(), "jac": jacobian},
+                {"type": "ineq", "fun": lambda x: order @ x, "jac": lambda x: order},
+            ],
+            options={"maxiter": _ITERATIONS, "ftol": _RESOLUTION / 2},
+        ).x
+        return boxed(best) if np.isfinite(best).all() else box
+
+    def _conditions(self, box: Box, points: NDArray, wanted: NDArray) -> NDArray:
+        """Return smooth functions `[points, conditions]` that must not be negative.
+
+        The first is the margin, at the `wanted` points. The rest are for the balances and constraints.
+        """
+        region, balances = self._region, list(box.balances)
+        margins = np.full(len(points), np.nan)
+        margins[wanted] = self._margin(points[wanted]) - _SPARE
+        least, most = region.ends[:, balances]
+        rooms = [points[:, balances] - least, most - points[:, balances], region.slack(points)]
+        return np.column_stack([margins, 10 * (np.nan_to_num(np.hstack(rooms), nan=1) - 1e-4)])
+
+    def _shrunk(self, box: Box) -> tuple[Box | None, float]:
+        """Shrink the box towards its best probe until it is sound, and return it with the scale."""
+        region = self._region
+        probes = self.probes_of(box)
+        probes = np.vstack([probes, np.where(region.space.ordered, 0.5, probes)])
+        points = region.points(self._on_steps(box, (box.low + box.high) / 2), probes)
+        if (margins := self.margins(points)).max() < 0:
+            return None, 0.0
+        best = points[margins.argmax()]
+        for scale in _SCALES:
+            low, high = (best + scale * (end - best) for end in box[:2])
+            if self._sound(smaller := self._on_steps(box._replace(low=low, high=high), best)):
+                return smaller, scale
+        return region.hull(best[None])._replace(balances=box.balances), 0.0
+
+    def _on_steps(self, box: Box, fallback: NDArray) -> Box:
+        """Move the ends inwards onto steps. A range without one becomes the step nearest `fallback`."""
+        region, low, high = self._region, box.low.copy(), box.high.copy()
+        for at in np.flatnonzero(region.free(box) & region.stepped):
+            ends = region.snapped(at, np.array([low[at], high[at]]), low[at] - 1e-6, high[at] + 1e-6)
+            inside = low[at] - 2e-6 <= ends[0] <= ends[1] <= high[at] + 2e-6
+            low[at], high[at] = ends if inside else region.snapped(at, fallback[[at, at]])
+        return box._replace(low=low, high=high)
+
+    def _grown(self, box: Box, finely: bool) -> Box:
+        """Add labels and steps in turn while the box stays sound, and widen continuous ranges if `finely`."""
+        region, free = self._region, self._region.free(box)
+        movable = np.flatnonzero(free & region.space.ordered & (region.stepped | finely)).tolist()
+        strides = {(at, side): 1.0 for at in movable for side in (0, 1)}
+        labels = [(at, label) for at, label in np.argwhere(region.labels & ~box.labels).tolist() if free[at]]
+        for at, label in sorted(labels, key=lambda pair: -self._least(box.toggled(*pair))):
+            box = wider if self._sound(wider := box.toggled(at, label)) else box
+        while strides:
+            for (at, side), stride in list(strides.items()):
+                least = _RESOLUTION * max((box.high - box.low)[at], _RESOLUTION)
+                position = region.beyond(box, at, side, stride * least)
+                moves = abs(position - box[side][at]) > TOUCHING
+                if moves and self._sound(wider := box.moved(at, side, position)):
+                    box, strides[at, side] = wider, 2 * stride
+                elif moves and stride > 1:
+                    strides[at, side] = max(stride / 4, 1)
+                else:
+                    del strides[at, side]
+        return box
+
+
+def _peeled(region: Region, points: NDArray, good: NDArray, seed: int) -> NDArray:
+    """Mark the points of a box about `seed` that holds only `good` ones.
+
+    The nearest bad point is cut off in whichever knob loses the fewest good points, until none is left.
+    """
+    ordered, offsets = region.space.ordered, np.nan_to_num(points - points[seed])
+    distances = (np.where(ordered, offsets, offsets != 0) ** 2).sum(1)
+    left = np.flatnonzero((np.isnan(points) == np.isnan(points[seed])).all(1))
+    left = left[distances[left].argsort()]
+    while not good[left].all():
+        bad, own = offsets[left[good[left].argmin()]], offsets[left]
+        kept = np.where(ordered, (own - bad) * np.sign(bad) < -TOUCHING, own != bad) & (bad != 0)
+        left = left[kept[:, np.where(kept[0], good[left] @ (1.0 * kept), -1).argmax()]]
+    return np.isin(np.arange(len(points)), [seed, *left])
+
+
+def climbed(
+    region: Region,
+    score: Score,
+    points: NDArray,
+    scores: NDArray,
+    reach: NDArray,
+    generator: np.random.Generator,
+) -> tuple[NDArray, NDArray]:
+    """Raise the `scores` of the best allowed `points` by random steps, which start as shares of `reach`.
+
+    Returns all the points that were allowed and their scores, the best first.
+    """
+    space = region.space
+    allowed = space.allows(points)
+    points, scores = points[allowed], scores[allowed]
+    for step in _STEPS if len(points) and space.every is None else ():
+        best = points[np.resize(np.argsort(-scores)[:4], _CLIMBERS)]
+        moves = generator.random(best.shape) < max(0.5, 1 / best.shape[1])
+        moved = best + step * reach * generator.standard_normal(best.shape) * moves
+        other = random_values(space, len(best), generator)
+        swapped = ~space.fine & (generator.random(best.shape) < 1 / best.shape[1]) & ~np.isnan(best)
+        moved = np.where(swapped, other, np.where(space.ordered, moved.clip(*region.ends), best))
+        if len(moved := distinct(allowed_near(space, moved))):
+            points, scores = np.vstack([points, moved]), np.append(scores, score(moved))
+    order = np.argsort(-scores, kind="stable")
+    return points[order], scores[order]
