@@ -60,7 +60,17 @@ def load_logs(
         others.append(Related(name, history))
         told += about_file(table.label, merge_notices(said[name]), encoded=True)
         cautions += _copy_cautions(log, history, table.label)
+    log = replace(log, history=_with_labels_of(others, log.history))
     return replace(log, notices=(*told, *cautions), cautions=(*log.cautions, *cautions)), tuple(others)
+
+
+def _with_labels_of(others: Iterable[Related], own: History) -> History:
+    """Give the related logs' labels to each column that has none yet, such as the context of an empty log."""
+    levels: Kinds = {}
+    for other in others:
+        for name, labels in other.history.levels.items():
+            levels[name] = tuple(dict.fromkeys((*levels.get(name, ()), *labels)))
+    return replace(own, levels=pmap(levels).update(own.levels))
 
 
 def _named(related: Any) -> dict[str, Source]:
@@ -99,7 +109,10 @@ def _table(
 ) -> Table:
     if isinstance(source, str | PathLike):
         path, sheet = _file_and_sheet(source)
-        return replace(read_table(path, wanted, notices, encoding, extents, sheet), label=str(source))
+        try:
+            return replace(read_table(path, wanted, notices, encoding, extents, sheet), label=str(source))
+        except InputError as error:
+            raise InputError(str(error).replace("--sheet", "the # in --related")) from error
     label = f"The {name}" if name.startswith("related log") else f"The related log {quoted(name)}"
     try:
         return replace(read_table(source, wanted, notices), label=label)
@@ -186,8 +199,8 @@ def _among(names: Iterable[str], table: Table) -> tuple[str, ...]:
 
 def _kinds(log: Log) -> Kinds:
     problem, history = log.problem, log.history
-    filled = ~np.isnan(history.values).all(0)
-    numeric = [name for name, some in zip(history.names, filled, strict=True) if some]
+    columns = zip(history.names, history.values.T, strict=True)
+    numeric = [name for name, values in columns if not np.isnan(values).all()]
     kinds: Kinds = dict.fromkeys((*numeric, *problem.knob_names, *problem.outputs), ()) | dict(history.levels)
     for described in problem.descriptors:
         kinds[described.name] = tuple(dict.fromkeys((*kinds.get(described.name, ()), *described.labels)))
@@ -248,7 +261,8 @@ def _history(table: Table, log: Log, kinds: Kinds, notices: list[str]) -> Histor
             columns[name] = replace(columns[name], errors=errors)
     shared = Problem(problem.target, problem.goal, knobs, designed=problem.designed, value=problem.value)
     history, _, _ = build_history(table, shared, columns, read_interventions(table), [], None)
-    history = history.without_rows(np.isnan(history.values[:, history.names.index(problem.target)]))
+    needed = history.with_columns((problem.target, *shared.always_set))
+    history = history.without_rows(np.isnan(needed.values).any(1))
     notices += _coverage(table, problem, history, variables)
     notices += (remark for knob in knobs for remark in _beyond(knob, columns[knob.name], problem))
     return replace(history, pending=pvector(), failed=pvector(), failed_contexts=pmap())
@@ -259,7 +273,8 @@ def _coverage(table: Table, problem: Problem, history: History, variables: Colle
     used = [name for name in table.names if name in history.names]
     finding = f"Used {counted(len(history), 'related row')} of {listed(used)}."
     if unfinished := len(table) - len(history):
-        finding += f" Left out {counted(unfinished, 'row')} without a target."
+        lack = "a target" + " or a knob's value" * problem.designed
+        finding += f" Left out {counted(unfinished, 'row')} without {lack}."
     if missing := [name for name in (*problem.knob_names, *problem.context) if name not in used]:
         finding += f" It says nothing of {listed(missing)}."
     taken = ("", INTERVENTION, problem.order, *variables, *problem.error_columns, *problem.ignore)

@@ -25,7 +25,7 @@ _DECIMALS = 6  # Beyond these, a value depends on the order in which the SMILES 
 def molecule(smiles: str) -> Chem.Mol | None:
     """Parse a SMILES string, or return None if it is not valid."""
     strict = Chem.SmilesParserParams()
-    strict.parseName = False  # Otherwise "CC O" is ethane, by the name of O.
+    strict.parseName = False  # type: ignore[assignment]  # Otherwise "CC O" is ethane, named O.
     with rdBase.BlockLogs():
         return Chem.MolFromSmiles(smiles, strict) if smiles.isascii() else None
 

@@ -50,7 +50,7 @@ def read_settings(
     questions = [Question({}, {}, row) for row in table.lines.tolist()]
     for name in (name for name in wanted if name in table.names):
         index, is_knob = table.names.index(name), name in problem.knob_names
-        column = _column(table, index, history, is_knob, said)
+        column = _column(table, index, problem, history, said)
         needed = np.full(len(table), is_knob and problem.designed)
         if is_knob and marks is not None:
             needed = marks.get(name, needed)
@@ -105,12 +105,15 @@ def _check_table(table: Table, problem: Problem, notices: list[str]) -> None:
         notices.append(f"There is no column for {listed(absent)}, so no row sets that.")
 
 
-def _column(table: Table, index: int, history: History, is_knob: bool, notices: list[str]) -> Column:
+def _column(table: Table, index: int, problem: Problem, history: History, notices: list[str]) -> Column:
     name = table.names[index]
+    for described in problem.descriptors:
+        if described.name == name:
+            return read_labels(table, index, described.labels, notices)
     if name in history.levels:
         return read_labels(table, index, history.levels[name], notices)
     recorded = not np.isnan(history.values[:, history.names.index(name)]).all()
-    return read_column(table, index, is_knob or recorded, notices)
+    return read_column(table, index, name in problem.knob_names or recorded, notices)
 
 
 def _knob_named(given: str, problem: Problem) -> Knob:

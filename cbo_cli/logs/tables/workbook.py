@@ -138,7 +138,8 @@ def _likeliest(sheets: Mapping[str, Any], wanted: Collection[str], notices: list
     if others := [other for other in sheets if other != title and fits[other][1]]:
         notices.append(
             Message(
-                f"Read the sheet {quoted(title)}, and not {listed(others)}.", "For a log, --sheet chooses."
+                f"Read the sheet {quoted(title)}, and not {listed(others)}.",
+                "For a log, --sheet chooses; for a related one, FILE#SHEET.",
             )
         )
     return title

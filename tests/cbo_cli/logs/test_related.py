@@ -30,15 +30,16 @@ def labels(related, name):
 
 
 def test_finished_rows_are_kept_whatever_their_ranges_and_labels(tmp_path):
-    old = "Yield;Base;temp;stirring\n1,5;koh ;20;3\n2;NaH;150;4\nPENDING;DBU;70;5\nFAILED;DBU;80;6\n<1;NA;;7"
+    old = "Yield;Base;temp;stirring\n1,5;koh ;20;3\n2;NaH;150;4\nPENDING;DBU;70;5\nFAILED;DBU;80;6\n<1;NA;9;7"
+    old += "\n3;KOH;;8"
     log, (related,) = load(tmp_path, old)
     history = related.history
     assert (related.name, history.names) == (str(tmp_path / "old1.csv"), ("base", "temp", "yield"))
     assert (labels(related, "base"), column(related, "yield")) == (["KOH", "NaH", "NA"], [1.5, 2, 1])
-    np.testing.assert_array_equal(column(related, "temp"), [20, 150, np.nan])
-    assert history.was_set.tolist() == [[True, True, False], [True, True, False], [True, False, False]]
+    np.testing.assert_array_equal(column(related, "temp"), [20, 150, 9])
+    assert history.was_set.tolist() == [[True, True, False]] * 3
     assert (history.sides[:, 2].tolist(), len(history.pending), len(history.failed)) == ([0, 0, -1], 0, 0)
-    assert noticed(log, "old1.csv", "Used 3 related rows", "2 rows without a target", "Left out 'stirring'")
+    assert noticed(log, "old1.csv", "Used 3 related rows", "3 rows without a target", "Left out 'stirring'")
     assert noticed(log, "'NaH', which its choices lack") and len(log.history) == 3
 
 
@@ -137,6 +138,12 @@ def test_a_log_without_rows_borrows_its_knobs(tmp_path, own, knobs):
     log, _ = load(tmp_path, *olds, own=own, spec=flags)
     assert set(log.problem.knobs) == {Knob("temp", 50, 90), Knob("base", choices=("DBU", "KOH", "NaH"))}
     assert (len(log.history), bool(log.cautions)) == (0, own is None)
+
+
+def test_an_empty_context_takes_the_labels_of_the_related_logs(tmp_path):
+    problem = replace(PROBLEM, context=("substrate",))
+    log, _ = load(tmp_path, "substrate,temp,yield\n3a,70,1\n3b,80,2", own=None, spec=problem)
+    assert log.history.levels["substrate"] == ("3a", "3b")
 
 
 def test_a_log_with_rows_keeps_its_own_knobs(tmp_path):

@@ -1,0 +1,47 @@
+"""Related logs and descriptors through the commands, on the made-up coupling whose truth `lab.py` gives."""
+
+import csv
+import random
+import runpy
+
+import pytest
+
+from tests.support.cli import cbo, cbo_json
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    cbo_json("example", folder, "--coupling")
+    return folder
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def test_the_first_log_is_what_the_simulator_gives(lab, monkeypatch):
+    first, rows = runpy.run_path(str(lab / "lab.py"))["first"], rows_of(lab / "first.csv")
+    monkeypatch.setattr(random, "gauss", random.Random(0).gauss)
+    for row in rows:
+        assert first(row | {"temperature": float(row["temperature"])}) == {"yield": float(row["yield"])}
+
+
+@pytest.mark.parametrize("command", ["suggest", "predict", "explain", "validate-model", "optimize"])
+def test_every_command_reads_related_logs(lab, tmp_path, command):
+    (other := tmp_path / "other.csv").write_text("ligand,area\nL01,3\n")
+    log = ["--simulator", f"{lab}/lab.py:second", "--log"] * (command == "optimize") + [tmp_path / "new.csv"]
+    more = ["--set", "ligand=L01"] * (command == "predict") + ["--related", lab / "first.csv"]
+    result = cbo(command, *log, "--problem", lab / "problem.toml", *more, "--related", other)
+    assert result.code == 2 and "other.csv has no values of the target 'yield'" in result.stderr
+
+
+def test_a_new_log_is_started_from_a_related_one_which_is_left_as_it_was(lab, tmp_path):
+    first, new = (lab / "first.csv").read_bytes(), tmp_path / "new.csv"
+    flags = ("--target", "yield", "--maximize", "--designed", "--related", lab / "first.csv")
+    document = cbo_json("suggest", new, *flags, "--policy", "ucb", "--append")
+    (row,) = rows_of(new)
+    assert (row["ligand"], row["yield"]) == (document["suggestions"][0]["set"]["ligand"], "PENDING")
+    assert (lab / "first.csv").read_bytes() == first
+    refused = cbo("validate-model", new, *flags, "--junit", lab / "first.csv")
+    assert refused.code == 2 and "would overwrite an input" in refused.stderr
