@@ -27,7 +27,6 @@ from core.messages import Message
 from core.problem import Problem
 
 _MOST_CAUSES_SHOWN = 12  # rows in the table of causes, unless more are notable
-_MOST_CAMPAIGNS_SHOWN = 8  # the most and the least alike
 _MOST_OBSERVED = 6  # knobs whose values are shown for a best row that was an observation
 _ONE_RUN = "One run"
 _NOTABLE_PROBABILITY = 0.1  # A cause with this probability is always named.
@@ -230,11 +229,14 @@ def likeness_listings(study: Study) -> list[Listing]:
     """Return a table of how alike the other campaigns have proved, the most alike first, if there are any."""
     ranked = sorted(study.likeness(), key=lambda each: -each.correlation.mean)
     rows = [
-        [each.name, f"{each.rows:,}", *correlation_cells(each.correlation), each.summary] for each in ranked
+        [
+            each.name,
+            f"{each.rows:,}",
+            *correlation_cells(each.correlation),
+            each.summary.replace(each.name, "It", 1),
+        ]
+        for each in ranked
     ]
-    if (rest := len(rows) - _MOST_CAMPAIGNS_SHOWN) > 1:
-        half = _MOST_CAMPAIGNS_SHOWN // 2
-        rows[half:-half] = [[f"({rest} more)", "", "", "", ""]]
     headers = ["Campaign", "Rows", "Correlation", "90% interval", "So far"]
     return [Listing("How alike the knobs' effects are in other campaigns", headers, rows)] * bool(rows)
 

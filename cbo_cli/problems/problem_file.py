@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import tomli_w
 from msgspec import structs
 
@@ -16,6 +17,7 @@ from cbo_cli.storage.problem_schema import (
     FORMULAS,
     PLAIN_KEYS,
     VERSION,
+    DescriptorsTable,
     KnobTable,
     LimitTable,
     ObjectiveTable,
@@ -31,6 +33,7 @@ Document = Mapping[str, Any]
 Built = TypeVar("Built")
 
 _MOST_COMBINATIONS = 1000
+_MOST_WRITTEN = 20_000  # numbers in a table of descriptors, which must fit in a TOML file that can be read
 
 
 def read_problem(path: Path | str) -> Problem:
@@ -145,15 +148,29 @@ def _descriptors(file: ProblemFile, knobs: Mapping[str, KnobTable], folder: Path
         if knobs and name not in (*knobs, *file.context):
             raise InputError(f"[descriptors]: {name!r} is neither a knob nor listed under `context`.")
     tables = {}
-    for name, path in (paths | file.descriptors).items():
+    for name, source in {**paths, **file.descriptors}.items():
         knob = knobs.get(name, KnobTable())
         labels = [choice for choice in knob.choices or () if isinstance(choice, str)]
         if knob.range is not None or len(labels) < len(knob.choices or ()):
             raise InputError(
                 f"Knob {name!r}: descriptors are for labels. Give no range, and put any choices in quotes."
             )
-        tables[name] = read_descriptors(folder / path, name, dict.fromkeys(labels))
+        tables[name] = (
+            read_descriptors(folder / source, name, dict.fromkeys(labels))
+            if isinstance(source, str)
+            else _written_descriptors(name, source)
+        )
     return tables
+
+
+def _written_descriptors(name: str, table: DescriptorsTable) -> Descriptors:
+    for label, row in table.values.items():
+        if len(row) != len(table.columns) or not label.strip():
+            raise InputError(
+                f"Descriptors of {name!r}: the row {label!r} needs a label, and a number or nan for each of "
+                "`columns`."
+            )
+    return Descriptors(name, tuple(table.values), table.columns, np.array(list(table.values.values()), float))
 
 
 def _knob(name: str, table: KnobTable, described: Descriptors | None) -> Knob:
@@ -240,10 +257,6 @@ def _changed(record: Problem | Knob | Limit | Objective, schema: type[Table]) ->
 def _document(problem: Problem) -> dict[str, Any]:
     if problem.candidates is not None and not problem.candidates.source:
         raise InputError("Candidates that were not read from a file cannot be written. Save them as a table.")
-    if not all(table.source for table in problem.descriptors):
-        raise InputError(
-            "Descriptors that were not read from a file cannot be written. Save them as a table."
-        )
     graph = {"required": problem.required, "forbidden": problem.forbidden, "confounded": problem.confounded}
     tables = {
         "knobs": {knob.name: _knob_entry(knob) for knob in problem.knobs},
@@ -255,13 +268,20 @@ def _document(problem: Problem) -> dict[str, Any]:
         "bounds": {bound.name: (bound.low, bound.high) for bound in problem.bounds},
         "objectives": {each.name: _changed(each, ObjectiveTable) for each in problem.objectives},
         "errors": dict(problem.errors),
-        "descriptors": {table.name: table.source for table in problem.descriptors},
+        "descriptors": {table.name: _descriptors_entry(table) for table in problem.descriptors},
         "exclude": [dict(sorted(combination.items())) for combination in problem.exclude],
         "candidates": problem.candidates and problem.candidates.source,
         "mixtures": [{"knobs": mixture.knobs, "total": mixture.total} for mixture in problem.mixtures],
     }
     plain = {key: value for key, value in _changed(problem, ProblemFile).items() if key not in tables}
     return {"version": VERSION, **plain, **{key: table for key, table in tables.items() if table}}
+
+
+def _descriptors_entry(table: Descriptors) -> dict[str, Any]:
+    """Write out the numbers, so that a run's folder names nothing outside itself."""
+    if table.values.size > _MOST_WRITTEN:
+        raise InputError(f"{table.title} have over {_MOST_WRITTEN:,} numbers, too many to store. Keep fewer.")
+    return {"columns": table.columns, "values": dict(zip(table.labels, table.values.tolist(), strict=True))}
 
 
 def _knob_entry(knob: Knob) -> dict[str, Any]:

@@ -39,6 +39,17 @@ class KnobTable(Table, frozen=True):
     descriptors: Annotated[str | None, wanted(TABLE_PATH)] = None
 
 
+class DescriptorsTable(Table, frozen=True):
+    place = "in the descriptors of {name!r}"
+    label = "Descriptors of {name!r}: `{key}`"
+
+    columns: Names
+    values: Annotated[
+        dict[str, Annotated[tuple[Number, ...], wanted("a list of numbers", "{outer}: the row {name!r}")]],
+        wanted("a table of LABEL = [numbers]"),
+    ]
+
+
 class GraphTable(Table, frozen=True):
     place = "in [graph]"
     label = "`{key}` in [graph]"
@@ -95,7 +106,7 @@ Combination = Annotated[
     dict[str, Excluded], wanted('like { solvent = "THF", base = "NaH" }', "Each entry of `exclude`")
 ]
 ErrorEntry = Annotated[str, wanted("the name of a column, in quotes", "In [errors], {name!r}")]
-DescriptorsEntry = Annotated[str, wanted(TABLE_PATH, "In [descriptors], {name!r}")]
+DescriptorsEntry = Annotated[str | DescriptorsTable, wanted(TABLE_PATH, "In [descriptors], {name!r}")]
 Formula = Annotated[str, wanted("a formula in quotes", "The equation for {name!r}")]
 Parameter = Annotated[str | Number, wanted("a formula in quotes or a number", "The parameter {name!r}")]
 FORMULAS = 'a table of NAME = "formula"'

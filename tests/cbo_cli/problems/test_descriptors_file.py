@@ -9,7 +9,7 @@ import pytest
 
 from cbo_cli.logs.values import checked_context
 from cbo_cli.problems.descriptors_file import read_descriptors
-from cbo_cli.problems.problem_file import read_problem, system_from_toml, system_to_toml
+from cbo_cli.problems.problem_file import read_problem, read_system, system_from_toml, system_to_toml
 from core.errors import InputError
 from core.problem import Descriptors, Knob, Problem
 from tests.support.logs import FIXTURES, column, loaded, noticed, saved
@@ -47,14 +47,17 @@ def test_every_key_of_a_stored_problem():
                 "ligand", LIGANDS, ("cone", "charge"), [[118, -0.25], [210, 0.5], [1, nan], [nan, nan]]
             ),
             Descriptors("substrate", ("1", "2", "007", "New one"), ("sigma",), [[0.1], [-0.3], [0.4], [0.7]]),
+            Descriptors("base", ("KOH", "DBU"), ("pKa", "size"), [[15.7, 1], [0.5, nan]]),
         ),
     )
 
 
-def test_a_guess_survives_being_written():
-    text = 'target = "y"\ngoal = "minimize"\n[knobs]\nx = { choices = [1, 2, 3], guess = [1, 3] }\n'
-    system = system_from_toml(text + '[equations]\nx = "1"\ny = "x"')
-    assert system_from_toml(system_to_toml(system)).problem.knob("x").guess == (1, 3)
+def test_a_written_system_keeps_its_guesses_and_needs_no_other_file(tmp_path):
+    shutil.copy(FIXTURES / "knowledge_v1_ligands.csv", tmp_path)
+    text = STORED.read_text().partition("[descriptors]")[0].replace('context = ["substrate"]', "")
+    system = read_system(str(saved(tmp_path, text + '[equations]\nyield = "temp"', "system.toml")))
+    text = system_to_toml(system)
+    assert system_from_toml(text) == system and ".csv" not in text
 
 
 def test_choices_narrow_the_labels_and_set_their_spelling(tmp_path):
@@ -75,6 +78,8 @@ def test_choices_narrow_the_labels_and_set_their_spelling(tmp_path):
         ("guess = 100", "guess = true", "`guess` must be a number, a label or a list"),
         ("substrate = ", "ligand = ", "keep one"),
         ("substrate = ", "lot = ", "'lot' is neither a knob nor listed under `context`"),
+        ("[0.5, nan]", "[0.5]", "the row 'DBU' needs a label, and a number or nan for each"),
+        ("[0.5, nan]", '[0.5, "x"]', "the row 'DBU' must be a number"),
         ("v1_substrates", "absent", "knowledge_absent.csv"),
     ],
 )
