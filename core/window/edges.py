@@ -1,4 +1,4 @@
-"""What binds at each edge of a window: the first thing to go wrong if the box went a little further."""
+"""What binds at each edge of a window: the first thing to go wrong if the box went further."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
@@ -16,7 +16,7 @@ from core.window.records import Cause, Edge
 from core.window.search import BARRED, BoxSearch
 
 _SIDES: tuple[Literal["low", "high"], ...] = ("low", "high")
-_FURTHER = 0.03  # as a share of the window's range
+_FURTHER = (0.03, 0.1, 0.3)  # as shares of the window's range
 
 
 def edges_of(
@@ -32,41 +32,44 @@ def edges_of(
         if knob.name not in ranges:
             continue
         for label in np.flatnonzero(whole.labels[at] & ~box.labels[at]).tolist():
-            only = np.where(
-                np.arange(len(box.low))[:, None] == at, np.arange(box.labels.shape[1]) == label, box.labels
-            )
-            cause = _cause(conformance, region, search, box._replace(labels=only))
+            cause = _cause(conformance, region, search, [box.toggled(at, label)])
             yield Edge(knob.name, "label", space.encoding.history.levels[knob.name][label], *cause)
         for side, word in () if knob.categorical else enumerate(_SIDES):
-            position = whole.beyond(box, at, side, _FURTHER * max((box.high - box.low)[at], _FURTHER))
+            width = max((box.high - box.low)[at], _FURTHER[0])
+            wider = [box.moved(at, side, whole.beyond(box, at, side, share * width)) for share in _FURTHER]
             if at in box.balances:
                 cause = "rule", "it makes up the mixture's total"
             elif space.driven[at]:
                 driver = next(each.driver for each in space.couplings if each.driven == at)
                 cause = "rule", f"it moves in step with {space.knobs[driver].name}"
-            elif abs(position - box[side][at]) <= TOUCHING:
+            elif abs(wider[0][side][at] - box[side][at]) <= TOUCHING:
                 cause = "range", ""
             else:
-                face = box.moved(at, 0, position).moved(at, 1, position)
-                cause = _cause(conformance, region, search, face)
+                cause = _cause(conformance, region, search, wider)
             yield Edge(knob.name, word, ranges[knob.name][side], *cause)
 
 
-def _cause(conformance: Conformance, region: Region, search: BoxSearch, outside: Box) -> tuple[Cause, str]:
-    """Say what rules out a box that lies just outside the window."""
-    space, points = region.space, region.points(outside, search.probes_of(outside))
-    if (excluded := region.exclusion(outside)) is not None:
-        members, values = space.rules.exclusions[excluded]
-        points[0, members] = space.encoding.positions(values, members)
-    if len(broken := points[~whole_region(region.belief).permits(points)]):
-        return "rule", _rule(region, broken[0])
-    margins = search.margins(points)
-    if margins.min() == BARRED or (margins.min() >= 0 and region.unprecedented(points).any()):
-        return "data", ""
+def _cause(
+    conformance: Conformance, region: Region, search: BoxSearch, wider: list[Box]
+) -> tuple[Cause, str]:
+    """Say what rules out the first of some ever `wider` boxes that has a flaw, or comes nearest to it."""
+    space, whole = region.space, whole_region(region.belief)
+    for box in wider:
+        points = np.vstack([region.points(box, search.probes_of(box)), search.flaws_in(box)])
+        if (excluded := region.exclusion(box)) is not None:
+            members, values = space.rules.exclusions[excluded]
+            points[0, members] = space.encoding.positions(values, members)
+        if len(broken := points[~whole.permits(points)]):
+            return "rule", _rule(region, broken[0])
+        if (margins := search.margins(points)).min() == BARRED:
+            return "data", ""
+        if margins.min() < 0:
+            break
+        if region.unprecedented(points).any():
+            return "data", ""
     worst = points[[margins.argmin()]]
     lows, highs = conformance.runs(worst).scores
-    caution = ndtri(WINDOW.assurance)
-    rooms = lower_bound(np.minimum(-lows, highs), caution)[0].min(1)
+    rooms = lower_bound(np.minimum(-lows, highs), ndtri(WINDOW.assurance))[0].min(1)
     if ndtri(conformance.success(worst).min()) < rooms.min(initial=np.inf):
         return "failures", ""
     return ("specification", conformance.names[rooms.argmin()]) if len(rooms) else ("data", "")

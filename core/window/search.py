@@ -161,8 +161,12 @@ class BoxSearch:
             return BARRED
         return float(self.margins(self._region.points(box, self.probes_of(box))).min())
 
+    def flaws_in(self, box: Box) -> NDArray:
+        """Return the points of the box at which the margin has been found to be negative."""
+        return self._flaws[self._region.holds(box, self._flaws)]
+
     def _sound(self, box: Box) -> bool:
-        return not self._region.holds(box, self._flaws).any() and self._least(box) >= 0
+        return not len(self.flaws_in(box)) and self._least(box) >= 0
 
     def _starts(self, survey: NDArray) -> Iterator[Box]:
         """Yield boxes about the good points of the survey: the fullest, and those that rival it elsewhere."""
