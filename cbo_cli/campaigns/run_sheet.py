@@ -21,8 +21,8 @@ from core.problem import Problem
 
 MOST_REASONS = 8  # A larger batch shows only its first reasons.
 REFERENCE = "ref"  # stands for the number of a replicate
+LEFT_ALONE = "-"
 
-_LEFT_ALONE = "-"
 _GAP = 2
 _SHORTEST_HEADER = 8  # A longer header breaks between words, if its cells are narrower.
 
@@ -128,8 +128,8 @@ def run_sheet(study: Study, options: Sequence[Option]) -> RunSheet:
     if any(rows := [None if each.replicate else study.row_offering(each.setting) for each in options]):
         keys.append(Column(study.history.row_word.capitalize(), [str(row or "") for row in rows], True))
     knobs = _knobs(problem, options, [name for name in problem.knob_names if name not in shared])
-    gaps = not problem.designed and any(_LEFT_ALONE in column.cells for column in knobs)
-    idle = [f"Leave a knob alone where it has {_LEFT_ALONE}."] * gaps
+    gaps = not problem.designed and any(LEFT_ALONE in column.cells for column in knobs)
+    idle = [f"Leave a knob alone where it has {LEFT_ALONE}."] * gaps
     return RunSheet(
         "Try next" + ", in this order" * shuffled,
         setting_text(problem, shared).split("\n") if shared else [],
@@ -146,7 +146,7 @@ def _knobs(problem: Problem, options: Sequence[Option], names: Sequence[str]) ->
     columns = [
         Column(
             name,
-            [value_text(problem, name, each[name]) if name in each else _LEFT_ALONE for each in values],
+            [value_text(problem, name, each[name]) if name in each else LEFT_ALONE for each in values],
             not problem.knob(name).categorical,
         )
         for name in names

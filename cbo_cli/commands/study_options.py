@@ -98,6 +98,14 @@ ReportFile = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Also write a page with plots."),
 ]
+ContourAxes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--contour",
+        metavar="KNOB,KNOB",
+        help="The axes of a map in the report, across and then up; repeatable. Default: the strongest pairs.",
+    ),
+]
 
 
 def parse_context(entries: Sequence[str] | None, names: Collection[str] = ()) -> dict[str, str]:

@@ -4,7 +4,7 @@ They show a knob's response, the chance of failing, progress through the log, he
 measurements, and the Pareto front.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -50,6 +50,7 @@ def frame(height: float = 3.2) -> tuple[Figure, Axes]:
 def legend(figure: Figure, keys: Sequence[Any] | None = None) -> None:
     """Add a legend below the plot. By default it explains everything that was drawn with a label."""
     keys = figure.axes[0].get_legend_handles_labels()[0] if keys is None else keys
+    keys = list({key.get_label(): key for key in keys}.values())
     longest = max((len(str(key.get_label())) for key in keys), default=0)
     columns = max(columns for columns in (2, 3, 4) if columns == 2 or columns * (longest + 4) <= 60)
     if keys:
@@ -116,19 +117,17 @@ def _dots(axes: Axes, x: NDArray, y: NDArray, name: str, colour: str, chosen: ND
 
 
 def response(problem: Problem, history: History, cut: Slice, best: Value | None) -> Figure:
-    """Plot the expected target along one knob, with its interval, over the rows of the log.
+    """Plot an expected output along one knob, with its interval and its limit, over the rows of the log.
 
     `best` is the knob's value to adopt, if it has one.
     """
     (ruler,), curve = cut.rulers, cut.options
     knob, allowed, firm = ruler.knob, cut.barred <= 0, cut.unsupported <= 0
     values = np.array([history.encode(knob.name, option.setting[knob.name]) for option in curve])
-    means, lows, highs = np.where(
-        allowed, np.array([(o.target.mean, *o.target.interval) for o in curve]).T, np.nan
-    )
-    figure, axes = _framed(ruler, problem.target)
+    means, lows, highs = np.where(allowed, [cut.mean, cut.low, cut.high], np.nan)
+    figure, axes = _framed(ruler, cut.output)
     column = history.names.index(knob.name)
-    x, y = _spread(ruler, history.values[:, column]), _targets(problem, history)
+    x, y = _spread(ruler, history.values[:, column]), _column(history, cut.output)
     for was_set, name, colour in ((False, "observed", MUTED), (True, "set", ACCENT)):
         _dots(axes, *_turned(ruler, x, y), name, colour, history.was_set[:, column] == was_set)
     if ruler.smooth:
@@ -148,10 +147,19 @@ def response(problem: Problem, history: History, cut: Slice, best: Value | None)
     _shade(axes, ruler, allowed & (cut.breach > 0), "breaks a limit", BREACH | {"edgecolor": "#dcb98f"})
     _shade(axes, ruler, allowed & (cut.success < 0.5), "likely to fail", RISKY | {"edgecolor": "#eaaaa3"})
     _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
-    if problem.value is not None:
-        mark = axes.axvline if knob.categorical else axes.axhline
-        mark(problem.value, color=MUTED, linewidth=1, zorder=1, label="to match")
+    _mark_aims(problem, cut.output, axes.axvline if knob.categorical else axes.axhline)
     return _finished(figure, axes, ruler, None if best is None else history.encode(knob.name, best))
+
+
+def _mark_aims(problem: Problem, name: str, mark: Callable[..., object]) -> None:
+    """Draw a line at the value that an output should match, and at each end of its limit."""
+    for goal in problem.goals:
+        if goal.name == name and goal.value is not None:
+            mark(goal.value, color=MUTED, linewidth=1, zorder=1, label="to match")
+    for limit in problem.limits:
+        for end in (limit.low, limit.high) if limit.name == name else ():
+            if np.isfinite(end):
+                mark(end, color="#8c2d04", linestyle="-.", linewidth=1.2, zorder=2, label="limit")
 
 
 def failures(cut: Slice, worked: NDArray, failed: NDArray, best: NDArray) -> Figure:
@@ -219,7 +227,7 @@ def progress(problem: Problem, history: History) -> Figure:
     """Plot the target run by run, and the best value measured so far within the limits."""
     figure, axes = frame(3.9)
     order = np.argsort(history.run_times(), kind="stable")
-    y, experiments = _targets(problem, history)[order], history.was_set[order].sum(1) > 0
+    y, experiments = _column(history, problem.target)[order], history.was_set[order].sum(1) > 0
     rows = np.arange(1, len(y) + 1)
     _dots(axes, rows, y, "observation", MUTED, ~experiments)
     _dots(axes, rows, y, "experiment", ACCENT, experiments)
@@ -237,8 +245,8 @@ def progress(problem: Problem, history: History) -> Figure:
     return figure
 
 
-def _targets(problem: Problem, history: History) -> NDArray:
-    return history.values[:, history.names.index(problem.target)]
+def _column(history: History, name: str) -> NDArray:
+    return history.values[:, history.names.index(name)]
 
 
 def predicted(name: str, rows: Sequence[HeldOutRow]) -> Figure:
@@ -301,12 +309,7 @@ def front(
     for goal, (name_axis, mark) in zip(goals, lines, strict=True):
         aim = _DIRECTIONS.get(goal.goal) or f"to match {goal.value:.6g}"
         name_axis(f"{label(goal.name, 36)}\n({aim})")
-        if goal.value is not None:
-            mark(goal.value, color=MUTED, linewidth=1, zorder=1)
-        for limit in problem.limits:
-            for end in (limit.low, limit.high) if limit.name == goal.name else ():
-                if np.isfinite(end):
-                    mark(end, color="#8c2d04", linestyle="--", linewidth=1, zorder=1, label="limit")
+        _mark_aims(problem, goal.name, mark)
     if len(options) > 1:
         _number(axes, x[0], y[0], [-1 if goal.goal == "minimize" else 1 for goal in goals])
     legend(figure)

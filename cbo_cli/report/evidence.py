@@ -4,8 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
-from cbo_cli.campaigns.answers import LIKELY_HIDDEN, causes_listing, front_listing
-from cbo_cli.campaigns.explanations import comparison_listings, interactions_listings, ranked
+from cbo_cli.campaigns.answers import LIKELY_HIDDEN, causes_listing, front_listing, likeness_listings
+from cbo_cli.campaigns.explanations import (
+    comparison_listings,
+    descriptors_listings,
+    interactions_listings,
+    ranked,
+)
 from cbo_cli.campaigns.held_out import validation_listings
 from cbo_cli.campaigns.wording import estimate_text
 from cbo_cli.report import charts, graph
@@ -21,6 +26,7 @@ from cbo_cli.report.markup import (
     section,
     table,
     tag,
+    titled_table,
     wide_image,
 )
 from cbo_cli.report.slices import Slicer
@@ -55,13 +61,9 @@ def what_matters(problem: Problem, explanation: Explanation, cautions: Sequence[
         *_bars(ranked(problem, explanation.effects)),
         *(
             part
-            for each in comparison_listings(problem, explanation)
-            for part in (tag("h3", each.title), table(each, stack=True), note(*each.notes))
-        ),
-        *(
-            part
-            for each in interactions_listings(problem, explanation)
-            for part in (tag("h3", each.title), table(each))
+            for listings in (comparison_listings, interactions_listings, descriptors_listings)
+            for each in listings(problem, explanation)
+            for part in titled_table(each)
         ),
         *others,
         bullets("cautions", cautions),
@@ -95,6 +97,17 @@ def _size(effect: Effect) -> str:
     return estimate_text(Estimate(size, effect.interval)).replace("\n", " ")
 
 
+def likeness(study: Study) -> Element | None:
+    """Build the section on how alike the other campaigns have proved, if there are any."""
+    if not (listings := likeness_listings(study)):
+        return None
+    explained = note(
+        "Each correlation is between the knobs' effects there and here. The forecasts borrow from a campaign",
+        "as far as it has proved alike. The plots show only this log's rows.",
+    )
+    return section("Other campaigns", explained, *(table(each, stack=True) for each in listings))
+
+
 def pareto_front(slicer: Slicer, best: Option, suggestions: Sequence[Option]) -> Element | None:
     """Build the section on the Pareto front, if there are several objectives."""
     study, problem = slicer.study, slicer.study.problem
@@ -123,8 +136,9 @@ def model_check(slicer: Slicer, validation: ModelValidation) -> Element:
     """Build the section with each output's held-out forecasts, and the log's progress."""
     problem, scores = slicer.study.problem, validation.cross_validation.scores
     figures = [_predicted(name, scores[name]) for name in problem.outputs if scores[name].rows]
-    progress = charts.progress(problem, slicer.plotted)
-    figures.append(panel("Progress", progress, f"{problem.target} by row of the log", slicer.omitted))
+    if len(slicer.measured):
+        progress = charts.progress(problem, slicer.plotted)
+        figures.append(panel("Progress", progress, f"{problem.target} by row of the log", slicer.omitted))
     listings = list(validation_listings(slicer.study, validation))
     explained = note(
         "Each row is forecast, with its 90% interval, by a model that has not seen it. A perfect forecast "

@@ -50,7 +50,7 @@ def shared_levels(slices: Sequence[Slice]) -> NDArray:
     It spans at least a typical 90% interval, so that noise does not look like a hill.
     """
     means = np.concatenate([each.mean[each.barred <= 0] for each in slices])
-    ends = np.array([option.target.interval for each in slices for option in each.options])
+    ends = np.vstack([np.column_stack([each.low.ravel(), each.high.ravel()]) for each in slices])
     span = max(np.median(np.ptp(ends, axis=1)), np.ptp(means))
     # It stays within the intervals, and so off values that the target cannot take.
     low = max(min((means.min() + means.max() - span) / 2, ends.max() - span), ends.min())

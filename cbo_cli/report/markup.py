@@ -17,7 +17,7 @@ Content: TypeAlias = Element | str | None
 
 _NOT_IN_HTML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _PIXELS_PER_INCH = 96
-_PHONE_WIDTH = 360
+_PHONE_WIDTH = 345  # within the page's margins
 _LEAST_SCALE, _MOST_SCALE, _COMFORTABLE_WIDTH = 0.8, 1.25, 640
 
 _MOST_PHONE_COLUMNS = 3
@@ -79,10 +79,12 @@ def wide_image(figure: Figure, description: str) -> Element:
     width = _PIXELS_PER_INCH * figure.get_figwidth()
     enlarged = min(_MOST_SCALE * width, max(width, _COMFORTABLE_WIDTH))
     picture.set("style", f"width: {enlarged:.0f}px; min-width: {_LEAST_SCALE * width:.0f}px")
-    hint = (
-        tag("p.note.phone", "Scroll sideways for the rest.") if _LEAST_SCALE * width > _PHONE_WIDTH else None
-    )
-    return tag("div", hint, tag("div.scroll", picture))
+    return tag("div", scroll_hint(_LEAST_SCALE * width), tag("div.scroll", picture))
+
+
+def scroll_hint(pixels: float) -> Element | None:
+    """Tell the reader on a phone, which shows no scroll bar, that something this wide goes on."""
+    return tag("p.note.phone", "Scroll sideways for the rest.") if pixels > _PHONE_WIDTH else None
 
 
 def table(listing: Listing, stack: bool = False) -> Element:
@@ -109,6 +111,11 @@ def listing_section(listing: Listing, stack: bool = True) -> Element:
     return section(
         listing.title, table(listing, stack), *(tag("p", text) for text in findings(listing.notes))
     )
+
+
+def titled_table(listing: Listing) -> list[Element]:
+    """Return a table under a heading of its own, within a section."""
+    return [tag("h3", listing.title), table(listing, stack=True), *map(note, findings(listing.notes))]
 
 
 def folded_table(listing: Listing) -> Element:

@@ -13,7 +13,7 @@ from pathlib import Path
 import matplotlib.style
 from lxml.html import tostring
 
-from cbo_cli.campaigns.answers import has_forecast, headline, margins_text, record_text
+from cbo_cli.campaigns.answers import has_forecast, headline, margins_text, record_text, suggestions_listing
 from cbo_cli.campaigns.wording import (
     baseline_text,
     estimate_text,
@@ -23,9 +23,9 @@ from cbo_cli.campaigns.wording import (
     setting_text,
     zeros_of,
 )
-from cbo_cli.report import evidence, responses
+from cbo_cli.report import evidence, responses, runs
 from cbo_cli.report.markup import Element, bullets, by_knob, folded, listing_section, note, section, tag
-from cbo_cli.report.slices import Slicer
+from cbo_cli.report.slices import Slice, Slicer
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.storage.plots import MATPLOTLIB
 from cbo_cli.study import Study
@@ -34,6 +34,7 @@ from cbo_cli.terminal.output import number
 from core.advice.reasons import percent
 from core.analysis.records import Outlook
 from core.campaign.advice import Estimate, Option
+from core.campaign.plate import PlateFormat
 from core.messages import findings
 from core.problem import Limit
 from validation.model_checks import ModelValidation
@@ -47,17 +48,25 @@ def write_report(
     path: Path,
     study: Study,
     best: Option,
-    advice: Sequence[Listing],
     *appendix: Listing,
     suggestions: Sequence[Option] = (),
-) -> None:
-    """Write the answer `best`, how far to trust it, any further `advice`, and the evidence.
+    plate: PlateFormat | None = None,
+    contours: Sequence[tuple[str, str]] = (),
+) -> list[str]:
+    """Write the answer `best`, how far to trust it, any `suggestions` and their `plate`, and the evidence.
 
-    The plots mark the `suggestions`. The study's warnings stay as they were.
+    Returns a warning for each pair of `contours` that cannot be mapped. The study's own stay as they were.
     """
+    slicer = Slicer(copy.copy(study), best.setting)
+    cuts = {pair: slicer.surface(*pair, ordered=True) for pair in contours if has_forecast(best)}
+    unmapped = [
+        f"There is no map of {first} and {second}, since they cannot be varied independently."
+        for (first, second), cut in cuts.items()
+        if cut is None
+    ]
     title = (goals := goals_text(study.problem))[0].upper() + goals[1:]
     notices = findings(warning for warning in study.warnings if warning not in study.cautions)
-    advice = [by_knob(getattr(listing, "listing", listing), study.problem.knob_names) for listing in advice]
+    advice = list(_advice(study, suggestions, plate))
     records = [by_knob(listing, study.problem.knob_names) for listing in appendix if listing.rows]
     head = tag(
         "head",
@@ -72,24 +81,40 @@ def write_report(
         body = tag(
             "body",
             tag("header", tag("h1", title), note(headline(study))),
-            *_findings(copy.copy(study), best, advice, suggestions),
+            *_sections(slicer, best, advice, suggestions, list(filter(None, cuts.values()))),
             *(listing_section(listing, stack=False) for listing in records),
             _notices(notices),
         )
     page = tostring(tag("html", head, body, lang="en"), doctype="<!doctype html>", encoding="utf-8")
     write_atomically(path, page + b"\n")
+    return unmapped
 
 
-def _findings(
-    study: Study, best: Option, advice: Sequence[Listing], suggestions: Sequence[Option]
+def _advice(study: Study, suggestions: Sequence[Option], plate: PlateFormat | None) -> Iterator[Element]:
+    if not suggestions:
+        return
+    if isinstance(listing := suggestions_listing(study, suggestions), Listing):
+        yield listing_section(by_knob(listing, study.problem.knob_names))
+        return
+    if plate is not None:
+        yield runs.plate_maps(study.problem, plate, suggestions, listing)
+    yield runs.run_list(listing)
+
+
+def _sections(
+    slicer: Slicer,
+    best: Option,
+    advice: Sequence[Element],
+    suggestions: Sequence[Option],
+    chosen: Sequence[Slice],
 ) -> Iterator[Element | None]:
     """Yield the sections of the page in order, with None for any that does not apply."""
-    cautions, slicer = findings(study.cautions), Slicer(study, best.setting)
-    marks = responses.marks_of(slicer, suggestions)
+    study, cautions = slicer.study, findings(slicer.study.cautions)
+    marks = responses.marks_of(slicer, best, suggestions)
     if not has_forecast(best):
         yield tag("div.opening", _answer(study, best))
         yield _caution_box(cautions)
-        yield from map(listing_section, advice)
+        yield from advice
         yield responses.failure_region(slicer, marks)
         return
 
@@ -101,10 +126,11 @@ def _findings(
     cautions += further(validation.warnings)
     yield tag("div.opening", _answer(study, best), _trust(validation, explanation.outlook, cautions))
     yield _caution_box(cautions)
-    yield from map(listing_section, advice)
+    yield from advice
     yield evidence.pareto_front(slicer, best, suggestions)
     yield evidence.what_matters(study.problem, explanation, further(explanation.warnings))
-    yield responses.pairs(slicer, explanation, marks, alert)
+    yield evidence.likeness(study)
+    yield responses.pairs(slicer, explanation, chosen, marks, alert)
     yield responses.curves(slicer, explanation, alert)
     yield responses.failure_region(slicer, marks)
     yield evidence.model_check(slicer, validation)

@@ -1,10 +1,12 @@
 """The sections that show forecasts over the knobs: pairs, single knobs, and where runs fail."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice
 
 import numpy as np
 
+from cbo_cli.campaigns.answers import has_forecast
 from cbo_cli.campaigns.explanations import ranked
 from cbo_cli.campaigns.wording import setting_text
 from cbo_cli.report import charts, maps
@@ -15,14 +17,14 @@ from core.analysis.records import Explanation
 from core.campaign.advice import Option
 
 _MOST_MAPS, _PAIRED_KNOBS = 3, 5
-_OPEN_CURVES, _MOST_CURVES = 6, 12
+_OPEN_CURVES = 6  # for the target, and half as many for each other output
 _MOST_FAILURES = 200
 _NOTABLE_RISK = 0.1
 
 
-def marks_of(slicer: Slicer, suggestions: Sequence[Option]) -> maps.Marks:
+def marks_of(slicer: Slicer, best: Option, suggestions: Sequence[Option]) -> maps.Marks:
     """Collect the measured, failed, suggested and recommended settings, to be marked on the maps."""
-    adopted = [slicer.best] if len(slicer.measured) else []
+    adopted = [best.setting] * has_forecast(best)
     settings = (slicer.study.history.failed, [option.setting for option in suggestions], adopted)
     return maps.Marks(slicer.measured, *map(slicer.space.encoding.encoded, settings))
 
@@ -44,10 +46,12 @@ def _surfaces(slicer: Slicer, wanted: Iterable[tuple[str, str]], most: int) -> l
     return list(islice(filter(None, (slicer.surface(*pair) for pair in distinct)), most))
 
 
-def pairs(slicer: Slicer, explanation: Explanation, marks: maps.Marks, alert: str) -> Element | None:
-    """Build the section with maps of the strongest pairs of knobs, if any pair can be mapped."""
+def pairs(
+    slicer: Slicer, explanation: Explanation, chosen: Sequence[Slice], marks: maps.Marks, alert: str
+) -> Element | None:
+    """Build the section with maps of the `chosen` pairs of knobs, or else of the strongest, if any."""
     problem = slicer.study.problem
-    if not (cuts := _strongest_pairs(slicer, explanation)):
+    if not (cuts := chosen or _strongest_pairs(slicer, explanation)):
         return None
     clear = any(each.interval[0] > 0 for each in explanation.effects.values())
     if not (clear or any(each.interval[0] > 0 for each in explanation.interactions)):
@@ -66,32 +70,48 @@ def pairs(slicer: Slicer, explanation: Explanation, marks: maps.Marks, alert: st
         f"The expected {problem.target} when two knobs are set and {_the_rest(slicer)}",
         "Brighter is better. The colours fade where no row is near or the forecast is very uncertain.",
     )
-    return section("The strongest pairs", _alert(alert), explained, panels(figures))
+    return section(
+        "Pairs of knobs" if chosen else "The strongest pairs", _alert(alert), explained, panels(figures)
+    )
 
 
 def curves(slicer: Slicer, explanation: Explanation, alert: str) -> Element:
-    """Build the section with the target's response to each knob."""
-    study, best = slicer.study, slicer.best
-    problem, effects = study.modelled_problem, explanation.effects
-    names = sorted(ranked(problem, effects), key=lambda name: name not in best)
-    cuts = {name: slicer.curve(name) for name in names[:_MOST_CURVES]}
-    figures = [
-        panel(
-            name,
-            charts.response(problem, slicer.plotted, cut, best.get(name)),
-            f"Response of {problem.target} to {name}",
-        )
-        for name, cut in cuts.items()
-    ]
-    shown, rest = figures[:_OPEN_CURVES], figures[_OPEN_CURVES:]
+    """Build the section with the response of the target, and of every other output, to each knob."""
+    problem = slicer.study.problem
+    names = sorted(ranked(problem, explanation.effects), key=lambda name: name not in slicer.best)
+    parts = [*_curves_of(slicer, problem.target, names, _OPEN_CURVES)]
+    for output in problem.outputs[1:]:
+        effects = explanation.outcomes[output]
+        if not any(math.isnan(effect.size) for effect in effects.values()):
+            names = list(ranked(problem, effects))
+            parts += [
+                tag("h3", f"Response of {output}"),
+                *_curves_of(slicer, output, names, _OPEN_CURVES // 2),
+            ]
     explained = note(
         f"The expected {problem.target} when one knob is set and {_the_rest(slicer)}",
         "Dots are rows of the log, whatever else was set in them, so they need not lie in the band.",
         slicer.omitted,
-        f"Drawn: the {len(cuts)} that matter most of {len(names)}." * (len(cuts) < len(names)),
     )
-    more = folded(f"More knobs ({len(rest)})", panels(rest)) if rest else None
-    return section("Response curves", _alert(alert), explained, panels(shown), more)
+    return section("Response curves", _alert(alert), explained, *parts)
+
+
+def _curves_of(slicer: Slicer, output: str, names: Sequence[str], shown: int) -> Iterator[Element]:
+    """Yield the curves along the first `shown` knobs, and as many again folded away."""
+    problem = slicer.study.modelled_problem
+    figures = [
+        panel(
+            name,
+            charts.response(problem, slicer.plotted, slicer.curve(name, output), slicer.best.get(name)),
+            f"Response of {output} to {name}",
+        )
+        for name in names[: 2 * shown]
+    ]
+    if len(figures) < len(names):
+        yield note(f"Drawn: the {len(figures)} knobs that matter most of {len(names)}.")
+    yield panels(figures[:shown])
+    if rest := figures[shown:]:
+        yield folded(f"More knobs ({len(rest)})", panels(rest))
 
 
 def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:

@@ -29,15 +29,18 @@ _OFF_THE_SCALE = 5.0  # A value this many spans of the other values beyond them 
 
 
 class Slice(NamedTuple):
-    """The forecasts over a grid of one or two knobs.
+    """The forecasts of one output over a grid of one or two knobs.
 
     Each array has an axis for each ruler. The last four are above 0 where their condition holds, and vary
     smoothly so that a contour can trace its boundary.
     """
 
+    output: str
     rulers: tuple[Ruler, ...]
     options: Sequence[Option]
     mean: NDArray
+    low: NDArray  # the ends of its interval
+    high: NDArray
     success: NDArray
     barred: NDArray  # not allowed
     unsupported: NDArray  # far from every row, or too uncertain
@@ -58,10 +61,10 @@ class Slicer:
 
     @cached_property
     def plotted(self) -> History:
-        """The log without those values of the objectives that would squash all the others flat."""
+        """The log without those values of the outputs that would squash all the others flat."""
         history, values = self.study.history, self.study.history.values.copy()
-        for goal in self.study.problem.goals:
-            column = values[:, history.names.index(goal.name)]
+        for name in self.study.problem.outputs:
+            column = values[:, history.names.index(name)]
             low, high = usual_range(column[~np.isnan(column)], _OFF_THE_SCALE)
             column[(column < low) | (column > high)] = np.nan
         return replace(history, values=values, was_set=history.was_set & ~np.isnan(values))
@@ -75,27 +78,19 @@ class Slicer:
     @cached_property
     def measured(self) -> NDArray:
         """The knobs' values `[rows, knobs]` in the rows that have a target."""
-        history = self.study.history
-        columns = [history.names.index(knob.name) for knob in self.space.knobs]
-        return history.values[~np.isnan(self._targets)][:, columns]
+        return self._measured(self.study.problem.target)[0]
 
-    @cached_property
-    def spread(self) -> float:
-        """The range of the central 95% of the target's measurements."""
-        targets = self._targets[~np.isnan(self._targets)]
-        return float(np.ptp(np.quantile(targets, [0.025, 0.975])) or np.ptp(targets)) if len(targets) else 0.0
-
-    def curve(self, name: str) -> Slice:
-        """Return the slice along one knob."""
+    def curve(self, name: str, output: str | None = None) -> Slice:
+        """Return the slice along one knob, of the target unless another `output` is named."""
         if name not in self._curves:
             grid = grid_of(self.space, self.best, [ruler_of(self.space, name, CURVE_POINTS)])
-            self._curves[name] = self._forecast(grid)
-        return self._curves[name]
+            self._curves[name] = grid, self._forecast(grid)
+        return self._slice(*self._curves[name], output or self.study.problem.target)
 
-    def surface(self, first: str, second: str) -> Slice | None:
+    def surface(self, first: str, second: str, ordered: bool = False) -> Slice | None:
         """Return the slice over two knobs, or None if they cannot be varied independently.
 
-        Labels run down the side, where there is room for them.
+        Unless they are `ordered`, labels run down the side, where there is room for them.
         """
         places = self.space.encoding.places([first, second])
         joined = [set(members) for members, _ in self.space.rules.blends if len(members) == 2]
@@ -103,19 +98,27 @@ class Slicer:
         if set(places) in joined or len({drivers.get(at, at) for at in places}) < 2:
             return None
         rulers = [self._shortened(ruler_of(self.space, name, MAP_POINTS)) for name in (first, second)]
-        rulers.sort(key=lambda ruler: ruler.knob.categorical * sum(map(len, ruler.labels)))
+        if not ordered:
+            rulers.sort(key=lambda ruler: ruler.knob.categorical * sum(map(len, ruler.labels)))
         if min(len(ruler.values) for ruler in rulers) < 2:
             return None
         grid = grid_of(self.space, self.best, rulers)
-        return self._forecast(grid) if (grid.barred <= 0).sum() >= _FEWEST_CELLS else None
+        if (grid.barred <= 0).sum() < _FEWEST_CELLS:
+            return None
+        return self._slice(grid, self._forecast(grid), self.study.problem.target)
 
     @cached_property
-    def _curves(self) -> dict[str, Slice]:
+    def _curves(self) -> dict[str, tuple[Grid, Sequence[Option]]]:
         return {}
 
-    @property
-    def _targets(self) -> NDArray:
-        return self.plotted.values[:, self.plotted.names.index(self.study.problem.target)]
+    def _measured(self, output: str) -> tuple[NDArray, float]:
+        """Return the knobs' values in the rows that measured `output`, and the range of its central 95%."""
+        history = self.plotted
+        values = history.values[:, history.names.index(output)]
+        rows, columns = ~np.isnan(values), [history.names.index(knob.name) for knob in self.space.knobs]
+        known = values[rows]
+        spread = float(np.ptp(np.quantile(known, [0.025, 0.975])) or np.ptp(known)) if len(known) else 0.0
+        return history.values[np.ix_(rows, columns)], spread
 
     def _shortened(self, ruler: Ruler) -> Ruler:
         """Keep, of too many labels, the one to adopt and the most promising others."""
@@ -127,11 +130,15 @@ class Slicer:
         kept = np.argsort(-merit, kind="stable")[:MOST_LABELS]
         return ruler._replace(values=ruler.values[kept], labels=tuple(ruler.labels[at] for at in kept))
 
-    def _forecast(self, grid: Grid) -> Slice:
+    def _forecast(self, grid: Grid) -> Sequence[Option]:
         """Forecast the whole grid, even where it is not allowed, so that contours reach a boundary."""
-        options = self.study.predict(map(self.space.encoding.written, grid.numbers))
-        widths = np.array([np.ptp(option.target.interval) for option in options])
-        vague = widths / (_WIDEST * self.spread) - 1 if self.spread else np.ones(len(options))
+        return self.study.predict(map(self.space.encoding.written, grid.numbers))
+
+    def _slice(self, grid: Grid, options: Sequence[Option], output: str) -> Slice:
+        estimates = [option.outcomes.get(output, option.target) for option in options]
+        mean, low, high = np.array([(each.mean, *each.interval) for each in estimates]).T
+        measured, spread = self._measured(output)
+        vague = (high - low) / (_WIDEST * spread) - 1 if spread else np.ones(len(options))
         breach = np.full(len(options), -1.0)
         for limit in self.study.problem.limits:
             means = np.array([option.outcomes[limit.name].mean for option in options])
@@ -139,17 +146,19 @@ class Slicer:
                 excess = np.maximum(limit.low - means, means - limit.high)
                 breach = np.maximum(breach, excess / (np.abs(excess).max() or 1))
         fields = (
-            [option.target.mean for option in options],
+            mean,
+            low,
+            high,
             [option.success for option in options],
             grid.barred,
-            np.maximum(self._remoteness(grid, self.measured), vague).clip(max=1),
+            np.maximum(self._remoteness(grid, measured), vague).clip(max=1),
             self._remoteness(
                 grid, np.vstack([self.measured, self.space.encoding.encoded(self.study.history.failed)])
             ),
             breach,
         )
         shape = [len(ruler.values) for ruler in grid.rulers]
-        return Slice(grid.rulers, options, *(np.reshape(field, shape) for field in fields))
+        return Slice(output, grid.rulers, options, *(np.reshape(field, shape) for field in fields))
 
     def _remoteness(self, grid: Grid, rows: NDArray) -> NDArray:
         """Return a score that is above 0 where no row is within reach in the varied knobs.

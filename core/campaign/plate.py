@@ -120,7 +120,11 @@ def in_run_order(
         keys.insert(1, generator.random((_ORDERS, plots.max() + 1))[:, plots])
     orders = np.lexsort(keys)
     places = _places(plots[orders], plate)
-    factors = np.column_stack([[option.replicate for option in options], *_factors(space, points, ~hard)])
+    factors = (
+        np.column_stack([[option.replicate for option in options], *_factors(space, points, ~hard)]) * 1.0
+    )
+    for plot in np.unique(plots):  # No order can mend a difference between whole plots.
+        factors[plots == plot] -= factors[plots == plot].mean(0)
     trends = np.take_along_axis(_trends(places, plate), orders.argsort()[:, None], 2)
     correlations = _unit(trends) @ _unit(factors.T).T
     best = np.abs(correlations).max((1, 2)).round(9).argmin()

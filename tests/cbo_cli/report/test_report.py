@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from lxml import html
 
-from cbo_cli import Study
+from cbo_cli import InputError, Study
+from cbo_cli.report import contour_axes
 from cbo_cli.report.page import write_report
+from cbo_cli.report.slices import Slicer
 from core.messages import findings
 from core.problem import Knob, Limit, Objective, Problem
 from tests.support.cli import cbo_json
+from tests.support.studies import problem_text
 
 
 class Page:
@@ -36,8 +39,8 @@ class Page:
         return next(texts for name, texts in self.plots.items() if name.startswith(start))
 
 
-def page_of(study, folder):
-    write_report(folder / "page.html", study, study.best(), ())
+def page_of(study, folder, **options):
+    write_report(folder / "page.html", study, study.best(), **options)
     return Page(folder / "page.html")
 
 
@@ -87,7 +90,7 @@ def awkward(tmp_path_factory):
     study = Study(rows, Problem(TARGET, "maximize", knobs, designed=True, **goals))
     study.best(), study.pareto()
     warnings = study.warnings
-    return study, warnings, page_of(study, tmp_path_factory.mktemp("report"))
+    return study, warnings, page_of(study, tmp_path_factory.mktemp("report"), contours=[("s", HEAT)])
 
 
 def test_names_stay_text(awkward):
@@ -95,7 +98,7 @@ def test_names_stay_text(awkward):
     assert not {"script", "b", "i"} & {node.tag for node in page.tree.iter()}
     assert all(name in page.text for name in (HEAT, TARGET, COST, LABEL))
     assert {LABEL, TARGET} <= page.plots[f"Response of {TARGET} to s"]
-    assert {LABEL, HEAT, f"expected {TARGET}"} <= page.plot("Expected")
+    assert {LABEL, HEAT, f"expected {TARGET}"} <= page.plots[f"Expected {TARGET} over s and {HEAT}"]
     assert page.plots["The likely causal graph"] == {HEAT, "s", TARGET, COST}
     assert not any("mathdefault" in text for texts in page.plots.values() for text in texts)
 
@@ -109,6 +112,67 @@ def test_the_front_the_limit_and_the_failures_are_drawn(awkward):
     assert f"depends most on {HEAT}." in failures.text_content()
     assert len(failures.findall(".//tbody/tr")) == study.rows.failed == 11
     assert {HEAT, "failed", "chance of failing"} <= page.plot("The chance of failing over")
+
+
+def test_a_limited_output_has_curves_of_its_own(awkward):
+    study, _, page = awkward
+    assert {COST, LABEL, "limit", "90% interval"} <= page.plots[f"Response of {COST} to s"]
+    assert "limit" not in page.plots[f"Response of {TARGET} to s"]
+    slicer = Slicer(study, study.best().setting)
+    cut = slicer.curve(HEAT, COST)
+    firm = cut.unsupported <= 0
+    assert firm.sum() > 20 and cut.mean[firm] == pytest.approx(np.log(cut.rulers[0].values[firm]), abs=0.15)
+
+
+def test_advice_on_configuration_stays_in_the_terminal(tmp_path):
+    rows = [{"--dose": x, "lot": "AB"[x % 2], "y": "PENDING"} for x in range(14)]
+    problem = Problem(
+        "y", "maximize", (Knob("--dose", 0, 20),), designed=True, context=("lot",), ignore=("z",)
+    )
+    study = Study(rows, problem)
+    page = page_of(study, tmp_path, suggestions=study.ask(9))
+    said = " ".join(study.warnings)
+    for advice in ("--context", "--pending-as-candidates", "`ignore`"):
+        assert advice in said and advice not in page.text
+    assert "--json" not in page.text and "--dose" in page.text
+    assert "The advice is for lot = B, as in the latest row." in page.text
+
+
+def test_the_plate_map_shows_each_well_as_the_json_has_it(tmp_path):
+    labels = ["a rather long <b>label", "another & one"]
+    knobs = f"x = {{ range = [0, 9], step = 0.5 }}\ns = {{ choices = {labels} }}\n"
+    knobs += "oven = { range = [0, 9], per_batch = 1 }"
+    (tmp_path / "p.toml").write_text(problem_text(knobs))
+    flags = ("--plate", 12, "--batch", 7, "--replicates", 2, "--append", "--report", tmp_path / "page.html")
+    runs = cbo_json("suggest", tmp_path / "log.csv", "--problem", tmp_path / "p.toml", *flags)["suggestions"]
+    section = Page(tmp_path / "page.html").section("Plate map")
+    maps = {
+        figure[0].text: {
+            f"{row[0].text}{column}": cell.text
+            for row in figure.findall(".//tbody/tr")
+            for column, cell in enumerate(row[1:], 1)
+            if cell.text
+        }
+        for figure in section.iter("figure")
+    }
+    keys = {key.text: key.tail for key in section.findall(".//li/span")}
+    assert list(maps) == ["Runs, by number", "x", "s"] and "oven = 4.5" in section.text_content()
+    assert maps["Runs, by number"] == {run["well"]: str(run["number"] or "ref") for run in runs}
+    for run in runs:
+        assert (float(maps["x"][run["well"]]), keys[maps["s"][run["well"]]]) == (
+            run["set"]["x"],
+            run["set"]["s"],
+        )
+
+
+def test_the_axes_of_a_contour_are_two_knobs_whatever_their_names(tmp_path):
+    knobs, report = ("a", "b, dry", "c"), tmp_path / "page.html"
+    assert contour_axes(["c, a", "b, dry,a"], knobs, report) == [("c", "a"), ("b, dry", "a")]
+    for entry in ("a", "a,a", "a,z", "a,c,a"):
+        with pytest.raises(InputError, match="two different knobs"):
+            contour_axes([entry], knobs, report)
+    with pytest.raises(InputError, match="Add --report"):
+        contour_axes(["a,c"], knobs, None)
 
 
 def test_an_outlier_is_named_but_squashes_no_plot(awkward):

@@ -57,6 +57,16 @@ def test_hard_to_change_values_stay_together_in_a_random_order(plate, own_rows):
     assert starts == {0, 1}
 
 
+def test_replicates_are_spread_through_their_whole_plot():
+    knobs = (*KNOBS, Knob("oven", 0, 9, per_batch=2))
+    settings = [{"a": 0.5, "b": at / 48, "oven": at % 2} for at in range(48)] + [
+        {"a": 0, "b": 0, "oven": 0}
+    ] * 6
+    for seed in range(6):
+        plot = [run for run in laid_out(knobs, settings, 96, seed) if run.setting["oven"] == 0]
+        assert 10 < np.mean([at for at, run in enumerate(plot) if run.setting["a"] == 0]) < 19
+
+
 @pytest.mark.parametrize("plate", ["25", "0x4", "27x2", "2x49", "4x", "", "-4x6", 24.5, (4,)])
 def test_a_plate_that_does_not_exist_is_refused(plate):
     with pytest.raises(InputError, match="--plate"):
