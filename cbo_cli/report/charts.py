@@ -5,7 +5,7 @@ measurements, and the Pareto front.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -36,6 +36,13 @@ _WIDTH = 4.0  # inches: a phone shows a plot at nearly its full size
 
 _DIRECTIONS = {"maximize": "higher is better", "minimize": "lower is better"}
 _LABEL_ROOM = 0.06  # between numbered points of a front, as a share of the axes
+
+
+class Cells(NamedTuple):
+    """Some cells of a grid over one or two knobs."""
+
+    edges: Sequence[NDArray]  # of the cells along each knob, as they are drawn
+    chosen: NDArray
 
 
 def frame(height: float = 3.2) -> tuple[Figure, Axes]:
@@ -164,24 +171,42 @@ def _mark_aims(problem: Problem, name: str, mark: Callable[..., object]) -> None
 
 def failures(cut: Slice, worked: NDArray, failed: NDArray, best: NDArray) -> Figure:
     """Plot the chance of failing along one knob. `worked`, `failed` and `best` are each `[count, knobs]`."""
-    (ruler,), allowed = cut.rulers, cut.barred <= 0
+    (ruler,) = cut.rulers
     figure, axes = _framed(ruler, "chance of failing", 3.9)
     x = _spread(ruler, worked[:, ruler.column])
     _dots(axes, *_turned(ruler, x, 0 * x), "worked", ACCENT)
     x = thinned(_spread(ruler, failed[:, ruler.column]))
     axes.plot(*_turned(ruler, x, 1 + 0 * x), linestyle="", **FAILED)
+    _chance_curve(axes, cut, 1 - cut.success)
+    return _finished(figure, axes, ruler, best[0, ruler.column] if len(best) else None)
+
+
+def _chance_curve(axes: Axes, cut: Slice, chance: NDArray) -> None:
+    (ruler,), allowed = cut.rulers, cut.barred <= 0
     for chosen, line, fill, name in (
         (allowed & (cut.untried > 0), ":", "white", "no run nearby"),
         (allowed & (cut.untried <= 0), "-", "black", "expected"),
     ):
-        if (chosen & ~np.isnan(cut.success)).any():
-            risk = np.where(allowed if ruler.smooth and line == ":" else chosen, 1 - cut.success, np.nan)
+        if (chosen & ~np.isnan(chance)).any():
+            shown = np.where(allowed if ruler.smooth and line == ":" else chosen, chance, np.nan)
             form = line if ruler.smooth else "o"
-            axes.plot(*_turned(ruler, ruler.places, risk), form, color="black", mfc=fill, label=name)
+            axes.plot(*_turned(ruler, ruler.places, shown), form, color="black", mfc=fill, label=name)
     _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
     (axes.xaxis if ruler.knob.categorical else axes.yaxis).set_major_formatter(PercentFormatter(1))
     axes.set(**{"xlim" if ruler.knob.categorical else "ylim": (-0.05, 1.05)})
-    return _finished(figure, axes, ruler, best[0, ruler.column] if len(best) else None)
+
+
+def chances(cut: Slice, chance: NDArray, needed: float, window: Cells | None, best: NDArray) -> Figure:
+    """Plot the `chance` of meeting a specification along one knob, with the one `needed` and the `window`."""
+    (ruler,) = cut.rulers
+    figure, axes = _framed(ruler, "chance")
+    _chance_curve(axes, cut, chance)
+    mark = axes.axvline if ruler.knob.categorical else axes.axhline
+    mark(needed, color=MUTED, linewidth=1, zorder=1, label=f"{100 * needed:g}% needed")
+    if window is not None:
+        style = {"facecolor": "#d5ecd9", "edgecolor": "#1d7544", "linewidth": 0.8}
+        _shade(axes, ruler, window.chosen, "window", style, window.edges[0])
+    return _finished(figure, axes, ruler, best[0, ruler.column])
 
 
 def _framed(ruler: Ruler, outcome: str, height: float = 3.2) -> tuple[Figure, Axes]:
@@ -204,12 +229,15 @@ def _spread(ruler: Ruler, numbers: NDArray) -> NDArray:
     return ruler.place(numbers) + jitter * bool(ruler.labels)
 
 
-def _shade(axes: Axes, ruler: Ruler, chosen: NDArray, name: str, style: dict) -> None:
-    """Shade the stretches of the knob's values that are `chosen`."""
+def _shade(
+    axes: Axes, ruler: Ruler, chosen: NDArray, name: str, style: dict, edges: NDArray | None = None
+) -> None:
+    """Shade the stretches of the knob's values that are `chosen`, or else of the cells between `edges`."""
+    edges = ruler.edges if edges is None else edges
     span = axes.axhspan if ruler.knob.categorical else axes.axvspan
-    ends = ruler.edges[np.flatnonzero(np.diff(chosen, prepend=False, append=False))].reshape(-1, 2)
+    ends = edges[np.flatnonzero(np.diff(chosen, prepend=False, append=False))].reshape(-1, 2)
     for index, (start, stop) in enumerate(ends.tolist()):
-        span(start, stop, linewidth=0, zorder=0, label=None if index else name, **style)
+        span(start, stop, zorder=0, label=None if index else name, **({"linewidth": 0} | style))
 
 
 def _finished(figure: Figure, axes: Axes, ruler: Ruler, best: float | None) -> Figure:

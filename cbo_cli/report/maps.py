@@ -21,6 +21,7 @@ from cbo_cli.report.charts import (
     FAILED,
     NEXT,
     RISKY,
+    Cells,
     frame,
     label_axis,
     legend,
@@ -83,8 +84,51 @@ def failures(cut: Slice, marks: Marks) -> Figure:
     return _finished(figure, axes, cut, marks, keys)
 
 
+def chances(cut: Slice, chance: NDArray, needed: float, window: Cells | None, marks: Marks) -> Figure:
+    """Map the `chance` of meeting a specification: blue where it is as high as `needed`, and else orange."""
+    levels = np.r_[needed * np.array([0, 1 / 3, 2 / 3, 8 / 9]), 1 - (1 - needed) * np.array([1, 0.5, 0.1, 0])]
+    colours = np.vstack(
+        [
+            matplotlib.colormaps["Oranges"]([0.6, 0.45, 0.28, 0.12]),
+            matplotlib.colormaps["Blues"]([0.2, 0.36, 0.52]),
+        ]
+    )
+    figure, axes = _coloured(cut, chance, levels, colours, "chance", lambda x, _: f"{100 * x:.3g}%", True)
+    keys = _region(axes, cut, cut.untried, "no run nearby", _UNSUPPORTED)
+    if window is not None:
+        keys += axes.plot(
+            *border(window),
+            color="black",
+            linewidth=2,
+            zorder=4,
+            clip_on=False,
+            label="window",
+            solid_capstyle="projecting",
+        )
+    return _finished(figure, axes, cut, marks, keys)
+
+
+def border(cells: Cells) -> NDArray:
+    """Return the x and y of the lines around the chosen cells, with NaN between one line and the next."""
+    lines = []
+    for turn in (1, -1):
+        (own, other), chosen = cells.edges[::turn], cells.chosen.T if turn < 0 else cells.chosen
+        for place, sides in zip(own, np.diff(chosen, axis=0, prepend=False, append=False), strict=True):
+            ends = other[np.flatnonzero(np.diff(sides, prepend=False, append=False))].reshape(-1, 2)
+            lines += [
+                np.array([(place, start), (place, stop), (np.nan, np.nan)])[:, ::turn] for start, stop in ends
+            ]
+    return np.vstack(lines).T
+
+
 def _coloured(
-    cut: Slice, field: NDArray, levels: NDArray, colours: NDArray, title: str, form: Any
+    cut: Slice,
+    field: NDArray,
+    levels: NDArray,
+    colours: NDArray,
+    title: str,
+    form: Any,
+    every_tick: bool = False,
 ) -> tuple[Figure, Axes]:
     """Start a map that colours `field` by its `levels`, with a colour bar."""
     across, down = cut.rulers
@@ -100,7 +144,8 @@ def _coloured(
             for band in np.unique(bands):
                 axes.add_artist(PathPatch(_cells(cut, bands == band), color=colours[band], linewidth=0.3))
         bar = figure.colorbar(shades, ax=axes, location="top", aspect=30, pad=0.02, format=form)
-        bar.set_ticks(levels[:: 1 + len(levels) * (2 + max(len(f"{x:.6g}") for x in levels)) // 36].tolist())
+        skipped = len(levels) * (2 + max(len(f"{x:.6g}") for x in levels)) // 36
+        bar.set_ticks(levels[:: 1 if every_tick else 1 + skipped].tolist())
         bar.set_label(label(title, 44))
         bar.outline.set_visible(False)
         bar.minorticks_off()

@@ -48,6 +48,10 @@ def note(*sentences: str) -> Element:
     return tag("p.note", " ".join(filter(None, sentences)))
 
 
+def alert_box(words: str) -> Element | None:
+    return tag("p.alert", words) if words else None
+
+
 def bullets(kind: str, items: Sequence[str]) -> Element | None:
     return tag(f"ul.{kind}", *(tag("li", item) for item in items)) if items else None
 

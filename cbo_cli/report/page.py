@@ -11,9 +11,11 @@ from importlib.resources import files
 from pathlib import Path
 
 import matplotlib.style
+from core.window.records import Window
 from lxml.html import tostring
 
 from cbo_cli.campaigns.answers import has_forecast, headline, margins_text, record_text, suggestions_listing
+from cbo_cli.campaigns.windows import chance_text, specification_text, window_listing
 from cbo_cli.campaigns.wording import (
     baseline_text,
     estimate_text,
@@ -23,8 +25,18 @@ from cbo_cli.campaigns.wording import (
     setting_text,
     zeros_of,
 )
-from cbo_cli.report import evidence, responses, runs
-from cbo_cli.report.markup import Element, bullets, by_knob, folded, listing_section, note, section, tag
+from cbo_cli.report import evidence, responses, runs, windows
+from cbo_cli.report.markup import (
+    Element,
+    bullets,
+    by_knob,
+    folded,
+    listing_section,
+    note,
+    section,
+    table,
+    tag,
+)
 from cbo_cli.report.slices import Slice, Slicer
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.storage.plots import MATPLOTLIB
@@ -52,12 +64,15 @@ def write_report(
     suggestions: Sequence[Option] = (),
     plate: PlateFormat | None = None,
     contours: Sequence[tuple[str, str]] = (),
+    window: Window | None = None,
 ) -> list[str]:
     """Write the answer `best`, how far to trust it, any `suggestions` and their `plate`, and the evidence.
 
+    With a `window`, that is the answer, and the plots go through its set point instead.
     Returns a warning for each pair of `contours` that cannot be mapped. The study's own stay as they were.
     """
-    slicer = Slicer(copy.copy(study), best.setting)
+    best = window.option if window and window.option else best
+    slicer = Slicer(copy.copy(study), best.setting, holds_all=window is not None)
     cuts = {pair: slicer.surface(*pair, ordered=True) for pair in contours if has_forecast(best)}
     unmapped = [
         f"There is no map of {first} and {second}, since they cannot be varied independently."
@@ -81,7 +96,7 @@ def write_report(
         body = tag(
             "body",
             tag("header", tag("h1", title), note(headline(study))),
-            *_sections(slicer, best, advice, suggestions, list(filter(None, cuts.values()))),
+            *_sections(slicer, best, advice, suggestions, list(filter(None, cuts.values())), window),
             *(listing_section(listing, stack=False) for listing in records),
             _notices(notices),
         )
@@ -107,12 +122,14 @@ def _sections(
     advice: Sequence[Element],
     suggestions: Sequence[Option],
     chosen: Sequence[Slice],
+    window: Window | None,
 ) -> Iterator[Element | None]:
     """Yield the sections of the page in order, with None for any that does not apply."""
     study, cautions = slicer.study, findings(slicer.study.cautions)
     marks = responses.marks_of(slicer, best, suggestions)
+    answer = _answer(study, best) if window is None else _window(study, window)
     if not has_forecast(best):
-        yield tag("div.opening", _answer(study, best))
+        yield tag("div.opening", answer)
         yield _caution_box(cautions)
         yield from advice
         yield responses.failure_region(slicer, marks)
@@ -124,8 +141,10 @@ def _sections(
     validation, explanation = study.validate_model(), study.explain()
     alert = "" if validation.passed else _UNCHECKED
     cautions += further(validation.warnings)
-    yield tag("div.opening", _answer(study, best), _trust(validation, explanation.outlook, cautions))
+    yield tag("div.opening", answer, _trust(validation, None if window else explanation.outlook, cautions))
     yield _caution_box(cautions)
+    if window and window.option:
+        yield windows.chance_plots(slicer, window, chosen, marks, alert)
     yield from advice
     yield evidence.pareto_front(slicer, best, suggestions)
     yield evidence.what_matters(study.problem, explanation, further(explanation.warnings))
@@ -166,6 +185,43 @@ def _answer(study: Study, best: Option) -> Element:
     )
 
 
+def _window(study: Study, window: Window) -> Element:
+    """Build the card with the operating window, or with how near the log comes to one."""
+    problem, option = study.problem, window.option
+    asked = tag("p", f"One run must have {specification_text(problem, window)}.")
+    if option is None:
+        return tag("section.card.bad", tag("h2", "No operating window"), asked)
+    tiles = [
+        _tile(
+            "Chance at the set point" if window.ranges else "Chance there",
+            chance_text(window.set_chance),
+            "for one run",
+        ),
+        *(
+            _estimate(f"Expected {name}", option.outcomes.get(name, option.target))
+            for name in problem.outputs
+        ),
+    ]
+    forecasts = (
+        tag("dl.tiles", *tiles),
+        note("Intervals are 90%.", f"One run should give {interval_text(option.single_run)}."),
+    )
+    if window.ranges is None:
+        offer = f"The best chance on offer is {chance_text(window.chance)}."
+        nearest = tag("p", f"The nearest setting is {setting_text(problem, option.setting, ', ')}.")
+        return tag(
+            "section.card.bad",
+            tag("h2", "No operating window"),
+            asked,
+            tag("p.verdict", offer),
+            nearest,
+            *forecasts,
+        )
+    listing = window_listing(problem, window)
+    holds = tag("p.verdict", " ".join(listing.notes))
+    return tag("section.card", tag("h2", listing.title), asked, table(listing, stack=True), holds, *forecasts)
+
+
 def _forecasts(study: Study, best: Option) -> Iterator[Element]:
     problem = study.problem
     yield _estimate(f"Expected {problem.target}", best.target)
@@ -192,7 +248,7 @@ def _tile(name: str, value: str, remark: str) -> Element:
     return tag("div", tag("dt", name), tag("dd", value), tag("dd", remark))
 
 
-def _trust(validation: ModelValidation, outlook: Outlook, cautions: Sequence[str]) -> Element:
+def _trust(validation: ModelValidation, outlook: Outlook | None, cautions: Sequence[str]) -> Element:
     """Build the card on how far to trust the answer. It is green if the model passed with no caution."""
     if not validation.passed:
         tone, grade = "bad", "The model has not passed its check"
@@ -219,8 +275,7 @@ def _trust(validation: ModelValidation, outlook: Outlook, cautions: Sequence[str
         tag("p.verdict", grade),
         tag("p", validation.verdict),
         tag("dl.tiles", *tiles) if tiles else None,
-        tag("h3", "Is it time to stop?"),
-        tag("p", _stop(validation, outlook)),
+        *([tag("h3", "Is it time to stop?"), tag("p", _stop(validation, outlook))] if outlook else []),
     )
 
 

@@ -10,7 +10,18 @@ from cbo_cli.campaigns.answers import has_forecast
 from cbo_cli.campaigns.explanations import ranked
 from cbo_cli.campaigns.wording import setting_text
 from cbo_cli.report import charts, maps
-from cbo_cli.report.markup import Element, by_knob, folded, folded_table, note, panel, panels, section, tag
+from cbo_cli.report.markup import (
+    Element,
+    alert_box,
+    by_knob,
+    folded,
+    folded_table,
+    note,
+    panel,
+    panels,
+    section,
+    tag,
+)
 from cbo_cli.report.slices import MOST_LABELS, Slice, Slicer
 from cbo_cli.terminal.listing import SETTINGS, Listing
 from core.analysis.records import Explanation
@@ -37,10 +48,10 @@ def _strongest_pairs(slicer: Slicer, explanation: Explanation) -> list[Slice]:
     largest = sorted(combinations(names, 2), key=lambda pair: sum(map(names.index, pair)))
     strong = [each.knobs for each in explanation.interactions if each.clear]
     strong += [pair for pair in largest if clear.issuperset(pair)]
-    return _surfaces(slicer, strong, _MOST_MAPS) or _surfaces(slicer, largest, 1)
+    return surfaces(slicer, strong, _MOST_MAPS) or surfaces(slicer, largest, 1)
 
 
-def _surfaces(slicer: Slicer, wanted: Iterable[tuple[str, str]], most: int) -> list[Slice]:
+def surfaces(slicer: Slicer, wanted: Iterable[tuple[str, str]], most: int) -> list[Slice]:
     """Slice along the first `most` of the `wanted` pairs whose knobs can be varied independently."""
     distinct = {frozenset(pair): pair for pair in wanted}.values()
     return list(islice(filter(None, (slicer.surface(*pair) for pair in distinct)), most))
@@ -59,19 +70,19 @@ def pairs(
     levels = maps.shared_levels(cuts)
     figures = [
         panel(
-            _pair(cut),
+            pair_text(cut),
             maps.surface(cut, problem.goals[0], levels, marks),
-            f"Expected {problem.target} over {_pair(cut)}",
-            _shortened(slicer, cut),
+            f"Expected {problem.target} over {pair_text(cut)}",
+            shortened(slicer, cut),
         )
         for cut in cuts
     ]
     explained = note(
-        f"The expected {problem.target} when two knobs are set and {_the_rest(slicer)}",
+        f"The expected {problem.target} when two knobs are set and {the_rest(slicer)}",
         "Brighter is better. The colours fade where no row is near or the forecast is very uncertain.",
     )
     return section(
-        "Pairs of knobs" if chosen else "The strongest pairs", _alert(alert), explained, panels(figures)
+        "Pairs of knobs" if chosen else "The strongest pairs", alert_box(alert), explained, panels(figures)
     )
 
 
@@ -89,15 +100,15 @@ def curves(slicer: Slicer, explanation: Explanation, alert: str) -> Element:
                 *_curves_of(slicer, output, names, _OPEN_CURVES // 2),
             ]
     explained = note(
-        f"The expected {problem.target} when one knob is set and {_the_rest(slicer)}",
+        f"The expected {problem.target} when one knob is set and {the_rest(slicer)}",
         "Dots are rows of the log, whatever else was set in them, so they need not lie in the band.",
         slicer.omitted,
     )
-    return section("Response curves", _alert(alert), explained, *parts)
+    return section("Response curves", alert_box(alert), explained, *parts)
 
 
 def _curves_of(slicer: Slicer, output: str, names: Sequence[str], shown: int) -> Iterator[Element]:
-    """Yield the curves along the first `shown` knobs, and as many again folded away."""
+    """Return the curves along the first `shown` knobs, and as many again folded away."""
     problem = slicer.study.modelled_problem
     figures = [
         panel(
@@ -107,8 +118,13 @@ def _curves_of(slicer: Slicer, output: str, names: Sequence[str], shown: int) ->
         )
         for name in names[: 2 * shown]
     ]
-    if len(figures) < len(names):
-        yield note(f"Drawn: the {len(figures)} knobs that matter most of {len(names)}.")
+    return knob_panels(figures, len(names), shown)
+
+
+def knob_panels(figures: Sequence[Element], knobs: int, shown: int) -> Iterator[Element]:
+    """Lay out a figure for each of the first of so many `knobs`, folding away all but `shown` of them."""
+    if len(figures) < knobs:
+        yield note(f"Drawn: the {len(figures)} knobs that matter most of {knobs}.")
     yield panels(figures[:shown])
     if rest := figures[shown:]:
         yield folded(f"More knobs ({len(rest)})", panels(rest))
@@ -132,7 +148,7 @@ def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:
     return section(
         "Where runs fail",
         tag("p", words),
-        note(f"In the plots {_the_rest(slicer)}") if len(slicer.measured) else None,
+        note(f"In the plots {the_rest(slicer)}") if len(slicer.measured) else None,
         panels(_failure_plots(slicer, list(blame), marks)),
         folded_table(by_knob(Listing(title, (SETTINGS,), rows), problem.knob_names)),
     )
@@ -165,21 +181,22 @@ def _blame(slicer: Slicer, marks: maps.Marks) -> dict[str, float]:
 
 
 def _failure_plots(slicer: Slicer, names: list[str], marks: maps.Marks) -> Iterator[Element]:
-    cuts = _surfaces(slicer, combinations(names[:3], 2), 1)
+    cuts = surfaces(slicer, combinations(names[:3], 2), 1)
     for cut in cuts:
-        description = f"The chance of failing over {_pair(cut)}"
-        yield panel(_pair(cut), maps.failures(cut, marks), description, _shortened(slicer, cut))
+        description = f"The chance of failing over {pair_text(cut)}"
+        yield panel(pair_text(cut), maps.failures(cut, marks), description, shortened(slicer, cut))
     for name in names[: 2 - len(cuts)]:
         figure = charts.failures(slicer.curve(name), marks.measured, marks.failed, marks.adopted)
         yield panel(name, figure, f"The chance of failing along {name}")
 
 
-def _the_rest(slicer: Slicer) -> str:
+def the_rest(slicer: Slicer) -> str:
     """Finish a sentence on how the knobs that a plot does not vary are held."""
     problem = slicer.study.problem
+    held = "at the values to adopt" if problem.designed or slicer.holds_all else "left alone"
     return " ".join(
         [
-            f"the other knobs are {'at the values to adopt' if problem.designed else 'left alone'}.",
+            f"the other knobs are {held}.",
             *["The rest of a mixture makes up its total."] * bool(problem.mixtures),
             *["Each place shows the candidate there that is most like the setting to adopt."]
             * (problem.candidates is not None),
@@ -187,15 +204,11 @@ def _the_rest(slicer: Slicer) -> str:
     )
 
 
-def _pair(cut: Slice) -> str:
+def pair_text(cut: Slice) -> str:
     return " and ".join(ruler.knob.name for ruler in cut.rulers)
 
 
-def _shortened(slicer: Slicer, cut: Slice) -> str:
+def shortened(slicer: Slicer, cut: Slice) -> str:
     """Return a note if a map shows only some of a knob's labels."""
     names = [r.knob.name for r in cut.rulers if 0 < len(r.labels) < len(slicer.curve(r.knob.name).options)]
     return f"Drawn: the {MOST_LABELS} most promising labels of {' and of '.join(names)}." if names else ""
-
-
-def _alert(words: str) -> Element | None:
-    return tag("p.alert", words) if words else None

@@ -50,10 +50,14 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class Slicer:
-    """Cuts the forecasts of `study` along one or two knobs, through the setting `best`."""
+    """Cuts the forecasts of `study` along one or two knobs, through the setting `best`.
+
+    Knobs that may be left alone are, unless it `holds_all` those that `best` sets.
+    """
 
     study: Study
     best: Setting
+    holds_all: bool = False
 
     @cached_property
     def space(self) -> Space:
@@ -83,7 +87,7 @@ class Slicer:
     def curve(self, name: str, output: str | None = None) -> Slice:
         """Return the slice along one knob, of the target unless another `output` is named."""
         if name not in self._curves:
-            grid = grid_of(self.space, self.best, [ruler_of(self.space, name, CURVE_POINTS)])
+            grid = grid_of(self.space, self.best, [ruler_of(self.space, name, CURVE_POINTS)], self.holds_all)
             self._curves[name] = grid, self._forecast(grid)
         return self._slice(*self._curves[name], output or self.study.problem.target)
 
@@ -102,7 +106,7 @@ class Slicer:
             rulers.sort(key=lambda ruler: ruler.knob.categorical * sum(map(len, ruler.labels)))
         if min(len(ruler.values) for ruler in rulers) < 2:
             return None
-        grid = grid_of(self.space, self.best, rulers)
+        grid = grid_of(self.space, self.best, rulers, self.holds_all)
         if (grid.barred <= 0).sum() < _FEWEST_CELLS:
             return None
         return self._slice(grid, self._forecast(grid), self.study.problem.target)

@@ -93,16 +93,16 @@ def ruler_of(space: Space, name: str, count: int) -> Ruler:
     return Ruler(knob, at, values, () if len(values) > 1 else (f"{values[0]:.6g}",))
 
 
-def grid_of(space: Space, best: Setting, rulers: Sequence[Ruler]) -> Grid:
+def grid_of(space: Space, best: Setting, rulers: Sequence[Ruler], holds_all: bool = False) -> Grid:
     """Make the settings in which the rulers' knobs take every combination of their values.
 
     Other knobs that must be set stay at `best`, and the rest are left alone, as in most rows of the log. The
     rest of a mixture makes up its total, copies keep in step, and a table of candidates gives the one that is
-    nearest to `best`.
+    nearest to `best`. With `holds_all`, every knob that `best` sets stays there.
     """
     varied = [ruler.column for ruler in rulers]
     mesh = np.meshgrid(*(ruler.values for ruler in rulers), indexing="ij")
-    numbers = np.tile(_held(space, best, varied), (mesh[0].size, 1))
+    numbers = np.tile(_held(space, best, varied, holds_all), (mesh[0].size, 1))
     numbers[:, varied] = np.reshape(mesh, (len(rulers), -1)).T
     absent = np.zeros(len(numbers), bool)
     if space.table is not None and space.tabled[varied].any():
@@ -120,11 +120,11 @@ def grid_of(space: Space, best: Setting, rulers: Sequence[Ruler]) -> Grid:
     return Grid(tuple(rulers), numbers, barred)
 
 
-def _held(space: Space, best: Setting, varied: list[int]) -> NDArray:
+def _held(space: Space, best: Setting, varied: list[int], holds_all: bool) -> NDArray:
     """Return values for the knobs that every experiment sets, or that a rule joins to those `varied`."""
     encode = space.encoding.history.encode
     held = np.array([encode(k.name, best[k.name]) if k.name in best else np.nan for k in space.knobs])
-    needed = ~space.optional | np.isin(space.blocks, space.blocks[varied])
+    needed = ~space.optional | np.isin(space.blocks, space.blocks[varied]) | holds_all & ~np.isnan(held)
     if np.isnan(held[needed]).any():
         middle = space.ends.mean(0)
         points = np.vstack([space.anchors, middle])

@@ -1,12 +1,10 @@
 """The page that `--report` writes."""
 
-import base64
 import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from lxml import html
 
 from cbo_cli import InputError, Study
 from cbo_cli.report import contour_axes
@@ -15,28 +13,8 @@ from cbo_cli.report.slices import Slicer
 from core.messages import findings
 from core.problem import Knob, Limit, Objective, Problem
 from tests.support.cli import cbo_json
+from tests.support.reports import Page
 from tests.support.studies import problem_text
-
-
-class Page:
-    def __init__(self, path):
-        self.tree = html.fromstring(path.read_bytes())
-        self.text = self.tree.body.text_content()
-        self.titles = [heading.text for heading in self.tree.iter("h2")]
-        self.svgs = {
-            image.get("alt"): ElementTree.fromstring(base64.b64decode(image.get("src").partition(",")[2]))
-            for image in self.tree.iter("img")
-        }
-        self.plots = {
-            name: {node.text for node in svg.findall(".//{*}text")} for name, svg in self.svgs.items()
-        }
-
-    def section(self, title):
-        (found,) = self.tree.xpath("//section[h2 = $title]", title=title)
-        return found
-
-    def plot(self, start):
-        return next(texts for name, texts in self.plots.items() if name.startswith(start))
 
 
 def page_of(study, folder, **options):
