@@ -13,6 +13,7 @@ import typer
 from cbo_cli.commands.study_options import (
     AimName,
     ContextValues,
+    ContourAxes,
     LogEncoding,
     MaxSetSize,
     PolicyName,
@@ -23,7 +24,7 @@ from cbo_cli.commands.study_options import (
     parse_context,
 )
 from cbo_cli.host import command_line
-from cbo_cli.report import check_report_path
+from cbo_cli.report import check_report_path, contour_axes
 from cbo_cli.terminal.output import AsJson, Seed, emit, note, number, warn
 from core.errors import InputError, RunError
 
@@ -69,6 +70,7 @@ def optimize(
     aim: AimName = "balanced",
     policy: PolicyName = "pretrained",
     report: ReportFile = None,
+    contour: ContourAxes = None,
     as_json: AsJson = False,
     seed: Seed = 0,
     encoding: LogEncoding = None,
@@ -100,6 +102,7 @@ def optimize(
         codec_named(encoding)  # A new log is first written after a call, which a wrong name would waste.
     spec, simulate, equations = _subject(system, simulator, problem, seed)
     stated = parse_context(context, spec.context)
+    axes = contour_axes(contour, spec.knob_names, report)
     plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures)
     check_room(plan, log)
     with (
@@ -131,11 +134,16 @@ def optimize(
         Loop(study, simulate, writer, plan).run()
         if log is not None and study.rows.used > resumed_from:
             study.number_rows_as(load_log(log, spec, _measured_only(equations), encoding, sheet).history)
-        _conclude(study, equations, resumed_from, report, as_json)
+        _conclude(study, equations, resumed_from, report, axes, as_json)
 
 
 def _conclude(
-    study: "Study", equations: "System | None", resumed_from: int, report: Path | None, as_json: bool
+    study: "Study",
+    equations: "System | None",
+    resumed_from: int,
+    report: Path | None,
+    axes: list[tuple[str, str]],
+    as_json: bool,
 ) -> None:
     """Print the campaign's trials and its recommendation, and write the report if one was asked for."""
     from cbo_cli.campaigns import answers
@@ -164,7 +172,7 @@ def _conclude(
     if report is not None:
         from cbo_cli.report.page import write_report
 
-        write_report(report, study, best, (), record)
+        warn(*write_report(report, study, best, record, contours=axes))
         closing.append(f"Wrote the report to {report}.")
     views = answers.conclusion_views("Adopt", study, best)
     emit(as_json, document, answers.headline(study), record, *views, *closing)

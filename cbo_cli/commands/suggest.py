@@ -11,6 +11,7 @@ import typer
 from cbo_cli.commands.study_options import (
     AimName,
     ContextValues,
+    ContourAxes,
     Designed,
     KnobNames,
     LogEncoding,
@@ -29,7 +30,7 @@ from cbo_cli.commands.study_options import (
     parse_context,
     specification,
 )
-from cbo_cli.report import check_report_path
+from cbo_cli.report import check_report_path, contour_axes
 from cbo_cli.terminal.output import AsJson, Seed, emit, warn
 from core.errors import InputError
 
@@ -77,6 +78,7 @@ def suggest(
         bool, typer.Option("--append", help="Add the suggestions to LOG as pending; create it if need be.")
     ] = False,
     report: ReportFile = None,
+    contour: ContourAxes = None,
     as_json: AsJson = False,
     seed: Seed = 0,
     encoding: LogEncoding = None,
@@ -125,6 +127,7 @@ def suggest(
             pending_as_candidates=pending_as_candidates,
         )
         answers.show_remarks(study)
+        axes = contour_axes(contour, study.problem.knob_names, report)
         options = study.ask(
             batch, budget=budget, aim=aim, trials_left=trials_left, plate=plate, replicates=replicates
         )
@@ -134,8 +137,10 @@ def suggest(
         written = []
         if report is not None:
             from cbo_cli.report.page import write_report
+            from core.campaign.plate import plate_format
 
-            write_report(report, study, best, [advice], suggestions=options)
+            wells = None if plate is None else plate_format(plate)
+            warn(*write_report(report, study, best, suggestions=options, plate=wells, contours=axes))
             written.append(f"Wrote the report to {report}.")
         if writer is not None:  # Last, so that a command that fails leaves the log as it was.
             added = _append(writer, study, options)

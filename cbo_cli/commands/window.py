@@ -6,6 +6,7 @@ import typer
 
 from cbo_cli.commands.study_options import (
     ContextValues,
+    ContourAxes,
     Designed,
     KnobNames,
     LogEncoding,
@@ -16,14 +17,16 @@ from cbo_cli.commands.study_options import (
     Minimize,
     ProblemFile,
     RelatedLogs,
+    ReportFile,
     SheetName,
     TargetName,
     parse_context,
     specification,
 )
 from cbo_cli.commands.window_options import AtLeast, AtMost, Chance
+from cbo_cli.report import check_report_path, contour_axes
 from cbo_cli.terminal.checks import JUnit, check_junit_path, conclude
-from cbo_cli.terminal.output import AsJson, Seed
+from cbo_cli.terminal.output import AsJson, Seed, warn
 
 
 def window(
@@ -47,6 +50,8 @@ def window(
     encoding: LogEncoding = None,
     sheet: SheetName = None,
     junit: JUnit = None,
+    report: ReportFile = None,
+    contour: ContourAxes = None,
     as_json: AsJson = False,
     seed: Seed = 0,
 ) -> None:
@@ -62,6 +67,7 @@ def window(
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
     check_junit_path(junit, log, problem, *(related or ()))
+    check_report_path(report, log, problem, *(related or ()))
 
     from cbo_cli.campaigns.answers import show_remarks
     from cbo_cli.campaigns.windows import window_document, window_verdict, window_views
@@ -79,12 +85,19 @@ def window(
         related=related or (),
     )
     show_remarks(study)
+    axes = contour_axes(contour, study.problem.knob_names, report)
     found = study.window(at_least=at_least, at_most=at_most, chance=chance, all_contexts=all_contexts)
     show_remarks(study)
+    views = window_views(study, found)
+    if report is not None:
+        from cbo_cli.report.page import write_report
+
+        warn(*write_report(report, study, found.option or study.best(), contours=axes, window=found))
+        views.append(f"Wrote the report to {report}.")
     conclude(
         "window",
         window_verdict(study.problem, found),
-        *window_views(study, found),
+        *views,
         as_json=as_json,
         junit=junit,
         extra=window_document(study, found),

@@ -11,7 +11,6 @@ from importlib.resources import files
 from pathlib import Path
 
 import matplotlib.style
-from core.window.records import Window
 from lxml.html import tostring
 
 from cbo_cli.campaigns.answers import has_forecast, headline, margins_text, record_text, suggestions_listing
@@ -49,6 +48,7 @@ from core.campaign.advice import Estimate, Option
 from core.campaign.plate import PlateFormat
 from core.messages import findings
 from core.problem import Limit
+from core.window.records import Window
 from validation.model_checks import ModelValidation
 
 _NOTHING_LOADED = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -80,6 +80,7 @@ def write_report(
         if cut is None
     ]
     title = (goals := goals_text(study.problem))[0].upper() + goals[1:]
+    title = title if window is None else f"Operating window for {study.problem.target}"
     notices = findings(warning for warning in study.warnings if warning not in study.cautions)
     advice = list(_advice(study, suggestions, plate))
     records = [by_knob(listing, study.problem.knob_names) for listing in appendix if listing.rows]

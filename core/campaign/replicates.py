@@ -41,7 +41,7 @@ def with_replicates(belief: Belief, ask: Ask, batch: int, count: int, budget: fl
     answer = ask(batch, None if budget is None else total - reserved)
     price = (total - sum(option.cost for option in answer.options)) / count
     if (held := _sharing(space, answer.options)) is not space:
-        earlier = held and _earlier_run(belief, replace(held, budget=price))
+        earlier = None if held is None else _earlier_run(belief, replace(held, budget=price))
     reference = earlier or _first_affordable(answer.options, price)
     repeats = [replace(reference, replicate=True, improvement=math.nan)] * count
     paid = [f"The replicates take {reserved:g} of the budget of {total:g}."] * (len(answer.options) < batch)

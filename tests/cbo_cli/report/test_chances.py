@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from core.window.records import Specification, Window
 from pyrsistent import pmap, pvector
 
 from cbo_cli import Study
 from cbo_cli.report import maps, windows
 from cbo_cli.report.slices import Slicer
 from core.problem import Knob, Mixture, Problem
+from core.window.records import Specification, Window
 from tests.support.cli import cbo
 from tests.support.reports import Page
 from tests.support.studies import problem_text, suggest_command

@@ -1,7 +1,5 @@
 """What a reader sees at each place of a contour plot or a heat map."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -80,12 +78,13 @@ def test_a_curve_is_solid_only_where_it_is_allowed_and_has_data(slicer):
 
 def test_noise_is_not_stretched_over_the_colours(slicer):
     cut = slicer.surface("a", "b")
-    options = [replace(each, target=replace(each.target, interval=(4, 6))) for each in cut.options]
-    levels = maps.shared_levels([cut._replace(options=options, mean=5 + 1e-6 * cut.mean)])
+    levels = maps.shared_levels(
+        [cut._replace(low=4 + 0 * cut.mean, high=6 + 0 * cut.mean, mean=5 + 1e-6 * cut.mean)]
+    )
     assert np.ptp(levels) >= 2
 
 
 def test_the_colours_of_a_skewed_forecast_stop_at_its_floor(slicer):
     cut = slicer.surface("a", "b")
-    options = [replace(each, target=replace(each.target, interval=(1, 900))) for each in cut.options]
-    assert maps.shared_levels([cut._replace(options=options, mean=50 + cut.mean)]).min() == 0
+    skewed = cut._replace(low=1 + 0 * cut.mean, high=900 + 0 * cut.mean, mean=50 + cut.mean)
+    assert maps.shared_levels([skewed]).min() == 0

@@ -134,7 +134,8 @@ def test_the_plate_map_shows_each_well_as_the_json_has_it(tmp_path):
         for figure in section.iter("figure")
     }
     keys = {key.text: key.tail for key in section.findall(".//li/span")}
-    assert list(maps) == ["Runs, by number", "x", "s"] and "oven = 4.5" in section.text_content()
+    assert list(maps) == ["Runs, by number", "x", "s"]
+    assert f"In every run: oven = {runs[0]['set']['oven']:.4g}." in section.text_content()
     assert maps["Runs, by number"] == {run["well"]: str(run["number"] or "ref") for run in runs}
     for run in runs:
         assert (float(maps["x"][run["well"]]), keys[maps["s"][run["well"]]]) == (
