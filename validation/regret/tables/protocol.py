@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,7 @@ TABLE_PEERS = (BAYBE, BOTORCH, CHANCE)
 TABLE_METHODS = (OURS, AFRESH, SHUFFLED, BAYBE, BAYBE_POOLED, BAYBE_AFRESH, BOTORCH, CHANCE)
 
 Kind = Literal["target", "pareto", "context", "transfer", "descriptors", "guess", "bad-guess"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Schedule(NamedTuple):
@@ -54,7 +55,7 @@ class Schedule(NamedTuple):
 
 
 _USUAL = (BATCH_SIZE,) * BATCHES
-SCHEDULES: PMap[Kind, Schedule] = pmap(
+SCHEDULES: PMap[str, Schedule] = pmap(
     {
         "target": Schedule(FIRST_ROWS, _USUAL, (OURS, *TABLE_PEERS)),
         "pareto": Schedule(FIRST_ROWS, _USUAL, (OURS, BAYBE, CHANCE)),
@@ -65,7 +66,6 @@ SCHEDULES: PMap[Kind, Schedule] = pmap(
         "bad-guess": Schedule(0, _USUAL[:5] + (3,) * 10, (OURS, AFRESH)),
     }
 )
-KINDS: tuple[Kind, ...] = ("target", "pareto", "context", "transfer", "descriptors", "guess", "bad-guess")
 
 
 @dataclass(frozen=True, eq=False)
