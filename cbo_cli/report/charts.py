@@ -4,7 +4,7 @@ They show a knob's response, the chance of failing, progress through the log, he
 measurements, and the Pareto front.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from core.history import History
 from core.problem import Objective, Problem, Value
 
 Style = dict[str, Any]
+Limits = Mapping[str, tuple[float, float]]
 
 ADOPT: Style = {"marker": "*", "ms": 13, "mfc": HIGHLIGHT, "mec": "white", "mew": 0.8, "label": "adopt"}
 NEXT: Style = {"marker": "D", "ms": 5.5, "mfc": "#c2298a", "mec": "white", "mew": 0.8, "label": "try next"}
@@ -123,7 +124,7 @@ def _dots(axes: Axes, x: NDArray, y: NDArray, name: str, colour: str, chosen: ND
         axes.plot(x[shown], y[shown], "o", color=colour, mew=0, ms=3.5, alpha=alpha, label=name, zorder=1.5)
 
 
-def response(problem: Problem, history: History, cut: Slice, best: Value | None) -> Figure:
+def response(problem: Problem, history: History, cut: Slice, best: Value | None, limits: Limits) -> Figure:
     """Plot an expected output along one knob, with its interval and its limit, over the rows of the log.
 
     `best` is the knob's value to adopt, if it has one.
@@ -154,19 +155,17 @@ def response(problem: Problem, history: History, cut: Slice, best: Value | None)
     _shade(axes, ruler, allowed & (cut.breach > 0), "breaks a limit", BREACH | {"edgecolor": "#dcb98f"})
     _shade(axes, ruler, allowed & (cut.success < 0.5), "likely to fail", RISKY | {"edgecolor": "#eaaaa3"})
     _shade(axes, ruler, ~allowed, "not allowed", BARRED | {"alpha": 0.5})
-    _mark_aims(problem, cut.output, axes.axvline if knob.categorical else axes.axhline)
-    return _finished(figure, axes, ruler, None if best is None else history.encode(knob.name, best))
+    _mark_aims(problem, limits, cut.output, axes.axvline if knob.categorical else axes.axhline)
+    return _finished(figure, axes, cut, None if best is None else history.encode(knob.name, best))
 
 
-def _mark_aims(problem: Problem, name: str, mark: Callable[..., object]) -> None:
+def _mark_aims(problem: Problem, limits: Limits, name: str, mark: Callable[..., object]) -> None:
     """Draw a line at the value that an output should match, and at each end of its limit."""
     for goal in problem.goals:
         if goal.name == name and goal.value is not None:
             mark(goal.value, color=MUTED, linewidth=1, zorder=1, label="to match")
-    for limit in problem.limits:
-        for end in (limit.low, limit.high) if limit.name == name else ():
-            if np.isfinite(end):
-                mark(end, color="#8c2d04", linestyle="-.", linewidth=1.2, zorder=2, label="limit")
+    for end in filter(np.isfinite, limits.get(name, ())):
+        mark(end, color="#8c2d04", linestyle="-.", linewidth=1.2, zorder=2, label="limit")
 
 
 def failures(cut: Slice, worked: NDArray, failed: NDArray, best: NDArray) -> Figure:
@@ -178,7 +177,7 @@ def failures(cut: Slice, worked: NDArray, failed: NDArray, best: NDArray) -> Fig
     x = thinned(_spread(ruler, failed[:, ruler.column]))
     axes.plot(*_turned(ruler, x, 1 + 0 * x), linestyle="", **FAILED)
     _chance_curve(axes, cut, 1 - cut.success)
-    return _finished(figure, axes, ruler, best[0, ruler.column] if len(best) else None)
+    return _finished(figure, axes, cut, best[0, ruler.column] if len(best) else None)
 
 
 def _chance_curve(axes: Axes, cut: Slice, chance: NDArray) -> None:
@@ -206,7 +205,7 @@ def chances(cut: Slice, chance: NDArray, needed: float, window: Cells | None, be
     if window is not None:
         style = {"facecolor": "#d5ecd9", "edgecolor": "#1d7544", "linewidth": 0.8}
         _shade(axes, ruler, window.chosen, "window", style, window.edges[0])
-    return _finished(figure, axes, ruler, best[0, ruler.column])
+    return _finished(figure, axes, cut, best[0, ruler.column])
 
 
 def _framed(ruler: Ruler, outcome: str, height: float = 3.2) -> tuple[Figure, Axes]:
@@ -240,12 +239,13 @@ def _shade(
         span(start, stop, zorder=0, label=None if index else name, **({"linewidth": 0} | style))
 
 
-def _finished(figure: Figure, axes: Axes, ruler: Ruler, best: float | None) -> Figure:
+def _finished(figure: Figure, axes: Axes, cut: Slice, best: float | None) -> Figure:
     """Mark the value to adopt, and add the knob's axis and the legend."""
+    (ruler,) = cut.rulers
     sideways = ruler.knob.categorical
     if best is not None and np.isfinite(place := ruler.place(np.array([best]))[0]):
         mark = axes.axhline if sideways else axes.axvline
-        mark(place, color=HIGHLIGHT, linestyle="--", linewidth=1.2, zorder=1, label="adopt")
+        mark(place, color=HIGHLIGHT, linestyle="--", linewidth=1.2, zorder=1, label=cut.through)
     label_axis(axes, "y" if sideways else "x", ruler, margin=0.03)
     legend(figure)
     return figure
@@ -337,7 +337,7 @@ def front(
     for goal, (name_axis, mark) in zip(goals, lines, strict=True):
         aim = _DIRECTIONS.get(goal.goal) or f"to match {goal.value:.6g}"
         name_axis(f"{label(goal.name, 36)}\n({aim})")
-        _mark_aims(problem, goal.name, mark)
+        _mark_aims(problem, {each.name: (each.low, each.high) for each in problem.limits}, goal.name, mark)
     if len(options) > 1:
         _number(axes, x[0], y[0], [-1 if goal.goal == "minimize" else 1 for goal in goals])
     legend(figure)

@@ -86,15 +86,18 @@ def failures(cut: Slice, marks: Marks) -> Figure:
 
 def chances(cut: Slice, chance: NDArray, needed: float, window: Cells | None, marks: Marks) -> Figure:
     """Map the `chance` of meeting a specification: blue where it is as high as `needed`, and else orange."""
-    levels = np.r_[needed * np.array([0, 1 / 3, 2 / 3, 8 / 9]), 1 - (1 - needed) * np.array([1, 0.5, 0.1, 0])]
+    short = [float(f"{share * needed:.2g}") for share in (0, 1 / 3, 2 / 3, 8 / 9)]
+    levels = np.r_[short, 1 - (1 - needed) * np.array([1, 0.5, 0.1, 0])]
     colours = np.vstack(
         [
-            matplotlib.colormaps["Oranges"]([0.6, 0.45, 0.28, 0.12]),
+            matplotlib.colormaps["Oranges"]([0.46, 0.34, 0.22, 0.09]),
             matplotlib.colormaps["Blues"]([0.2, 0.36, 0.52]),
         ]
     )
-    figure, axes = _coloured(cut, chance, levels, colours, "chance", lambda x, _: f"{100 * x:.3g}%", True)
-    keys = _region(axes, cut, cut.untried, "no run nearby", _UNSUPPORTED)
+    figure, axes = _coloured(
+        cut, chance, levels, colours, "chance, in %", lambda x, _: f"{100 * x:.6g}", True
+    )
+    keys: list[Any] = _region(axes, cut, cut.untried, "no run nearby", _UNSUPPORTED)
     if window is not None:
         keys += axes.plot(
             *border(window),
@@ -158,7 +161,7 @@ def _finished(figure: Figure, axes: Axes, cut: Slice, marks: Marks, keys: list[A
     across, down = cut.rulers
     in_cells = bool(across.labels and down.labels)
     measured: dict[str, Any] = {"marker": "o", "ms": 3, "mfc": "white", "mec": "#30343a", "mew": 0.5}
-    styles = (measured | {"label": "measured"}, FAILED, NEXT, ADOPT)
+    styles = (measured | {"label": "measured"}, FAILED, NEXT, ADOPT | {"label": cut.through})
     for index, (numbers, style) in enumerate(zip(marks, styles, strict=True)):
         places = np.column_stack([ruler.place(numbers[:, ruler.column]) for ruler in cut.rulers])
         inside = [

@@ -13,7 +13,14 @@ from pathlib import Path
 import matplotlib.style
 from lxml.html import tostring
 
-from cbo_cli.campaigns.answers import has_forecast, headline, margins_text, record_text, suggestions_listing
+from cbo_cli.campaigns.answers import (
+    has_forecast,
+    headline,
+    margins_text,
+    record_text,
+    rows_text,
+    suggestions_listing,
+)
 from cbo_cli.campaigns.windows import chance_text, specification_text, window_listing
 from cbo_cli.campaigns.wording import (
     baseline_text,
@@ -24,6 +31,7 @@ from cbo_cli.campaigns.wording import (
     setting_text,
     zeros_of,
 )
+from cbo_cli.contexts import context_text
 from cbo_cli.report import evidence, responses, runs, windows
 from cbo_cli.report.markup import (
     Element,
@@ -53,6 +61,7 @@ from validation.model_checks import ModelValidation
 
 _NOTHING_LOADED = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_OPEN_CHARACTERS = 1000  # of the notices, before they are folded away
+_MOST_CONTEXTS = 8  # that are named
 _UNCHECKED = "The model has not passed its check on this log, so take these pictures as guesses."
 
 
@@ -72,7 +81,7 @@ def write_report(
     Returns a warning for each pair of `contours` that cannot be mapped. The study's own stay as they were.
     """
     best = window.option if window and window.option else best
-    slicer = Slicer(copy.copy(study), best.setting, holds_all=window is not None)
+    slicer = Slicer(copy.copy(study), best.setting, window)
     cuts = {pair: slicer.surface(*pair, ordered=True) for pair in contours if has_forecast(best)}
     unmapped = [
         f"There is no map of {first} and {second}, since they cannot be varied independently."
@@ -96,14 +105,22 @@ def write_report(
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The browser's fonts draw the text.
         body = tag(
             "body",
-            tag("header", tag("h1", title), note(headline(study))),
-            *_sections(slicer, best, advice, suggestions, list(filter(None, cuts.values())), window),
+            tag("header", tag("h1", title), note(_subtitle(study, window))),
+            *_sections(slicer, best, advice, suggestions, list(filter(None, cuts.values()))),
             *(listing_section(listing, stack=False) for listing in records),
             _notices(notices),
         )
     page = tostring(tag("html", head, body, lang="en"), doctype="<!doctype html>", encoding="utf-8")
     write_atomically(path, page + b"\n")
     return unmapped
+
+
+def _subtitle(study: Study, window: Window | None) -> str:
+    if window is None or len(window.contexts) < 2:
+        return headline(study)
+    contexts = [context_text(dict(sorted(each.items()))) for each in window.contexts]
+    named = "; ".join(contexts) if len(contexts) <= _MOST_CONTEXTS else f"{len(contexts)} contexts"
+    return f"{rows_text(study)} Chances hold for each of: {named}. Expected values are for {context_text(study.context)}."
 
 
 def _advice(study: Study, suggestions: Sequence[Option], plate: PlateFormat | None) -> Iterator[Element]:
@@ -123,10 +140,9 @@ def _sections(
     advice: Sequence[Element],
     suggestions: Sequence[Option],
     chosen: Sequence[Slice],
-    window: Window | None,
 ) -> Iterator[Element | None]:
     """Yield the sections of the page in order, with None for any that does not apply."""
-    study, cautions = slicer.study, findings(slicer.study.cautions)
+    study, window, cautions = slicer.study, slicer.window, findings(slicer.study.cautions)
     marks = responses.marks_of(slicer, best, suggestions)
     answer = _answer(study, best) if window is None else _window(study, window)
     if not has_forecast(best):
@@ -220,7 +236,9 @@ def _window(study: Study, window: Window) -> Element:
         )
     listing = window_listing(problem, window)
     holds = tag("p.verdict", " ".join(listing.notes))
-    return tag("section.card", tag("h2", listing.title), asked, table(listing, stack=True), holds, *forecasts)
+    return tag(
+        "section.card.window", tag("h2", listing.title), asked, table(listing, stack=True), holds, *forecasts
+    )
 
 
 def _forecasts(study: Study, best: Option) -> Iterator[Element]:

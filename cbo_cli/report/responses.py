@@ -113,7 +113,9 @@ def _curves_of(slicer: Slicer, output: str, names: Sequence[str], shown: int) ->
     figures = [
         panel(
             name,
-            charts.response(problem, slicer.plotted, slicer.curve(name, output), slicer.best.get(name)),
+            charts.response(
+                problem, slicer.plotted, slicer.curve(name, output), slicer.best.get(name), slicer.limits
+            ),
             f"Response of {output} to {name}",
         )
         for name in names[: 2 * shown]
@@ -193,7 +195,8 @@ def _failure_plots(slicer: Slicer, names: list[str], marks: maps.Marks) -> Itera
 def the_rest(slicer: Slicer) -> str:
     """Finish a sentence on how the knobs that a plot does not vary are held."""
     problem = slicer.study.problem
-    held = "at the values to adopt" if problem.designed or slicer.holds_all else "left alone"
+    held = "at the values to adopt" if problem.designed else "left alone"
+    held = held if slicer.window is None else f"at the {slicer.through}"
     return " ".join(
         [
             f"the other knobs are {held}.",

@@ -16,6 +16,7 @@ from core.campaign.advice import Option
 from core.history import History
 from core.problem import Setting
 from core.space.search_space import Space, build_space
+from core.window.records import Window
 
 # A forecast is drawn in full only within these bounds.
 _REACH = 0.3  # from the nearest row, as a share of the knobs' ranges
@@ -36,6 +37,7 @@ class Slice(NamedTuple):
     """
 
     output: str
+    through: str  # what a legend calls the setting that the slice goes through
     rulers: tuple[Ruler, ...]
     options: Sequence[Option]
     mean: NDArray
@@ -52,12 +54,30 @@ class Slice(NamedTuple):
 class Slicer:
     """Cuts the forecasts of `study` along one or two knobs, through the setting `best`.
 
-    Knobs that may be left alone are, unless it `holds_all` those that `best` sets.
+    With a `window`, that is its set point, and no knob that it sets is left alone.
     """
 
     study: Study
     best: Setting
-    holds_all: bool = False
+    window: Window | None = None
+
+    @property
+    def holds_all(self) -> bool:
+        return self.window is not None
+
+    @property
+    def through(self) -> str:
+        """What a legend calls the setting `best`."""
+        if self.window is None:
+            return "adopt"
+        return "set point" if self.window.ranges else "nearest setting"
+
+    @property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The range that each output should keep to, which with a window includes the target's."""
+        problem = self.study.problem
+        stated = {limit.name: (limit.low, limit.high) for limit in problem.limits}
+        return stated if self.window is None else self.window.specification.ranges(problem)
 
     @cached_property
     def space(self) -> Space:
@@ -122,7 +142,7 @@ class Slicer:
         rows, columns = ~np.isnan(values), [history.names.index(knob.name) for knob in self.space.knobs]
         known = values[rows]
         spread = float(np.ptp(np.quantile(known, [0.025, 0.975])) or np.ptp(known)) if len(known) else 0.0
-        return history.values[np.ix_(rows, columns)], spread
+        return history.values[:, columns][rows], spread
 
     def _shortened(self, ruler: Ruler) -> Ruler:
         """Keep, of too many labels, the one to adopt and the most promising others."""
@@ -162,7 +182,9 @@ class Slicer:
             breach,
         )
         shape = [len(ruler.values) for ruler in grid.rulers]
-        return Slice(output, grid.rulers, options, *(np.reshape(field, shape) for field in fields))
+        return Slice(
+            output, self.through, grid.rulers, options, *(np.reshape(field, shape) for field in fields)
+        )
 
     def _remoteness(self, grid: Grid, rows: NDArray) -> NDArray:
         """Return a score that is above 0 where no row is within reach in the varied knobs.

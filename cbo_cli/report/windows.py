@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from core.window.records import Window
 from numpy.typing import NDArray
 
 from cbo_cli.report import charts, maps, responses
 from cbo_cli.report.markup import Element, alert_box, note, panel, panels, section
 from cbo_cli.report.slices import Slice, Slicer
 from cbo_cli.report.sweeps import Ruler, grid_of
+from core.window.records import Window
 
 _MOST_MAPS, _OPEN_CURVES = 3, 6
 _OUTLINE_POINTS = 80  # across the window, along each knob
@@ -49,9 +49,11 @@ def chance_plots(
     explained = note(
         "The chance that one run works, and meets the specification and every limit,",
         f"when {responses.the_rest(slicer)}",
-        "It is for the context in which it is lowest." * (len(window.contexts) > 1),
+        "Each place shows the context with the lowest chance." * (len(window.contexts) > 1),
         "The window is smaller than where that is high enough, since it must hold with all the knobs at "
         "their worst together, allow for errors of the model, and keep to the data." * bool(window.ranges),
+        "It also ends where another part of a mixture would leave its range."
+        * bool(window.ranges and problem.mixtures),
     )
     return section(
         "Chance of meeting the specification",
@@ -75,14 +77,15 @@ def outline(slicer: Slicer, window: Window, cut: Slice) -> charts.Cells | None:
 
     That is a box, unless the rest of a mixture leaves its own ranges on the way.
     """
-    ranges, space = window.ranges or {}, slicer.space
-    if not all(ruler.knob.name in ranges for ruler in cut.rulers):
+    ranges, space = window.ranges, slicer.space
+    if ranges is None or not all(ruler.knob.name in ranges for ruler in cut.rulers):
         return None
 
     def across(ruler: Ruler) -> Ruler:
         if ruler.labels:
             return ruler
-        return ruler._replace(values=np.linspace(*np.array(ranges[ruler.knob.name], float), _OUTLINE_POINTS))
+        low, high = map(float, ranges[ruler.knob.name])
+        return ruler._replace(values=np.linspace(low, high, _OUTLINE_POINTS))
 
     rulers = [across(ruler)._replace(binned=False) for ruler in cut.rulers]
     numbers = grid_of(replace(space, table=None), slicer.best, rulers, True).numbers

@@ -100,6 +100,10 @@ def _batch_for(plate: PlateFormat | None, batch: int | None, replicates: int) ->
             f"plate of {plate.size} wells. Take a larger --plate, or leave out --batch to fill this one with "
             f"{room}. For a further plate, ask again once this one is pending."
         )
+    if batch is None and room > MOST_BATCH:
+        raise InputError(
+            f"A batch has at most {MOST_BATCH} experiments, too few to fill this plate. Give --batch."
+        )
     return room if batch is None else batch
 
 

@@ -17,7 +17,7 @@ from tests.support.studies import problem_text, suggest_command
 def outline(problem, ranges, point, *pair):
     """The corners of the window's outline on the map of a `pair` of knobs."""
     window = Window(Specification(0), pmap(ranges), 0.9, None, 0.9, 0.1, pvector(), pvector(), pvector())
-    slicer = Slicer(Study((), problem), point, holds_all=True)
+    slicer = Slicer(Study((), problem), point, window)
     corners = maps.border(windows.outline(slicer, window, slicer.surface(*pair))).T
     return {(round(x, 6), round(y, 6)) for x, y in corners[~np.isnan(corners[:, 0])].tolist()}
 
@@ -50,6 +50,7 @@ def test_the_page_opens_with_the_window_or_with_the_lack_of_one(tmp_path, least,
     assert (result.code, page.titles[0]) == (code, "No operating window" if code else "Operating window")
     for name in ("over b and a", "along a", "along b"):
         assert ("window" in page.plots[f"The chance of meeting the specification {name}"]) == (not code)
+    assert {"limit", "set point"} <= page.plots["Response of y to a"]
     for low, high in (result.json["window"] or {}).values():
         assert f"{low:g} to {high:g}" in page.section("Operating window").text_content()
     assert "--" not in page.text

@@ -71,7 +71,7 @@ def test_a_curve_is_solid_only_where_it_is_allowed_and_has_data(slicer):
     study = slicer.study
     for name, (least, most) in {"a": (0.5, 0.65), "b": (0.79, 0.81)}.items():
         cut = slicer.curve(name)
-        figure = charts.response(study.problem, study.history, cut, None)
+        figure = charts.response(study.problem, study.history, cut, None, {})
         x, y = next(line for line in figure.axes[0].lines if line.get_label() == "expected").get_data()
         assert least <= x[np.isfinite(y)].max() <= most
 
