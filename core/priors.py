@@ -156,10 +156,13 @@ class NetworkPriors:
     noise_log_odds: Numbers = (-2.8, 2.4)  # of the noise's share of the variance
     joint_log_odds: Numbers = (0.7, 1.6)  # of the joint process's share of the rest
     curve_log_odds: Numbers = (0.3, 1.5)  # of the curve's share of one parent's main effect
-    likeness_log_odds: Numbers = (1.0, 1.6)  # of the correlation between two labels of a context that matters
+    described_log_odds: Numbers = (0.0, 1.5)  # of the share of a label's effect that its descriptors give
+    single_descriptor: float = 0.1  # the probability that one more descriptor stands out from the rest
+    descriptor_variance: float = 0.3  # of its effect
     log_size_sd: float = 0.75  # of the log of one parent's main effect, relative to the others'
     # The median inverse squared length scale with two parents. It falls with the root of their number.
     median_rate: float = 0.5
+    median_label_rate: float = 0.5  # the same for a categorical parent
     log_rate_sd: float = 1.0  # of its log, which is correlated with the main effect's size and curvature
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
     new_label_variance: float = 0.5  # of an untried label's own effect, beside the spread of the tried ones
@@ -168,6 +171,19 @@ class NetworkPriors:
     # With more given variables than this, all may have small linear effects without counting as parents.
     dense_beyond: int = 8
     dense_threshold: float = 0.5  # They do when a standard normal hyperparameter exceeds this.
+
+    # Related tasks; see `core.belief.network.tasks`.
+    loading: Numbers = (1.0, 0.5)  # the inverse hyperbolic tangent of the labels' usual loading
+    loading_spread: float = 0.5  # of one label's about that
+    task_log_level: Numbers = (-1.0, 1.5)  # the log variance of the labels' own levels
+    task_scale_sd: float = 0.4  # of the log of a label's scale
+    task_noise_sd: float = 0.6  # of the log of its noise variance, beyond what its scale gives
+    elsewhere_noise_sd: float = (
+        0.25  # scales a heavy-tailed log factor on the noise of all the other contexts
+    )
+    blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread
+    least_likeness: float = 0.25  # A related campaign with a weaker correlation, of either sign, is left out.
+    least_pooled_likeness: float = 0.45  # the same among observations, where it must be positive
 
     # The likelihood.
     unwarped_probability: float = 0.5  # that the target is modelled without a transformation
@@ -246,6 +262,11 @@ class DecisionPriors:
     spare_knobs: int = 3  # An experiment may set this many idle knobs, in order to test them.
     # A designed campaign follows a space-filling design until it has this many rows, or more rows than knobs.
     first_design_rows: int = 5
+    # A guess is good to about this share of its knob's range. With one knob and no runs, missing it costs the
+    # pull, which has halved when the runs outnumber the knobs by `guess_runs`.
+    guess_width: float = 0.2
+    guess_pull: float = 1.5
+    guess_runs: int = 5
     # The reference point of the hypervolume lies this share of an objective's range below its worst row.
     reference_margin: float = 0.1
     pareto_options: int = 12  # the most options that are listed from a Pareto front

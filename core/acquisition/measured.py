@@ -134,11 +134,11 @@ def _among(points: NDArray, known: frozenset[bytes]) -> NDArray:
 
 
 def tried_of(belief: Belief) -> Tried:
-    """Collect what has been tried.
+    """Collect what has been tried in the current context.
 
     A measured row counts both as what it set, and as the values of all its knobs.
     """
-    space, history, rows = belief.space, belief.history, measured_rows(belief)
+    space, history, rows = belief.space, belief.history, rows_in_context(belief)
     pending, failed = _planned_points(belief, history.pending), unanswered_failures(belief)
     both = () if space.continuous.any() else (True, False)
     return Tried(

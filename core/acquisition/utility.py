@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from core.acquisition.guess import misses, pull_of
 from core.acquisition.measured import measured_rows, past_points
 from core.acquisition.objective import FrontGain, Gain, merits_of, standardised_goals, undominated_by
 from core.belief.posterior import Belief
@@ -91,6 +92,7 @@ class Utility:
     objective: Gain | FrontGain
     limits: Limits
     penalties: NDArray  # [knobs] the penalty for setting each
+    pull: float = 0.0  # the penalty for missing a knob's guess; see `guess`
 
     def __call__(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
         """Return draws `[points, draws]`, in which a setting that breaks a limit ranks below the rest.
@@ -114,17 +116,22 @@ class Utility:
         """
         if self.belief.history.failed:
             gains = gains - (1 - self.belief.success(points))[:, None] * np.maximum(gains - failure, 0)
+        if self.pull and any(knob.guesses for knob in self.belief.space.knobs):
+            missed = misses(self.belief.space, points, self.belief.data.priors.decision)
+            gains = gains - self.pull * missed.sum(1, keepdims=True)
         return gains - (~np.isnan(points) @ self.penalties)[:, None]
 
 
-def utility_of(belief: Belief, space: Space) -> Utility:
-    """Build the utility for the problem's objectives and limits, under the budget of `space`."""
+def utility_of(belief: Belief, space: Space, *, guided: bool = False) -> Utility:
+    """Build the utility for the problem's objectives and limits, under the budget of `space`.
+
+    One that is `guided`, as for choosing experiments, also leans towards the user's guesses.
+    """
     priors, limits = belief.data.priors.decision, limits_of(belief)
     penalty = priors.knob_penalty if math.isinf(space.budget) else priors.knob_penalty_under_budget
     objective = _front_gain(belief, limits) if belief.problem.objectives else _gain(belief)
-    return Utility(
-        belief, objective, limits, penalty * space.optional * space.costs / (space.costs.mean() or 1)
-    )
+    penalties = penalty * space.optional * space.costs / (space.costs.mean() or 1)
+    return Utility(belief, objective, limits, penalties, pull_of(belief) if guided else 0.0)
 
 
 def measured_range(belief: Belief) -> tuple[NDArray, NDArray]:

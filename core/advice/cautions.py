@@ -84,7 +84,12 @@ def about_the_log(belief: Belief) -> Iterator[str]:
 def too_few_rows(belief: Belief) -> Iterator[str]:
     """Warn if the target was measured in too few rows for the number of knobs."""
     rows = len(belief.data.usable(belief.outputs[0]))
-    if rows < max(_FEW_ROWS, 2 * len(belief.knobs.knobs) + 2):
+    if belief.related_rows and not rows:
+        yield (
+            f"No row of this campaign has a measured {belief.problem.target} yet. The forecasts come from "
+            "the related campaigns alone, and assume the same units and a similar level."
+        )
+    elif rows < max(_FEW_ROWS, 2 * len(belief.knobs.knobs) + 2):
         yield (
             f"The data are too few to tell much: {belief.problem.target} was measured in {rows} "
             f"row{'s' * (rows != 1)}. Expect the answer to change as you add more."
@@ -271,7 +276,7 @@ def about_predictions(
 
     for places, rule in breaches(belief.space, [option.setting for option in options]):
         yield f"{subject(places)} break{'s' * (len(places) == 1)} a rule of the problem: {rule}."
-    if not len(measured_rows(belief)):
+    if not belief.informed:
         yield f"No row has a measured {belief.problem.target} yet, so there is no forecast."
         return
     yield from _past_limits(belief, options, subject)

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from pyrsistent import PVector, pmap, pvector
 from scipy.special import ndtri
 
-from core.acquisition.measured import measured_rows
 from core.acquisition.objective import standardised_goals
 from core.belief.posterior import Belief
 from core.belief.support import Support, confine
@@ -35,7 +34,7 @@ def assess(
             raise InputError(f"{unknown[0]!r} is not a knob; the knobs are {', '.join(problem.knob_names)}.")
         if unset := sorted(always_set - set(setting)):
             raise InputError(f"A designed experiment sets every knob, but {unset[0]!r} has no value.")
-    if not len(measured_rows(belief)):
+    if not belief.informed:
         return pvector(_unknown(problem, setting) for setting in settings)
     goal = standardised_goals(belief)[0]
     points = belief.space.encoding.points(settings)

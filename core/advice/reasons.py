@@ -99,8 +99,10 @@ def explained(
     """
     data, points, record = belief.data, belief.space.encoding.points(settings), record_of(belief)
     forecasts, variances = belief.surrogate.draws(points), belief.surrogate.run_variance(points)
-    expected = decisions[0].state.mean[[decision.choice for decision in decisions]]
-    leader = expected.argmax() if expected.max() >= decisions[0].state.mean.max() - _AS_GOOD else None
+    first = decisions[0].pool_draws  # The user's guesses bear on the choice, but not on what is expected.
+    pool = replace(first, utility=replace(first.utility, pull=0.0)).gains.mean(1)
+    expected = pool[[decision.choice for decision in decisions]]
+    leader = expected.argmax() if expected.max() >= pool.max() - _AS_GOOD else None
     options = []
     for at, option in enumerate(assess(belief, settings, (forecasts, variances))):
         draws = {

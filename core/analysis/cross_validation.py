@@ -7,6 +7,7 @@ effects stay unseen. Both are given their own context, and an observation also a
 Throughout, `whole` is the belief that was fitted to all the rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from core.belief.graph.graphs import ancestors
 from core.belief.posterior import QUICK, Belief, believe
 from core.belief.surrogate import Detail
 from core.errors import RunError
-from core.history import History
+from core.history import History, Related
 from core.priors import DecisionPriors, Priors, ValidationPriors
 from core.problem import Problem, Setting
 from core.space.snapping import logging_error
@@ -227,7 +228,10 @@ def _forecast_fold(
     problem: Problem, whole: Belief, fold: Fold, groups: NDArray, confounders: NDArray, seed: int
 ) -> Forecasts:
     """Refit the model to the fold's training rows, and forecast its held-out rows."""
-    belief, rows = refit(problem, whole.history, fold.training, seed, QUICK, whole.data.priors), fold.held_out
+    belief, rows = (
+        refit(problem, whole.history, fold.training, seed, QUICK, whole.data.priors, related=whole.related),
+        fold.held_out,
+    )
     points, *given = _conditions(belief, whole, rows, confounders)
     draws, variances = belief.surrogate.runs(points, *given)
     usual = _conditions(belief, whole, _typical_row(whole), confounders)[0].repeat(len(rows), 0)
@@ -254,6 +258,7 @@ def refit(
     detail: Detail,
     priors: Priors,
     context: Setting | None = None,
+    related: Sequence[Related] = (),
 ) -> Belief:
     """Fit to the rows that are marked as `kept`, judging scales, copies, outliers and the graph afresh.
 
@@ -269,7 +274,7 @@ def refit(
     history = replace(
         history.without_rows(~kept), pending=pvector(), failed=pvector(), failed_contexts=pmap()
     )
-    return believe(replace(problem, knobs=knobs), history, seed, detail, priors, context)
+    return believe(replace(problem, knobs=knobs), history, seed, detail, priors, context, related)
 
 
 def _conditions(

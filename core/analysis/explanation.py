@@ -13,6 +13,7 @@ from core.acquisition.measured import measured_rows
 from core.advice.cautions import tested_variables, unstated_ceiling, untested_effects
 from core.advice.reasons import joined
 from core.analysis.comparison import comparisons
+from core.analysis.descriptors import telling_descriptors
 from core.analysis.effects import levels_of, moved, strongest_interactions, total_effects
 from core.analysis.records import Effect, Explanation, Outlook, Pathway
 from core.analysis.stopping import (
@@ -79,6 +80,7 @@ def explain(
                 *_about_the_gain(belief, outlook),
             ]
         ),
+        descriptors=telling_descriptors(belief, generator),
     )
 
 

@@ -1,10 +1,13 @@
 """The table that the models are fitted to: a history standardised, cleared of gross outliers and imputed."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pyrsistent import pmap
 
 from core.arrays import subsample
 from core.belief.support import Support, support_of, without_doubtful_floor
@@ -20,6 +23,13 @@ _ENOUGH = 8  # the fewest rows from which a variable's distribution, or a run or
 _ROWS_FOR_CONSTANT = 4  # the fewest equal values that make a variable constant
 _ERRORS_APART = 4  # a value within this many of its standard errors of the others is no gross outlier
 _FURTHEST = 1e12  # in ranges or standard deviations; beyond it float64 cannot tell settings apart
+
+
+class Described(NamedTuple):
+    """What its descriptors say of a categorical variable's labels; see `core.belief.descriptors`."""
+
+    similarity: NDArray  # [labels, labels] a covariance whose diagonal averages 1
+    telling: tuple[int, ...] = ()  # the columns of its table that clearly go with the target, the best first
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +55,7 @@ class Data:
     supports: tuple[Support, ...]  # for each variable
     time: NDArray | None  # [rows] from 0 at the first run to 1 at the latest; None if their order is unknown
     priors: Priors
+    described: Mapping[int, Described] = field(default_factory=pmap, kw_only=True)  # by column
 
     def usable(self, variable: int) -> NDArray:
         """Return the rows that are informative about a variable's causes: it was measured there, not set."""
@@ -182,7 +193,8 @@ def _treat_outliers(
 
     An experiment may truly give an extreme target, so such a value is only winsorised and left for the model
     to judge. In a log that also has observations, it must lie further out to count as an outlier. A censored
-    value is never one, and nor is a value whose stated error reaches to the others.
+    value is never one, and nor is a value whose stated error reaches to the others. A context whose values
+    are all far out has a level of its own.
     """
     was_set, errors, exact, found = history.was_set, history.cell_errors(), history.cell_sides() == 0, []
     bounds = {bound.name: bound for bound in problem.bounds}
@@ -208,6 +220,8 @@ def _treat_outliers(
             if (bound := bounds.get(name)) and np.isfinite(bound.high - bound.low):
                 far &= (column < bound.low) | (column > bound.high)
             far &= exact[:, at]
+            for labels in (values[:, history.names.index(c)] for c in problem.context if c in history.levels):
+                far &= np.isin(labels, labels[free & ~far]) | np.isnan(labels)
             if far.any():
                 nearest = column.clip(column[free & ~far].min(), column[free & ~far].max())
                 far &= np.abs(column - nearest) >= _ERRORS_APART * errors[:, at]

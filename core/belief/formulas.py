@@ -24,7 +24,9 @@ def formulas_of(inputs: Inputs, history: History) -> dict[int, Formula]:
     """
     data, target = inputs.data, inputs.outputs[0]
     results = {data.names.index(name) for name in inputs.problem.results}
-    values = np.where(data.measured, history.values, np.nan)[subsample(data.usable(target), _SAMPLE)]
+    values = np.where(data.measured, history.values, np.nan)[
+        subsample(inputs.own(data.usable(target)), _SAMPLE)
+    ]
     usable = set(np.flatnonzero(data.levels == 0).tolist()) - (results - set(inputs.outputs))
     formulas: dict[int, Formula] = {}
     for column in sorted(results & set(inputs.outputs[1:]), reverse=True):

@@ -1,7 +1,9 @@
 """The entry point of the package: `believe` turns a problem and a history into a posterior, the `Belief`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +11,23 @@ from pyrsistent import PMap, pmap
 
 from core.belief.context import current_context, failed_contexts, standardised, with_labels
 from core.belief.data import Data, prepare
+from core.belief.descriptors import describe
 from core.belief.failures import FailureModel, fit_failures
 from core.belief.formulas import formulas_of, with_formulas
 from core.belief.graph.knowledge import knowledge_of
+from core.belief.likeness import campaign_correlations, correlations_of, is_of_use, of_campaigns, of_contexts
 from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
+from core.belief.related import Joined, OwnCampaign, join, own_part
 from core.belief.scales import choose_scales
 from core.belief.scm.model import fit_causal_model
 from core.belief.surrogate import Detail, Inputs, Knobs, Surrogate, knobs_of
-from core.history import History
+from core.campaign.advice import Likeness
+from core.history import History, Related
 from core.messages import Message
 from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
+from core.space.encoding import Encoding
 from core.space.search_space import Space, build_space
 
 # Choosing the next experiment is frequent and tolerates Monte Carlo error. A recommendation gets more draws.
@@ -47,6 +54,14 @@ class Belief:
     copies: tuple[tuple[str, ...], ...]  # groups of columns that record one quantity; the first is modelled
     assumptions: tuple[str, ...]  # sentences that tell the user what was inferred from the rows and acted on
     derived: tuple[int, ...]  # the outputs whose draws follow from the target's through a formula
+    related: tuple[Related, ...] = ()  # other campaigns, whose rows are in neither `history` nor `data`
+    related_rows: int = 0  # how many of theirs the fit used
+    likeness: tuple[Likeness, ...] = ()  # of those campaigns, and then of the log's other contexts
+
+    @property
+    def informed(self) -> bool:
+        """Whether any measurement of the target entered the fit. Without one there are no forecasts."""
+        return bool(self.related_rows or len(self.data.usable(self.outputs[0])))
 
     def success(self, points: NDArray) -> NDArray:
         """Return the probability `[points]` that a run at each point does not fail."""
@@ -98,6 +113,7 @@ def believe(
     detail: Detail = CAREFUL,
     priors: Priors = PRIORS,
     context: Setting | None = None,
+    related: Sequence[Related] = (),
 ) -> Belief:
     """Fit the posterior to all the rows, or raise if that cannot be done.
 
@@ -106,20 +122,38 @@ def believe(
     generator = np.random.default_rng([seed % 2**64, 3])
     context = current_context(problem, history, context or {})
     settled = settle(problem, with_labels(history, context))
-    problem, history = choose_scales(settled.problem, settled.history, priors.data), settled.history
-    data, space = prepare(problem, history, generator, priors), build_space(problem, history)
-    knobs, outputs = knobs_of(space.encoding, data), tuple(map(data.names.index, problem.outputs))
-    inputs = Inputs(
-        data,
-        knobs,
-        knowledge_of(problem, data),
-        outputs,
-        detail,
-        standardised(context, history, data),
-        problem,
-    )
-    fit, formulas = fit_network if problem.designed else fit_causal_model, formulas_of(inputs, history)
+    problem, history, related = settled.problem, settled.history, tuple(related)
+    scaled_by = join(problem, history, context, related).history if related else history
+    problem = choose_scales(problem, scaled_by, priors.data)
+
+    def inputs_with(others: Sequence[Related]) -> tuple[Inputs, History]:
+        whole = join(problem, history, context, others) if others else Joined(problem, history, context)
+        data = prepare(whole.problem, whole.history, generator, priors)
+        inputs = Inputs(
+            data,
+            knobs_of(Encoding(problem, history), data),
+            knowledge_of(whole.problem, data),
+            tuple(map(data.names.index, problem.outputs)),
+            detail,
+            standardised(whole.context, whole.history, data),
+            whole.problem,
+            len(history) if others else None,
+        )
+        return inputs._replace(data=describe(inputs, whole.history)), whole.history
+
+    inputs, whole = inputs_with(related)
+    space, compared = build_space(problem, history), campaign_correlations(inputs) if related else []
+    used = [is_of_use(one, inputs) for one in compared]
+    if not all(used):
+        inputs, whole = inputs_with(list(compress(related, used)))
+    fit, formulas = fit_network if problem.designed else fit_causal_model, formulas_of(inputs, whole)
     surrogate = with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
+    likeness = of_campaigns(related, compared, used)
+    likeness += of_contexts(history, correlations_of(inputs, surrogate.diagnostics.correlations))
+    if any(used):
+        surrogate = OwnCampaign(surrogate, len(history))
+        inputs = inputs._replace(data=own_part(inputs.data, history), context=inputs.context[:-1])
+    data = inputs.data
     failed = space.encoding.points(history.failed)
     failures = (
         fit_failures(inputs, failed, failed_contexts(history, data), generator) if len(failed) else None
@@ -138,12 +172,15 @@ def believe(
         history,
         data,
         space,
-        knobs,
-        outputs,
+        inputs.knobs,
+        inputs.outputs,
         surrogate,
         pmap(context),
         failures,
         settled.copies,
         assumptions,
         tuple(formulas),
+        related,
+        sum(one.rows for one in compress(compared, used)),
+        tuple(likeness),
     )

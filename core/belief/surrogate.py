@@ -1,9 +1,11 @@
 """The interface between a campaign and its model: what a surrogate is fitted to, and what it must answer."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from pyrsistent import pmap
 
 from core.belief.data import Data
 from core.belief.graph.knowledge import Knowledge
@@ -65,6 +67,11 @@ class Inputs(NamedTuple):
     detail: Detail
     context: NDArray  # [variables] the standardised context that forecasts are for; NaN for other variables
     problem: Problem
+    own_rows: int | None = None  # If there are related campaigns, their rows follow this many.
+
+    def own(self, rows: NDArray) -> NDArray:
+        """Return those of the `rows` that are the campaign's own."""
+        return rows if self.own_rows is None else rows[rows < self.own_rows]
 
 
 class Diagnostics(NamedTuple):
@@ -75,6 +82,9 @@ class Diagnostics(NamedTuple):
     cautions: tuple[str, ...] = ()
     serial: bool = False  # whether forecasts depend on the latest runs, as under drift or autocorrelation
     reversible: tuple[int, ...] = ()  # columns that, as `cautions` says, may be either a cause or an effect
+    # For each categorical context, by column: `[draws, labels]` of each label's correlation with the current
+    # one.
+    correlations: Mapping[int, NDArray] = pmap()
 
 
 class SingleRuns(NamedTuple):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pyrsistent import pvector
 
 from core.acquisition.batch import Decision, PoolDraws, Request, choose, draw_pool, spaced_points
-from core.acquisition.measured import Tried, latest_points, measured_rows, past_points, tried_of
+from core.acquisition.measured import Tried, latest_points, past_points, tried_of
 from core.acquisition.optimize import search
 from core.acquisition.shortlist import Shortlist, shortlist, without_idle_knobs
 from core.acquisition.split_plot import best_shared, quotas
@@ -94,7 +94,7 @@ def _decide(
 
     Returns the space, restricted to any values that the batch must share, and the decisions.
     """
-    utility, batch = utility_of(belief, space), request.batch
+    utility, batch = utility_of(belief, space, guided=True), request.batch
     ucb_coefficients, effort = belief.data.priors.decision.ucb_coefficients, belief.surrogate.effort
 
     def candidates(space: Space, starts: NDArray, size: int) -> tuple[Shortlist, PoolDraws]:
@@ -134,7 +134,7 @@ def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:
             f"{candidates.title} include {len(candidates) - len(table):,} of {len(candidates):,} that the "
             "knobs' ranges or the problem's rules do not allow. Those are never suggested."
         )
-    if not len(measured_rows(belief)):
+    if not belief.informed:
         yield no_forecast(belief)
         return
     yield from cautions.too_few_rows(belief)

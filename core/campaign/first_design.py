@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
+from core.acquisition.guess import at_guesses, guessed_positions, misses
 from core.acquisition.measured import Tried, measured_rows
 from core.acquisition.split_plot import held_to, plates_at, quotas
 from core.belief.posterior import Belief
@@ -17,6 +18,7 @@ from core.space.snapping import allowed_near
 _SAMPLE = 1024  # random settings that the design is chosen from
 _FINALISTS = 48  # the best-balanced of them, whose distances are then compared
 _LABEL_WEIGHT = 100  # the penalty for reusing a label, where reusing a number's stratum has 1
+_NEAR_GUESS = 0.3  # the mean of `misses` that still counts as near
 _CENTRING = 10  # the weight on a shared knob's distance from the middle of its stratum
 
 
@@ -24,9 +26,10 @@ def fills_space(belief: Belief) -> bool:
     """Say whether the campaign is still in its first design.
 
     That lasts until there are more measured rows than knobs that must be set, or `first_design_rows` of them.
+    The rows of other contexts and of related campaigns count.
     """
     enough = min(len(belief.problem.always_set) + 1, belief.data.priors.decision.first_design_rows)
-    return len(measured_rows(belief)) < enough
+    return len(measured_rows(belief)) + belief.related_rows < enough
 
 
 def no_forecast(belief: Belief) -> str:
@@ -60,7 +63,8 @@ def _spread(
     """Choose `count` points greedily, by the least used labels, the least used strata, and then distance.
 
     That approximates a maximin Latin hypercube, as nearly as the rules allow. The `shared` knobs will have no
-    other values in the batch, so they take the middles of their strata.
+    other values in the batch, so they take the middles of their strata. If there are guesses, the first run
+    is at them, and every second one after it stays near them.
     """
     sample = random_points(space, _SAMPLE + 4 * count, generator) if space.listed is None else space.listed
     if not len(sample):
@@ -69,11 +73,23 @@ def _spread(
     size = len(earlier) + count if count > 1 or shared else max(len(earlier) + 1, priors.first_design_rows)
     strata, every = Strata(space, sample, min(size, _SAMPLE)), np.ones(len(space.knobs), bool)
     barred, repeats = tried.barred(sample), tried.repeats(sample)
+    is_guessed = np.isin(np.arange(len(every)), list(guessed_positions(space)))
     while len(picks) < count:
         taken, more = np.vstack([earlier, picks]), sample[:0]
-        uses = strata.uses(taken)
+        uses, guided = strata.uses(taken), is_guessed.any() and len(taken) % 2 == 0
         if space.listed is None:
-            more = allowed_near(space, strata.neglected(uses, _FINALISTS, generator))
+            more = strata.neglected(uses, _FINALISTS, generator)
+            if (
+                guided
+            ):  # The first stands at the guesses, and each later one about as far from them as they may err.
+                spread = (
+                    priors.guess_width
+                    * space.ordered
+                    * generator.standard_normal(more.shape)
+                    * bool(len(taken))
+                )
+                more = np.where(is_guessed, at_guesses(space, more, generator) + spread / 2, more)
+            more = allowed_near(space, more)
             more = more[(squared_distances(space, more, picks) > ALIKE**2 * len(every)).all(1)]
         points = np.vstack([sample, more])
         free = _affordable(space, points, ~np.r_[barred, tried.barred(more)], picks, count)
@@ -81,6 +97,9 @@ def _spread(
             break
         untried = free & ~np.r_[repeats, tried.repeats(more)]
         free = untried if untried.any() else free
+        if guided:
+            missed = misses(space, points, priors).mean(1)
+            free &= missed <= missed[free].min() + _NEAR_GUESS * bool(len(taken))
 
         used = np.take_along_axis(uses, np.vstack([strata.of_sample, strata.of(more)]), 0)
         imbalance = used @ np.where(space.ordered, 1.0, _LABEL_WEIGHT)

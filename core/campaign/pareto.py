@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pvector
 
-from core.acquisition.measured import measured_rows, past_points
+from core.acquisition.measured import past_points
 from core.acquisition.objective import Gain, merits_of, most_useful, non_dominated, standardised_goals
 from core.acquisition.optimize import recommendation_search
 from core.acquisition.utility import Utility, measured_range, reference_point, utility_of
@@ -39,7 +39,7 @@ class _Front(NamedTuple):
 
 def pareto(belief: Belief, seed: int) -> Answer:
     """Return options that keep the limits and span the front, from the best target to the worst."""
-    if not len(measured_rows(belief)):
+    if not belief.informed:
         return Answer(pvector(), pvector([no_forecast(belief)]))
     problem, priors = belief.problem, belief.data.priors.decision
     front = _evolve(belief, np.random.default_rng([seed % 2**64, 2]))

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pvector
 
-from core.acquisition.measured import measured_rows
 from core.acquisition.optimize import evaluate, only_failed, recommendation_search
 from core.acquisition.utility import Utility, utility_of
 from core.advice import cautions
@@ -25,7 +24,7 @@ def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:
     With several objectives it is the first option of the Pareto `front`, which is found unless it is given.
     """
     generator = np.random.default_rng([seed % 2**64, 2])
-    if not len(measured_rows(belief)):
+    if not belief.informed:
         return Answer(pvector([_placeholder(belief, generator)]), pvector([no_forecast(belief)]))
     front = (front or pareto(belief, seed)) if belief.problem.objectives else None
     option = front.options[0] if front else _best(belief, generator)

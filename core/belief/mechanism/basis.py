@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from core.arrays import subsample
 from core.belief import curves
-from core.belief.data import Data
+from core.belief.data import Data, Described
 from core.belief.mechanism.link import LinkFunction
 from core.priors import MechanismPriors
 
 _GRID = 96  # points
 _POLYNOMIALS = 14
+_COMPONENTS = 16  # of the similarity between described labels
 _BEND = 4.0  # of the polynomials, in robust standard deviations
 _KNEE = 3.0  # the grid turns logarithmic this many robust standard deviations from the median
 _STEPS = np.linspace(0, 1, _GRID)
@@ -104,7 +105,9 @@ def bases_of(
         observational[variable] = values if len(values) else np.zeros(1)
     points = max(_GRID, *(data.levels[variable] for variable in observational))
     each = {
-        at: _label(data.levels[at], values, points) for at, values in observational.items() if data.levels[at]
+        at: _label(data.levels[at], values, points, data.described.get(at))
+        for at, values in observational.items()
+        if data.levels[at]
     }
     warps = np.zeros((4, len(data.names)))
     warps[1] = 1
@@ -121,14 +124,21 @@ def bases_of(
     return Bases(each, warps, points)
 
 
-def _label(levels: int, observational: NDArray, points: int) -> Basis:
-    """Build the basis of a categorical variable: a centred indicator for each level."""
-    marks = np.eye(levels, points)
-    marks -= marks[:, observational.astype(int)].mean(1, keepdims=True)
-    parts, shares = np.zeros((curves.BEYOND + 1, levels)), np.outer([1, 0], np.ones(levels))
-    parts[[curves.LINE, curves.TREND]] = 1
+def _label(levels: int, observational: NDArray, points: int, described: Described | None) -> Basis:
+    """Build the basis of a categorical variable: a centred indicator for each level.
+
+    If it has descriptors, their principal components take the place of its line.
+    """
+    features = np.eye(levels, points)
+    if described:
+        variances, axes = (part[..., -_COMPONENTS:] for part in np.linalg.eigh(described.similarity))
+        features = np.vstack([features, (axes * np.sqrt(variances.clip(0))).T @ features])
+    features -= features[:, observational.astype(int)].mean(1, keepdims=True)
+    marks, parts = features[:levels], np.zeros((curves.BEYOND + 1, len(features)))
+    parts[curves.TREND, :levels] = parts[curves.LINE, levels if described else 0 :] = 1
+    shares = np.outer([1, 0], np.ones(levels))
     return Basis(
-        np.zeros(0), marks, parts, marks, marks, shares, observational, (0, levels - 1), LinkFunction()
+        np.zeros(0), features, parts, marks, marks, shares, observational, (0, levels - 1), LinkFunction()
     )
 
 

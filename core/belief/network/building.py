@@ -41,7 +41,8 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
     fitted = [(learned.node, learned.sites.variances) for learned in network.mechanisms.values()]
     least_noise = min(
         (
-            np.column_stack([node.noise, rows]).min(1) / (node.kernel.variances.sum(1) + node.kernel.joint)
+            np.column_stack([node.noise, rows]).min(1)
+            / node.kernel.diagonal(node.anchors).max(1, initial=1e-12)
         ).min()
         for node, rows in fitted
     )
@@ -87,12 +88,16 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
             cautions,
             serial=bool(drift > 0.5),
             reversible=tuple(network.reversible),
+            correlations={
+                columns[one.at]: np.asarray(one.correlations) for one in nodes[outputs[0]].kernel.tasks
+            },
         ),
         noise_trend=network.mechanisms[outputs[0]].noise_trend,
     )
     rows = np.setdiff1d(data.usable(inputs.outputs[0]), network.outliers)
     if not len(rows):
         return model
+    rows = own if len(own := inputs.own(rows)) else rows
     results, points = data.z[rows, inputs.outputs[0]], knobs.locate(data.z[rows])
     # The same settings would give another average in another context, or at another time.
     moved = drift > 0.1 or np.isfinite(inputs.context).any()

@@ -71,6 +71,7 @@ def on_complete_rows(
         )
         for at in gappy
     ]
+    children = [learner.with_tasks(child) for child in children]
     for at, child, trace in zip(gappy, children, learner.explore(children, budget, generator), strict=True):
         node = learner.learn(child, trace, _SAMPLES, learner.priors.anchors, generator).node
         values[at] = values[at].copy()

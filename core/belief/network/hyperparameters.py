@@ -2,9 +2,8 @@
 
     response = sd * (level + sum_i effect_i(x_i) + joint(x) + noise)
 
-The variances of the terms after the level sum to 1, and sd^2 ~ InverseGamma is integrated out. Where a
-categorical context is a parent, each of its labels has its own copy of the other terms, and the copies have
-the correlation `likeness`: a multi-task process (Bonilla et al. 2007). A state of the
+The variances of the terms after the level sum to 1, and sd^2 ~ InverseGamma is integrated out. A categorical
+context has no effect of this kind: where it is a parent, its labels are related `tasks`. A state of the
 sampler holds the parents as booleans, and the other hyperparameters as standard normal values.
 """
 
@@ -18,7 +17,9 @@ from core.priors import NetworkPriors
 
 # The classes of regressor, each with its own prior. Knobs, context and labels are given: they have no causes.
 GIVEN, MEASURED, TIME = range(3)
-NOISE, JOINT, DENSE, LIKENESS = SHARED = range(4)  # The last columns of `States.normals`.
+# What a regressor holds: numbers, labels, labels with descriptors, or the labels of a context.
+NUMBERS, LABELS, DESCRIBED, TASKS = range(4)
+NOISE, JOINT, DENSE, ELSEWHERE = SHARED = range(4)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 
 
@@ -35,45 +36,66 @@ class States(NamedTuple):
 class Shares(NamedTuple):
     """Each term's share of the variance, and the joint process's inverse squared length scales (`rates`)."""
 
-    lines: NDArray  # [states, regressors]
+    parents: NDArray  # [states, regressors]
+    lines: NDArray
     curves: NDArray
     rates: NDArray
+    # the share of a described label's variance, and of its rate, that its descriptors leave; else 0
+    own: NDArray
     joint: NDArray  # [states]
     noise: NDArray
-    tasks: NDArray  # [states, regressors] the correlation that is lost between two labels of each context
+    # The log of a factor on the noise of other contexts. It is mostly near 0, but may be far from it: a
+    # simulator's rows must not make the campaign's own seem free of noise.
+    elsewhere: NDArray
+
+    def noises(self, ratios: NDArray, apart: NDArray) -> NDArray:
+        """Return `[states, rows]`, for rows that differ from the current context in `apart` ways."""
+        noises = self.noise[:, None] * ratios
+        return (
+            np.maximum(noises * np.exp(self.elsewhere[:, None] * apart), _LEAST_NOISE)
+            if apart.any()
+            else noises
+        )
 
 
 def shares_of(
-    states: States, classes: NDArray, faint: NDArray, contexts: NDArray, priors: NetworkPriors
+    states: States, classes: NDArray, faint: NDArray, kinds: NDArray, priors: NetworkPriors
 ) -> Shares:
     """Transform the states' standard normal values into the hyperparameters of the kernel.
 
     `faint` marks the regressors that may all have small linear effects at once, without counting as parents,
-    and `contexts` those that are a categorical context.
+    and `kinds` says what each holds.
     """
-    parents, count = states.parents, len(classes)
-    size, roughness, shared = np.split(states.normals, [count, 2 * count], 1)
-    interacting = parents & (classes != TIME) & ~contexts
+    acting, count, described = states.parents & (kinds != TASKS), len(classes), kinds == DESCRIBED
+    size, roughness, shared = (
+        states.normals[:, :count],
+        states.normals[:, count : 2 * count],
+        states.normals[:, 2 * count :],
+    )
+    interacting = acting & (classes != TIME)
     number = interacting.sum(1)
     noise = expit(priors.noise_log_odds[0] + priors.noise_log_odds[1] * shared[:, NOISE]) + _LEAST_NOISE
-    signal = (1 - noise) * parents.any(1)
+    signal = (1 - noise) * acting.any(1)
     joint = (
         signal * expit(priors.joint_log_odds[0] + priors.joint_log_odds[1] * shared[:, JOINT]) * (number > 0)
     )
-    effects = np.exp(priors.log_size_sd * size) * parents
+    effects = np.exp(priors.log_size_sd * size) * acting
     effects *= ((signal - joint) / (effects.sum(1) + 1e-300))[:, None]
-    curves = effects * expit(priors.curve_log_odds[0] + priors.curve_log_odds[1] * roughness)
+    centre = np.where(described, -priors.described_log_odds[0], priors.curve_log_odds[0])
+    curved = expit(
+        centre + np.where(described, priors.described_log_odds[1], priors.curve_log_odds[1]) * roughness
+    )
+    curves = effects * curved
     lines = effects - curves
-    if faint.any():
+    if (faint := faint & (kinds != TASKS)).any():
         share = signal * np.clip(0.3 * (shared[:, DENSE] - priors.dense_threshold), 0, 1)
         lines += faint * (share / np.maximum(faint.sum(-1), 1))[:, None]
-    rates = np.exp(priors.log_rate_sd * (0.8 * roughness + 0.6 * size)) * interacting
-    rates *= (priors.median_rate / np.sqrt(np.maximum(number, 2) / 2))[:, None]
-    tasks = 1.0 * (parents & contexts)
-    if contexts.any():
-        unlike = expit(-priors.likeness_log_odds[0] - priors.likeness_log_odds[1] * shared[:, LIKENESS])
-        tasks *= (unlike / np.maximum(tasks.sum(1), 1))[:, None]
-    return Shares(lines, curves, rates, joint, np.maximum(1 - signal, _LEAST_NOISE), tasks)
+    medians = np.where(kinds == NUMBERS, priors.median_rate, priors.median_label_rate)
+    rates = medians * np.exp(priors.log_rate_sd * (0.8 * roughness + 0.6 * size)) * interacting
+    rates /= np.sqrt(np.maximum(number, 2) / 2)[:, None]
+    noise = np.maximum(1 - signal, _LEAST_NOISE)
+    elsewhere = priors.elsewhere_noise_sd * np.sinh(2 * shared[:, ELSEWHERE].clip(-2.3, 2.3))
+    return Shares(states.parents, lines, curves, rates, curved * described, joint, noise, elsewhere)
 
 
 def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:
@@ -88,21 +110,47 @@ def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:
     return np.log(chances) + gammaln(sizes + 1) + gammaln(available - sizes + 1) - gammaln(available + 1)
 
 
-def covariances(shares: Shares, grams: NDArray, priors: NetworkPriors) -> NDArray:
-    """Return each state's flattened covariance matrix `[states, cells]`, without the noise.
+def covariances(shares: Shares, grams: NDArray) -> NDArray:
+    """Return each state's flattened covariance matrix `[states, cells]`, without the level and the noise.
 
     `grams` holds every regressor's `Regressor.grams`, as `[3, regressors, cells]`.
     """
-    total = (shares.rates / -2).astype(grams.dtype) @ grams[2]
+    own = shares.rates * shares.own
+    total = ((own - shares.rates) / 2).astype(grams.dtype) @ grams[2]
+    if len(described := np.flatnonzero(own.any(0))):  # The squared distance between two plain labels is 2.
+        total += own[:, described].astype(grams.dtype) @ (grams[1, described] - 1)
     np.exp(total, total)
     total *= shares.joint[:, None].astype(grams.dtype)
     total += np.concatenate([shares.lines, shares.curves], 1, dtype=grams.dtype) @ grams[:2].reshape(
         2 * grams.shape[1], grams.shape[2]
     )
-    total += priors.level_variance
-    if shares.tasks.any():  # The squared distance between two labels is 2.
-        total *= 1 - (shares.tasks / 2).astype(grams.dtype) @ grams[2]
     return total
+
+
+class Pilot(NamedTuple):
+    """A mechanism on some rows, with every given parent and the prior's median hyperparameters.
+
+    It is cheap, and serves to fit what must be known before the chains can run.
+    """
+
+    response: NDArray  # [rows]
+    additive: NDArray  # [rows, rows] the covariance of the main effects
+    joint: NDArray  # and that of the joint process
+    noise: float
+
+
+def pilot_of(
+    response: NDArray, grams: NDArray, parents: NDArray, kinds: NDArray, priors: NetworkPriors
+) -> Pilot:
+    """Build the pilot from the `grams` `[3, regressors, rows, rows]` of the response's rows."""
+    count, rows = len(parents), len(response)
+    states = States(parents[None], np.zeros((1, 2 * count + len(SHARED))))
+    shares = shares_of(states, np.full(count, GIVEN), np.zeros(count, bool), kinds, priors)
+    flat = grams.reshape(3, count, rows**2)
+    whole, additive = (covariances(shares._replace(joint=on * shares.joint), flat) for on in (1, 0))
+    return Pilot(
+        response, additive.reshape(rows, rows), (whole - additive).reshape(rows, rows), float(shares.noise[0])
+    )
 
 
 def log_evidence(log_det: NDArray, misfit: NDArray, rows: NDArray, priors: NetworkPriors) -> NDArray:

@@ -24,7 +24,14 @@ from core.arrays import softmax, subsample
 from core.belief.data import Data
 from core.belief.network.gaps import gappy_causes, on_complete_rows
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME
-from core.belief.network.learner import Child, FittedChild, find_outliers, missed_parents, uneven_noise
+from core.belief.network.learner import (
+    Child,
+    FittedChild,
+    Learner,
+    find_outliers,
+    missed_parents,
+    uneven_noise,
+)
 from core.belief.network.likelihood import Censoring
 from core.belief.network.membership import Variables
 from core.belief.network.sampler import Budget, Trace, pooled
@@ -125,12 +132,12 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
     binary = data.supports[column].kind == "binary" and is_target
     drift = priors.drift_probability if inputs.problem.order is None else priors.ordered_drift_probability
     child = Child(
-        z=data.z[:, column],
+        z=variables.learner.blurred(data.z[:, column], used),
         used=used,
         warps=[variables.warps[at]],
         allowed=earlier & (inputs.knowledge.allowed[columns, column] | is_time),
         required=earlier & inputs.knowledge.required[columns, column] & ~is_time,
-        log_odds=logit(drift) * is_time + priors.context_log_odds * variables.learner.contexts,
+        log_odds=logit(drift) * is_time,
         no_measured_parent=priors.target_without_intermediates
         if is_target
         else priors.column_without_intermediates,
@@ -139,13 +146,17 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
         censoring=None if binary else _censoring(data, column, used),
         errors=data.errors[:, column] if data.errors[used, column].any() else None,
     )
-    return _with_warps(child, priors) if is_target else child
+    return _with_warps(child, variables.learner) if is_target else variables.learner.with_tasks(child)
 
 
-def _with_warps(target: Child, priors: NetworkPriors) -> Child:
-    """Give the target its candidate warps. Stated errors already say how its noise varies, so need none."""
+def _with_warps(target: Child, learner: Learner) -> Child:
+    """Give the target its candidate warps, and then its tasks.
+
+    Stated errors already say how its noise varies, so they need no warp.
+    """
     z = target.z[target.used]
-    return target._replace(warps=warps_of(z, priors) if target.errors is None else [identity_warp(z)])
+    warps = warps_of(z, learner.priors) if target.errors is None else [identity_warp(z)]
+    return learner.with_tasks(target._replace(warps=warps))
 
 
 def _censoring(data: Data, column: int, used: NDArray) -> Censoring | None:
@@ -324,7 +335,7 @@ def _learn_target(
     if child.censoring:
         # One imputation would pass for measurements, so the posterior is pooled over several.
         imputed = [learner.uncensored(child, budget, generator).z for _ in range(max(budget.doublings, 1))]
-        child = _with_warps(child._replace(z=imputed[0]), priors)
+        child = _with_warps(child._replace(z=imputed[0]), learner)
         budget = budget._replace(doublings=min(budget.doublings, 1))
 
     def fit(child: Child) -> tuple[Trace, FittedChild]:
@@ -348,7 +359,7 @@ def _learn_target(
             break
         outliers += found.tolist()
         used = child.used & ~np.isin(np.arange(len(child.used)), found)
-        child = _with_warps(child._replace(used=used, required=child.required | missed), priors)
+        child = _with_warps(child._replace(used=used, required=child.required | missed), learner)
         trace, learned = fit(child)
 
     # A fit with even noise blurs the residuals of the quiet rows, so a trend is estimated a second time.

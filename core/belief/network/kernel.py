@@ -1,17 +1,18 @@
 """The kernel of a mechanism in each posterior sample, evaluated for all samples by a few matrix products.
 
-A mechanism is a sum of one main effect for each parent, plus a squared-exponential process on all of them
-together. A main effect is a line plus a curve, each a weighted sum of features. The joint process works on
-coordinates u:
+A mechanism is a level, plus one main effect for each parent, plus a squared-exponential process on all of
+them together. A number's main effect is a line plus a curve, each a weighted sum of features, and the joint
+process works on its coordinate u. A categorical parent has a covariance G between its labels instead:
 
-    k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2)
+    k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + sum_g variance_g G(l, l')
+               + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2 - sum_g rate_g distance_G(l, l')^2 / 2)
 
-Between two labels of a context, all of this is multiplied by their correlation.
+Between two labels of a context, all of this is multiplied by their covariance in `Tasks`.
 """
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from core.belief.network.hyperparameters import Shares
+from core.belief.network.tasks import Tasks
 
 # A curve is a stationary process with this spectrum, on a value whose standard deviation is 1.
 _FREQUENCIES = 0.9 * np.array([1, 2, 3, 4, 6])[:, None]
@@ -38,16 +40,16 @@ class Regressor:
     scale: float = 1.0
     low: float = -np.inf  # the ends of the data, in units of `scale`
     high: float = np.inf
-    context: bool = False  # whether it is a categorical context, whose labels are related tasks
     untried: tuple[int, ...] = ()  # the labels of a knob that no row has
+    similarity: NDArray | None = None  # [labels, labels] the covariance that their descriptors give
 
     @property
     def coordinates(self) -> int:
-        return {"number": 1, "label": self.size, "time": 0}[self.kind]
+        return int(self.kind == "number")
 
     @property
     def features(self) -> int:
-        return {"number": 3 + 2 * len(_FREQUENCIES), "label": self.size, "time": 1 + self.size}[self.kind]
+        return {"number": 3 + 2 * len(_FREQUENCIES), "label": 0, "time": 1 + self.size}[self.kind]
 
     def expand(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """Return the coordinates and the features `[..., count, points]` of `values` `[..., points]`.
@@ -73,20 +75,22 @@ class Regressor:
         return u, np.concatenate([u, *waves, np.minimum(beyond, 0), np.maximum(beyond, 0)], -2)
 
     def grams(self, values: NDArray) -> NDArray:
-        """Return `[3, rows, rows]`: the line's and the curve's covariances, and the squared distances."""
+        """Return `[3, rows, rows]`: the line's and the curve's covariances, and the squared distances.
+
+        A label's line is what its descriptors account for, and its curve is the rest.
+        """
         if self.kind == "label":
-            same = 1.0 * (values[:, None] == values)
-            return np.array([same, same, 2 - 2 * same])
+            labels, same = _indices(values), 1.0 * (values[:, None] == values)
+            line = same if self.similarity is None else self.similarity[labels[:, None], labels]
+            return np.array([line, same, line.diagonal()[:, None] + line.diagonal() - 2 * line])
         coordinates, features = self.expand(values)
         line, curve, u = features[:1], features[1:], coordinates.sum(0)
         return np.array([line.T @ line, curve.T @ curve, (u[:, None] - u) ** 2])
 
     def variances(self, line: NDArray, curve: NDArray, beyond: float) -> NDArray:
-        """Spread the variances of a main effect's parts over `[samples, features]`. A label gets one sum."""
-        if self.kind == "label":
-            return (line + curve)[:, None] + beyond * np.isin(np.arange(self.size), self.untried)
+        """Spread the variances of a main effect's parts over `[samples, features]`."""
         variances = np.repeat(curve[:, None], self.features, 1)
-        variances[:, 0] = line
+        variances[:, :1] = line[:, None]
         if self.kind == "number":
             variances[:, -2:] = beyond
         return variances
@@ -96,6 +100,10 @@ class Regressor:
         return np.exp(
             noise[:, None] * np.concatenate([[[0]], _FREQUENCIES, _FREQUENCIES, [[0], [0]]]).T ** 2 / -2
         )
+
+
+def _indices(labels: NDArray) -> NDArray:
+    return np.rint(labels).astype(np.intp)
 
 
 def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regressor:
@@ -116,7 +124,8 @@ def numeric(values: NDArray, reach: tuple[float, float] | None = None) -> Regres
 class Design:
     """The features and coordinates of some points, `[samples, ..., points]`, filled regressor by regressor.
 
-    `features` start with the constant. `powers` start with 1, then hold each coordinate and its square.
+    `powers` start with 1, then hold each coordinate and its square. `labels` holds those of each categorical
+    regressor, as `[1, points]` if all the samples share them.
     """
 
     def __init__(self, regressors: Sequence[Regressor], samples: int, points: int, dtype: DTypeLike) -> None:
@@ -124,10 +133,14 @@ class Design:
         self._features, self._coordinates = _layout(regressors)
         self.features = np.zeros((samples, self._features[-1], points), dtype)
         self.powers = np.zeros((samples, 1 + 2 * self._coordinates[-1], points), dtype)
-        self.features[:, 0] = self.powers[:, 0] = 1
+        self.powers[:, 0] = 1
+        self.labels: dict[int, NDArray] = {}
 
     def put(self, at: int, values: NDArray) -> None:
         """Fill in regressor number `at`, from `values` that are `[points]` or `[samples, points]`."""
+        if self._regressors[at].kind == "label":
+            self.labels[at] = _indices(values) + np.zeros((1, self.powers.shape[2]), np.intp)
+            return
         coordinates, features = self._regressors[at].expand(values.astype(self.features.dtype))
         self.features[:, self._features[at] : self._features[at + 1]] = features
         first, end = 1 + 2 * self._coordinates[at], 1 + 2 * self._coordinates[at + 1]
@@ -136,12 +149,13 @@ class Design:
     def take(self, samples: slice) -> "Design":
         part = copy(self)
         part.features, part.powers = self.features[samples], self.powers[samples]
+        part.labels = {at: own[samples] for at, own in self.labels.items()}
         return part
 
 
 def _layout(regressors: Sequence[Regressor]) -> tuple[list[int], list[int]]:
     """Return the offsets of each regressor's features and of its coordinates, with the totals last."""
-    features, coordinates = [1], [0]
+    features, coordinates = [0], [0]
     for regressor in regressors:
         features.append(features[-1] + regressor.features)
         coordinates.append(coordinates[-1] + regressor.coordinates)
@@ -156,73 +170,138 @@ def design_of(regressors: Sequence[Regressor], values: Sequence[NDArray], rows: 
     return design
 
 
+class LabelCovariance(NamedTuple):
+    """A covariance G between the labels of regressor number `at`."""
+
+    at: int
+    table: NDArray  # [labels, labels], or [labels] if it is diagonal
+
+    def between(self, anchors: Design, points: Design) -> NDArray:
+        first, second = _pairs(self.at, anchors, points)
+        return (first == second) * self.table[first] if self.table.ndim == 1 else self.table[first, second]
+
+    def diagonal(self, points: Design) -> NDArray:
+        return (self.table if self.table.ndim == 1 else self.table.diagonal())[points.labels[self.at]]
+
+
+def _pairs(at: int, anchors: Design, points: Design) -> tuple[NDArray, NDArray]:
+    """Return a regressor's labels, shaped to broadcast to `[samples, anchors, points]`."""
+    return anchors.labels[at][..., None], points.labels[at][:, None]
+
+
+def _mixed(weights: NDArray, parts: Sequence[NDArray], dtype: DTypeLike) -> NDArray:
+    """Sum the `parts`, each `[1 or samples, ...]`, with the weights `[..., samples, parts]`."""
+    stacked, weights = np.stack(np.broadcast_arrays(*parts), 1, dtype=dtype), weights.astype(dtype)
+    flat = stacked.reshape(len(stacked), len(parts), stacked[0, 0].size)
+    sums = weights @ flat[0] if len(flat) == 1 else weights[..., None, :] @ flat
+    return sums.reshape(*weights.shape[:-1], *stacked.shape[2:])
+
+
 class Cross(NamedTuple):
     """The covariance with fixed anchor points, as weights `[samples, anchors, ...]` on a design's rows."""
 
+    kernel: "Kernel"
+    anchors: Design
     features: NDArray
     powers: NDArray  # which give the logarithm of the joint process's part
-    tasks: NDArray  # which give the correlation between contexts; empty if there are none
-    places: tuple[NDArray, ...]  # the rows of the design that each of the three uses
+    places: tuple[NDArray, NDArray, NDArray]  # the features, the powers and the label covariances in use
 
     def __call__(self, points: Design) -> NDArray:
         """Return the covariances `[samples, anchors, points]`."""
+        kernel, effects = self.kernel, 0.0
         total = self.powers @ points.powers.take(self.places[1], 1)
+        if len(used := self.places[2]):
+            terms, weights = [kernel.labels[at] for at in used.tolist()], kernel.label_weights[..., used]
+            effects, overlaps = _mixed(
+                weights, [term.between(self.anchors, points) for term in terms], total.dtype
+            )
+            total += overlaps
+            total -= _mixed(weights[1] / 2, [term.diagonal(points) for term in terms], total.dtype)[:, None]
         np.exp(np.maximum(total, -40, out=total), total)
-        total += self.features @ points.features.take(self.places[0], 1)
-        if len(self.places[2]):
-            total *= self.tasks @ points.features.take(self.places[2], 1)
-        return total
+        total += effects
+        if len(self.places[0]):
+            total += self.features @ points.features.take(self.places[0], 1)
+        return kernel.with_levels(total, [_pairs(tasks.at, self.anchors, points) for tasks in kernel.tasks])
 
     def take(self, samples: slice) -> "Cross":
-        return Cross(self.features[samples], self.powers[samples], self.tasks[samples], self.places)
+        kernel = self.kernel.take(samples)
+        return self._replace(kernel=kernel, features=self.features[samples], powers=self.powers[samples])
 
     def astype(self, dtype: DTypeLike) -> "Cross":
-        features, powers, tasks = (
-            part.astype(dtype, "C") for part in (self.features, self.powers, self.tasks)
-        )
-        return Cross(features, powers, tasks, self.places)
+        return self._replace(features=self.features.astype(dtype, "C"), powers=self.powers.astype(dtype, "C"))
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """The kernel of the module's formula, in each posterior sample."""
 
+    level: NDArray  # [samples] the variance of the constant
     variances: NDArray  # [samples, features]
     rates: NDArray  # [samples, coordinates]
     joint: NDArray  # [samples]
-    # [samples, features] The correlation of two points is this weighted sum of their features' products. Only
-    # the constant and the labels of contexts have weights.
-    tasks: NDArray
+    labels: tuple[LabelCovariance, ...]
+    label_weights: NDArray  # [2, samples, labels] each one's variance, and its rate
+    tasks: tuple[Tasks, ...]
+    separate: NDArray  # [samples, tasks] whether each context is a parent
+    scale: NDArray  # [samples] the factor that the variances above include, and those of `tasks` do not
 
     @cached_property
-    def _used(self) -> tuple[NDArray, NDArray]:
-        """The features and coordinates that some sample uses. Most regressors are parents in none."""
-        return np.flatnonzero(self.variances.any(0)), np.flatnonzero(self.rates.any(0))
+    def _used(self) -> tuple[NDArray, NDArray, NDArray]:
+        """The features, coordinates and label covariances in use. Most regressors are never parents."""
+        marks = self.variances.any(0), self.rates.any(0), self.label_weights.any((0, 1))
+        return np.flatnonzero(marks[0]), np.flatnonzero(marks[1]), np.flatnonzero(marks[2])
 
     def against(self, anchors: Design) -> Cross:
         """Precompute the covariance with `anchors` as a function of other points."""
-        used, coordinates = self._used
+        used, coordinates, labels = self._used
         used = used[anchors.features[:, used].any((0, 2))]
+        labels = labels[[self.labels[at].diagonal(anchors).any() for at in labels.tolist()]]
         rates, u = self.rates[:, None, coordinates], anchors.powers[:, 1 + 2 * coordinates].swapaxes(1, 2)
         powers = np.empty((len(rates), u.shape[1], 1 + 2 * len(coordinates)))
         powers[..., 0] = np.log(self.joint + 1e-30)[:, None] - np.vecdot(rates, u * u) / 2
         powers[..., 1::2], powers[..., 2::2] = rates * u, rates / -2
+        if own := [self.labels[at].diagonal(anchors) for at in labels.tolist()]:
+            powers[..., 0] -= _mixed(self.label_weights[1][:, labels] / 2, own, float)
         features = anchors.features.take(used, 1).swapaxes(1, 2) * self.variances.take(used, 1)[:, None]
-        labels = np.flatnonzero(self.tasks.any(0) & self.tasks[:, 1:].any())
-        tasks = anchors.features.take(labels, 1).swapaxes(1, 2) * self.tasks.take(labels, 1)[:, None]
-        return Cross(features, powers, tasks, (used, np.append(0, 2 * coordinates[:, None] + (1, 2)), labels))
+        return Cross(
+            self, anchors, features, powers, (used, np.append(0, 2 * coordinates[:, None] + (1, 2)), labels)
+        )
 
     def diagonal(self, points: Design) -> NDArray:
         """Return the prior variances `[samples, points]`."""
-        features = points.features.take(self._used[0], 1)
-        variances = self.variances[:, None, self._used[0]].astype(features.dtype)
-        return (variances @ (features * features))[:, 0] + self.joint.astype(features.dtype)[:, None]
+        features, dtype = points.features.take(self._used[0], 1), points.features.dtype
+        total = self.variances[:, None, self._used[0]].astype(dtype) @ (features * features)
+        total += self.joint.astype(dtype)[:, None, None]
+        if own := [term.diagonal(points)[:, None] for term in self.labels]:
+            total += _mixed(self.label_weights[0], own, dtype)
+        return self.with_levels(total, [(points.labels[tasks.at][:, None],) * 2 for tasks in self.tasks])[
+            :, 0
+        ]
+
+    def with_levels(self, effects: NDArray, pairs: Sequence[tuple[NDArray, ...]]) -> NDArray:
+        """Turn the covariances of the `effects` into the kernel's, in place, given each context's labels."""
+        dtype, on = effects.dtype, self.separate.T[..., None, None]
+        for tasks, pair, parent in zip(self.tasks, pairs, on, strict=True):
+            np.multiply(effects, tasks.covariance(*pair).astype(dtype), effects, where=parent.all() or parent)
+        for tasks, pair, parent in zip(self.tasks, pairs, on, strict=True):
+            effects += (parent * self.scale[:, None, None]).astype(dtype) * tasks.levels(*pair).astype(dtype)
+        effects += self.level.astype(dtype)[:, None, None]
+        return effects
 
     def take(self, samples: slice | NDArray) -> "Kernel":
-        return Kernel(self.variances[samples], self.rates[samples], self.joint[samples], self.tasks[samples])
+        names = ("level", "variances", "rates", "joint", "separate", "scale")
+        parts = {name: getattr(self, name)[samples] for name in names}
+        return replace(self, label_weights=self.label_weights[:, samples], **parts)
 
     def scaled(self, factors: NDArray) -> "Kernel":
-        return Kernel(self.variances * factors[:, None], self.rates, self.joint * factors, self.tasks)
+        return replace(
+            self,
+            level=self.level * factors,
+            variances=self.variances * factors[:, None],
+            joint=self.joint * factors,
+            label_weights=np.array([self.label_weights[0] * factors[:, None], self.label_weights[1]]),
+            scale=self.scale * factors,
+        )
 
     def averaged(self, regressors: Sequence[Regressor], noises: Mapping[int, NDArray]) -> "Kernel":
         """Average the kernel over Gaussian noise in x - x', of variance `noises[regressor]` `[samples]`.
@@ -237,20 +316,49 @@ class Kernel:
                 variance = noise / regressors[at].scale ** 2
                 widening[:, coordinates[at]] += self.rates[:, coordinates[at]] * variance
                 variances[:, features[at] : features[at + 1]] *= regressors[at].attenuation(variance)
-        return Kernel(variances, self.rates / widening, self.joint / np.sqrt(widening.prod(1)), self.tasks)
+        joint = self.joint / np.sqrt(widening.prod(1))
+        return replace(self, variances=variances, rates=self.rates / widening, joint=joint)
 
 
-def kernel_of(shares: Shares, regressors: Sequence[Regressor], level: NDArray, beyond: NDArray) -> Kernel:
+def kernel_of(
+    shares: Shares,
+    regressors: Sequence[Regressor],
+    level: NDArray,
+    beyond: NDArray,
+    tasks: Sequence[Tasks] = (),
+) -> Kernel:
     """Build the kernel on `regressors`, which are the first of those in `shares`.
 
     `level` `[samples]` is the variance of the constant, and `beyond` `[regressors]` that of a change of
     course beyond the data, or of an untried label's own effect. No row has those features, so they keep their
     prior, in non-parents too.
     """
-    variances = [
-        r.variances(shares.lines[:, at], shares.curves[:, at], beyond[at]) for at, r in enumerate(regressors)
-    ]
-    owners = np.arange(len(regressors)).repeat([regressor.coordinates for regressor in regressors])
-    lost = shares.tasks[:, : len(regressors)].repeat([regressor.features for regressor in regressors], 1)
-    tasks = np.column_stack([1 - shares.tasks.sum(1), lost])
-    return Kernel(np.column_stack([level, *variances]), shares.rates[:, owners], shares.joint, tasks)
+    variances, labels, weights = [np.zeros((len(level), 0))], [], []
+    for at, regressor in enumerate(regressors):
+        line, curve, rate, own = (
+            part[:, at] for part in (shares.lines, shares.curves, shares.rates, shares.own)
+        )
+        variances.append(regressor.variances(line, curve, beyond[at]))
+        if regressor.kind != "label":
+            continue
+        if regressor.similarity is None:
+            curve, own = line + curve, np.ones(len(level))
+        else:
+            labels.append(LabelCovariance(at, regressor.similarity))
+            weights.append((line, rate * (1 - own)))
+        labels.append(LabelCovariance(at, np.ones(regressor.size, np.float32)))
+        weights.append((curve, rate * own))
+        if regressor.untried:
+            labels.append(LabelCovariance(at, 1.0 * np.isin(np.arange(regressor.size), regressor.untried)))
+            weights.append((beyond[at] * own, 0 * own))
+    return Kernel(
+        level=level,
+        variances=np.hstack(variances),
+        rates=shares.rates[:, [at for at, regressor in enumerate(regressors) if regressor.coordinates]],
+        joint=shares.joint,
+        labels=tuple(labels),
+        label_weights=np.reshape(weights, (len(labels), 2, len(level))).transpose(1, 2, 0),
+        tasks=tuple(tasks),
+        separate=shares.parents[:, [one.at for one in tasks]],
+        scale=np.ones(len(level)),
+    )

@@ -3,8 +3,8 @@
 The checks look for outliers, and in a long log for parents that the chains missed on their subsample.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -13,11 +13,23 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from core.arrays import chunks, pick, subsample
-from core.belief.network.hyperparameters import GIVEN, TIME, scale_of, shares_of
+from core.belief.network.hyperparameters import (
+    DESCRIBED,
+    GIVEN,
+    LABELS,
+    NUMBERS,
+    TASKS,
+    TIME,
+    Pilot,
+    pilot_of,
+    scale_of,
+    shares_of,
+)
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
 from core.belief.network.likelihood import Censoring, NoiseTrend, Sites, noise_trend, one_sided_sites
 from core.belief.network.model import Node, condition, condition_sparsely
 from core.belief.network.sampler import Budget, ChainProblem, Trace, log_densities, sample
+from core.belief.network.tasks import Grouping, Tasks, fit_tasks
 from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link
 from core.priors import NetworkPriors
 
@@ -46,6 +58,7 @@ class Child(NamedTuple):
     censoring: Censoring | None = None
     errors: NDArray | None = None  # [rows] the stated standard errors of `z`
     noise_trend: NoiseTrend | None = None
+    tasks: tuple[Tasks, ...] = ()  # for each of the learner's contexts; see `Learner.with_tasks`
 
 
 class FittedChild(NamedTuple):
@@ -68,6 +81,7 @@ class Learner:
     rows: NDArray  # the subsample on which the hyperparameters are sampled
     priors: NetworkPriors
     swept: bool = False  # whether the runs sweep through a knob, whose effect could then pass for a drift
+    contexts: Mapping[int, int] = field(default_factory=dict)  # the current label of each categorical context
 
     @cached_property
     def grams(self) -> NDArray:
@@ -75,8 +89,64 @@ class Learner:
         return np.stack([regressor.grams(values[self.rows]) for regressor, values in pairs], 1)
 
     @cached_property
-    def contexts(self) -> NDArray:
-        return np.array([regressor.context for regressor in self.regressors], bool)
+    def kinds(self) -> NDArray:
+        """What each regressor holds; see `hyperparameters`."""
+        kinds = [
+            NUMBERS if regressor.kind != "label" else LABELS if regressor.similarity is None else DESCRIBED
+            for regressor in self.regressors
+        ]
+        return np.where(np.isin(np.arange(len(kinds)), list(self.contexts)), TASKS, kinds)
+
+    def labels(self, at: int, rows: NDArray) -> NDArray:
+        return np.rint(self.values[at][rows]).astype(np.intp)
+
+    def _apart(self, rows: NDArray) -> NDArray:
+        """Count the contexts in which each row's label is not the current one."""
+        others = (self.labels(at, rows) != label for at, label in self.contexts.items())
+        return sum(others, np.zeros(len(rows), int))
+
+    def pilot(self, child: Child) -> Pilot:
+        """Build the child's pilot on its rows among `rows`, under its first warp."""
+        places = np.flatnonzero(child.used[self.rows])
+        response, parents = (
+            child.warps[0](child.z[self.rows[places]]),
+            child.allowed & (self.classes == GIVEN),
+        )
+        return pilot_of(response, self.grams[..., places[:, None], places], parents, self.kinds, self.priors)
+
+    def with_tasks(self, child: Child) -> Child:
+        """Fit how the labels of each context are related."""
+        if not self.contexts:
+            return child
+        rows, pilot = self.rows[child.used[self.rows]], self.pilot(child)
+        groupings = [
+            Grouping(
+                at, self.regressors[at].size, self.labels(at, rows), current, self.regressors[at].similarity
+            )
+            for at, current in self.contexts.items()
+        ]
+        pilots = [pilot._replace(response=warp(child.z[rows])) for warp in child.warps]
+        weights = np.array([warp.log_prior + warp.log_jacobian(child.z[rows]) for warp in child.warps])
+        return child._replace(tasks=fit_tasks(pilots, weights, groupings, self.priors))
+
+    def blurred(self, z: NDArray, used: NDArray) -> NDArray:
+        """Add a little noise to the values of other contexts, except to those that recur, as at a bound.
+
+        Exact values, such as a simulator's, would otherwise bear on the hyperparameters without limit, and
+        outvote the few runs of the current context.
+        """
+        if not self.contexts:
+            return z
+        rows, z = np.flatnonzero(used & (self._apart(np.arange(len(z))) > 0)), z.copy()
+        groups = np.unique([self.labels(at, rows) for at in self.contexts], axis=1, return_inverse=True)[
+            1
+        ].ravel()
+        counts = np.bincount(groups)
+        rest = z[rows] - (np.bincount(groups, z[rows]) / counts)[groups]
+        sds = self.priors.blur * np.sqrt(np.bincount(groups, rest**2) / counts)[groups]
+        _, value, repeats = np.unique(z[rows], return_inverse=True, return_counts=True)
+        z[rows] += (repeats[value] == 1) * sds * np.random.default_rng(0).standard_normal(len(rows))
+        return z
 
     def explore(
         self, children: Sequence[Child], budget: Budget, generator: np.random.Generator
@@ -112,17 +182,26 @@ class Learner:
 
     def _regression(self, child: Child) -> ChainProblem:
         z, used = child.z[self.rows], child.used[self.rows]
+        log_odds = child.log_odds.copy()
+        for one in child.tasks:
+            log_odds[one.at] += self.priors.context_log_odds + one.log_occam
+        pairs = [(own[:, None], own) for own in (self.labels(one.at, self.rows) for one in child.tasks)]
         return ChainProblem(
             np.array([warp(z) for warp in child.warps]),
             np.array([warp.log_prior + warp.log_jacobian(z[used]) for warp in child.warps]),
             used,
             child.allowed,
             child.required,
-            child.log_odds,
+            log_odds,
             child.no_measured_parent,
             self._noise_ratios(child, self.rows),
             _error_variances(child, self.rows),
-            self.contexts,
+            self.kinds,
+            self._apart(self.rows),
+            [
+                np.array([one.covariance(*pair), one.levels(*pair)])
+                for one, pair in zip(child.tasks, pairs, strict=True)
+            ],
         )
 
     def noise_passed_on(self, child: Child, trace: Trace, parent: int, mechanism: Node) -> float:
@@ -155,29 +234,36 @@ class Learner:
             ranked[((np.arange(samples) + 0.5) * len(ranked) / samples).astype(int)]
         )
         states, chosen = trace.states.take(index), pick(trace.warps[index], generator.random(samples))
-        shares = shares_of(states, self.classes, trace.faint, self.contexts, priors)
+        shares = shares_of(states, self.classes, trace.faint, self.kinds, priors)
         responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
-        possible = self.regressors[: 1 + np.flatnonzero(child.allowed).max(initial=-1)]
+        possible = self.regressors[
+            : 1 + np.flatnonzero(child.allowed | (self.kinds == TASKS)).max(initial=-1)
+        ]
         labelled = np.array([regressor.kind == "label" for regressor in self.regressors])
         beyond = np.where(labelled, priors.new_label_variance, priors.beyond_variance)
         beyond *= child.allowed & (self.classes == GIVEN)
-        kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond)
+        tasks, usual = self._from_current(child.tasks, float(np.median(shares.elsewhere)))
+        kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond, tasks)
         fit = _Conditioner(
-            lambda places: design_of(possible, self.values, rows[places]), child.z[rows], exact_rows, priors
+            lambda places: design_of(possible, self.values, rows[places]),
+            child.z[rows],
+            np.flatnonzero(self._apart(rows) == 0) if tasks else rows[:0],
+            exact_rows,
+            priors,
         )
         if child.binary:
             ones = child.z[rows] > sum(child.limits) / 2
-            node, sites = _probit(fit, kernel, shares.noise, ones)
+            node, sites = _probit(fit, kernel, usual * shares.noise, ones)
             return FittedChild(node, partial(probit_link, samples, child.limits), states.parents, sites)
 
-        noise = shares.noise[:, None] * self._noise_ratios(child, rows)
+        noise = shares.noises(self._noise_ratios(child, rows), self._apart(rows))
         scale = scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
         errors = _error_variances(child, rows)
         if child.censoring is None and child.errors is None:
             node = fit(kernel, Sites(responses, noise))
             if len(rows) <= exact_rows:
                 scale = scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
-            node = replace(node, noise=shares.noise).scaled(scale)
+            node = replace(node, noise=usual * shares.noise).scaled(scale)
             sites = Sites(responses, noise * scale[:, None])
         else:
             kernel, sites = kernel.scaled(scale), Sites(responses, noise * scale[:, None] + errors)
@@ -188,13 +274,27 @@ class Learner:
                     kernel, sites._replace(responses=np.where(sides, ends, responses)), sides
                 )
             # The next run is taken to be measured as precisely as a typical one.
-            node = replace(fit(kernel, sites), noise=shares.noise * scale + np.median(errors))
+            node = replace(fit(kernel, sites), noise=usual * shares.noise * scale + np.median(errors))
         link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
         return FittedChild(node, link, states.parents, sites, child.noise_trend)
 
     def _noise_ratios(self, child: Child, rows: NDArray) -> NDArray:
-        trend = child.noise_trend
-        return trend.ratios(self.values[trend.at][rows]) if trend else np.ones(len(rows))
+        ratios = self.task_noises(child.tasks, rows)
+        return ratios * trend.ratios(self.values[trend.at][rows]) if (trend := child.noise_trend) else ratios
+
+    def task_noises(self, tasks: Sequence[Tasks], rows: NDArray) -> NDArray:
+        """Return the factor that its context puts on each row's noise variance."""
+        return np.prod([np.ones(len(rows)), *(one.noises[self.labels(one.at, rows)] for one in tasks)], 0)
+
+    def _from_current(self, tasks: Sequence[Tasks], elsewhere: float) -> tuple[list[Tasks], float]:
+        """Give the tasks' noises as multiples of the current context's, and return that one's factor too."""
+        relative, usual = [], 1.0
+        for one in tasks:
+            current = self.contexts[one.at]
+            others = np.exp(elsewhere * (np.arange(len(one.noises)) != current))
+            relative.append(replace(one, noises=others * one.noises / one.noises[current]))
+            usual *= one.noises[current]
+        return relative, usual
 
     def uncensored(self, child: Child, budget: Budget, generator: np.random.Generator) -> Child:
         """Replace the censored values that the chains see by draws of what they would be without the bound.
@@ -218,7 +318,7 @@ class Learner:
                 node.correlation_root(design) @ generator.normal(size=len(mean))
             )
             # The noise is a normal draw, truncated to the far side of the bound.
-            sd, bound = np.sqrt(node.noise), warp(thresholds)
+            sd, bound = np.sqrt(node.noise * self.task_noises(node.kernel.tasks, censored)), warp(thresholds)
             tail = log_ndtr(sides * (latent - bound) / sd) - generator.exponential(size=len(sides))
             z = child.z.copy()
             z[censored] = warp.inverse(latent - sides * sd * ndtri_exp(tail))
@@ -239,13 +339,20 @@ class _Conditioner:
 
     design_at: Callable[[NDArray], Design]  # of the rows at these places
     z: NDArray  # [rows]
+    current: NDArray  # the places of the rows in the current context, if there are contexts
     exact_rows: int
     priors: NetworkPriors
 
     def __call__(self, kernel: Kernel, sites: Sites) -> Node:
         if len(self.z) <= self.exact_rows:
             return condition(kernel, self.design_at(np.arange(len(self.z))), *sites)
-        return condition_sparsely(kernel, self.design_at, _anchors(self.z, self.priors.anchors), *sites)
+        return condition_sparsely(kernel, self.design_at, self._anchors(self.priors.anchors), *sites)
+
+    def _anchors(self, count: int) -> NDArray:
+        """Choose inducing points: a sample of the rows, plus the extremes, where the optimum is likeliest."""
+        ranked, own = self.z.argsort(), subsample(self.current, count // 2)
+        others = subsample(np.arange(len(self.z)), count * 3 // 4 - len(own))
+        return np.unique(np.r_[own, others, ranked[: count // 8], ranked[-count // 8 :]])
 
     def one_sided(self, kernel: Kernel, rows: Sites, sides: NDArray) -> Sites:
         """Return the sites for `rows`. In a long log they are found with a quarter of the inducing points."""
@@ -255,7 +362,7 @@ class _Conditioner:
             return _held_out(condition(kernel, self.design_at(places), *sites), sites)
 
         def sparsely(sites: Sites) -> Sites:
-            anchors = _anchors(self.z, self.priors.anchors // 4)
+            anchors = self._anchors(self.priors.anchors // 4)
             node = condition_sparsely(kernel, self.design_at, anchors, *sites)
             parts = chunks(places, node.projection[:, 0].size)
             mean, variance = np.concatenate([node.marginal(self.design_at(part)) for part in parts], 2)
@@ -270,14 +377,6 @@ def _held_out(node: Node, sites: Sites) -> Sites:
     precision = np.einsum("sar,sar->sr", node.projection[:, 1:], node.projection[:, 1:])
     variance = np.maximum(1 / precision - sites.variances, 1e-9)
     return Sites(sites.responses - node.projection[:, 0] / precision, variance)
-
-
-def _anchors(z: NDArray, count: int) -> NDArray:
-    """Choose inducing points: a sample of the rows, plus the extremes, where the optimum is likeliest."""
-    ranked = z.argsort()
-    return np.unique(
-        np.r_[subsample(np.arange(len(z)), count * 3 // 4), ranked[: count // 8], ranked[-count // 8 :]]
-    )
 
 
 def _probit(fit: _Conditioner, kernel: Kernel, noise: NDArray, ones: NDArray) -> tuple[Node, Sites]:
@@ -303,10 +402,11 @@ def uneven_noise(
 
     `exact` says that the node was conditioned exactly. Otherwise there are too many rows to sway the fit.
     """
-    rows, noise = np.flatnonzero(child.used), learned.node.noise[:, None]
+    rows = np.flatnonzero(child.used)
     if len(rows) < _FEWEST_ROWS or not knobs:
         return None
     places = subsample(np.arange(len(rows)), learner.priors.anchors)
+    noise = learned.node.noise[:, None] * learner.task_noises(learned.node.kernel.tasks, rows[places])
     if exact:
         mean, variance = (part[:, places] for part in _held_out(learned.node, learned.sites))
     else:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from core.arrays import log_sum_exp, skewness, subsample
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME
 from core.belief.network.kernel import Regressor, numeric
-from core.belief.network.learner import Learner
+from core.belief.network.learner import Child, Learner
 from core.belief.network.run_order import sorted_by_knobs, swept_knobs
 from core.belief.network.warps import Warp, identity_warp, warps_of
 from core.belief.surrogate import Inputs
@@ -36,7 +36,12 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     usable = data.measured & ~data.was_set
     rows = np.flatnonzero(usable[:, target])
     others = np.flatnonzero(usable[:, measured].any(1) & ~usable[:, target])
-    rows = np.sort(np.r_[subsample(rows, priors.chain_rows), subsample(others, priors.chain_rows // 2)])
+    contexts = [at for at in inputs.knowledge.context if data.levels[at] and np.isfinite(inputs.context[at])]
+    # However long the other contexts' logs are, the chains see the current one's rows.
+    current = (data.z[np.ix_(rows, contexts)] == inputs.context[contexts]).all(1)
+    own = subsample(rows[current], max(priors.chain_rows // 2, priors.chain_rows - (~current).sum()))
+    rest = subsample(rows[~current], priors.chain_rows - len(own)), subsample(others, priors.chain_rows // 2)
+    rows = np.sort(np.concatenate([own, *rest]))
     seen = usable[:, [target, *measured]].any(1)
 
     reach = {
@@ -71,17 +76,28 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     values += [warped[at] for at in ordered]
     classes += [MEASURED] * len(ordered)
     swept = bool(swept_knobs(inputs).any())
-    learner = Learner(regressors, np.array(classes), values, rows, priors, swept)
+    labels = {columns.index(at): int(inputs.context[at]) for at in sorted(contexts)}
+    learner = Learner(regressors, np.array(classes), values, rows, priors, swept, labels)
     columns += ordered
     return Variables(
         learner, np.array(columns), numbered, np.array([explained.get(at, 0.0) for at in columns])
     )
 
 
+def pilot_child(inputs: Inputs, variables: Variables, column: int) -> Child:
+    """Describe a column's mechanism on the given regressors alone, as `Learner.pilot` needs it."""
+    data, given = inputs.data, variables.learner.classes == GIVEN
+    z, used = data.z[:, column], data.measured[:, column] & ~data.was_set[:, column]
+    z = variables.learner.blurred(z, used)
+    return Child(
+        z, used, warps_of(z[used], data.priors.network), given, given & False, np.zeros(len(given)), 1.0
+    )
+
+
 def _labelled(inputs: Inputs, column: int, values: NDArray) -> Regressor:
-    count, is_context = int(inputs.data.levels[column]), inputs.data.names[column] in inputs.problem.context
+    count, described = int(inputs.data.levels[column]), inputs.data.described.get(column)
     untried = np.setdiff1d(np.arange(count), values).tolist() if column in inputs.knobs.columns else ()
-    return Regressor("label", count, context=is_context, untried=tuple(untried))
+    return Regressor("label", count, untried=tuple(untried), similarity=described and described.similarity)
 
 
 def _given_columns(inputs: Inputs) -> list[int]:

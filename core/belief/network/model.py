@@ -221,6 +221,8 @@ class FunctionNetwork:
         if (trend := self.noise_trend) and target == len(self.regressors) - 1:
             settings = self.knobs.low + points * self.knobs.span
             variance = variance * trend.ratios(settings[:, self.settable.index(trend.at)])
+        for tasks in node.kernel.tasks:
+            variance = variance * tasks.noises[design.labels[tasks.at]].mean(0)
         for at in self.nodes.keys() - {target}:
             sd, ends = np.sqrt(self.nodes[at].noise)[:, None], []
             for step in (sd, -sd):

@@ -60,7 +60,7 @@ def order_cautions(inputs: Inputs, acting: NDArray, overruled: bool) -> Iterator
 
 def _settings_in_order(inputs: Inputs) -> NDArray:
     """Return the settings of the target's rows in time order, with labels numbered by their first use."""
-    data, rows = inputs.data, inputs.data.usable(inputs.outputs[0])
+    data, rows = inputs.data, inputs.own(inputs.data.usable(inputs.outputs[0]))
     if data.time is not None:
         rows = rows[data.time[rows].argsort(kind="stable")]
     settings = data.z[np.ix_(rows, inputs.knobs.columns)]

@@ -21,7 +21,7 @@ from scipy.special import binom
 from core.arrays import pick, softmax
 from core.belief.linalg import gaussian_terms
 from core.belief.network import hyperparameters
-from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, SHARED, TIME, States
+from core.belief.network.hyperparameters import GIVEN, MEASURED, NOISE, NUMBERS, SHARED, TASKS, TIME, States
 from core.priors import NetworkPriors
 
 _ROUND = 5  # steps between rises of the power
@@ -60,7 +60,11 @@ class ChainProblem(NamedTuple):
     no_measured_parent: float  # prior probability
     noise_ratios: NDArray | float = 1.0  # [rows] each row's noise variance, as a multiple of the usual one
     errors: NDArray | float = 0.0  # [rows] the variance of each row's stated error
-    contexts: NDArray | bool = False  # [regressors] true for a categorical context
+    kinds: NDArray | int = NUMBERS  # [regressors] what each holds
+    apart: NDArray | int = 0  # [rows] in how many contexts each row's label is not the current one
+    tasks: Sequence[
+        NDArray
+    ] = ()  # for each context, the `covariance` and the `levels` `[2, rows, rows]` of `Tasks`
 
 
 class Trace(NamedTuple):
@@ -116,7 +120,14 @@ class _Posterior:
         self.counts = self.used.sum(1, keepdims=True)
         self.ratios = np.repeat([np.ones(self.rows) * one.noise_ratios for one in regressions], chains, 0)
         self.errors = np.repeat([np.ones(self.rows) * one.errors for one in regressions], chains, 0)
-        self.contexts = np.zeros(len(classes), bool) | regressions[0].contexts
+        self.holds = np.zeros(len(classes), int) + regressions[0].kinds
+        self.apart = np.zeros(self.rows) + regressions[0].apart
+        self.contexts = np.flatnonzero(self.holds == TASKS).tolist()
+        self.tasks = np.array([one.tasks for one in regressions]).reshape(
+            len(regressions), len(self.contexts), 2, 1, self.rows**2
+        )
+        # Rounding errors are in proportion to the largest variance.
+        self.least_short_noise = _SINGLE_PRECISION_NOISE * self.tasks.max(initial=1)
 
     def _count_priors(self, regression: ChainProblem) -> NDArray:
         """Return the log prior of a parent set by its counts `[given parents, measured parents]`.
@@ -160,12 +171,20 @@ class _Posterior:
         return np.take_along_axis(self.start_sets, counts[..., None], 2).sum((1, 2))
 
     def covariances(self, states: States) -> NDArray:
-        shares = hyperparameters.shares_of(states, self.classes, self.faint, self.contexts, self.priors)
-        noise = shares.noise[:, None] * self.ratios + self.errors
-        grams = self.short_grams if noise.min(initial=1) > _SINGLE_PRECISION_NOISE else self.grams
-        matrices = hyperparameters.covariances(shares, grams, self.priors).reshape(
-            len(self.used), self.rows, self.rows
-        )
+        shares = hyperparameters.shares_of(states, self.classes, self.faint, self.holds, self.priors)
+        noise = shares.noises(self.ratios, self.apart) + self.errors
+        grams = self.short_grams if noise.min(initial=1) > self.least_short_noise else self.grams
+        matrices = hyperparameters.covariances(shares, grams)
+        if self.contexts:
+            each = matrices.reshape(len(self.tasks), len(matrices) // len(self.tasks), self.rows**2)
+            on = states.parents[:, self.contexts].T.reshape(len(self.contexts), *each.shape[:2], 1)
+            for part, combine in enumerate((np.multiply, np.add)):
+                for at, parent in enumerate(on):
+                    combine(
+                        each, self.tasks[:, at, part].astype(each.dtype), each, where=parent.all() or parent
+                    )
+        matrices += self.priors.level_variance
+        matrices = matrices.reshape(len(self.used), self.rows, self.rows)
         if self.pairs is not None:
             matrices *= self.pairs
         matrices.reshape(len(matrices), self.rows**2)[:, :: self.rows + 1] += np.where(self.used, noise, 1)

@@ -6,31 +6,34 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.optimize import approx_fprime
 from scipy.special import logsumexp, ndtr
 
 from core.belief.network import hyperparameters
 from core.belief.network.kernel import Design, Regressor, design_of, kernel_of, numeric
+from core.belief.network.learner import Child, Learner
 from core.belief.network.likelihood import Sites, one_sided_sites
 from core.belief.network.model import condition, condition_sparsely
-from core.belief.network.sampler import Budget, ChainProblem, sample
-from core.belief.network.warps import gaussian_link, look_up, warps_of
+from core.belief.network.sampler import Budget, ChainProblem, _Posterior, sample
+from core.belief.network.tasks import Grouping, Tasks, objective_of
+from core.belief.network.warps import gaussian_link, identity_warp, look_up, warps_of
 from core.priors import PRIORS
 
 NETWORK = PRIORS.network
 CLASSES = np.array([hyperparameters.GIVEN, hyperparameters.GIVEN, hyperparameters.MEASURED])
 
 
-def table(rows, seed=0):
+def table(rows, seed=0, similarity=None):
     generator = np.random.default_rng(seed)
     values = [generator.random(rows), 1.0 * generator.integers(3, size=rows), generator.normal(size=rows)]
-    return [numeric(values[0]), Regressor("label", 3), numeric(values[2])], values
+    return [numeric(values[0]), Regressor("label", 3, similarity=similarity), numeric(values[2])], values
 
 
-def shares(count=2, seed=1, parents=(True, True, True), contexts=(False, False, False)):
+def shares(count=2, seed=1, parents=(True, True, True), kind=hyperparameters.LABELS):
     states = hyperparameters.States(
         np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 10))
     )
-    return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), np.array(contexts), NETWORK)
+    return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), np.array([0, kind, 0]), NETWORK)
 
 
 def grams_of(regressors, values):
@@ -45,18 +48,49 @@ def kernel_and_design(rows, **options):
     return kernel, lambda places: design_of(regressors, values, places), values
 
 
-@pytest.mark.parametrize("context", [False, True])
-def test_the_chains_and_the_forecasts_use_the_same_kernel(context):
-    contexts = (False, context, False)
-    kernel, design_at, _ = kernel_and_design(15, contexts=contexts)
-    design, grams = design_at(np.arange(15)), grams_of(*table(15)).reshape(3, 3, -1)
+FACTORS = np.array([[1.0, 0.2], [0.8, -0.5], [-0.3, 1.1]])
+
+
+@pytest.mark.parametrize("is_context", [False, True])
+@pytest.mark.parametrize("similarity", [None, FACTORS @ FACTORS.T])
+def test_the_chains_and_the_forecasts_use_the_same_kernel(is_context, similarity):
+    regressors, values = table(15, similarity=similarity)
+    tasks = Tasks(1, np.array([0.9, 0.5, -0.7]), np.array([1, 2, 0.5]), np.ones(3), 0.4, 0.6, similarity)
+    learner = Learner(
+        regressors, CLASSES, values, np.arange(15), NETWORK, contexts={1: 0} if is_context else {}
+    )
+    every, response = np.ones(3, bool), stats.zscore(values[0] + values[1])
+    child = Child(response, np.ones(15, bool), [identity_warp(response)], every, every, np.zeros(3), 0.4)
+    child = child._replace(tasks=(tasks,) * is_context)
+    states = hyperparameters.States(
+        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 10))
+    )
+    drawn = hyperparameters.shares_of(states, CLASSES, ~every, learner.kinds, NETWORK)
+    kernel = kernel_of(drawn, regressors, np.full(2, NETWORK.level_variance), np.ones(3), child.tasks)
+    design = design_of(regressors, values, np.arange(15))
     matrices = kernel.against(design)(design)
+    chains = _Posterior([learner._regression(child)], learner.grams, CLASSES, 2, NETWORK).covariances(states)
     assert_allclose(
-        matrices.reshape(2, -1),
-        hyperparameters.covariances(shares(contexts=contexts), grams, NETWORK),
-        atol=1e-10,
+        matrices + drawn.noises(np.ones(15), is_context & (values[1] != 0))[..., None] * np.eye(15),
+        chains,
+        atol=1e-5,
     )
     assert_allclose(matrices.diagonal(0, 1, 2), kernel.diagonal(design))
+    assert np.linalg.eigvalsh(matrices).min() > -1e-9
+
+
+def test_the_gradient_of_the_tasks_matches_finite_differences():
+    (regressors, values), generator = table(30), np.random.default_rng(2)
+    grams, kinds = grams_of(regressors, values), np.array([0, hyperparameters.TASKS, 0])
+    pilot = hyperparameters.pilot_of(generator.normal(size=30), grams, np.ones(3, bool), kinds, NETWORK)
+    groupings = [
+        Grouping(1, 3, values[1].astype(int), 0, FACTORS @ FACTORS.T),
+        Grouping(3, 4, generator.integers(3, size=30), 3, None),
+    ]
+    objective = objective_of(pilot, groupings, NETWORK)
+    parameters = generator.normal(size=len(objective.gaussian))
+    expected = approx_fprime(parameters, lambda at: objective(at)[0], 1e-6)
+    assert_allclose(objective(parameters)[1], expected, atol=1e-3)
 
 
 def test_conditioning_matches_the_textbook_and_the_sparse_form_comes_close():
@@ -107,14 +141,24 @@ def test_the_chains_find_the_parents_and_the_evidence_that_integrating_over_the_
     evidence = []
     for parents in sets:
         drawn = shares(1500, parents=parents)
-        matrices = hyperparameters.covariances(drawn, grams.reshape(3, 3, -1), NETWORK).reshape(-1, 12, 12)
+        matrices = hyperparameters.covariances(drawn, grams.reshape(3, 3, -1)).reshape(-1, 12, 12)
+        matrices += NETWORK.level_variance
         matrices += drawn.noise[:, None, None] * np.eye(12)
         misfits = np.linalg.solve(matrices, response[:, None])[..., 0] @ response
         # The multivariate t density with 4 degrees of freedom.
         evidence.append(logsumexp(-np.linalg.slogdet(matrices)[1] / 2 - 8 * np.log1p(misfits / 4)))
     posterior = priors * np.exp(evidence - np.max(evidence))
     expected, every = posterior @ sets / posterior.sum(), np.ones(3, bool)
-    regression = ChainProblem(response[None], np.zeros(1), np.ones(12, bool), every, ~every, np.zeros(3), 0.4)
+    regression = ChainProblem(
+        response[None],
+        np.zeros(1),
+        np.ones(12, bool),
+        every,
+        ~every,
+        np.zeros(3),
+        0.4,
+        kinds=np.array([0, 1, 0]),
+    )
     annealed, greedy = (
         sample([regression], grams, CLASSES, budget, NETWORK, generator)[0]
         for budget in (Budget(256, 100, 1), Budget(64, 600))

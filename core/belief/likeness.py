@@ -1,0 +1,103 @@
+"""How alike the other contexts and campaigns have proved, and which campaigns are worth learning from."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.belief.network.membership import pilot_child, variables_of
+from core.belief.surrogate import Inputs
+from core.campaign.advice import Estimate, Likeness
+from core.history import History, Related
+
+_MOST_LISTED = 12  # labels of one context, the commonest first
+_CLOSE, _SOME = 0.7, 0.3  # correlations
+
+
+class Correlation(NamedTuple):
+    """How one label of a context, or one related campaign, compares with the current one."""
+
+    draws: NDArray
+    rows: int
+    own_rows: int  # of the current one
+
+    @property
+    def estimate(self) -> Estimate:
+        low, high = np.quantile(self.draws, [0.05, 0.95]).tolist()
+        return Estimate(float(self.draws.mean()), (low, high))
+
+
+def correlations_of(inputs: Inputs, found: Mapping[int, NDArray]) -> dict[tuple[int, int], Correlation]:
+    """Key the draws `[draws, labels]` of each context column by (column, label), for the other labels."""
+    data, correlations = inputs.data, {}
+    for column, draws in found.items():
+        labels, current = (
+            data.z[data.usable(inputs.outputs[0]), column].astype(int),
+            int(inputs.context[column]),
+        )
+        counts = np.bincount(labels, minlength=draws.shape[1]).tolist()
+        for label in (label for label in range(len(counts)) if label != current):
+            correlations[column, label] = Correlation(draws[:, label], counts[label], counts[current])
+    return correlations
+
+
+def campaign_correlations(inputs: Inputs) -> list[Correlation]:
+    """Compare each related campaign with the campaign itself, from inputs that have them all joined."""
+    variables, column = variables_of(inputs, []), len(inputs.data.names) - 1
+    child = variables.learner.with_tasks(pilot_child(inputs, variables, inputs.outputs[0]))
+    return list(correlations_of(inputs, {column: np.asarray(child.tasks[-1].correlations)}).values())
+
+
+def is_of_use(correlation: Correlation, inputs: Inputs) -> bool:
+    """Say whether a related campaign should enter the fit.
+
+    One that has proved unrelated would still lend the campaign its parents and its roughness, so it is left
+    out. Only the network can make use of an opposite one.
+    """
+    middle, priors = float(np.median(correlation.draws)), inputs.data.priors.network
+    if inputs.problem.designed:
+        return correlation.rows > 0 and abs(middle) >= priors.least_likeness
+    return correlation.rows > 0 and middle >= priors.least_pooled_likeness
+
+
+def of_campaigns(
+    related: Sequence[Related], found: Sequence[Correlation], used: Sequence[bool]
+) -> list[Likeness]:
+    return [_likeness(one.name, *rest) for one, *rest in zip(related, found, used, strict=True)]
+
+
+def of_contexts(history: History, found: Mapping[tuple[int, int], Correlation]) -> list[Likeness]:
+    """Word the comparisons with the labels of the campaign's own log."""
+    listed = []
+    for column, name in enumerate(history.names):
+        labels = [
+            (f"{name} = {label}", found[column, at])
+            for at, label in enumerate(history.levels.get(name, ()))
+            if (column, at) in found and found[column, at].rows
+        ]
+        labels.sort(key=lambda pair: -pair[1].rows)
+        listed += [_likeness(*pair, True) for pair in labels[:_MOST_LISTED]]
+    return listed
+
+
+def _likeness(name: str, correlation: Correlation, used: bool) -> Likeness:
+    estimate = correlation.estimate
+    low, high = estimate.interval
+    if not correlation.rows:
+        verdict = "has no row that can be used"
+    elif correlation.own_rows < 2:
+        verdict = "is assumed to be somewhat alike, until there are runs to compare"
+    elif not used:
+        verdict = "seems too unlike this campaign to learn from, so it is left out"
+    elif high < 0:
+        verdict = "has proved opposite: what helps there harms here"
+    elif low > _SOME:
+        verdict = "has proved much alike" if estimate.mean > _CLOSE else "has proved partly alike"
+    else:
+        verdict = (
+            "has proved little alike"
+            if high < _CLOSE
+            else "may or may not be alike; the runs cannot tell yet"
+        )
+    return Likeness(name, estimate, correlation.rows, f"{name} {verdict}.")

@@ -1,0 +1,165 @@
+"""Related campaigns and contexts, on systems whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from core.advice.forecast import assess
+from core.belief.posterior import believe
+from core.campaign.state import Campaign
+from core.errors import InputError
+from core.history import Related
+from core.policy.policies import RULES
+from core.problem import Knob, Problem
+from tests.support.beliefs import history_of
+
+LIGANDS = tuple("pqrstu")
+KNOBS = (Knob("A", -1, 1), Knob("B", -1, 1), Knob("C", -1, 1), Knob("L", choices=LIGANDS))
+PROBLEM = Problem("Y", "maximize", KNOBS, designed=True)
+
+
+def usual(a, b, c, ligand):
+    return np.array([0.0, 0.9, -0.6, 0.2, -0.9, 0.3])[ligand] - 1.5 * (a - 0.4) ** 2 + 0.8 * b
+
+
+def unrelated(a, b, c, ligand):
+    return 1.2 * np.sin(2.5 * c)
+
+
+def columns_of(truth, rows, seed, noise=0.15):
+    generator = np.random.default_rng([seed, rows])
+    knobs = (*generator.uniform(-1, 1, (3, rows)), generator.integers(len(LIGANDS), size=rows))
+    return dict(zip("ABCL", knobs, strict=True)) | {"Y": truth(*knobs) + noise * generator.normal(size=rows)}
+
+
+def log_of(columns, designed=True, **levels):
+    return history_of(columns, dict.fromkeys("ABCL", designed), {"L": LIGANDS} | levels)
+
+
+def related(truth, rows=60, change=lambda y: y, **options):
+    columns = columns_of(truth, rows, 50, **options)
+    return [Related("earlier", log_of(columns | {"Y": change(columns["Y"])}))]
+
+
+def forecasts(belief, truth=usual):
+    """Return the root mean squared error on new settings, and the share of intervals that hold the truth."""
+    new = columns_of(truth, 100, 99, noise=0)
+    settings = [
+        {"A": a, "B": b, "C": c, "L": LIGANDS[at]} for a, b, c, at, _ in zip(*new.values(), strict=True)
+    ]
+    means, lows, highs = np.array([(o.target.mean, *o.target.interval) for o in assess(belief, settings)]).T
+    return np.sqrt(np.mean((means - new["Y"]) ** 2)), np.mean((lows <= new["Y"]) & (new["Y"] <= highs))
+
+
+def compared(others, rows, seeds=range(3)):
+    """Return the mean error as a share of that without the other campaigns, the coverage, and the beliefs."""
+    logs = [log_of(columns_of(usual, rows, seed)) for seed in seeds]
+    beliefs = [believe(PROBLEM, log, 0, related=others) for log in logs]
+    (error, held), (alone, _) = (
+        np.mean([forecasts(belief) for belief in some], 0)
+        for some in (beliefs, [believe(PROBLEM, log, 0) for log in logs])
+    )
+    return error / alone, held, beliefs
+
+
+@pytest.mark.parametrize(
+    "change", [lambda y: y, lambda y: 0.6 * y + 2, lambda y: 500 * y - 9000], ids=["same", "shifted", "units"]
+)
+def test_an_alike_campaign_helps_whatever_its_level_and_scale(change):
+    share, held, beliefs = compared(related(usual, change=change), 8)
+    assert share < 0.7
+    assert held > 0.8
+    assert all(belief.likeness[0].correlation.mean > 0.6 for belief in beliefs)
+
+
+def test_an_opposite_campaign_is_found_out():
+    share, held, beliefs = compared(related(usual, change=np.negative), 12)
+    assert share < 1.05
+    assert held > 0.8
+    assert all(belief.likeness[0].correlation.mean < 0 for belief in beliefs)
+
+
+@pytest.mark.parametrize("noise", [0, 0.15])
+def test_an_unrelated_campaign_does_no_harm(noise):
+    share, held, beliefs = compared(related(unrelated, noise=noise), 16)
+    assert share < 1.2
+    assert held > 0.75
+    assert all(belief.parents()["A"] > 0.5 for belief in beliefs)
+
+
+def test_a_long_simulated_log_without_noise_neither_hides_the_runs_nor_their_noise():
+    simulated = related(usual, 300, noise=0)
+    beliefs = [
+        believe(PROBLEM, log_of(columns_of(usual, 24, seed, 0.3)), 0, related=simulated) for seed in range(3)
+    ]
+    error, held = np.mean([forecasts(belief) for belief in beliefs], 0)
+    belief = beliefs[0]
+    assert 0.2 < np.mean([each.noise for each in beliefs]) < 0.4
+    assert error < 0.2
+    assert held > 0.8
+    assert (len(belief.history), len(belief.data.z), set(belief.parents())) == (24, 24, set("ABCL"))
+
+
+def test_labels_and_columns_are_matched_by_name_and_need_overlap_only_in_part():
+    columns = columns_of(usual, 60, 50)
+    labels = (
+        "t",
+        "s",
+        "r",
+        "q",
+        "p",
+        "elsewhere",
+    )  # The last stands for u, which the campaign calls otherwise.
+    columns |= {"L": np.where(columns["L"] == 5, 5, 4 - columns["L"]), "pressure": columns.pop("C")}
+    other = history_of(columns, dict.fromkeys("ABL", True), {"L": labels})
+    assert compared([Related("earlier", other)], 8)[0] < 0.8
+
+
+def test_a_column_of_numbers_in_one_log_and_labels_in_the_other_is_refused():
+    other = history_of(columns_of(usual, 10, 0), dict.fromkeys("ABCL", True))
+    with pytest.raises(InputError, match="'L' holds labels in this campaign, but numbers in earlier"):
+        believe(PROBLEM, log_of(columns_of(usual, 5, 0)), 0, related=[Related("earlier", other)])
+
+
+def in_contexts(*parts):
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    owners = np.repeat(np.arange(len(parts)), [len(part["Y"]) for part in parts])
+    return log_of(columns | {"S": owners}, S=tuple("xyz"[: len(parts)]))
+
+
+@pytest.mark.parametrize("as_context", [False, True])
+def test_the_first_batch_of_a_new_campaign_is_chosen_from_the_others(as_context):
+    campaign = Campaign(PROBLEM, log_of(columns_of(usual, 0, 0)), RULES["greedy"], related=related(usual))
+    if as_context:
+        log = in_contexts(columns_of(usual, 60, 50))
+        campaign = Campaign(replace(PROBLEM, context=("S",)), log, RULES["greedy"], context={"S": "new"})
+    chosen = [option.setting for option in (*campaign.ask(2).options, *campaign.recommend().options)]
+    assert min(usual(at["A"], at["B"], at["C"], LIGANDS.index(at["L"])) for at in chosen) > 1.1  # of 1.7
+
+
+def test_each_context_has_its_own_level_scale_and_likeness():
+    truths = usual, lambda *knobs: 8 + 3 * usual(*knobs), lambda *knobs: -usual(*knobs)
+    log = in_contexts(*(columns_of(truth, 30, seed) for seed, truth in enumerate(truths)))
+    for label, truth, scale in zip("xyz", truths, (1, 3, 1), strict=True):
+        belief = believe(replace(PROBLEM, context=("S",)), log, 0, context={"S": label})
+        error, held = forecasts(belief, truth)
+        assert error < 0.2 * scale
+        assert held > 0.75
+    found = {one.name: one.correlation.interval for one in belief.likeness}
+    assert found["S = x"][1] < -0.5 and found["S = y"][1] < -0.5
+
+
+def test_the_first_runs_in_a_context_far_from_the_others_are_no_outliers():
+    log = in_contexts(columns_of(usual, 60, 0), columns_of(lambda *knobs: 40 + usual(*knobs), 4, 1))
+    belief = believe(replace(PROBLEM, context=("S",)), log, 0, context={"S": "y"})
+    assert not belief.data.gross_outliers
+    assert forecasts(belief, lambda *knobs: 40 + usual(*knobs))[0] < 0.8
+
+
+@pytest.mark.parametrize(("change", "used"), [(np.positive, 60), (np.negative, 0)])
+def test_among_observations_only_an_alike_campaign_is_pooled(change, used):
+    problem, other = replace(PROBLEM, designed=False), related(usual, change=change)
+    belief = believe(problem, log_of(columns_of(usual, 14, 0)), 0, related=other)
+    assert belief.related_rows == used
+    assert forecasts(belief)[0] < (0.35 if used else 0.8)
