@@ -125,27 +125,12 @@ def believe(
     problem, history, related = settled.problem, settled.history, tuple(related)
     scaled_by = join(problem, history, context, related).history if related else history
     problem = choose_scales(problem, scaled_by, priors.data)
-
-    def inputs_with(others: Sequence[Related]) -> tuple[Inputs, History]:
-        whole = join(problem, history, context, others) if others else Joined(problem, history, context)
-        data = prepare(whole.problem, whole.history, generator, priors)
-        inputs = Inputs(
-            data,
-            knobs_of(Encoding(problem, history), data),
-            knowledge_of(whole.problem, data),
-            tuple(map(data.names.index, problem.outputs)),
-            detail,
-            standardised(whole.context, whole.history, data),
-            whole.problem,
-            len(history) if others else None,
-        )
-        return inputs._replace(data=describe(inputs, whole.history)), whole.history
-
-    inputs, whole = inputs_with(related)
+    inputs, whole = inputs_of(problem, history, context, related, detail, priors, generator)
     space, compared = build_space(problem, history), campaign_correlations(inputs) if related else []
     used = [is_of_use(one, inputs) for one in compared]
     if not all(used):
-        inputs, whole = inputs_with(list(compress(related, used)))
+        alike = list(compress(related, used))
+        inputs, whole = inputs_of(problem, history, context, alike, detail, priors, generator)
     fit, formulas = fit_network if problem.designed else fit_causal_model, formulas_of(inputs, whole)
     surrogate = with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
     likeness = of_campaigns(related, compared, used)
@@ -184,3 +169,28 @@ def believe(
         sum(one.rows for one in compress(compared, used)),
         tuple(likeness),
     )
+
+
+def inputs_of(
+    problem: Problem,
+    history: History,
+    context: Setting,
+    related: Sequence[Related],
+    detail: Detail,
+    priors: Priors,
+    generator: np.random.Generator,
+) -> tuple[Inputs, History]:
+    """Prepare what a surrogate is fitted to, and return it with the rows that it holds."""
+    whole = join(problem, history, context, related) if related else Joined(problem, history, context)
+    data = prepare(whole.problem, whole.history, generator, priors)
+    inputs = Inputs(
+        data,
+        knobs_of(Encoding(problem, history), data),
+        knowledge_of(whole.problem, data),
+        tuple(map(data.names.index, problem.outputs)),
+        detail,
+        standardised(whole.context, whole.history, data),
+        whole.problem,
+        len(history) if related else None,
+    )
+    return inputs._replace(data=describe(inputs, whole.history)), whole.history

@@ -90,12 +90,13 @@ def test_an_unrelated_campaign_does_no_harm(noise):
 
 def test_a_long_simulated_log_without_noise_neither_hides_the_runs_nor_their_noise():
     simulated = related(usual, 300, noise=0)
-    beliefs = [
-        believe(PROBLEM, log_of(columns_of(usual, 24, seed, 0.3)), 0, related=simulated) for seed in range(3)
-    ]
-    error, held = np.mean([forecasts(belief) for belief in beliefs], 0)
-    belief = beliefs[0]
-    assert 0.2 < np.mean([each.noise for each in beliefs]) < 0.4
+    logs = [log_of(columns_of(usual, 24, seed, 0.3)) for seed in range(3)]
+    beliefs = [believe(PROBLEM, log, 0, related=simulated) for log in logs]
+    (error, held), belief = np.mean([forecasts(belief) for belief in beliefs], 0), beliefs[0]
+    noise, alone = (
+        np.mean([one.noise for one in some]) for some in (beliefs, [believe(PROBLEM, log, 0) for log in logs])
+    )
+    assert abs(noise - 0.3) < abs(alone - 0.3)
     assert error < 0.2
     assert held > 0.8
     assert (len(belief.history), len(belief.data.z), set(belief.parents())) == (24, 24, set("ABCL"))
