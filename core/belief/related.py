@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.data import Data
-from core.belief.surrogate import Diagnostics, Surrogate
+from core.belief.surrogate import Diagnostics, SingleRuns, Surrogate
 from core.errors import InputError
 from core.history import History, Related
 from core.priors import Effort
@@ -192,3 +192,8 @@ class OwnCampaign:
 
     def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         return self.model.runs(points, np.pad(given, ((0, 0), (0, 1))), observed)
+
+    def single_runs(
+        self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
+    ) -> SingleRuns:
+        return self.model.single_runs(points, np.pad(given, ((0, 0), (0, 1))), cuts, generator)

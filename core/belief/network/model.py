@@ -47,6 +47,13 @@ class Node:
         """Return the posterior means alone."""
         return self.mean + (self.projection[:, :1] @ self.cross(points))[:, 0]
 
+    def noise_factors(self, points: Design) -> NDArray:
+        """Return `[1 or samples, points]`: the noise in each point's context, as a multiple of `noise`."""
+        factors = np.ones((1, points.powers.shape[2]))
+        for tasks in self.kernel.tasks:
+            factors = factors * tasks.noises[points.labels[tasks.at]]
+        return factors
+
     def correlation_root(self, points: Design) -> NDArray:
         """Return a square root of the points' posterior correlation, pooled over a few samples."""
         few = slice(None, None, max(len(self.noise) // 4, 1))
@@ -196,7 +203,7 @@ class FunctionNetwork:
         That is its own noise and, to first order, what the noise of each earlier node passes on by any path.
         """
         *earlier, last = order = list(self.nodes)
-        noises = {at: node.noise[:, None] + np.zeros(len(points)) for at, node in self.nodes.items()}
+        noises = {at: node.noise[:, None] * node.noise_factors(design) for at, node in self.nodes.items()}
         if trend := self.noise_trend:
             settings = self.knobs.low + points * self.knobs.span
             noises[last] *= trend.ratios(settings[:, self.settable.index(trend.at)])
@@ -221,8 +228,7 @@ class FunctionNetwork:
         if (trend := self.noise_trend) and target == len(self.regressors) - 1:
             settings = self.knobs.low + points * self.knobs.span
             variance = variance * trend.ratios(settings[:, self.settable.index(trend.at)])
-        for tasks in node.kernel.tasks:
-            variance = variance * tasks.noises[design.labels[tasks.at]].mean(0)
+        variance = variance * node.noise_factors(design).mean(0)
         for at in self.nodes.keys() - {target}:
             sd, ends = np.sqrt(self.nodes[at].noise)[:, None], []
             for step in (sd, -sd):

@@ -55,6 +55,7 @@ class Tasks:
     described: float  # the share of a label's own part that its descriptors account for
     similarity: NDArray | None
     log_occam: float = 0.0  # what the evidence must pay for these numbers' having been fitted to it
+    log_evidence: float = 0.0  # of the pilot with all its contexts, up to a constant
     correlations: NDArray | None = None  # [draws, labels] of each label with the current one
 
     def closeness(self, first: NDArray, second: NDArray) -> NDArray:
@@ -217,11 +218,13 @@ def fit_tasks(
     from scipy.optimize import minimize  # Here, so that a problem without a context does not wait for it.
 
     objectives = [objective_of(pilot, groupings, priors) for pilot in pilots]
-    objective = objectives[np.argmax(log_weights - [each(0.0 * each.gaussian)[0] for each in objectives])]
+    objective = objectives[
+        warp := np.argmax(log_weights - [each(0.0 * each.gaussian)[0] for each in objectives])
+    ]
     size = len(objective.gaussian)
     bounds = [(-reach, reach) for reach in np.where(objective.gaussian, _REACH / 2, _REACH)]
     best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
-    slope = objective(best)[1]
+    loss, slope = objective(best)
     hessian = np.array([objective(best + step)[1] - slope for step in _STEP * np.eye(size)]) / _STEP
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
@@ -240,6 +243,7 @@ def fit_tasks(
             replace(
                 tasks,
                 log_occam=float(-objective.penalties(best)[own].sum() - max(volume, 0) / 2),
+                log_evidence=float(log_weights[warp] - loss - np.log(curvatures).sum() / 2),
                 correlations=_correlations(context, tasks, draws, priors),
             )
         )
