@@ -323,7 +323,7 @@ class Study:
     def likeness(self, *, context: Mapping[str, Any] | None = None) -> list[Likeness]:
         """Say how alike each related log, and each other label of a context, has proved to this campaign."""
         with _one_thread():
-            return list(getattr(self._in(context).belief, "likeness", ()))
+            return list(self._in(context).belief.likeness)
 
     def parents(self) -> dict[str, float]:
         """Return each other variable's probability of being a direct cause of the target."""
