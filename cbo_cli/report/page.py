@@ -120,7 +120,8 @@ def _subtitle(study: Study, window: Window | None) -> str:
         return headline(study)
     contexts = [context_text(dict(sorted(each.items()))) for each in window.contexts]
     named = "; ".join(contexts) if len(contexts) <= _MOST_CONTEXTS else f"{len(contexts)} contexts"
-    return f"{rows_text(study)} Chances hold for each of: {named}. Expected values are for {context_text(study.context)}."
+    own = context_text(study.context)
+    return f"{rows_text(study)} Chances hold for each of: {named}. Expected values are for {own}."
 
 
 def _advice(study: Study, suggestions: Sequence[Option], plate: PlateFormat | None) -> Iterator[Element]:

@@ -50,7 +50,7 @@ def test_the_page_opens_with_the_window_or_with_the_lack_of_one(tmp_path, least,
     assert (result.code, page.titles[0]) == (code, "No operating window" if code else "Operating window")
     for name in ("over b and a", "along a", "along b"):
         assert ("window" in page.plots[f"The chance of meeting the specification {name}"]) == (not code)
-    assert {"limit", "set point"} <= page.plots["Response of y to a"]
+    assert {"limit", "nearest setting" if code else "set point"} <= page.plots["Response of y to a"]
     for low, high in (result.json["window"] or {}).values():
         assert f"{low:g} to {high:g}" in page.section("Operating window").text_content()
     assert "--" not in page.text
