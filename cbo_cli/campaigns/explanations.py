@@ -137,7 +137,10 @@ def descriptors_listings(problem: Problem, explanation: Explanation) -> list[Lis
         rows += [[name, each.name, *correlation_cells(each.correlation)] for each in found]
         rows += [[name, "none clearly, so far", NO_FORECAST, NO_FORECAST]] * (not found)
     title = f"Descriptors that go with a label's effect on {problem.target}"
-    notes = ["Descriptors that vary together cannot be told apart, so any of them may be the cause."]
+    notes = [
+        "Descriptors that vary together cannot be told apart, so any of them may be the cause. One that is "
+        "best in its middle has a correlation near 0."
+    ]
     headers = ["Knob", "Descriptor", "Correlation", "90% interval"]
     return [Listing(title, headers, rows, notes * any(explanation.descriptors.values()))] * bool(rows)
 

@@ -53,7 +53,7 @@ def load_logs(
     if isinstance(spec, Flags) and not len(own):
         spec = _borrowed(spec, own, list(tables.values()), notices)
     log = interpret(own, spec, extra, notices)
-    cautions = [f"There is no log {source} yet, so the answer rests on the related logs alone."] * absent
+    cautions = [f"There is no log {source} yet, so it counts as empty."] * absent
     kinds, others, told = _kinds(log), [], list(log.notices)
     for name, table in tables.items():
         history = _history(table, log, kinds, said[name])

@@ -14,9 +14,9 @@ BASES = {"K2CO3": 0.7, "K3PO4": 1.0, "CsF": 0.5}
 def expected(knobs: dict[str, Any], most: float, best_temperature: float) -> float:
     """The yield without noise. The best ligands are strong donors with a cone angle near 170."""
     ligand = LIGANDS[knobs["ligand"]]
-    fit = math.exp(-(((float(ligand["cone angle"]) - 170) / 35) ** 2))
+    fit = math.exp(-(((float(ligand["cone angle"]) - 170) / 70) ** 2))
     heat = math.exp(-(((knobs["temperature"] - best_temperature) / 45) ** 2))
-    return most * fit * (0.3 + 0.7 * float(ligand["donor strength"])) * BASES[knobs["base"]] * heat
+    return most * fit * (0.2 + 0.8 * float(ligand["donor strength"])) * BASES[knobs["base"]] * heat
 
 
 def _measured(mean: float) -> dict[str, float]:

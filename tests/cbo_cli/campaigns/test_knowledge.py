@@ -6,6 +6,8 @@ import runpy
 
 import pytest
 
+from cbo_cli import Study
+from cbo_cli.campaigns.answers import likeness_listings
 from tests.support.cli import cbo, cbo_json
 
 
@@ -45,3 +47,27 @@ def test_a_new_log_is_started_from_a_related_one_which_is_left_as_it_was(lab, tm
     assert (lab / "first.csv").read_bytes() == first
     refused = cbo("validate-model", new, *flags, "--junit", lab / "first.csv")
     assert refused.code == 2 and "would overwrite an input" in refused.stderr
+
+
+def test_a_first_batch_tries_an_untried_ligand_like_the_best_so_far(lab):
+    flags = ("--problem", lab / "problem.toml", "--related", lab / "first.csv", "--batch", 4)
+    document = cbo_json("suggest", lab / "second.csv", *flags)
+    assert {option["set"]["ligand"] for option in document["suggestions"]} & {"L12", "L13"}
+    assert [(each["name"], each["rows"]) for each in document["likeness"]] == [(str(lab / "first.csv"), 40)]
+
+
+def test_explain_names_the_descriptor_that_matters_most(lab):
+    arguments = ("explain", lab / "first.csv", "--problem", lab / "problem.toml")
+    (found,) = cbo_json(*arguments)["descriptors"]["ligand"]
+    assert found["name"] == "donor strength" and found["correlation"]["interval"][0] > 0.5
+    assert "donor strength" in cbo(*arguments).stdout
+
+
+def test_an_alike_and_an_opposite_campaign_are_told_apart(lab):
+    rows = rows_of(lab / "first.csv")
+    opposite = [row | {"yield": 100 - float(row["yield"])} for row in rows[20:]]
+    study = Study(rows[:20], lab / "problem.toml", related={"opposite": opposite, "alike": rows[20:]})
+    against, along = (each.correlation.mean for each in study.likeness())
+    assert against < 0 < along
+    (listing,) = likeness_listings(study)
+    assert [row[:2] for row in listing.rows] == [["alike", "20"], ["opposite", "20"]]
