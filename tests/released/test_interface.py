@@ -20,12 +20,15 @@ PUBLIC_API = {
     "core.priors": "Priors",
     "core.problem": "Bound Candidates Knob Limit Mixture Objective Problem",
 }
+# Flags that took one value and may now be repeated. Given once, each means what it did.
+NOW_REPEATABLE = {"cbo benchmark regret": {"--tables": "optional values"}}
 
 
 def test_every_command_keeps_its_flags():
     today = interface.flags()
     for command, released in RELEASED["flags"].items():
-        assert {flag: today[command].get(flag) for flag in released} == released, command
+        expected = released | NOW_REPEATABLE.get(command, {})
+        assert {flag: today[command].get(flag) for flag in released} == expected, command
         added = [form for flag, form in today[command].items() if flag not in released]
         assert all(form.startswith("optional") for form in added), command
 
