@@ -31,6 +31,7 @@ COMMANDS = {
     "compare-weights": "compare_weights:compare_weights",
     "evaluate": "evaluate:evaluate",
     "compare-algorithms": "compare_algorithms:compare_algorithms",
+    "ablate": "ablate:ablate",
     "tune": "tune:tune",
     "doctor": "doctor:doctor",
 }

@@ -31,6 +31,7 @@ from cbo_cli.logs.values import (
     with_result,
 )
 from cbo_cli.problems.problem_file import read_problem
+from cbo_cli.storage.plugin_files import load_plugins
 from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 from core.advice.cautions import about_outliers, about_predictions
 from core.advice.reasons import record_of
@@ -61,7 +62,7 @@ class Study:
     call gives others; without a problem it also says which columns are context. `value` is for the goal
     "match". With `pending_as_candidates`, the pending rows list what may be tried, and only they are
     suggested. `related` holds the logs of other campaigns, as a list or by name; the model learns from each
-    as far as it proves alike.
+    as far as it proves alike. `plugins` lists the files to run for a policy with its own network.
     """
 
     def __init__(
@@ -83,6 +84,7 @@ class Study:
         value: float | None = None,
         pending_as_candidates: bool = False,
         related: Sources = (),
+        plugins: Sequence[str | PathLike[str]] = (),
     ) -> None:
         if seed < 0:
             raise InputError(f"The seed must be 0 or more, not {seed}.")
@@ -92,7 +94,7 @@ class Study:
                 spec, context=tuple(dict.fromkeys((*spec.context, *map(str.strip, context or {}))))
             )
         self._notices: list[str] = []
-        chooser = load_policy(str(policy), self._notices.append)
+        chooser = load_policy(str(policy), self._notices.append, load_plugins(plugins))
         loaded, others = load_logs(log, related, spec, variables, encoding, sheet)
         self._offers: Offers = pmap()
         if pending_as_candidates:

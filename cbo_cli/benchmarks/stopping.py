@@ -1,12 +1,10 @@
 """Plans and plays the campaigns of the stopping benchmark, and shows their counts."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 from rich.console import RenderableType
 
-from cbo_cli.storage.stored_policies import load_policy
 from cbo_cli.terminal.output import table
 from core.policy.policies import Policy
 from validation.regret.suites import (
@@ -30,7 +28,7 @@ _SEEDS = {STANDARD.name: 8, TABLES: 5}
 
 class Job(NamedTuple):
     task: Task | TableTask
-    policy: str
+    policy: Policy
     seed: int
 
 
@@ -40,7 +38,7 @@ def plan(
     systems: int | None,
     seeds: int | None,
     seed: int,
-    policy: str,
+    policy: Policy,
 ) -> list[Job]:
     """List the campaigns. `seed` picks the generated systems, and is also the first campaign seed."""
     jobs = []
@@ -58,12 +56,7 @@ def plan(
 
 
 def play(job: Job) -> Audit:
-    return audit(job.task, _policy(job.policy), job.seed)
-
-
-@cache
-def _policy(name: str) -> Policy:
-    return load_policy(name)
+    return audit(job.task, job.policy, job.seed)
 
 
 def tally_table(tallies: Sequence[Tally]) -> RenderableType:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cbo_cli.commands.plugin_option import PluginFiles
 from cbo_cli.commands.study_options import AimName
 from cbo_cli.runtime import cache_directory
 from cbo_cli.storage.files import write_atomically
@@ -99,6 +100,7 @@ def regret(
     policy: Annotated[
         str, typer.Option(metavar="RUN_DIR", help="The policy to run as `pretrained`.")
     ] = "pretrained",
+    plugin: PluginFiles = None,
     aim: AimName = "balanced",
     cache: Annotated[
         Path | None, typer.Option(file_okay=False, help="Where finished campaigns are kept.")
@@ -142,12 +144,14 @@ def regret(
     )
     from cbo_cli.benchmarks.regret.task_files import Selection
     from cbo_cli.benchmarks.regret.views import findings
+    from cbo_cli.storage.plugin_files import load_plugins
     from validation.regret.suites import REPORTED_SEED, SUITES
     from validation.regret.tables.protocol import KINDS, TABLES
 
     suites = chosen("--suite", suite, (*SUITES, TABLES))
     methods = lineup(method or (), aim, varies=bool(vary), peers_everywhere=systems is not None)
     ours: dict[str, Any] = {"policy": policy, "aim": aim, "warn": warn, "priors": varied_priors(vary or ())}
+    ours["plugins"] = load_plugins(plugin)
     if not tables and (TABLES in suites or table or task or all_columns or cached_peers):
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
     generator_seed = REPORTED_SEED if generator_seed is None else generator_seed

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from cbo_cli.commands.benchmark_regret import TableFolder, chosen
+from cbo_cli.commands.plugin_option import PluginFiles
 from cbo_cli.commands.study_options import PolicyName, prepare_policy
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.output import AsJson, Seed, progress, warn
@@ -25,6 +26,7 @@ def stopping(
     seeds: Annotated[int | None, typer.Option(min=1, help="Campaigns a system. Default: by suite.")] = None,
     tables: TableFolder = None,
     policy: PolicyName = "pretrained",
+    plugin: PluginFiles = None,
     jobs: Annotated[int, typer.Option(min=1, help="Campaigns to run at once, on one core each.")] = 1,
     junit: JUnit = None,
     seed: Seed = 0,
@@ -45,6 +47,7 @@ def stopping(
     from cbo_cli.benchmarks.regret.tables import select_tasks
     from cbo_cli.benchmarks.stopping import SUITES, plan, play, tally_table
     from cbo_cli.processes import in_order
+    from cbo_cli.storage.plugin_files import load_plugins
     from cbo_cli.storage.stored_policies import load_policy
     from validation.regret.tables.protocol import TABLES
     from validation.stopping import judge, tallies
@@ -53,9 +56,9 @@ def stopping(
     if tables is None and TABLES in suites:
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
     prepare_policy(policy)
-    load_policy(policy, warn)  # A fault in it is met here, and not in each worker.
+    loaded = load_policy(policy, warn, load_plugins(plugin))
     on_tables = select_tasks(read_tables(tables), ["target"], warn) if tables else ()
-    planned = plan(suites or SUITES, on_tables, systems, seeds, seed, policy)
+    planned = plan(suites or SUITES, on_tables, systems, seeds, seed, loaded)
     audits = []
     with progress("Campaigns", len(planned)) as advance:
         for audit in in_order(play, planned, jobs):

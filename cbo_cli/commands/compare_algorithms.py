@@ -66,7 +66,8 @@ def compare_algorithms(
     enable_compilation_cache()
     from cbo_cli.training.config_file import Recipe, configure_compiled
     from cbo_cli.training.tuning import racing, views
-    from validation.algorithms.comparison import arms_of, check_budget, learning_check, summarise
+    from validation.ablation.settings import learning_check
+    from validation.algorithms.comparison import MARKS, arms_of, check_budget, summarise
     from validation.algorithms.diversity_cost import overhead_checks
 
     if everything and (algorithm or option):
@@ -78,7 +79,7 @@ def compare_algorithms(
     plot = plot_path(plot or cache_directory() / "algorithms.png")
     terms: dict[str, Any] = {"seeds": range(seed, seed + seeds), "budget": interventions, "unseen": unseen}
 
-    runs = racing.race("Comparing", recipe.config, arms, courses, **terms)
+    runs = racing.race("Comparing", recipe.config, arms, courses, marks=MARKS, **terms)
     summaries, checks = summarise(runs), [learning_check(name, own) for name, own in runs.items()]
     write_atomically(plot, views.comparison_png(summaries))
     shown, extra = list(views.tables(summaries)), {"algorithms": summaries, "plot": plot}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cbo_cli.commands.plugin_option import PluginFiles
 from cbo_cli.commands.study_options import (
     AimName,
     ContextValues,
@@ -69,6 +70,7 @@ def optimize(
     ] = 0,
     aim: AimName = "balanced",
     policy: PolicyName = "pretrained",
+    plugin: PluginFiles = None,
     report: ReportFile = None,
     contour: ContourAxes = None,
     as_json: AsJson = False,
@@ -116,6 +118,7 @@ def optimize(
             variables=_measured_only(equations),
             max_set_size=max_set_size,
             policy=policy,
+            plugins=plugin or (),
             seed=seed,
             encoding=encoding,
             sheet=sheet if earlier else None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cbo_cli.commands.plugin_option import PluginFiles
 from cbo_cli.commands.study_options import (
     AimName,
     ContextValues,
@@ -74,6 +75,7 @@ def suggest(
         int | None, typer.Option(metavar="N", min=1, help="Experiments still to come, this batch included.")
     ] = None,
     policy: PolicyName = "pretrained",
+    plugin: PluginFiles = None,
     append: Annotated[
         bool, typer.Option("--append", help="Add the suggestions to LOG as pending; create it if need be.")
     ] = False,
@@ -119,6 +121,7 @@ def suggest(
             spec,
             max_set_size=max_set_size,
             policy=policy,
+            plugins=plugin or (),
             seed=seed,
             encoding=encoding,
             sheet=None if new else sheet,

@@ -79,7 +79,7 @@ def tune(
         f"Confirmation on {seeds} fresh seeds",
         tuner.confirm(winner, seeds),
         _trials_table(trials),
-        copyable(f"Train with the winner: cbo train --config {command_line(path)}"),
+        copyable(f"Train with the winner: cbo train --config {command_line(path, *start.plugin_flags)}"),
         as_json=as_json,
         junit=junit,
         extra={"config": path, "best": best, "trials": trials, "resumed_from": resumed_from},

@@ -203,8 +203,14 @@ def _is_built_in(part: _Part) -> bool:
     return part.name in ((*REWARDS, FINAL) if part.kind == "reward" else NETWORKS)
 
 
-def load_plugins(paths: Sequence[str | PathLike[str]] | None) -> Plugins:
-    """Run each file, and return the parts that they define. A file that is given twice counts once."""
+def load_plugins(paths: Sequence[str | PathLike[str]] | Plugins | None) -> Plugins:
+    """Run each file, and return the parts that they define. A file that is given twice counts once.
+
+    Plugins that are already loaded pass through, so that a long command never meets a later edit.
+    """
+    if isinstance(paths, Plugins):
+        return paths
+    paths = [paths] if isinstance(paths, str | PathLike) else paths
     parts: dict[str, _Part] = {}
     for file in {file.sha256: file for file in (_read(Path(path)) for path in paths or ())}.values():
         for kind, table in _tables(file).items():

@@ -48,7 +48,7 @@ def choose_folder(out: Path | None, resume: bool) -> Path:
     return out or Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
 
 
-def _read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
+def read_start(directory: RunDirectory, flags: Mapping[str, Any]) -> Start:
     """Read where a run left off. The flags may repeat its settings, and may change only its safeguards."""
     checkpoint, plugins = directory.last_checkpoint(), load_plugins(flags.get("plugin"))
     if checkpoint and (edited := edited_plugins(checkpoint, plugins, checkpoint.header.plugins)):
@@ -162,8 +162,8 @@ def _compiled(request: Request, start: Start, locks: ExitStack) -> Finished:
         saved = restore(recipe, course, start.checkpoint) if start.checkpoint else None
         done = saved.state.step if saved else 0
         directory = _open_folder(request, recipe, done, locks) if cluster.writes else None
-    note(f"{'Resuming' if request.resume else 'Training'} {request.out} on {_devices(mesh)}.")
-    with _interruptions(request.out):
+    note(f"{'Resuming' if start.checkpoint else 'Training'} {request.out} on {_devices(mesh)}.")
+    with _interruptions(request.out, recipe):
         end = _train(Trainer(recipe, course, step, directory, warn), saved)
     return Finished(recipe, course, end, done if request.resume else None, dict(mesh.shape))
 
@@ -179,11 +179,10 @@ def _served(request: Request, start: Start, locks: ExitStack) -> Finished:
         if request.variable_shards is not None:
             raise InputError("--variable-shards does nothing in the served loop. Leave it out.")
         directory = _open_folder(request, recipe, saved.state.step, locks) if cluster.writes else None
-    note(
-        f"{'Resuming' if request.resume else 'Training'} {request.out} on the served loop with --jobs {jobs}."
-    )
+    verb = "Resuming" if start.checkpoint else "Training"
+    note(f"{verb} {request.out} on the served loop with --jobs {jobs}.")
     trainer = ServedTrainer(recipe, directory, warn)
-    with _interruptions(request.out):
+    with _interruptions(request.out, recipe):
         end = train_in_rounds(trainer, Collector(recipe, request.out, cluster, jobs), trainer.save(saved))
     return Finished(
         recipe, None, end, saved.state.step if request.resume else None, {"states": 1, "variables": 1}
@@ -197,7 +196,7 @@ def _find_start(request: Request, fresh: Start | None, locks: ExitStack) -> Star
             _check_folder(request.out, request.resume)
             if request.resume:
                 locks.enter_context(exclusive(request.out))
-            start = fresh or _read_start(RunDirectory(request.out), request.flags)
+            start = fresh or read_start(RunDirectory(request.out), request.flags)
     return start if start and cluster.size == 1 else share_start(cluster, start, request.flags)
 
 
@@ -232,11 +231,12 @@ def _train(trainer: Trainer, saved: Progress | None) -> Progress:
 
 
 @contextmanager
-def _interruptions(out: Path) -> Iterator[None]:
+def _interruptions(out: Path, recipe: Recipe) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        note(f"`cbo train --out {command_line(out)} --resume` goes on from the last checkpoint.")
+        again = command_line(out, *recipe.config.plugin_flags)
+        note(f"`cbo train --out {again} --resume` goes on from the last checkpoint.")
         raise
     except jax.errors.JaxRuntimeError as error:
         if "out of memory" not in str(error).lower():

@@ -111,6 +111,12 @@ class TrainConfig:
         used = (*rewards, f"network {self.network}", f"algorithm {self.algorithm}")
         return {part: self.plugins.origins[part] for part in used if part in self.plugins.origins}
 
+    @property
+    def plugin_flags(self) -> list[str]:
+        """The words that a command needs in order to load those parts."""
+        files = dict.fromkeys(origin.file for origin in self.plugin_parts.values())
+        return [word for file in files for word in ("--plugin", file)]
+
     def with_plugins(self, plugins: Plugins) -> "TrainConfig":
         """Make the plugins' names usable, and add their rewards at their default weights."""
         added = {name: reward.weight for name, reward in plugins.rewards.items()}

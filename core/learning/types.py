@@ -12,6 +12,8 @@ from core.arrays import Array
 from core.learning.plugins import NO_PLUGINS, Plugins
 from core.policy.architectures import Network
 from core.policy.features import State
+from core.rewards.components import aim_table
+from core.rewards.registry import REWARDS
 from core.simulation.episodes import Arena
 
 Metrics = dict[str, Array]
@@ -59,7 +61,7 @@ class Hyper(NamedTuple):
     diversity_power: Array  # of this step
     gae_lambda: Array
     dpo_beta: Array
-    aim_factors: Array  # [aims, channels] see `core.rewards.components.aim_table`
+    aim_factors: Array = aim_table(tuple(REWARDS.items()))  # [aims, channels]
 
 
 class Batch(NamedTuple):

@@ -39,6 +39,31 @@ class Trace(NamedTuple):
     recommended: Array  # [trials + 1] the true gain of the setting that the model would recommend
 
 
+def _adopted(view: episodes.View, gain: Array) -> Array:
+    """The model recommends its best candidate, whose true gain is `gain`, unless it expects nothing of it."""
+    return jnp.where(view.state.mean.max() > 0, gain, 0)
+
+
+def recommended_gain(arena: Arena, episode: episodes.Episode, view: episodes.View) -> Array:
+    best = take(view.pool, view.state.mean.argmax()[None])
+    return _adopted(view, true_gains(arena.simulator, episode.task, best)[0])
+
+
+def assess(
+    arena: Arena, key: Array, episode: episodes.Episode, view: episodes.View, choice: Array, relative: Array
+) -> tuple[Array, Array, Array]:
+    """Return the true gains `[2]` and raw rewards `[2, components]` of `choice` and of a random candidate.
+
+    The third result is `recommended_gain`, which costs less when it is simulated with them.
+    """
+    at = jnp.stack([choice, -1, view.state.mean.argmax()])
+    compared: Actions = take(view.pool, at)
+    gains = true_gains(arena.simulator, episode.task, compared)
+    rows = episodes.simulate_outcomes(arena, key, episode, take(compared, slice(2)))
+    rewards = episodes.component_rewards(arena, episode, view, at[:2], gains[:2], rows, relative)
+    return gains[:2], rewards, _adopted(view, gains[2])
+
+
 def rollout(
     arena: Arena, policy: Policy, task: Task, aim: Array, relative: Array, key: Array, uniforms: Array
 ) -> Trace:
@@ -53,15 +78,11 @@ def rollout(
         view = episodes.look(arena, look_key, episode)
         log_probs = jax.nn.log_softmax(policy(view.state))
         choice = pick(log_probs, uniform)
-        at = jnp.stack([choice, -1, view.state.mean.argmax()])
-        compared: Actions = take(view.pool, at)
-        gains = true_gains(arena.simulator, task, compared)
-        pair: Actions = take(compared, slice(2))
-        rows = episodes.simulate_outcomes(arena, reward_key, episode, pair)
-        rewards = episodes.component_rewards(arena, episode, view, at[:2], gains[:2], rows, relative)
-        adopted = jnp.where(view.state.mean.max() > 0, gains[2], 0)
+        gains, rewards, adopted = assess(arena, reward_key, episode, view, choice, relative)
         parents = view.posterior.edges[:, task.target]
-        record = Trace(view.state, log_probs, choice, pair.sets[0], gains[:2], rewards, parents, adopted)
+        record = Trace(
+            view.state, log_probs, choice, view.pool.sets[choice], gains, rewards, parents, adopted
+        )
         return episodes.advance(arena, noise_key, episode, view, choice, gains[0]), record
 
     _, trace = jax.lax.scan(trial, episodes.start(arena, keys[0, 0], task, aim), (keys[1:], uniforms))

@@ -10,13 +10,18 @@ from tests.support.released import RELEASED, assert_released_keys
 
 PUBLIC_API = {
     "cbo_cli": "InputError RunError Study",
+    "cbo_cli.environment": "make_environment",
+    "cbo_cli.gym": "CampaignEnv",
     "cbo_cli.logs.load": "Flags RowCounts load_log",
     "core.campaign.advice": "Estimate Option",
     "core.campaign.state": "Campaign",
     "core.history": "History",
     "core.learning.advantages": "grouped_returns",
     "core.learning.algorithms.grpo": "improve init",
+    "core.learning.environment": "EnvState Environment TimeStep",
     "core.learning.types": "Algorithm Batch Hyper Learner Metrics Plan",
+    "core.policy.features": "State",
+    "core.rewards.registry": "Candidates Reward",
     "core.priors": "Priors",
     "core.problem": "Bound Candidates Knob Limit Mixture Objective Problem",
 }

@@ -21,7 +21,7 @@ from core.systems.families import (
     stack_tasks,
 )
 from core.systems.tasks import take
-from validation.algorithms.comparison import Clock, Run
+from validation.ablation.runs import Clock, Run
 from validation.algorithms.settings import BASELINE, SETUP, VARIABLES
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
@@ -76,15 +76,16 @@ def optima_kept(outcomes: Outcomes) -> float:
 
 
 def summarise_optima(runs: Mapping[str, Sequence[Run]]) -> list[Optima]:
-    kept = {name: np.array([optima_kept(run.outcomes) for run in own]) for name, own in runs.items()}
+    played = {name: [run.outcomes for run in own if run.outcomes] for name, own in runs.items()}
+    kept = {name: np.array(list(map(optima_kept, own))) for name, own in played.items()}
     return [
         Optima(
             name,
             mean_interval(kept[name]),
             None if name == BASELINE else mean_interval(kept[name] - kept[BASELINE]),
-            mean_interval([_on_optimum(run.outcomes).mean() for run in own]),
+            mean_interval([_on_optimum(outcomes).mean() for outcomes in own]),
         )
-        for name, own in runs.items()
+        for name, own in played.items()
     ]
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from core.learning import presets
 from core.learning.config import TrainConfig
-from validation.algorithms.comparison import Run, learning_check
+from validation.ablation.runs import Run
+from validation.ablation.settings import by_seed, learning_check
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
 
@@ -48,7 +47,7 @@ def confirm(winner: Sequence[Run], start: Sequence[Run]) -> Report:
 
     The runs must be on seeds and systems that the search never met, since its best score is biased upwards.
     """
-    lead = mean_interval(np.subtract([run.gains[-1] for run in winner], [run.gains[-1] for run in start]))
+    lead = mean_interval(by_seed(winner, "gain") - by_seed(start, "gain"))
     if lead.above_zero:
         detail = "It gains more than the starting settings."
     elif lead.below_zero:

@@ -5,7 +5,7 @@ same unseen systems and noise. The systems are built so that the choice of exper
 measured in a minute, and all have the same shapes, so that the gates share their compiled code.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -22,9 +22,8 @@ from core.learning import advantages, engine, training
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
-from core.rewards.weights import Weights
 from core.simulation.course import Course, Lesson, family_course, system_course
-from core.simulation.evaluation import Outcomes, evaluate
+from core.simulation.evaluation import Outcomes
 from core.systems.families import (
     Family,
     Form,
@@ -36,6 +35,8 @@ from core.systems.families import (
 )
 from core.systems.system import System
 from core.systems.tasks import Task, take
+from validation.ablation.runs import Tick as Tick
+from validation.ablation.runs import Track
 
 FOUND = 0.8  # an action with this share of the best gain counts as optimal
 _POOR = 0.5  # and one with less than this share as poor
@@ -51,9 +52,6 @@ _ROWS = 256
 _TRAINING, _UNSEEN = 2, 3  # streams that `core.simulation.course` does not use
 
 REPLICATES = 8
-
-# Called as each piece of work ends, with its name and how many pieces there are in all.
-Tick = Callable[[str, int], None]
 
 
 class Payments(NamedTuple):
@@ -134,7 +132,6 @@ class Arm(NamedTuple):
     """The results of one configuration, with one entry for each training seed."""
 
     outcomes: tuple[Outcomes, ...]
-    shares: NDArray  # [replicates, components] each component's share of the learning signal
     payments: tuple[Payments, ...] = ()
 
     def means(self, measure: Callable[[Outcomes], NDArray]) -> NDArray:
@@ -161,42 +158,30 @@ class Bench:
     step: engine.Step | None = None
     aim: float = AIMS["balanced"]
 
-    def train(self, weights: Weights, seed: int) -> tuple[hk.Params, NDArray]:
-        """Train one policy. Return it, and each component's mean share of the learning signal."""
-        return self._train(replace(self.config, weights=weights, seed=seed))[:2]
+    def track(self, seed: int, size: int) -> Track:
+        """Return a replicate's track. A smaller `size` gives the first campaigns of a larger one."""
+        config, unseen = replace(self.config, seed=seed), self.course.unseen(seed, size)
+        return Track(config, self.course, self.units, unseen, self.step, self.aim)
 
     def untrained(self, size: int, done: Callable[[str], None]) -> Arm:
         """Judge each replicate's untrained policy on `size` systems, calling `done` after each."""
         outcomes = []
         for seed in self.seeds:
-            start = training.untrained(replace(self.config, seed=seed), self.course).learner.params
-            outcomes.append(self._play(start, seed, size))
+            outcomes.append(self.track(seed, size).start(self.config))
             done("untrained")
-        return Arm(tuple(outcomes), np.zeros((len(self.seeds), len(self.config.weights))))
+        return Arm(tuple(outcomes))
 
     def trained(self, config: TrainConfig, size: int, done: Callable[[str], None]) -> Arm:
-        """Train and judge each replicate. `config` may differ from the bench's only in its rewards."""
+        """Train and judge each replicate, and keep what training paid for each action."""
         replicates = []
         for seed in self.seeds:
-            params, shares, payments = self._train(replace(config, seed=seed))
-            replicates.append((self._play(params, seed, size), shares, payments))
+            params, payments = self._train(replace(config, seed=seed))
+            replicates.append((self.track(seed, size).play(config, params), payments))
             done(str(config.weights))
-        outcomes, all_shares, all_payments = zip(*replicates, strict=True)
-        return Arm(outcomes, np.array(all_shares), all_payments)
+        return Arm(*zip(*replicates, strict=True))
 
-    def run(self, sizes: Mapping[Weights, int], tick: Tick) -> tuple[Arm, dict[Weights, Arm]]:
-        """Return the untrained arm, and an arm for each weighting, judged on its number of systems."""
-
-        def done(name: str) -> None:
-            tick(name, len(self.seeds) * (1 + len(sizes)))
-
-        return self.untrained(max(sizes.values()), done), {
-            weights: self.trained(replace(self.config, weights=weights), size, done)
-            for weights, size in sizes.items()
-        }
-
-    def _train(self, config: TrainConfig) -> tuple[hk.Params, NDArray, Payments]:
-        state, shares, payments = training.begin(config, self.course, self.units), [], []
+    def _train(self, config: TrainConfig) -> tuple[hk.Params, Payments]:
+        state, payments = training.begin(config, self.course, self.units), []
 
         def audited(
             plan: Plan, hyper: Hyper, bank: Task, carry: engine.Carry
@@ -206,15 +191,8 @@ class Bench:
             return carry, metrics, batch
 
         for _ in range(config.steps):
-            state, metrics, _ = training.advance(config, self.course, state, audited)
-            shares.append([metrics[f"share_{name}"] for name in config.weights])
-        return state.carry.learner.params, np.mean(shares, 0), _joined(payments)
-
-    def _play(self, params: hk.Params, seed: int, size: int) -> Outcomes:
-        """Judge a policy. A smaller `size` gives the first systems of a larger one, with the same noise."""
-        config, bank = self.config, self.course.unseen(seed, size)
-        arena, relative = training.arena_of(config, self.course), config.optimization_reward == "relative"
-        return evaluate(arena, config.architecture, params, bank, seed, aim=self.aim, relative=relative)
+            state = training.advance(config, self.course, state, audited)[0]
+        return state.carry.learner.params, _joined(payments)
 
 
 def bench_of(

@@ -17,7 +17,9 @@ import numpy as np
 
 import core
 from core.errors import InputError
+from core.learning.plugins import NO_PLUGINS, Plugins
 from core.policy.aims import Aim
+from core.policy.architectures import HaikuNetwork
 from core.policy.policies import Policy, UpperBound, is_rule, usual_spelling
 from core.priors import PRIORS, Priors
 from validation.regret.campaign import Method
@@ -149,6 +151,7 @@ def entrant(
     aim: Aim = "balanced",
     warn: Callable[[str], object] | None = None,
     priors: Priors = PRIORS,
+    plugins: Plugins = NO_PLUGINS,
 ) -> Entrant:
     """Build the method `name`.
 
@@ -161,16 +164,22 @@ def entrant(
         return _peer(name)
     from validation.regret.campaign import Causal
 
-    return Entrant(name, *our_method(name, Causal, policy, aim, warn, priors))
+    return Entrant(name, *our_method(name, Causal, policy, aim, warn, priors, plugins))
 
 
 def our_method(
-    name: str, adapter: type, policy: str, aim: Aim, warn: Callable[[str], object] | None, priors: Priors
+    name: str,
+    adapter: type,
+    policy: str,
+    aim: Aim,
+    warn: Callable[[str], object] | None,
+    priors: Priors,
+    plugins: Plugins,
 ) -> tuple[Callable[..., Any], str]:
     """Return the method that runs this product through the class `adapter`, and its version."""
     from cbo_cli.storage.stored_policies import aim_cautions, load_policy
 
-    loaded, aim = load_policy(name if is_rule(name) else policy, warn), AIMED.get(name, aim)
+    loaded, aim = load_policy(name if is_rule(name) else policy, warn, plugins), AIMED.get(name, aim)
     if warn and not is_rule(name):
         for caution in aim_cautions(loaded, aim):
             warn(caution)
@@ -190,7 +199,10 @@ def policy_digest(policy: Policy) -> str:
         return policy.name
     import jax
 
-    leaves = jax.tree.leaves(vars(policy))
+    # A plugin's network prints with the digest of its file.
+    leaves = [
+        repr(leaf) if isinstance(leaf, HaikuNetwork) else leaf for leaf in jax.tree.leaves(vars(policy))
+    ]
     return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in leaves)).hexdigest()
 
 

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from cbo_cli.benchmarks.regret.cache import Cache, read_entry, write_entry
 from cbo_cli.benchmarks.regret.methods import Lineup, our_method, peer_imports
 from core.errors import InputError
+from core.learning.plugins import NO_PLUGINS, Plugins
 from core.policy.aims import Aim
 from core.priors import PRIORS, Priors
 from validation.regret.suites import OURS, is_ours
@@ -80,11 +81,12 @@ def table_entrant(
     warn: Callable[[str], object] | None = None,
     all_columns: bool = False,
     priors: Priors = PRIORS,
+    plugins: Plugins = NO_PLUGINS,
 ) -> TableEntrant:
     """Build the method `name`, as `entrant` does. With `all_columns`, ours see every measured column."""
     visibility = Visibility("withheld" if name in _INFORMED else "shuffled" if name == SHUFFLED else "given")
     if name in (AFRESH, SHUFFLED) or is_ours(name):
-        method, version = our_method(name, Designed, policy, aim, warn, priors)
+        method, version = our_method(name, Designed, policy, aim, warn, priors, plugins)
         return TableEntrant(
             name, method, replace(visibility, all_columns=all_columns), f"{version} {all_columns}"
         )

@@ -3,15 +3,18 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
-from cbo_cli.terminal.output import progress
 from cbo_cli.training.config_file import Recipe
+from cbo_cli.training.gate_options import ticking
 from core.errors import InputError
 from core.learning.config import TrainConfig
 from core.simulation.course import Course, family_course
 from core.systems.families import Family
+from validation.ablation import runs
+from validation.ablation.runs import Run, Track
 from validation.algorithms import diversity_cost
-from validation.algorithms.comparison import SHARES, Run, arms_of, track_of, train
+from validation.algorithms.comparison import arms_of, track_of
 from validation.algorithms.settings import BASELINE
 
 
@@ -42,27 +45,25 @@ def race(
     seeds: Sequence[int],
     budget: int,
     unseen: int,
-    shares: Sequence[float] = SHARES,
+    marks: Sequence[float] = (1,),
 ) -> dict[str, list[Run]]:
     """Train each arm on each seed.
 
     Runs of one seed share their systems, initial policy and unseen systems.
     """
-    runs: dict[str, list[Run]] = {name: [] for name in arms}
-    with progress(title, len(seeds) * len(arms)) as advance:
-        for seed in seeds:
-            track = track_of(replace(base, seed=seed), courses(seed), unseen)
-            for name, config in arms.items():
-                runs[name].append(train(config, track, budget, clock, shares))
-                advance(status=f"{name}, seed {seed}")
-    return runs
+
+    def track(seed: int) -> Track:
+        return track_of(replace(base, seed=seed), courses(seed), unseen)
+
+    with ticking(title) as tick:
+        return runs.race(
+            arms, seeds, track, partial(runs.train, budget=budget, clock=clock, marks=marks), tick
+        )
 
 
 def race_for_optima(*, seeds: Sequence[int], budget: int, unseen: int) -> list[diversity_cost.Optima]:
     """Train plain and weighted GRPO on a system with several equal optima, and count those tried."""
     base, course = diversity_cost.OPTIMA_SETUP, diversity_cost.optima_course()
     arms = arms_of(base, (BASELINE, *diversity_cost.WEIGHTED))
-    runs = race(
-        "Equal optima", base, arms, lambda _: course, seeds=seeds, budget=budget, unseen=unseen, shares=(1,)
-    )
-    return diversity_cost.summarise_optima(runs)
+    done = race("Equal optima", base, arms, lambda _: course, seeds=seeds, budget=budget, unseen=unseen)
+    return diversity_cost.summarise_optima(done)

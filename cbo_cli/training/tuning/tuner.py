@@ -21,10 +21,11 @@ from cbo_cli.problems.problem_file import system_to_toml
 from cbo_cli.storage.files import exclusive, write_atomically
 from cbo_cli.terminal.output import progress, warn
 from cbo_cli.training.config_file import Recipe, config_to_toml
-from cbo_cli.training.tuning.racing import clock, race
+from cbo_cli.training.tuning.racing import race
 from core.errors import InputError, RunError
 from core.learning.config import TrainConfig
 from core.simulation.course import Course
+from validation.ablation import runs
 from validation.algorithms import comparison, tuning
 from validation.verdicts import Report
 
@@ -138,7 +139,7 @@ class Tuner:
     @property
     def budget(self) -> int:
         """The number of simulated interventions that each trial may spend."""
-        return self.recipe.config.steps * comparison.step_size(self.recipe.config)
+        return self.recipe.config.steps * runs.step_size(self.recipe.config)
 
     def terms(self, variables: int | None, group_sizes: Sequence[int]) -> dict[str, Any]:
         own: dict[str, Any] = {
@@ -161,9 +162,7 @@ class Tuner:
                 track = comparison.track_of(start, self.courses(start.seed), self.unseen)
                 for number in range(done, count):
                     settings = search.propose()
-                    run = comparison.train(
-                        tuning.candidate(start, settings), track, self.budget, clock, shares=(1,)
-                    )
+                    run = runs.train(tuning.candidate(start, settings), track, self.budget)
                     if run.fault:
                         warn(f"Trial {number} diverged and is left out. {run.fault}")
                     search.record(settings, None if run.fault else float(run.gains[-1]))
@@ -186,7 +185,6 @@ class Tuner:
             seeds=fresh,
             budget=self.budget,
             unseen=self.unseen,
-            shares=(1,),
         )
         return tuning.confirm(done["winner"], done["start"])
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from cbo_cli.benchmarks import stopping as benchmark
+from cbo_cli.storage.stored_policies import load_policy
 from tests.support.cli import cbo, cbo_json
 from tests.support.studies import refusal
 from validation import stopping
@@ -27,7 +28,7 @@ def test_advice_that_never_says_stop_fails(monkeypatch):
 
     monkeypatch.setattr(stopping, "outlook_of", never)
     # One campaign stands for all of a default run, since it takes dozens to tell the record from none.
-    played = benchmark.play(benchmark.plan(["random"], (), 1, 1, 0, "pretrained")[0])
+    played = benchmark.play(benchmark.plan(["random"], (), 1, 1, 0, load_policy("pretrained"))[0])
     monkeypatch.setattr(benchmark, "play", lambda _: played)
     result = cbo("benchmark", "stopping", "--suite", "random", "--json")
     failed = [check["name"] for check in json.loads(result.stdout)["checks"] if not check["passed"]]

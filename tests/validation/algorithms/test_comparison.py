@@ -1,6 +1,5 @@
-"""`cbo compare-algorithms`, its statistics, and the manual's example of a new algorithm."""
+"""`cbo compare-algorithms` and its statistics."""
 
-import itertools
 import math
 import re
 from dataclasses import replace
@@ -15,20 +14,18 @@ from core.learning import engine
 from core.learning.algorithms import ALGORITHMS
 from core.simulation.evaluation import Outcomes
 from tests.support.cli import cbo
-from tests.support.learning import SMALL, begun, small, small_course, small_units
+from tests.support.learning import SMALL, small, small_course, small_units
 from tests.support.released import assert_released_keys
+from validation.ablation import runs, settings
 from validation.algorithms import comparison, diversity_cost
 from validation.algorithms.comparison import arms_of
 
 
-def ticking():
-    ticks = itertools.count()
-    return lambda: (next(ticks),) * 2
-
-
 @pytest.fixture(scope="module")
 def track():
-    return comparison.Track(SMALL, small_course(), small_units(), small_course().unseen(0, 32))
+    return runs.Track(
+        SMALL, small_course(), small_units(), small_course().unseen(0, 32), engine.step_in_halves
+    )
 
 
 def test_convergence_and_setback():
@@ -48,7 +45,7 @@ def test_the_spreads_interval():
 def test_every_arm_has_the_same_step():
     arms = arms_of(SMALL, (), everything=True)
     assert len(arms) == len(ALGORITHMS) + 5
-    assert set(map(comparison.step_size, arms.values())) == {256}
+    assert set(map(runs.step_size, arms.values())) == {256}
 
 
 @pytest.mark.slow
@@ -56,30 +53,26 @@ def test_every_arm_has_the_same_step():
     "changes", [{"algorithm": name} for name in ALGORITHMS] + [{"groups": "campaigns"}], ids=str
 )
 def test_each_algorithm_learns(track, changes):
-    run = comparison.train(small(learning_rate=0.003, **changes), track, 12 * 256, ticking(), shares=(1,))
+    run = runs.train(small(learning_rate=0.003, **changes), track, 12 * 256)
     assert run.spent.tolist() == [0, 12 * 256]
     assert run.gains[-1] > 0.4
 
 
-def test_smaller_steps_get_the_same_budget_and_the_whole_schedule(track, monkeypatch):
+def test_smaller_steps_get_the_same_budget_and_the_whole_schedule(track):
     rates, real = [], engine.step_in_halves
-    monkeypatch.setattr(
-        engine,
-        "step_in_halves",
-        lambda plan, hyper, *rest: rates.append(hyper.learning_rate) or real(plan, hyper, *rest),
+    track = replace(
+        track, step=lambda plan, hyper, *rest: rates.append(hyper.learning_rate) or real(plan, hyper, *rest)
     )
-    run = comparison.train(
-        small(adaptive_groups=True, learning_rate=0.01), track, 20 * 256, ticking(), shares=(1,)
-    )
+    run = runs.train(small(adaptive_groups=True, learning_rate=0.01), track, 20 * 256)
     assert 0 <= run.spent[-1] - 20 * 256 < 256
     assert len(rates) > 25
     assert rates[-1] == approx(0.001, rel=0.1)
 
 
 def test_a_run_that_diverges_fails_its_check(track):
-    run = comparison.train(small(learning_rate=1e30), track, 4 * 256, ticking())
-    assert len(run.gains) == len(run.spent) == 1 + len(comparison.SHARES)
-    check = comparison.learning_check("grpo", [run._replace(gains=np.array([0, gain])) for gain in (1, 1.01)])
+    run = runs.train(small(learning_rate=1e30), track, 4 * 256, marks=comparison.MARKS)
+    assert len(run.gains) == len(run.spent) == 1 + len(comparison.MARKS)
+    check = settings.learning_check("grpo", [run._replace(gains=np.array([0, gain])) for gain in (1, 1.01)])
     assert not check.passed
     assert "nan" in check.detail
 
@@ -139,9 +132,7 @@ def test_only_trials_near_the_optimum_keep_one():
 
 def test_the_optima_are_equally_good():
     course = diversity_cost.optima_course()
-    outcomes = comparison.Track(SMALL, course, small_units(), course.unseen(0, 32)).play(
-        begun(SMALL).carry.learner.params
-    )
+    outcomes = runs.Track(SMALL, course, small_units(), course.unseen(0, 32)).start(SMALL)
     best = [outcomes.gains[:, :, 0][outcomes.sets[:, :, knob]].max() for knob in range(4)]
     assert best == approx([2 * 0.55] * 3 + [0], abs=0.01)
 

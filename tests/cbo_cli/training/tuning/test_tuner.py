@@ -15,7 +15,8 @@ from core.systems.builtin import BUILTIN
 from tests.support.cli import cbo
 from tests.support.learning import SMALL, small
 from tests.support.paths import ROOT
-from validation.algorithms import comparison, tuning
+from validation.ablation import runs
+from validation.algorithms import tuning
 
 study = pytest.importorskip("cbo_cli.training.tuning.tuner", reason="the tune extra is not installed")
 tuner = pytest.importorskip("cbo_cli.training.tuning.tuner", reason="the tune extra is not installed")
@@ -32,7 +33,7 @@ def tune(tmp_path):
 
 
 def test_an_interrupted_study_resumes_and_its_winner_is_confirmed(tune, tmp_path, monkeypatch):
-    real, seeds = comparison.train, []
+    real, seeds = runs.train, []
 
     def interrupted(config, track, *rest, **options):
         seeds.append(track.config.seed)
@@ -40,7 +41,7 @@ def test_an_interrupted_study_resumes_and_its_winner_is_confirmed(tune, tmp_path
             raise KeyboardInterrupt
         return real(config, track, *rest, **options)
 
-    monkeypatch.setattr(comparison, "train", interrupted)
+    monkeypatch.setattr(runs, "train", interrupted)
     assert tune("a study?", "--trials", 4).code == 130
     result = tune("a study?", "--trials", 4, "--json")
     document = result.json
@@ -112,7 +113,7 @@ def test_every_group_size_gets_the_same_interventions():
     usual = TrainConfig()
     sizes = tuning.group_sizes(usual, ())
     assert sizes == [32, 64, 128]
-    assert {comparison.step_size(tuning.candidate(usual, {"group_size": size})) for size in sizes} == {2048}
+    assert {runs.step_size(tuning.candidate(usual, {"group_size": size})) for size in sizes} == {2048}
     assert tuning.group_sizes(small(algorithm="grpo_population", group_size=4), ()) == [4, 8]
 
 

@@ -1,0 +1,1 @@
+"""`cbo ablate`: its variants, their stored runs, and the tables and plot of a comparison."""

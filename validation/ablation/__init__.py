@@ -1,0 +1,1 @@
+"""Training several configurations on the same seeds, and comparing them in pairs."""
