@@ -262,7 +262,7 @@ def _history(table: Table, log: Log, kinds: Kinds, notices: list[str]) -> Histor
     shared = Problem(problem.target, problem.goal, knobs, designed=problem.designed, value=problem.value)
     history, _, _ = build_history(table, shared, columns, read_interventions(table), [], None)
     needed = history.with_columns((problem.target, *shared.always_set))
-    history = history.without_rows(np.isnan(needed.values).any(1))
+    history = history.without_rows(np.isnan(needed.values.sum(1)))
     notices += _coverage(table, problem, history, variables)
     notices += (remark for knob in knobs for remark in _beyond(knob, columns[knob.name], problem))
     return replace(history, pending=pvector(), failed=pvector(), failed_contexts=pmap())
