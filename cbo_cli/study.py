@@ -42,12 +42,11 @@ from core.campaign.plate import planned, plate_format
 from core.campaign.state import Campaign
 from core.errors import InputError
 from core.history import History
-from core.policy.aims import Aim
+from core.policy.aims import StudyAim
 from core.problem import Goal, Knob, Problem, Value
 from core.window.chance import chances_at
 from core.window.contexts import logged_contexts
-from core.window.finding import find_window
-from core.window.records import USUAL_CHANCE, Specification, Window
+from core.window.records import USUAL_CHANCE, Specification, Window, aim_of
 from validation.model_checks import ModelValidation, judge_model
 
 
@@ -163,12 +162,15 @@ class Study:
         batch: int | None = None,
         *,
         budget: float | None = None,
-        aim: Aim = "balanced",
+        aim: StudyAim = "balanced",
         trials_left: int | None = None,
         context: Mapping[str, Any] | None = None,
         quick: bool = False,
         plate: int | str | tuple[int, int] | None = None,
         replicates: int = 0,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        chance: float | None = None,
     ) -> list[Option]:
         """Suggest the next `batch` experiments, costing at most `budget` together. Asking changes nothing.
 
@@ -178,16 +180,20 @@ class Study:
         `replicates` adds repeats of a reference setting. `plate`, such as 96 or "4x6", gives each option a
         well. With either, the options come in a random order in which to run them. By default `batch` is 1,
         or fills the plate.
+
+        The aim "window" widens the operating window that `at_least`, `at_most` and `chance` state.
         """
+        wanted = aim_of(self.problem, aim, at_least, at_most, chance)
         campaign, wells = self._in(context), None if plate is None else plate_format(plate)
 
         def chosen(size: int, left: float | None) -> Answer:
-            return campaign.ask(size, budget=left, aim=aim, trials_left=trials_left, quick=quick)
+            return campaign.ask(size, budget=left, aim=wanted, trials_left=trials_left, quick=quick)
 
         with _one_thread():
             answer = planned(campaign, chosen, batch, budget, wells, replicates)
         self._cautions["ask"] = answer.warnings
-        self._notices += aim_cautions(self._campaign.policy, aim)
+        if aim != "window":
+            self._notices += aim_cautions(self._campaign.policy, aim)
         return list(answer.options)
 
     def cheapest(self) -> float:
@@ -293,10 +299,9 @@ class Study:
         each context of the log, but for the variables that `context` or the study fixes.
         """
         specification = Specification.of(at_least, at_most, chance)
-        specification.ranges(self.problem)  # It may be refused, which should not wait for a fit.
         campaign, contexts = self._across(context, all_contexts)
         with _one_thread():
-            window = find_window(campaign.belief, specification, campaign.seed, contexts)
+            window = campaign.window(specification, contexts)
         self._cautions["window"] = window.warnings
         return window
 

@@ -328,6 +328,20 @@ class ValidationPriors:
 
 
 @dataclass(frozen=True)
+class WindowPriors:
+    """How sure an operating window is, and how experiments are chosen to widen one."""
+
+    # With the posterior probability `assurance`, the true chance at a window's worst point falls short of the
+    # stated one by no more than `shortfall` times its distance from 0 or 1. So for 0.9 it is at least 0.85.
+    assurance: float = 0.95
+    shortfall: float = 0.5
+    uncorrelated_rows: float = 2.0  # the weight of the prior that the outputs' noises are independent
+    # Experiments aim at the window that there would be if every forecast were better by this many standard
+    # deviations. They take the first of these that leaves some room.
+    optimism: Numbers = (0.5, 1.0, 1.5, 2.0, 2.5)
+
+
+@dataclass(frozen=True)
 class Priors:
     data: DataPriors = DataPriors()
     graph: GraphPriors = GraphPriors()
@@ -337,6 +351,7 @@ class Priors:
     decision: DecisionPriors = DecisionPriors()
     explanation: ExplanationPriors = ExplanationPriors()
     validation: ValidationPriors = ValidationPriors()
+    window: WindowPriors = WindowPriors()
 
 
 PRIORS = Priors()

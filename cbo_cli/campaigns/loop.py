@@ -1,9 +1,10 @@
 """The loop of `cbo optimize`: ask, measure, write down, tell."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -15,7 +16,7 @@ from cbo_cli.logs.values import as_values, failed_readings, is_missing, unfinish
 from cbo_cli.study import Study
 from cbo_cli.terminal.output import number, progress, warn
 from core.errors import InputError, RunError
-from core.policy.aims import Aim
+from core.policy.aims import StudyAim
 from core.problem import Setting
 
 _SHEET_ROWS = 2**20 - 1  # What a worksheet holds under its header.
@@ -31,9 +32,10 @@ class Plan:
     observations: int
     trials: int
     budget: float | None
-    aim: Aim
+    aim: StudyAim
     max_failures: int
     context: Setting = field(default_factory=dict)  # of each call that does not return its own
+    wanted: Mapping[str, Any] = field(default_factory=dict)  # the arguments of `Study.window`, for that aim
 
 
 def check_room(plan: Plan, log: Path | None, study: Study | None = None) -> None:
@@ -87,7 +89,9 @@ class Loop:
             if budget is not None and budget < round(self._study.cheapest(), 12):
                 warn(f"Stopped {left} short of --trials: {number(budget)} is left of the budget.")
                 return
-            (option,) = self._study.ask(budget=budget, aim=self._plan.aim, trials_left=left, quick=True)
+            (option,) = self._study.ask(
+                budget=budget, aim=self._plan.aim, trials_left=left, quick=True, **self._plan.wanted
+            )
             if outcome := self._measure(in_knob_order(problem, option.setting)):
                 left -= 1
                 result = outcome[problem.target]

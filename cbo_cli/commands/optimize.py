@@ -24,6 +24,7 @@ from cbo_cli.commands.study_options import (
     SheetName,
     parse_context,
 )
+from cbo_cli.commands.window_options import AtLeast, AtMost, Chance
 from cbo_cli.host import command_line
 from cbo_cli.report import check_report_path, contour_axes
 from cbo_cli.terminal.output import AsJson, Seed, emit, note, number, warn
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from cbo_cli.study import Study
     from core.problem import Problem, Setting
     from core.systems.system import System
+    from core.window.records import Window
 
 _DEFAULT_OBSERVATIONS = 100
 
@@ -69,6 +71,9 @@ def optimize(
         int, typer.Option(metavar="N", min=0, help="Log up to N failed experiments as such, and go on.")
     ] = 0,
     aim: AimName = "balanced",
+    at_least: AtLeast = None,
+    at_most: AtMost = None,
+    chance: Chance = None,
     policy: PolicyName = "pretrained",
     plugin: PluginFiles = None,
     report: ReportFile = None,
@@ -94,6 +99,7 @@ def optimize(
     from cbo_cli.logs.load import load_log
     from cbo_cli.storage.encodings import codec_named
     from cbo_cli.study import Study
+    from core.window.records import aim_of
 
     check_report_path(report, log, problem, *(related or ()))
     if sheet is not None and log is None:
@@ -105,7 +111,9 @@ def optimize(
     spec, simulate, equations = _subject(system, simulator, problem, seed)
     stated = parse_context(context, spec.context)
     axes = contour_axes(contour, spec.knob_names, report)
-    plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures)
+    aim_of(spec, aim, at_least, at_most, chance)  # Bad flags are refused before any call is spent.
+    wanted = {"at_least": at_least, "at_most": at_most, "chance": chance}
+    plan = Plan(_observations(spec, observations), trials, budget, aim, max_failures, wanted=wanted)
     check_room(plan, log)
     with (
         _kept_log(log, worth_keeping=equations is None) as path,
@@ -137,19 +145,22 @@ def optimize(
         Loop(study, simulate, writer, plan).run()
         if log is not None and study.rows.used > resumed_from:
             study.number_rows_as(load_log(log, spec, _measured_only(equations), encoding, sheet).history)
-        _conclude(study, equations, resumed_from, report, axes, as_json)
+        window = study.window(**plan.wanted) if aim == "window" else None
+        _conclude(study, equations, resumed_from, window, report, axes, as_json)
 
 
 def _conclude(
     study: "Study",
     equations: "System | None",
     resumed_from: int,
+    window: "Window | None",
     report: Path | None,
     axes: list[tuple[str, str]],
     as_json: bool,
 ) -> None:
     """Print the campaign's trials and its recommendation, and write the report if one was asked for."""
     from cbo_cli.campaigns import answers
+    from cbo_cli.campaigns.windows import window_document, window_views
     from cbo_cli.campaigns.wording import in_knob_order
     from cbo_cli.logs.values import finished_trials
 
@@ -165,7 +176,7 @@ def _conclude(
         ],
         "resumed_from": resumed_from,
     }
-    closing = []
+    closing: list[Any] = []
     if equations is not None and (truth := _truth(equations, best.setting)):
         document["truth"] = truth
         closing.append(
@@ -175,9 +186,12 @@ def _conclude(
     if report is not None:
         from cbo_cli.report.page import write_report
 
-        warn(*write_report(report, study, best, record, contours=axes))
+        warn(*write_report(report, study, best, record, contours=axes, window=window))
         closing.append(f"Wrote the report to {report}.")
     views = answers.conclusion_views("Adopt", study, best)
+    if window is not None:
+        document["operating_window"] = window_document(study, window)
+        closing += window_views(study, window)
     emit(as_json, document, answers.headline(study), record, *views, *closing)
 
 

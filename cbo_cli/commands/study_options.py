@@ -8,7 +8,7 @@ import typer
 
 from cbo_cli.runtime import enable_compilation_cache
 from core.errors import InputError
-from core.policy.aims import Aim
+from core.policy.aims import StudyAim
 
 if TYPE_CHECKING:
     from cbo_cli.logs.load import Flags
@@ -73,11 +73,12 @@ PolicyName = Annotated[
     ),
 ]
 AimName = Annotated[
-    Aim,
+    StudyAim,
     typer.Option(
         "--aim",
         help="explore: only the end result counts. exploit: every trial counts. "
-        "causes: learn what the target depends on.",
+        "causes: learn what the target depends on. "
+        "window: widen the operating window for --at-least and --at-most.",
     ),
 ]
 MaxSetSize = Annotated[

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,6 +31,7 @@ from cbo_cli.commands.study_options import (
     parse_context,
     specification,
 )
+from cbo_cli.commands.window_options import AtLeast, AtMost, Chance
 from cbo_cli.report import check_report_path, contour_axes
 from cbo_cli.terminal.output import AsJson, Seed, emit, warn
 from core.errors import InputError
@@ -71,6 +72,9 @@ def suggest(
         float | None, typer.Option(metavar="COST", min=0, help="The most that the batch may cost in all.")
     ] = None,
     aim: AimName = "balanced",
+    at_least: AtLeast = None,
+    at_most: AtMost = None,
+    chance: Chance = None,
     trials_left: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Experiments still to come, this batch included.")
     ] = None,
@@ -97,6 +101,7 @@ def suggest(
     Examples:
         cbo suggest log.csv --problem problem.toml --batch 3 --append
         cbo suggest log.csv --problem problem.toml --plate 24 --replicates 3 --append
+        cbo suggest log.csv --problem problem.toml --aim window --at-least 85 --batch 6
         cbo suggest new.csv --problem problem.toml --related old.csv --batch 4
         cbo suggest log.csv --target titre --maximize --knob feed=1:9 --knob temperature
     """
@@ -131,10 +136,18 @@ def suggest(
         )
         answers.show_remarks(study)
         axes = contour_axes(contour, study.problem.knob_names, report)
+        wanted: dict[str, Any] = {"at_least": at_least, "at_most": at_most, "chance": chance}
         options = study.ask(
-            batch, budget=budget, aim=aim, trials_left=trials_left, plate=plate, replicates=replicates
+            batch,
+            budget=budget,
+            aim=aim,
+            trials_left=trials_left,
+            plate=plate,
+            replicates=replicates,
+            **wanted,
         )
         best = study.best()
+        window = study.window(**wanted) if aim == "window" and report is not None else None
         answers.show_remarks(study)
         advice = answers.suggestions_listing(study, options)
         written = []
@@ -143,7 +156,11 @@ def suggest(
             from core.campaign.plate import plate_format
 
             wells = None if plate is None else plate_format(plate)
-            warn(*write_report(report, study, best, suggestions=options, plate=wells, contours=axes))
+            warn(
+                *write_report(
+                    report, study, best, suggestions=options, plate=wells, contours=axes, window=window
+                )
+            )
             written.append(f"Wrote the report to {report}.")
         if writer is not None:  # Last, so that a command that fails leaves the log as it was.
             added = _append(writer, study, options)

@@ -25,6 +25,8 @@ from core.policy.policies import RULES, Policy
 from core.space.sampling import corner_points
 from core.space.search_space import Space
 from core.space.snapping import allowed_near, setting_of
+from core.window.records import Specification
+from core.window.widening import can_widen, widening, with_reasons
 
 MOST_BATCH = 384
 _CORNERS = 32  # runs of a two-level design that are on offer under the aim `causes`
@@ -37,12 +39,13 @@ def ask(
     *,
     batch: int = 1,
     budget: float | None = None,
-    aim: Aim = "balanced",
+    aim: Aim | Specification = "balanced",
     trials_left: int | None = None,
 ) -> Answer:
     """Suggest `batch` distinct experiments that cost at most `budget` together.
 
-    Each is chosen as if the pending ones, and those before it in the batch, had come out as expected.
+    Each is chosen as if the pending ones, and those before it in the batch, had come out as expected. If the
+    aim is a specification they are chosen to widen its window, and the policy has no part in that.
     """
     return deliberate(belief, policy, seed, batch, budget, aim, trials_left)[0]
 
@@ -53,7 +56,7 @@ def deliberate(
     seed: int,
     batch: int,
     budget: float | None,
-    aim: Aim,
+    aim: Aim | Specification,
     trials_left: int | None,
     reported: Belief | None = None,
 ) -> tuple[Answer, list[Decision]]:
@@ -65,8 +68,11 @@ def deliberate(
     generator, tried = np.random.default_rng([seed % 2**64, 1]), tried_of(belief)
     space = belief.space.within(math.inf if budget is None else budget)
     decisions: list[Decision] = []
-    if fills_space(belief):
+    reasons: list[str] = []
+    if fills_space(belief) or (isinstance(aim, Specification) and not can_widen(belief, aim)):
         space, points = first_design(space, tried, batch, belief.data.priors.decision, generator)
+    elif isinstance(aim, Specification):
+        space, points, reasons = widening(belief, aim, space, tried, batch, generator)
     else:
         request = Request(policy, batch, AIMS[aim], trials_left)
         space, decisions = _decide(belief, space, tried, request, generator)
@@ -77,12 +83,14 @@ def deliberate(
     settings, belief = [setting_of(space, point) for point in points], reported or belief
     if decisions:
         options = explained(belief, settings, decisions, for_causes=str(aim) == "causes")
+    elif isinstance(aim, Specification) and reasons:
+        options = with_reasons(belief, aim, settings, reasons)
     else:
         options = spread_over(belief, settings, tried)
     warnings = [*_cautions(belief, options)]
     if len(points) < batch:
         warnings.append(f"The budget of {budget:g} covers only {len(points)} of the {batch} experiments.")
-    if tried.repeats(points).any():
+    if tried.repeats(points).any() and not reasons:  # For a window, a repeat is chosen on its merits.
         warnings.append("Too few untried settings are left, so a suggestion repeats one that was run.")
     return Answer(pvector(options), pvector(warnings)), decisions
 
@@ -155,10 +163,10 @@ def _check_enough(space: Space, count: int, batch: int) -> None:
         )
 
 
-def _check_request(batch: int, aim: str, trials_left: int | None) -> None:
+def _check_request(batch: int, aim: str | Specification, trials_left: int | None) -> None:
     if not 1 <= batch <= MOST_BATCH:
         raise InputError(f"The batch (--batch) must be from 1 to {MOST_BATCH}, not {batch}.")
-    if aim not in AIMS:
-        raise InputError(f"The aim (--aim) must be one of {', '.join(sorted(AIMS))}, not {aim!r}.")
+    if aim not in AIMS and not isinstance(aim, Specification):
+        raise InputError(f"The aim (--aim) must be one of {', '.join(sorted(AIMS))}, window, not {aim!r}.")
     if trials_left is not None and trials_left < 1:
         raise InputError(f"The number of trials left (--trials-left) must be 1 or more, not {trials_left}.")

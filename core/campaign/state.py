@@ -25,6 +25,8 @@ from core.policy.policies import Policy
 from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
 from core.space.search_space import Space, build_space
+from core.window.finding import find_window
+from core.window.records import Specification, Window
 
 # In a log with more cells, reading the rows takes most of a fit's time, so a second, quick fit saves none.
 _QUICK_CELLS = 50_000
@@ -88,7 +90,7 @@ class Campaign:
         batch: int = 1,
         *,
         budget: float | None = None,
-        aim: Aim = "balanced",
+        aim: Aim | Specification = "balanced",
         trials_left: int | None = None,
         quick: bool = True,
     ) -> Answer:
@@ -99,7 +101,12 @@ class Campaign:
         return self.deliberate(batch, budget, aim, trials_left, quick)[0]
 
     def deliberate(
-        self, batch: int, budget: float | None, aim: Aim, trials_left: int | None, quick: bool = True
+        self,
+        batch: int,
+        budget: float | None,
+        aim: Aim | Specification,
+        trials_left: int | None,
+        quick: bool = True,
     ) -> tuple[Answer, list[Decision]]:
         """Return the answer of `ask` with the decisions behind it, from which training learns."""
         # The seed depends on the number of rows, so that each new row brings fresh random candidates.
@@ -127,6 +134,11 @@ class Campaign:
         check_tolerance(tolerance)
         front = self._front if self.problem.objectives else None
         return explain(self.problem, self.belief, self.recommend(), front, self.seed, tolerance)
+
+    def window(self, specification: Specification, contexts: Sequence[Setting] = ()) -> Window:
+        """Find the largest window that holds in each of `contexts`, or else in the campaign's own."""
+        specification.ranges(self.problem)  # It may be refused, which should not wait for a fit.
+        return find_window(self.belief, specification, self.seed, contexts)
 
     def predict(self, settings: Sequence[Setting]) -> PVector[Option]:
         """Forecast each of the settings."""

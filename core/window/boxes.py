@@ -219,20 +219,20 @@ class Region:
         balances = (int(parts[np.lexsort([-widths[parts], gaps[parts]])[0]]) for parts, _ in blends)
         return Box(low, high, labels, tuple(balances))
 
-    def lattice(self, box: Box, counts: NDArray) -> NDArray:
-        """Return the probes of a full factorial: `counts` values of each numeric knob, and every label."""
-        levels = []
-        for at, count in enumerate(counts.astype(int).tolist()):
-            shares = np.linspace(0, 1, count)
-            if not self.space.ordered[at] and count and box.labels[at].any():
+    def factorial(self, box: Box, levels: int | None = None) -> NDArray:
+        """Return the probes of every label, with up to `levels` values of each numeric knob or else all."""
+        columns, (lows, highs) = [], self.numbers(np.array(box[:2]))
+        for at, count in enumerate(self.counts(box).tolist()):
+            shares = np.linspace(0, 1, int(min(count, levels or count)))
+            if box.labels[at].any():
                 shares = np.flatnonzero(box.labels[at])
-            elif count > 2:
-                low, high = self.numbers(np.array(box[:2]))[:, at]
-                choices = self.axes[at].choices
-                values = low + shares * (high - low) if choices is None else choices[choices >= low][:count]
-                shares = (self.space.encoding.positions(values, at) - box.low[at]) / (box.high - box.low)[at]
-            levels.append(shares)
-        return np.array(list(product(*levels)), float)
+            elif levels is None and count > 2:
+                choices, low = self.axes[at].choices, lows[at]
+                values = low + shares * (highs[at] - low) if choices is None else choices[choices >= low]
+                positions = self.space.encoding.positions(values[: len(shares)], at)
+                shares = (positions - box.low[at]) / (box.high - box.low)[at]
+            columns.append(shares)
+        return np.array(list(product(*columns)), float)
 
     def random_probes(self, box: Box, count: int, on_faces: float, generator: np.random.Generator) -> NDArray:
         """Draw probes, in which each numeric knob is at one of its ends with the probability `on_faces`."""

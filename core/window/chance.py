@@ -18,8 +18,8 @@ from core.arrays import subsample
 from core.belief.context import standardised
 from core.belief.posterior import Belief
 from core.belief.surrogate import SingleRuns
+from core.priors import WindowPriors
 from core.problem import Setting
-from core.window.priors import WINDOW, WindowPriors
 from core.window.records import Specification
 
 _AT_ONCE = 128  # points in one call of the surrogate
@@ -97,6 +97,13 @@ class Conformance:
         """Return the posterior predictive chance `[points]`, in the context where it is lowest."""
         return ndtr(self.scores(points)).mean(2).min(0)
 
+    def shortfalls(self, points: NDArray) -> NDArray:
+        """Return how far the expected outputs lie outside their ranges, in their standard deviations."""
+        steps = range(0, len(points), _AT_ONCE)
+        means = [self.runs(points[at : at + _AT_ONCE]).means.mean(2) for at in steps]
+        means = np.dstack([part.reshape(len(self.outputs), len(self.contexts), -1) for part in means])
+        return np.abs(means - means.clip(*self.cuts[..., None, None])).sum(0).max(0)
+
     def margin(self, demand: "Demand") -> Callable[[NDArray], NDArray]:
         """Return the function from points to their margins under `demand`."""
         return lambda points: demand.margins(self.scores(points))
@@ -115,7 +122,7 @@ class Conformance:
         errors = (data.z[cells].T - draws[self.outputs].mean(2)) / np.sqrt(variances[self.outputs] + 1e-24)
         exact = data.measured[cells] & ~data.was_set[cells] & (data.sides[cells] == 0)
         errors = errors.clip(-3, 3) * exact.T  # One stray row must not make a correlation.
-        scatter = errors @ errors.T + WINDOW.uncorrelated_rows * np.eye(count)
+        scatter = errors @ errors.T + data.priors.window.uncorrelated_rows * np.eye(count)
         return scatter / np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
 
 

@@ -11,7 +11,6 @@ from core.problem import Value
 from core.space.search_space import breaches
 from core.window.boxes import TOUCHING, Box, Region, whole_region
 from core.window.chance import Conformance, lower_bound
-from core.window.priors import WINDOW
 from core.window.records import Cause, Edge
 from core.window.search import BARRED, BoxSearch
 
@@ -69,7 +68,7 @@ def _cause(
             return "data", ""
     worst = points[[margins.argmin()]]
     lows, highs = conformance.runs(worst).scores
-    rooms = lower_bound(np.minimum(-lows, highs), ndtri(WINDOW.assurance))[0].min(1)
+    rooms = lower_bound(np.minimum(-lows, highs), ndtri(region.belief.data.priors.window.assurance))[0].min(1)
     if ndtri(conformance.success(worst).min()) < rooms.min(initial=np.inf):
         return "failures", ""
     return ("specification", conformance.names[rooms.argmin()]) if len(rooms) else ("data", "")

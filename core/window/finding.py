@@ -18,33 +18,35 @@ from core.advice import cautions
 from core.advice.forecast import assess
 from core.advice.reasons import joined
 from core.belief.posterior import Belief
+from core.priors import WindowPriors
 from core.problem import Setting, Value
 from core.space.encoding import distinct
 from core.space.snapping import setting_of
 from core.window.boxes import TOUCHING, Box, Region, supported_region
-from core.window.chance import Conformance, Demand, conformance_of, floor_of, lower_bound, predictive
+from core.window.chance import Conformance, Demand, conformance_of, floor_of, lower_bound
 from core.window.edges import edges_of
-from core.window.priors import WINDOW, WindowPriors
 from core.window.records import Specification, Window
-from core.window.search import BARRED, BoxSearch, Score, climbed
+from core.window.search import BARRED, NUDGE, BoxSearch, Score, climbed
 
 _JOINT_POINTS, _JOINT_DRAWS = 64, 1024  # with which a box's worst point is judged
-_ROUNDS, _CLOSE = 6, 0.15  # of adjusting the caution, and how near to the least that suffices it must come
-_CENTRING = 0.05  # the score that the set point gives up to lie in the middle of a range, and not at its end
+_ROUNDS, _CLOSE = 6, 0.25  # of adjusting the caution, and how near to the least that suffices it must come
+# The set point takes this share more of misses to lie in the middle of a range, and not at its end. A chance
+# of a miss below `_SURE` is as good as none.
+_CENTRING, _SURE = 0.1, 0.001
 
 
 def find_window(
     belief: Belief, specification: Specification, seed: int, contexts: Sequence[Setting] = ()
 ) -> Window:
     """Return the largest window that holds in each of `contexts`, or else in the belief's own."""
-    conformance, priors = conformance_of(belief, specification, contexts), WINDOW
+    conformance, priors = conformance_of(belief, specification, contexts), belief.data.priors.window
     generator, held = (
         np.random.default_rng([seed % 2**64, 7]),
         pvector(map(pmap, contexts or [belief.context])),
     )
     none = Window(specification, None, math.nan, None, math.nan, 0.0, pvector(), held, pvector())
     if names := conformance.unmeasured:
-        warning = f"No row has a measured {joined(names)} yet, so there is no window and no chance to give."
+        warning = f"No row of this log has a measured {joined(names)} yet, so it supports no window."
         return replace(none, warnings=pvector([warning]))
     region = supported_region(belief, [belief.outputs[at] for at in (0, *conformance.outputs)])
     single = Demand(specification.chance, floor_of(specification.chance, priors), ndtri(priors.assurance))
@@ -57,14 +59,17 @@ def find_window(
         warning = "The rows lie outside what the problem allows, so they support no window."
         return replace(none, chance=0.0, warnings=pvector([warning]))
     if margins[0] < 0:
-        setting = setting_of(belief.space, best[0])
         found = replace(none, chance=_on_offer(conformance, best[:1], priors))
+        if conformance.chances(best[:1])[0] < _SURE:  # The best of no chances is just at the widest forecast.
+            nearness = _barring(region, lambda points: -conformance.shortfalls(points))
+            best, _ = climbed(region, nearness, best, nearness(best), np.ptp(region.ends, axis=0), generator)
+        setting = setting_of(belief.space, best[0])
     else:
         survey, scores = np.vstack([survey, best[:4]]), np.hstack([scores, conformance.scores(best[:4])])
         box, search = _assured(conformance, region, single, survey, scores, generator)
         box = _tidied(region, box if box and len(region.offers(box, generator)) else region.hull(best[:1]))
         setting = _set_point(conformance, region, box, best, generator)
-        probes = search.worst(box, conformance.chances)
+        probes = search.worst(box, conformance.chances, sample=0)
         ranges = _ranges(region, box, setting)
         found = replace(
             none,
@@ -109,28 +114,25 @@ def _assured(
 ) -> tuple[Box | None, BoxSearch]:
     """Return the largest box whose worst point reaches the floor with the assurance that a `single` one must.
 
-    The search judges each point alone, by a lower bound. Its caution starts at Bonferroni's for as many
-    corners as knobs, and is adjusted to what joint draws over the box show.
+    The search judges each point alone, by a lower bound. Its caution starts at Bonferroni's for the
+    corners that usually bind, and is adjusted to what joint draws over the box show.
     """
-    assurance, knobs = ndtr(single.caution), min(region.space.most, 8)
-    demand, permitted = single._replace(caution=ndtri(1 - (1 - assurance) / knobs)), region.permits(survey)
-    box, probes, passed, too_bold, too_shy = None, None, [], single.caution, math.inf
-    for _ in range(_ROUNDS):
+    corners, permitted = 1.5 * min(region.space.most, 8), region.permits(survey)
+    caution = float(ndtri(1 - ndtr(-single.caution) / corners))
+    box, probes, passed = None, None, []
+    for attempt in range(_ROUNDS):
+        demand = single._replace(caution=caution)
         search = BoxSearch(region, conformance.margin(demand), generator, probes)
-        if box is None or not (box := search.checked(search.fitted(box))):
-            box = search.checked(search.largest(survey, np.where(permitted, demand.margins(scores), BARRED)))
-        probes, caution = search.probes, demand.caution
-        spare = _spare_caution(conformance, region, search, box, single, generator) if box else math.inf
-        if spare >= 0:
-            too_shy = caution
-            passed += [(box, search)] if box else []
-        else:
-            too_bold = caution
-        if passed and (0 <= spare < _CLOSE or too_shy - too_bold < _CLOSE):
+        if box is None or not (box := search.checked(search.fitted(box, NUDGE))):
+            box = search.largest(survey, np.where(permitted, demand.margins(scores), BARRED))
+        if box is None:
+            caution = (caution + single.caution) / 2
+            continue
+        probes, spare = search.probes, _spare_caution(conformance, region, search, box, single, generator)
+        passed += [(box, search)] * (spare >= 0)
+        if 0 <= spare < _CLOSE or (passed and attempt >= _ROUNDS // 2 - 1):
             break
-        wanted = caution - np.clip(spare, -1, 1) + _CLOSE / 2
-        inside = too_bold < wanted < too_shy
-        demand = demand._replace(caution=float(wanted if inside else (too_bold + too_shy) / 2))
+        caution = max(caution - float(np.clip(spare, -1, 1)) + _CLOSE / 3, single.caution)
     return max(passed, key=lambda each: region.volume(each[0])) if passed else (None, search)
 
 
@@ -186,7 +188,7 @@ def _set_point(
 
     def score(points: NDArray) -> NDArray:
         offsets = (2 * points - box.low - box.high)[:, ranged] / widths[ranged]
-        scores = predictive(conformance.scores(points)).min(0) - _CENTRING * (offsets**2).sum(1)
+        scores = -np.log(1 + _SURE - conformance.chances(points)) - _CENTRING * (offsets**2).sum(1)
         return np.where(region.holds(box, points), scores, BARRED)
 
     known = known[region.holds(box, known)]

@@ -8,6 +8,7 @@ from pyrsistent import PMap, PVector
 
 from core.campaign.advice import Option
 from core.errors import InputError
+from core.policy.aims import Aim, StudyAim
 from core.problem import Problem, Value
 
 USUAL_CHANCE = 0.9
@@ -49,6 +50,21 @@ class Specification:
                 "Python, `at_least=` and `at_most=`)."
             )
         return ranges | {problem.target: (low, high)}
+
+
+def aim_of(
+    problem: Problem, aim: StudyAim, at_least: float | None, at_most: float | None, chance: float | None
+) -> Aim | Specification:
+    """Check the flags that state an aim, and return it. That of widening a window is its specification."""
+    if aim == "window":
+        specification = Specification.of(at_least, at_most, chance)
+        specification.ranges(problem)
+        return specification
+    if (at_least, at_most, chance) != (None, None, None):
+        raise InputError(
+            "--at-least, --at-most and --chance go with --aim window. Add that, or leave them out."
+        )
+    return aim
 
 
 # What stops a window: an output's specification, failed runs, a rule of the problem, the end of the data, or

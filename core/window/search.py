@@ -7,7 +7,6 @@ peeled out of a survey of the region, and labels and coarse steps are added and 
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +20,19 @@ Score = Callable[[NDArray], NDArray]  # from points to a number for each
 
 BARRED = -1e6  # the margin of a point that the region does not hold
 
-_CORNERS = 32  # A box with more is probed at a sample of them.
+_FACTORIAL, _CORNERS = 81, 32  # the most probes of a factorial, and the corners that stand in for one
 _LISTED = 512  # A box with no more points is checked at every one.
-_SAMPLE, _DESCENTS, _SWEEPS = 96, 3, 3  # of the search for a box's worst places
+_SAMPLE, _DESCENTS, _SWEEPS = 48, 3, 3  # of the search for a box's worst places
 _SEEDS, _STARTS = 32, 3  # boxes that are peeled, and then optimised
+_CLEARLY = 1.1  # A box loses a little in being checked, so a rival must be this much larger to be tried.
 _TRADES = 8  # the most labels and coarse steps that are tried in and out
 _REFITS = 3  # After so many, a box that still has a flaw is only shrunk.
-_ITERATIONS, _ACTIVE = 12, 12  # of the optimiser, and the fewest probes whose gradients it gets
+_ITERATIONS, _ACTIVE = 10, 10  # of the optimiser, and the fewest probes whose gradients it gets
+_REACH, NUDGE = 0.3, 0.1  # its first step, as a share of the box: from a rough start, and from a close one
+_PENALTY = 10.0  # the log volume that it gives up for each unit of a broken condition
+_SLIVER = 0.02  # the share of a range that it starts from, if the box has no width there
+_OUTWARD = np.array([[-1], [1]])
+_MISLED, _DEEP = 0.9, 1.0  # the scale that a box had to shrink to, and the flaw, that call for a fresh start
 _DIFFERENCE = 0.01  # the step of a finite difference, as a share of the box
 _SPARE = 0.02  # margin that the optimiser keeps in hand, since a worst place moves a little with the box
 _SCALES = (1.0, 0.99, 0.97, 0.93, 0.85, 0.7, 0.5, 0.25, 0.0)
@@ -43,6 +48,7 @@ class BoxSearch:
     ) -> None:
         self._region, self._margin, self._generator = region, margin, generator
         self.probes = np.zeros((0, len(region.axes))) if probes is None else probes
+        self._seed = generator.integers(2**31)  # A box that is searched again is probed at the same places.
         self._known: dict[bytes, float] = {}
         self._flaws = self.probes[:0]  # points with a negative margin
         self._gappy = False  # whether the data have shown a gap, so that every point must be checked for one
@@ -68,18 +74,37 @@ class BoxSearch:
             self._gappy = True
             self._note(gaps, np.full(len(gaps), BARRED))
 
-    def largest(self, survey: NDArray, margins: NDArray) -> Box | None:
-        """Return a large box, or None if no point of the `survey` has a margin. It is yet to be `checked`."""
+    def largest(self, survey: NDArray, margins: NDArray, check: bool = True) -> Box | None:
+        """Return a large box, or None if no point of the `survey` has a margin.
+
+        Without `check` it is sound only at the probes.
+        """
         self._note(survey, margins)
         self._bar_gaps(survey[margins >= 0])
-        boxes = [box for start in self._starts(survey) if (box := self.fitted(start))]
-        if not boxes:
-            return None
-        best, left = max(boxes, key=self._region.volume), _TRADES
+        volume, rivals, given = self._region.volume, [], self.probes
+        for start in self._starts(survey):
+            self.probes = given
+            if self._levels(start) < 3:
+                self.probes = distinct(np.vstack([given, self.worst(start, self.margins)[: 2 * _DESCENTS]]))
+            if box := self.fitted(start):
+                rivals.append((box, self.probes))
+        best: list[tuple[Box, NDArray]] = []
+        for box, self.probes in sorted(rivals, key=lambda rival: -volume(rival[0])):
+            if best and volume(box) <= _CLEARLY * volume(best[0][0]):
+                break
+            found = self.checked(self._traded(box)) if check else self._traded(box)
+            if found and not (best and volume(found) <= volume(best[0][0])):
+                best = [(found, self.probes)]
+        box, self.probes = best[0] if best else (None, given)
+        return box
+
+    def _traded(self, best: Box) -> Box:
+        """Add or drop labels and coarse steps for as long as that leaves a larger box, once it is fitted."""
+        volume, left = self._region.volume, _TRADES
         while left and self._region.space.fine.any():
             for trade in self._trades(best):
                 box, left = self.fitted(trade, grow=False), left - 1
-                if better := box and self._region.volume(box) > (1 + _RESOLUTION) * self._region.volume(best):
+                if better := box and volume(box) > (1 + _RESOLUTION) * volume(best):
                     best = self._grown(box, finely=False)
                 if better or not left:
                     break
@@ -95,42 +120,52 @@ class BoxSearch:
             self._bar_gaps(points := self._region.points(box, probes))
             if (margins := self.margins(points)).min() >= 0:
                 break
-            flawed = probes[margins.argsort()[: min((margins < 0).sum(), 2 * _DESCENTS)]]
+            flawed = probes[np.flatnonzero(margins < 0)[: 2 * _DESCENTS]]
             self.probes, refits = distinct(np.vstack([self.probes, flawed])), refits - 1
-            box = self.fitted(box) if refits >= 0 else self._shrunk(box)[0]
+            if refits < 0:
+                box = self._shrunk(box)[0]
+            elif BARRED < margins.min() < -_DEEP:  # The box spans a valley, which no slope leads out of.
+                box = self.fitted(next(self._starts(points), box))
+            else:
+                box = self.fitted(box, NUDGE)
         return box
 
-    def fitted(self, box: Box, grow: bool = True) -> Box | None:
-        """Return a large box near this one that is sound at the probes, or None if they are all flawed."""
+    def fitted(self, box: Box, reach: float = _REACH, grow: bool = True) -> Box | None:
+        """Return a large box near this one that is sound at the probes, or None if they are all flawed.
+
+        An end moves out by at most `reach` times the box's width in one step.
+        """
         region = self._region
         movable = region.free(box) & region.space.ordered & (region.ends[1] > region.ends[0])
         fine, continuous = movable & region.space.fine, movable & ~region.stepped
-        if region.counts(box).clip(max=2)[region.space.ordered].prod() > _CORNERS:
-            worst = self.worst(box, self.margins)[: 2 * _DESCENTS]
-            self.probes = distinct(np.vstack([self.probes, worst]))
-        found, scale = self._shrunk(self._stretched(box, fine))
+        found, scale = self._shrunk(self._stretched(box, fine, reach))
         # The optimiser may have been misled, as by a gap in the data, of which it knows nothing.
-        misled = scale < _SCALES[2]
+        misled = scale < _MISLED
         if not (rivals := [each for each in (found, misled and self._shrunk(box)[0]) if each]):
             return None
         if not grow:
             return max(rivals, key=region.volume)
-        found = max((self._grown(each, finely=misled) for each in rivals), key=region.volume)
-        if continuous.any() and (fine & region.stepped).any():  # They take up what the rounding left.
-            return max(found, self._shrunk(self._stretched(found, continuous))[0] or found, key=region.volume)
+        found = max((self._grown(each, finely=misled and self._gappy) for each in rivals), key=region.volume)
+        if continuous.any() and (misled or (fine & region.stepped).any()):  # They take up what is left.
+            wider = self._shrunk(self._stretched(found, continuous, NUDGE))[0]
+            return max(found, wider or found, key=region.volume)
         return found
 
-    def worst(self, box: Box, score: Score) -> NDArray:
+    def worst(self, box: Box, score: Score, sample: int = _SAMPLE) -> NDArray:
         """Return probes all over the box, of which the first are local minima of `score`."""
         region, counts = self._region, self._region.counts(box)
         listed = counts.prod() <= _LISTED
-        groups = [region.lattice(box, counts)] if listed else [self.probes_of(box)]
-        groups += [] if listed else [region.random_probes(box, _SAMPLE, 0.6, self._generator)]
-        ranked = [group[score(region.points(box, group)).argsort()] for group in groups]
-        lowest = np.vstack([group[:_DESCENTS] for group in ranked])
+        groups = [region.factorial(box) if listed else self.probes_of(box)]
+        if sample and not listed:
+            groups.append(region.random_probes(box, sample, 0.5, np.random.default_rng(self._seed)))
+        probes = distinct(np.vstack(groups))
+        probes = probes[score(region.points(box, probes)).argsort()]
+        # The lowest are mostly corners, which have been fitted. A dip between them has to be looked for.
+        inner = ((probes > 0) & (probes < 1) & region.space.ordered & (counts > 1)).any(1)
+        lowest = np.vstack([probes[~inner][: _DESCENTS - 1], probes[inner][: _DESCENTS + 1]])
         for sweep in range(0 if listed else _SWEEPS):
             lowest = distinct(self._descended(box, lowest, score, 0.25 / 2**sweep))
-        return np.vstack([lowest, *ranked])
+        return np.vstack([lowest, probes])
 
     def _descended(self, box: Box, probes: NDArray, score: Score, step: float) -> NDArray:
         """Move each probe in the knob that lowers its score most, or in all that lower it at once."""
@@ -148,12 +183,17 @@ class BoxSearch:
         return np.where((score(region.points(box, joint)) < scores.min(0))[:, None], joint, single)
 
     def probes_of(self, box: Box) -> NDArray:
-        """Return the box's corners, or some of them, and the worst probes so far."""
-        region = self._region
-        counts = np.where(region.space.ordered, region.counts(box).clip(max=2), region.counts(box))
-        if counts.prod() <= _CORNERS:
-            return np.vstack([region.lattice(box, counts), self.probes])
-        return np.vstack([region.random_probes(box, _CORNERS, 1, np.random.default_rng(0)), self.probes])
+        """Return a factorial with three levels or two, or else some corners, and the worst probes."""
+        if levels := self._levels(box):
+            return np.vstack([self._region.factorial(box, levels), self.probes])
+        return np.vstack(
+            [self._region.random_probes(box, _CORNERS, 1, np.random.default_rng(0)), self.probes]
+        )
+
+    def _levels(self, box: Box) -> int:
+        counts, ordered = self._region.counts(box), self._region.space.ordered
+        sizes = {levels: np.where(ordered, counts.clip(max=levels), counts).prod() for levels in (3, 2)}
+        return next((levels for levels, size in sizes.items() if size <= _FACTORIAL), 0)
 
     def _least(self, box: Box) -> float:
         """Return the lowest margin that the probes show in the box."""
@@ -185,7 +225,21 @@ class BoxSearch:
             new = all((inside & other).sum() < alike * (inside | other).sum() for other in taken)
             if new and len(taken) < most and 2 * inside.sum() >= peeled[0].sum():
                 taken.append(inside)
-                yield region.hull(survey[inside])
+                yield self._about(survey[inside], margins[inside])
+
+    def _about(self, points: NDArray, margins: NDArray) -> Box:
+        """Return the box about some good points, shrunk towards the best if its corners are flawed."""
+        box, best = self._region.hull(points), points[margins.argmax()]
+        corners = self._region.random_probes(box, _CORNERS, 1, self._generator)
+        for scale in (1, 0.7, 0.4) if self._region.space.fine.any() else (1,):
+            smaller = self._scaled(box, best, scale)
+            if self.margins(self._region.points(smaller, corners)).min() > -_DEEP:
+                break
+        return smaller
+
+    def _scaled(self, box: Box, centre: NDArray, scale: float) -> Box:
+        low, high = (centre + scale * (end - centre) for end in box[:2])
+        return self._on_steps(box._replace(low=low, high=high), centre)
 
     def _trades(self, box: Box) -> Iterator[Box]:
         """Yield the box with a label or a coarse step more, or fewer: of each kind, the most promising."""
@@ -209,60 +263,67 @@ class BoxSearch:
                 if ranked:
                     yield max(ranked, key=lambda each: each[0])[1]
 
-    def _stretched(self, box: Box, knobs: NDArray) -> Box:
-        """Maximise the volume over the ends of `knobs`, by sequential quadratic programming."""
-        from scipy.optimize import minimize  # Here, so that other commands do not wait for it.
+    def _stretched(self, box: Box, knobs: NDArray, reach: float) -> Box:
+        """Maximise the volume over the ends of `knobs`, by sequential convex programming.
 
+        Each step makes the conditions at the probes linear. An end that turns back gets a shorter reach.
+        """
         region, places = self._region, np.flatnonzero(knobs)
-        if not (count := len(places)):
+        if not len(places):
             return box
-        (least, most), gaps = region.ends[:, places], 1 / np.array([region.axes[at].size for at in places])
-        # The optimiser works in units of the first box, which is widened if it has no size yet.
-        unit = np.maximum((box.high - box.low)[places], 0.02 * (most - least))
-        first = ((box.low + box.high)[places] + np.array([[-1], [1]]) * unit) / 2
-        pad, first = (gaps + 1e-4 * unit) / unit, (first.clip(least, most) / unit).ravel()
+        limits, gaps = region.ends[:, places], 1 / np.array([region.axes[at].size for at in places])
+        ends, sliver = np.array(box[:2])[:, places], _SLIVER * np.ptp(limits, axis=0)
+        ends = np.where(np.ptp(ends, axis=0) > 0, ends, ends + _OUTWARD * sliver / 2).clip(*limits)
+        reaches, before, visited = np.full(ends.shape, reach), np.zeros(ends.shape), []
+        for _ in range(_ITERATIONS):
+            box, limits = self._cleared(_with_ends(box, places, ends), places, limits)
+            ends = np.array(box[:2])[:, places]
+            widths = np.maximum(ends[1] - ends[0] + gaps, sliver / 10)
+            values, slopes = self._linearised(box, places, widths)
+            visited.append((np.log(widths).sum() + _PENALTY * min(values.min() + _SPARE, 0), box))
+            room = np.minimum(reaches, _OUTWARD * (limits - ends) / widths)
+            moves = _best_moves(values, slopes, np.maximum(-reaches, -_REACH), room, 1 - gaps / widths)
+            arriving = (moves > room - 1e-6) & (room > 1e-4)  # An end that can reach its limit should.
+            if moves.sum() < _RESOLUTION and values.min() > -_SPARE and not arriving.any():
+                break
+            reaches *= np.select([moves * before < 0, np.abs(moves) > 0.99 * reaches], [0.4, 1.5], 1)
+            reaches, before = reaches.clip(max=_REACH * (1 + (widths < 5 * sliver))), moves
+            ends = np.sort(ends + _OUTWARD * moves * widths, 0).clip(*limits)
+        return max(visited, key=lambda each: each[0])[1]
 
-        def boxed(x: NDArray) -> Box:
-            low, high = box.low.copy(), box.high.copy()
-            low[places], high[places] = np.sort(x.reshape(2, -1) * unit, 0).clip(least, most)
-            return box._replace(low=low, high=high)
+    def _cleared(self, box: Box, places: NDArray, limits: NDArray) -> tuple[Box, NDArray]:
+        """Cut each known flaw off the box at the end that loses least, and hold that end's limit there."""
+        limits = limits.copy()
+        while len(flaws := self.flaws_in(box)[:, places]):
+            ends = np.array(box[:2])[:, places]
+            widths = ends[1] - ends[0]
+            losses = np.abs(flaws[:, None] - ends) / np.maximum(widths, TOUCHING) + (widths < 1e-4)
+            deepest = losses.min((1, 2)).argmax()
+            side, at = np.unravel_index(losses[deepest].argmin(), ends.shape)
+            if losses[deepest, side, at] >= 1:
+                break
+            limits[side, at] = ends[side, at] = flaws[deepest, at] - _OUTWARD[side, 0] * widths[at] / 1000
+            box = _with_ends(box, places, ends)
+        return box, limits
 
-        probes = self.probes_of(boxed(first))
+    def _linearised(self, box: Box, places: NDArray, widths: NDArray) -> tuple[NDArray, NDArray]:
+        """Return the conditions at the probes, and their slopes `[conditions, 2, places]`.
 
-        @lru_cache(1)
-        def values(x: tuple[float, ...]) -> tuple[NDArray, NDArray]:
-            points = region.points(boxed(np.array(x)), probes, on_steps=False)
-            return points, self._conditions(box, points, np.ones(len(points), bool))
-
-        def jacobian(x: NDArray) -> NDArray:
-            points, here = values(tuple(x))
-            steps = _DIFFERENCE * unit * np.where(probes[:, places] > 0.5, -1, 1)
-            moved = points[:, None].repeat(count, 1)
-            moved[:, np.arange(count), places] += steps
-            active = here[:, 0].argsort().argsort() < max(_ACTIVE, 2 * count)
-            moved = region.completed(box, moved.reshape(-1, points.shape[1]))
-            there = self._conditions(box, moved, active.repeat(count)).reshape(len(points), count, -1)
-            slopes = np.nan_to_num((there - here[:, None]) * (unit / steps)[..., None]).mT
-            shares = probes[:, None, places]
-            return np.concatenate([slopes * (1 - shares), slopes * shares], 2).reshape(-1, 2 * count)
-
-        def widths(x: NDArray) -> NDArray:
-            return np.maximum(x[count:] - x[:count], 0) + pad
-
-        order = np.hstack([-np.eye(count), np.eye(count)])
-        best = minimize(
-            lambda x: -np.log(widths(x)).sum(),
-            first,
-            jac=lambda x: -order.T @ (1 / widths(x)),
-            method="SLSQP",
-            bounds=np.tile(np.column_stack([least, most]) / unit[:, None], (2, 1)),
-            constraints=[
-                {"type": "ineq", "fun": lambda x: values(tuple(x))[1].ravel(), "jac": jacobian},
-                {"type": "ineq", "fun": lambda x: order @ x, "jac": lambda x: order},
-            ],
-            options={"maxiter": _ITERATIONS, "ftol": _RESOLUTION / 2},
-        ).x
-        return boxed(best) if np.isfinite(best).all() else box
+        A slope is for moving an end outwards by the box's `widths`. Only the lowest margins get theirs.
+        """
+        region, probes, count = self._region, self.probes_of(box), len(places)
+        points = region.points(box, probes, on_steps=False)
+        here = self._conditions(box, points, np.ones(len(points), bool))
+        steps = np.where(probes[:, places] > 0.5, -_DIFFERENCE, _DIFFERENCE)
+        moved = points[:, None].repeat(count, 1)
+        moved[:, np.arange(count), places] += steps * widths
+        active = here[:, 0].argsort().argsort() < max(_ACTIVE, 2 * count)
+        there = self._conditions(
+            box, region.completed(box, moved.reshape(-1, len(box.low))), active.repeat(count)
+        )
+        slopes = np.nan_to_num((there.reshape(len(points), count, -1) - here[:, None]) / steps[..., None]).mT
+        shares = probes[:, None, places]
+        return here.ravel(), np.stack([slopes * (shares - 1), slopes * shares], 2).reshape(-1, 2, count)
 
     def _conditions(self, box: Box, points: NDArray, wanted: NDArray) -> NDArray:
         """Return smooth functions `[points, conditions]` that must not be negative.
@@ -286,8 +347,7 @@ class BoxSearch:
             return None, 0.0
         best = points[margins.argmax()]
         for scale in _SCALES:
-            low, high = (best + scale * (end - best) for end in box[:2])
-            if self._sound(smaller := self._on_steps(box._replace(low=low, high=high), best)):
+            if self._sound(smaller := self._scaled(box, best, scale)):
                 return smaller, scale
         return region.hull(best[None])._replace(balances=box.balances), 0.0
 
@@ -320,6 +380,42 @@ class BoxSearch:
                 else:
                     del strides[at, side]
         return box
+
+
+def _with_ends(box: Box, places: NDArray, ends: NDArray) -> Box:
+    low, high = box.low.copy(), box.high.copy()
+    low[places], high[places] = ends
+    return box._replace(low=low, high=high)
+
+
+def _best_moves(values: NDArray, slopes: NDArray, least: NDArray, most: NDArray, widths: NDArray) -> NDArray:
+    """Return the outward moves `[2, knobs]` of the ends that most enlarge a box under linear conditions.
+
+    They are in units of its sides, none of which loses more than its `widths`.
+    Broken conditions have a price.
+    """
+    from scipy.optimize import minimize  # Here, so that other commands do not wait for it.
+
+    count = len(widths)
+    sides = np.hstack([np.eye(count), np.eye(count), np.zeros((count, 1))])
+    binding = values < np.abs(slopes).reshape(len(values), -1) @ np.maximum(-least, most).ravel()
+    rows = np.vstack(
+        [np.column_stack([slopes.reshape(len(values), -1), np.ones(len(values))])[binding], sides]
+    )
+    offsets, price = (
+        np.append(values[binding], widths.clip(0, 0.9)),
+        np.eye(2 * count + 1)[-1] * 10 * _PENALTY,
+    )
+    found = minimize(
+        lambda x: price @ x - np.log1p(np.maximum(sides @ x, -0.99)).sum(),
+        np.append(np.zeros(2 * count), max(-values.min(), 0)),
+        jac=lambda x: price - sides.T @ (1 / np.maximum(1 + sides @ x, 0.01)),
+        method="SLSQP",
+        bounds=[*zip(least.ravel(), np.maximum(most, 0).ravel(), strict=True), (0, None)],
+        constraints={"type": "ineq", "fun": lambda x: offsets + rows @ x, "jac": lambda x: rows},
+        options={"ftol": 1e-5},
+    )
+    return np.nan_to_num(found.x[:-1]).reshape(2, count)
 
 
 def _peeled(region: Region, points: NDArray, good: NDArray, seed: int) -> NDArray:

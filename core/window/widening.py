@@ -6,6 +6,7 @@ one that removes most doubt at the places that bound it. This is targeted varian
 2010), with the noise among the unknowns.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,15 +16,20 @@ from scipy.special import log_ndtr, ndtri
 
 from core.acquisition.measured import Tried, row_points, rows_in_context
 from core.acquisition.split_plot import held_to, plates_at, quotas
+from core.advice.forecast import assess
 from core.advice.reasons import percent
 from core.arrays import softmax, subsample
+from core.belief.posterior import Belief
+from core.campaign.advice import Option
+from core.errors import InputError
+from core.problem import Setting
 from core.space.encoding import distinct, keys
 from core.space.layout import ALIKE, Space, near
 from core.space.sampling import random_points
-from core.space.snapping import allowed_near
+from core.space.snapping import allowed_near, snap
 from core.window.boxes import Box, Region, supported_region, whole_region
-from core.window.chance import Conformance, Demand, lower_bound
-from core.window.priors import WINDOW
+from core.window.chance import Conformance, Demand, chances_at, conformance_of, floor_of, lower_bound
+from core.window.records import Specification
 from core.window.search import BARRED, BoxSearch, climbed
 
 _ROOM = 6  # the points of a survey that must be good enough for a window to be worth aiming at
@@ -85,16 +91,28 @@ class _Doubt:
         )
 
 
+def can_widen(belief: Belief, specification: Specification) -> bool:
+    """Say whether there are outputs to learn of, and all have been measured. Raise if no run can do."""
+    conformance = conformance_of(belief, specification)
+    if not conformance.possible:
+        raise InputError(
+            "No run can meet the specification, since it lies outside an output's bounds or its limit. "
+            "Change --at-least or --at-most."
+        )
+    return bool(len(conformance.outputs)) and not conformance.unmeasured
+
+
 def widening(
-    conformance: Conformance,
-    floor: float,
+    belief: Belief,
+    specification: Specification,
     space: Space,
     tried: Tried,
     batch: int,
     generator: np.random.Generator,
 ) -> Widening:
-    """Choose up to `batch` points of `space`. `floor` is what the true chance in a window must reach."""
-    region = whole_region(conformance.belief)
+    """Choose up to `batch` points of `space`."""
+    conformance, region = conformance_of(belief, specification), whole_region(belief)
+    floor = floor_of(specification.chance, belief.data.priors.window)
     box, targets = _targets(conformance, region, floor, generator)
 
     def chosen(space: Space, count: int) -> Widening:
@@ -107,18 +125,31 @@ def widening(
     return chosen(space, batch)
 
 
+def with_reasons(
+    belief: Belief, specification: Specification, settings: Sequence[Setting], reasons: Sequence[str]
+) -> list[Option]:
+    """Forecast the chosen settings, and lead each one's reason with its own chance."""
+    chances = chances_at(belief, specification, settings)
+    return [
+        replace(
+            option, reason=f"{percent(chance).capitalize()} chance of meeting the specification. {reason}"
+        )
+        for option, chance, reason in zip(assess(belief, settings), chances, reasons, strict=True)
+    ]
+
+
 def _targets(
     conformance: Conformance, region: Region, floor: float, generator: np.random.Generator
 ) -> tuple[Box | None, NDArray]:
     """Return the hoped-for window and points that bound it, or without one the most promising points."""
     survey = region.survey(generator)
     scores, permitted = conformance.scores(survey), region.permits(survey)
-    for optimism in WINDOW.optimism:
+    for optimism in conformance.belief.data.priors.window.optimism:
         demand = Demand(0, floor, -optimism)
         if ((margins := np.where(permitted, demand.margins(scores), BARRED)) >= 0).sum() >= _ROOM:
             break
     search = BoxSearch(region, conformance.margin(demand), generator)
-    if (margins >= 0).sum() >= _ROOM and (box := search.largest(survey, margins)):
+    if (margins >= 0).sum() >= _ROOM and (box := search.largest(survey, margins, check=False)):
         corners = search.probes_of(box)[-_TARGETS // 2 :]
         others = region.random_probes(box, _TARGETS - len(corners), 0.7, generator)
         return box, distinct(region.points(box, np.vstack([corners, others])))
@@ -140,7 +171,9 @@ def _chosen(
     """Fill the batch greedily, each time as if the pending runs and the earlier choices had been made."""
     belief, every = conformance.belief, np.ones(len(space.knobs), bool)
     run = row_points(belief, subsample(rows_in_context(belief), 16 * _REPLICATES))
-    run = distinct(run[space.allows(run)])
+    again = snap(space, run)
+    same = ~(np.abs(again - run) > belief.data.priors.decision.same_run).any(1)
+    run = distinct(again[same & space.allows(again)])
     run = run[np.argsort(-conformance.chances(run))[:_REPLICATES]] if len(run) else run
     others = random_points(space, _RANDOM + 2 * batch, generator)
     if space.listed is not None:
@@ -170,8 +203,7 @@ def _chosen(
         gains = doubt.gains() * success
         reach = chances * _reach(region, box, covered, np.vstack([planned, points[picks]]), points)
         at = int(np.where(preferred, gains.sum((0, 1)) + reach, -np.inf).argmax())
-        reason = _reason(conformance, box, gains[:, :, at], reach[at], bool(doubt.repeats[at]))
-        reasons.append(f"{percent(chances[at]).capitalize()} chance of meeting the specification. {reason}")
+        reasons.append(_reason(conformance, box, gains[:, :, at], reach[at], bool(doubt.repeats[at])))
         picks.append(at)
         doubt, left = doubt.after(at), left - costs[at]
         free &= ~near(space, points, points[[at]], ALIKE, every)
@@ -193,7 +225,7 @@ def _doubt(
     centred, sds, needed = means - means.mean(2, keepdims=True), np.sqrt(variances), max(ndtri(floor), 0.5)
     middle, spread = lower_bound(np.minimum(-lows, highs), 0)
     room = (middle - ndtri(floor)) / np.maximum(spread, 1e-9)
-    caution = ndtri(WINDOW.assurance)
+    caution = ndtri(conformance.belief.data.priors.window.assurance)
     # A place matters if this output is not yet sure to have room there, and every output may have.
     logs = log_ndtr(caution - room) + log_ndtr(caution + room).sum(0)
     weights = softmax(np.where(targets, logs, -np.inf).ravel()).reshape(logs.shape)

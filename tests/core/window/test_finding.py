@@ -38,7 +38,7 @@ def test_under_a_plane_each_knob_takes_an_equal_share_of_the_room():
     assert 0.98 / 12 < window.volume <= 1 / 12
     worst = 4 * window.ranges["a"][1] + 12 * window.ranges["b"][1]
     assert 0.9 <= window.chance == pytest.approx(ndtr((4 + SPARE - worst) / 0.1))
-    assert dict(window.option.setting) == pytest.approx({"a": 0, "b": 0, "c": 0.5}, abs=0.1)
+    assert dict(window.option.setting) == pytest.approx({"a": 0.25, "b": 1 / 12, "c": 0.5}, abs=0.03)
     assert [name for name, cause in causes(window).items() if cause != "range"] == [
         ("a", "high"),
         ("b", "high"),
