@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
+from cbo_cli.benchmarks.windows import answer_window, window_tables
 from cbo_cli.logs.roles.variables import INTERVENTION
 from cbo_cli.processes import in_order
 from cbo_cli.storage.files import read_bytes
@@ -39,6 +40,7 @@ from validation.calibration.results import (
     score_log,
     score_validation,
 )
+from validation.calibration.windows import PROCESSES, WINDOWS, WindowResult
 
 _MAX_BYTES = 2**24
 _CONDITION, _TIME = "condition", "unix_timestamp"
@@ -60,10 +62,10 @@ _OF_CONFOUNDED = {
     "Sure and wrong": "sure_and_wrong",
 }
 
-GENERATED = (*(family.name for family in (*NULLS, *EFFECTS, CONFOUNDED)), VALIDATION, FAILURES)
+GENERATED = (*(family.name for family in (*NULLS, *EFFECTS, CONFOUNDED)), VALIDATION, FAILURES, WINDOWS)
 FAMILIES = (*GENERATED, SACHS, PETSHOP)
 
-AnyResult = LogResult | FailureResult | EdgeResult | ValidationResult
+AnyResult = LogResult | FailureResult | EdgeResult | ValidationResult | WindowResult
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,11 @@ def plan(
             Job(f"{FAILURES} campaign {index}", partial(_answer_failures, seed, index))
             for index in range(logs or CAMPAIGNS)
         ]
+    if WINDOWS in names and designed is not False:
+        jobs += [
+            Job(f"{WINDOWS} process {index}", partial(answer_window, seed, index))
+            for index in range(logs or PROCESSES)
+        ]
     return jobs
 
 
@@ -222,6 +229,7 @@ def gather(results: Sequence[AnyResult]) -> Results:
         tuple(result for result in results if isinstance(result, FailureResult)),
         tuple(result for result in results if isinstance(result, EdgeResult)),
         tuple(result for result in results if isinstance(result, ValidationResult)),
+        tuple(result for result in results if isinstance(result, WindowResult)),
     )
 
 
@@ -244,6 +252,7 @@ def tables(results: Results) -> Iterator[RenderableType]:
             (result.index, f"{result.failed:.0%}", f"{result.regret:z.3f}") for result in results.failures
         ]
         yield table("Campaigns in which a third of the space fails", headers, cells)
+    yield from window_tables(results.windows)
 
 
 def _counts(

@@ -16,7 +16,7 @@ Families = Annotated[
     typer.Option(
         metavar="NAME",
         help="noise, walks, pasted, few, many, wild, bounded, binary, counts, confounded, validation, "
-        "failures, sachs or petshop; repeatable. Default: all whose data is at hand.",
+        "failures, windows, sachs or petshop; repeatable. Default: all whose data is at hand.",
     ),
 ]
 
@@ -45,8 +45,8 @@ def calibration(
     """Check that intervals and probabilities mean what they say.
 
     Generates designed and observational logs whose truth is known, and counts false gains, false causes,
-    intervals that hold the truth, and real effects found. Exits 1 when a check fails; a family with
-    fewer logs than usual is listed as not judged. --seed picks the logs.
+    intervals that hold the truth, real effects found, and operating windows that hold. Exits 1 when a
+    check fails; a family with fewer logs than usual is listed as not judged. --seed picks the logs.
 
     Example:
         cbo benchmark calibration --family noise --family few --logs 12
@@ -75,7 +75,9 @@ def calibration(
             raise InputError(f"The family {name} needs its data. Give the folder with --{name}.")
     planned = plan(names or GENERATED, logs, real, seed, designed, times)
     if not planned:
-        raise InputError("Every campaign of the family failures is designed. Leave out --observed.")
+        raise InputError(
+            "Every campaign of the families failures and windows is designed. Leave out --observed."
+        )
     finished: list[AnyResult] = []
     with progress("Logs", len(planned)) as advance:
         for result in run_all(planned, jobs):

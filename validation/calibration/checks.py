@@ -23,6 +23,7 @@ from validation.calibration.logs import (
     Shape,
 )
 from validation.calibration.results import PETSHOP, SACHS, EdgeResult, LogResult, ValidationResult
+from validation.calibration.windows import PROCESSES, WINDOWS, WindowResult, window_checks
 from validation.regret.scores import CERTAIN
 from validation.statistics import mean_interval
 from validation.verdicts import Check, Report
@@ -50,6 +51,7 @@ class Results:
     failures: tuple[FailureResult, ...] = ()
     edges: tuple[EdgeResult, ...] = ()
     verdicts: tuple[ValidationResult, ...] = ()
+    windows: tuple[WindowResult, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,7 @@ def judge(results: Results) -> Report:
         *(_share(criterion, results.logs) for criterion in CRITERIA),
         *(_share(criterion, results.verdicts) for criterion in VERDICT_CRITERIA),
         *_failures(results.failures),
+        *_windows(results.windows),
         *(_edges(name, results.edges) for name in (SACHS, PETSHOP)),
     ]
     checks = tuple(verdict for verdict in verdicts if isinstance(verdict, Check))
@@ -148,6 +151,13 @@ def _failures(results: Sequence[FailureResult]) -> Iterator[Verdict]:
         mean = mean_interval(values)
         detail = f"mean of {len(results)} campaigns; at most {most:g} passes"
         yield Check(f"{FAILURES}: {claim}", mean.estimate <= most, mean.estimate, mean.interval, detail)
+
+
+def _windows(results: Sequence[WindowResult]) -> Iterator[Verdict]:
+    if len(results) < PROCESSES:
+        yield _lacking(WINDOWS, len(results), PROCESSES, "processes")
+    else:
+        yield from window_checks(results)
 
 
 def _edges(name: str, results: Sequence[EdgeResult]) -> Verdict:

@@ -6,10 +6,12 @@ import pytest
 from pyrsistent import pmap
 
 from core.campaign.advice import Estimate, Option
+from tests.support.window_results import GOOD_WINDOW
 from validation.calibration.checks import Results, judge
 from validation.calibration.failing_processes import FailureResult
 from validation.calibration.logs import BINARY, CONFOUNDED, EFFECTS, NO_SIGNAL, NOISE, NULLS, SIGNAL
 from validation.calibration.results import EdgeResult, LogResult, ValidationResult, score_edges, score_log
+from validation.calibration.windows import PROCESSES
 
 SURE, UNSURE = Estimate(1, (0.5, 1.5)), Estimate(0, (-9, 9))
 
@@ -48,6 +50,7 @@ HONEST = Results(
     tuple(FailureResult(index, 0.2, 0.1) for index in range(12)),
     (EdgeResult("sachs", 110, 0.14, 0.15), EdgeResult("petshop", 1560, 0.02, 0.03)),
     verdicts(5, 95),
+    (GOOD_WINDOW,) * PROCESSES,
 )
 
 
@@ -65,7 +68,7 @@ def first(count, family):
 
 def test_honest_answers_pass_every_check():
     report = judge(HONEST)
-    assert report.passed and not report.unjudged and len(report.checks) == 43
+    assert report.passed and not report.unjudged and len(report.checks) == 49
 
 
 @pytest.mark.parametrize(
@@ -121,7 +124,7 @@ def test_validation_may_err_five_times_in_a_hundred_either_way():
 
 def test_a_short_run_passes_no_check():
     report = judge(Results(HONEST.logs[:239], HONEST.failures[:11]))
-    assert not report.checks and len(report.unjudged) == 15
+    assert not report.checks and len(report.unjudged) == 16
     assert "every check of noise (ran 239 of 240 logs)" in report.unjudged
 
 
