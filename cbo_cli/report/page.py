@@ -150,6 +150,7 @@ def _sections(
         yield tag("div.opening", answer)
         yield _caution_box(cautions)
         yield from advice
+        yield evidence.likeness(study)
         yield responses.failure_region(slicer, marks)
         return
 
