@@ -39,6 +39,7 @@ BENCHMARKS = {
     "regret": "benchmark_regret:regret",
     "calibration": "benchmark_calibration:calibration",
     "stopping": "benchmark_stopping:stopping",
+    "priors": "benchmark_priors:priors",
     "speed": "benchmark_speed:speed",
 }
 

@@ -21,7 +21,8 @@ def telling_descriptors(
 
     A descriptor whose best value lies in its middle can matter and have a correlation near 0.
     """
-    space, found = belief.space, {}
+    space = belief.space
+    found: dict[str, tuple[DescriptorEffect, ...]] = {}
     for table in belief.problem.descriptors:
         if table.name not in belief.problem.knob_names:
             continue

@@ -64,7 +64,7 @@ def is_of_use(correlation: Correlation, inputs: Inputs) -> bool:
 def of_campaigns(
     related: Sequence[Related], found: Sequence[Correlation], used: Sequence[bool]
 ) -> list[Likeness]:
-    return [_likeness(one.name, *rest) for one, *rest in zip(related, found, used, strict=True)]
+    return list(map(_likeness, (one.name for one in related), found, used))
 
 
 def of_contexts(history: History, found: Mapping[tuple[int, int], Correlation]) -> list[Likeness]:

@@ -55,6 +55,7 @@ class Belief:
     assumptions: tuple[str, ...]  # sentences that tell the user what was inferred from the rows and acted on
     derived: tuple[int, ...]  # the outputs whose draws follow from the target's through a formula
     related: tuple[Related, ...] = ()  # other campaigns, whose rows are in neither `history` nor `data`
+    related_columns: frozenset[int] = frozenset()  # those that the fit had values of in them
     related_rows: int = 0  # how many of theirs the fit used
     likeness: tuple[Likeness, ...] = ()  # of those campaigns, and then of the log's other contexts
 
@@ -69,7 +70,8 @@ class Belief:
 
     def unmeasured(self, column: int) -> bool:
         """Say whether a column is not a knob and has no values, so that even its scale is unknown."""
-        return column not in self.knobs.columns and not self.data.measured[:, column].any()
+        known = column in self.knobs.columns or column in self.related_columns
+        return not known and not self.data.measured[:, column].any()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -132,7 +134,9 @@ def believe(
         alike = list(compress(related, used))
         inputs, whole = inputs_of(problem, history, context, alike, detail, priors, generator)
     fit, formulas = fit_network if problem.designed else fit_causal_model, formulas_of(inputs, whole)
-    surrogate = with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
+    surrogate: Surrogate = (
+        with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
+    )
     likeness = of_campaigns(related, compared, used)
     likeness += of_contexts(history, correlations_of(inputs, surrogate.diagnostics.correlations))
     if any(used):
@@ -166,6 +170,7 @@ def believe(
         assumptions,
         tuple(formulas),
         related,
+        frozenset(np.flatnonzero(~np.isnan(whole.values[len(history) :]).all(0)).tolist()),
         sum(one.rows for one in compress(compared, used)),
         tuple(likeness),
     )

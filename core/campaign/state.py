@@ -14,7 +14,7 @@ from core.analysis.explanation import explain
 from core.analysis.forecast_scores import CrossValidation
 from core.analysis.records import Explanation
 from core.analysis.stopping import check_tolerance
-from core.belief.posterior import CAREFUL, QUICK, Belief, believe
+from core.belief.posterior import QUICK, Belief, believe
 from core.campaign.advice import Answer, Option
 from core.campaign.ask import deliberate
 from core.campaign.pareto import pareto
@@ -58,7 +58,12 @@ class Campaign:
     def belief(self) -> Belief:
         """The posterior given the history, fitted on first use."""
         return believe(
-            self.problem, self.history, self.seed, CAREFUL, self.priors, self.context, self.related
+            self.problem,
+            self.history,
+            self.seed,
+            priors=self.priors,
+            context=self.context,
+            related=self.related,
         )
 
     @cached_property
@@ -72,8 +77,8 @@ class Campaign:
             self.seed + len(self.history),
             QUICK,
             self.priors,
-            self.context,
-            self.related,
+            context=self.context,
+            related=self.related,
         )
 
     @cached_property

@@ -38,7 +38,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     others = np.flatnonzero(usable[:, measured].any(1) & ~usable[:, target])
     contexts = [at for at in inputs.knowledge.context if data.levels[at] and np.isfinite(inputs.context[at])]
     # However long the other contexts' logs are, the chains see the current one's rows.
-    current = (data.z[np.ix_(rows, contexts)] == inputs.context[contexts]).all(1)
+    current = (data.z[:, contexts][rows] == inputs.context[contexts]).all(1)
     own = subsample(rows[current], max(priors.chain_rows // 2, priors.chain_rows - (~current).sum()))
     rest = subsample(rows[~current], priors.chain_rows - len(own)), subsample(others, priors.chain_rows // 2)
     rows = np.sort(np.concatenate([own, *rest]))

@@ -135,7 +135,9 @@ def test_the_first_batch_of_a_new_campaign_is_chosen_from_the_others(as_context)
     if as_context:
         log = in_contexts(columns_of(usual, 60, 50))
         campaign = Campaign(replace(PROBLEM, context=("S",)), log, RULES["greedy"], context={"S": "new"})
-    chosen = [option.setting for option in (*campaign.ask(2).options, *campaign.recommend().options)]
+    options = (*campaign.ask(2).options, *campaign.recommend().options)
+    chosen = [option.setting for option in options]
+    assert all(one.target.interval[0] < 1.5 < one.target.interval[1] for one in options)
     assert min(usual(at["A"], at["B"], at["C"], LIGANDS.index(at["L"])) for at in chosen) > 1.1  # of 1.7
 
 
