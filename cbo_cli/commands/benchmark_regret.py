@@ -54,6 +54,14 @@ CachedPeers = Annotated[
         "--cached-peers", help="On the tables, compare with the peers' cached campaigns and run none."
     ),
 ]
+FittedPriors = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True,
+        dir_okay=False,
+        help="From `cbo benchmark priors --out`. On each table, cbo uses those fitted without its family.",
+    ),
+]
 TableNames = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Replay only this table; repeatable.")
 ]
@@ -118,6 +126,7 @@ def regret(
     all_columns: AllColumns = False,
     vary: Variations = None,
     cached_peers: CachedPeers = False,
+    priors: FittedPriors = None,
 ) -> None:
     """Compare the experiments wasted by cbo, BoTorch, Optuna and BayBE.
 
@@ -132,6 +141,7 @@ def regret(
     """
     from cbo_cli.benchmarks.regret.cache import Cache
     from cbo_cli.benchmarks.regret.methods import entrant, lineup, varied_priors
+    from cbo_cli.benchmarks.regret.priors_file import read_priors
     from cbo_cli.benchmarks.regret.runner import gather, is_cached, plan, play_all
     from cbo_cli.benchmarks.regret.table_files import read_tables
     from cbo_cli.benchmarks.regret.tables import (
@@ -141,10 +151,12 @@ def regret(
         select_tasks,
         table_entrant,
         with_cached_peers,
+        with_priors,
     )
     from cbo_cli.benchmarks.regret.task_files import Selection
     from cbo_cli.benchmarks.regret.views import findings
     from cbo_cli.storage.plugin_files import load_plugins
+    from core.priors import PRIORS
     from validation.regret.suites import REPORTED_SEED, SUITES
     from validation.regret.tables.protocol import KINDS, TABLES
 
@@ -152,7 +164,7 @@ def regret(
     methods = lineup(method or (), aim, varies=bool(vary), peers_everywhere=systems is not None)
     ours: dict[str, Any] = {"policy": policy, "aim": aim, "warn": warn, "priors": varied_priors(vary or ())}
     ours["plugins"] = load_plugins(plugin)
-    if not tables and (TABLES in suites or table or task or all_columns or cached_peers):
+    if not tables and (TABLES in suites or table or task or all_columns or cached_peers or priors):
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
     generator_seed = REPORTED_SEED if generator_seed is None else generator_seed
     tasks = Selection(suites, systems, generator_seed, networks, tuple(target or ()), arylation).tasks()
@@ -167,6 +179,7 @@ def regret(
         on_tables = select_tasks(picked, chosen("--task", task, KINDS), note)
         enter_tables = partial(table_entrant, all_columns=all_columns, **ours)
         replays = plan_tables(on_tables, methods, enter_tables, seed, seeds)
+        replays = with_priors(replays, read_priors(priors, PRIORS), vary or ()) if priors else replays
         replays = with_cached_peers(replays, store) if cached_peers else replays
     if not (total := len(campaigns) + len(replays)):
         raise InputError("None of the chosen methods runs on the chosen suites. Change --method or --suite.")

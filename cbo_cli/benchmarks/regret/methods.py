@@ -106,9 +106,9 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(names), key=place))
 
 
-def varied_priors(changes: Iterable[str]) -> Priors:
+def varied_priors(changes: Iterable[str], priors: Priors = PRIORS) -> Priors:
     """Apply the changes of `--vary`. Each is `group.name=value`, with a number or comma-separated numbers."""
-    priors, known = PRIORS, [f"{group}.{name}" for group, names in asdict(PRIORS).items() for name in names]
+    known = [f"{group}.{name}" for group, names in asdict(PRIORS).items() for name in names]
     for change in changes:
         key, _, text = (part.strip() for part in change.partition("="))
         if key not in known:

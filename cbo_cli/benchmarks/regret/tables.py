@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache as memoised
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -12,12 +13,12 @@ from pyrsistent import pmap
 from threadpoolctl import threadpool_limits
 
 from cbo_cli.benchmarks.regret.cache import Cache, read_entry, write_entry
-from cbo_cli.benchmarks.regret.methods import Lineup, our_method, peer_imports
+from cbo_cli.benchmarks.regret.methods import Lineup, our_method, peer_imports, varied_priors
 from core.errors import InputError
 from core.learning.plugins import NO_PLUGINS, Plugins
 from core.policy.aims import Aim
 from core.priors import PRIORS, Priors
-from validation.regret.suites import OURS, is_ours
+from validation.regret.suites import OURS, VARIED, is_ours
 from validation.regret.tables.protocol import (
     AFRESH,
     BAYBE,
@@ -154,6 +155,22 @@ def plan_tables(
     ]
 
 
+def with_priors(
+    jobs: Iterable[TableJob], of_family: Callable[[str], Priors], changes: Sequence[str]
+) -> list[TableJob]:
+    """Give our methods the priors of each table's family. `varied` has its `changes` made to those."""
+
+    @memoised
+    def adjusted(entrant: TableEntrant, family: str) -> TableEntrant:
+        if entrant.name in (*_PEERS, CHANCE):
+            return entrant
+        priors = varied_priors(changes if entrant.name == VARIED else (), of_family(family))
+        method: Callable[..., Chooser] = entrant.method
+        return replace(entrant, method=partial(method, priors=priors), version=f"{entrant.version} {priors}")
+
+    return [replace(job, entrant=adjusted(job.entrant, job.task.table.family)) for job in jobs]
+
+
 def with_cached_peers(jobs: Iterable[TableJob], cache: Cache) -> list[TableJob]:
     """Keep a peer's jobs on each task only up to the first seed that is not in the cache."""
     kept, ended = [], set()
@@ -176,32 +193,6 @@ def gather_tables(jobs: Sequence[TableJob], cache: Cache) -> tuple[TableResult, 
         TableResult(task, seeds[: max(map(len, by_method.values()))], pmap(by_method))
         for task, by_method in runs.items()
     )
-
-
-def play_tables(
-    tasks: Sequence[TableTask],
-    methods: Sequence[str],
-    seeds: range,
-    cache: Cache,
-    priors: Callable[[MeasuredTable], Priors] = lambda table: PRIORS,
-) -> tuple[TableResult, ...]:
-    """Play our methods with the `priors` of each table, such as those fitted without its family.
-
-    The peers among the `methods` play nothing new: they bring the campaigns that are in the cache.
-    """
-
-    def adjusted(job: TableJob) -> TableJob:
-        entrant, chosen = job.entrant, priors(job.task.table)
-        if entrant.name in (*_PEERS, CHANCE) or chosen == PRIORS:
-            return job
-        method: Callable[..., Chooser] = entrant.method
-        entrant = replace(
-            entrant, method=partial(method, priors=chosen), version=f"{entrant.version} {chosen}"
-        )
-        return replace(job, entrant=entrant)
-
-    jobs = plan_tables(tasks, Lineup(tuple(methods)), table_entrant, seeds.start, len(seeds))
-    return gather_tables(with_cached_peers(map(adjusted, jobs), cache), cache)
 
 
 def _replay(stored: Any) -> Replay:

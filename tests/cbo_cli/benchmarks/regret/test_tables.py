@@ -1,3 +1,5 @@
+import json
+import pickle
 import sys
 from functools import partial
 
@@ -6,7 +8,6 @@ from matplotlib.image import imread
 
 from cbo_cli.benchmarks.regret import tables as methods
 from cbo_cli.benchmarks.regret.cache import Cache
-from cbo_cli.benchmarks.regret.methods import varied_priors
 from core.priors import PRIORS
 from tests.support.cli import cbo, cbo_json
 from tests.support.measured_tables import InOrder, task, write_folder
@@ -95,19 +96,35 @@ def test_starting_without_descriptors_reuses_the_campaigns_of_the_target_task(tm
     assert job("baybe", "descriptors").load(Cache(tmp_path)) is None
 
 
-def test_each_table_is_played_with_its_own_priors_and_cached_by_them(tmp_path, monkeypatch):
-    used, other = [], varied_priors(["decision.recommendation_coefficient=-3"])
+def test_each_table_is_played_with_the_priors_fitted_without_its_family(
+    command, folder, tmp_path, monkeypatch
+):
+    write_folder(folder, ("one", "two"), lots=2, context=None)
+    monkeypatch.setattr("validation.priors._MOST_ITERATIONS", 1)
+    monkeypatch.setattr("validation.priors.LOGS", 2)
+    path, used = tmp_path / "priors.json", []
+    assert len(cbo_json("benchmark", "priors", "--tables", folder, "--out", path)["held_out"]) == 2
+    fits = json.loads(path.read_text())
+    assert fits["without"]["one"] != fits["fitted"] != fits["without"]["two"]
+    fits["without"]["one"]["median_rate"], fits["without"]["two"]["median_rate"] = 1.0, 2.0
+    path.write_text(json.dumps(fits))
 
     def ours(problem, seed, priors=PRIORS):
-        used.append(priors)
+        used.append(priors.network.median_rate)
         return RandomRows(problem, seed)
 
     monkeypatch.setattr(methods, "our_method", lambda *_: (ours, ""))
-    tasks = [task("guess", "one"), task("guess", "two")]
-    play = partial(methods.play_tables, tasks, ["pretrained-afresh"], range(1), Cache(tmp_path))
-    play()
-    play(lambda table: other if table.name == "two" else PRIORS)
-    assert used == [PRIORS, PRIORS, other]
+    run = partial(cbo_json, *command, "--task", "guess", "--method", "pretrained-afresh", "--seeds", 1)
+    run()
+    run("--priors", path)
+    assert run("--priors", path, "--vary", "network.median_rate=7")["campaigns"] == {"run": 2, "cached": 2}
+    assert used == [PRIORS.network.median_rate] * 2 + [1, 2, 7, 7]
+
+
+def test_a_job_with_fitted_priors_can_be_sent_to_a_worker():
+    job = methods.TableJob(task("descriptors"), methods.table_entrant("pretrained"), 0)
+    (sent,) = pickle.loads(pickle.dumps(methods.with_priors([job], lambda family: PRIORS, ())))
+    assert sent.entrant.method.keywords["priors"] == PRIORS and sent.task.fingerprint == job.task.fingerprint
 
 
 def test_our_method_starts_from_no_rows_and_recommends_among_them_all():
