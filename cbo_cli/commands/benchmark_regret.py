@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from cbo_cli.commands.plugin_option import PluginFiles
-from cbo_cli.commands.study_options import AimName
 from cbo_cli.runtime import cache_directory
 from cbo_cli.storage.files import write_atomically
 from cbo_cli.storage.plots import plot_path
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.output import AsJson, Seed, note, progress, warn
 from core.errors import InputError
+from core.policy.aims import Aim
 
 Suites = Annotated[
     list[str] | None,
@@ -109,7 +109,7 @@ def regret(
         str, typer.Option(metavar="RUN_DIR", help="The policy to run as `pretrained`.")
     ] = "pretrained",
     plugin: PluginFiles = None,
-    aim: AimName = "balanced",
+    aim: Annotated[Aim, typer.Option(help="The aim of cbo's methods, as for `cbo suggest`.")] = "balanced",
     cache: Annotated[
         Path | None, typer.Option(file_okay=False, help="Where finished campaigns are kept.")
     ] = None,
