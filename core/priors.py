@@ -336,8 +336,8 @@ class WindowPriors:
     assurance: float = 0.95
     shortfall: float = 0.5
     uncorrelated_rows: float = 2.0  # the weight of the prior that the outputs' noises are independent
-    # Experiments aim at the window that there would be if every forecast were better by this many standard
-    # deviations. They take the first of these that leaves some room.
+    # Experiments aim at the window that the runs to come would give, if they turned out better than expected
+    # by this many standard deviations. They take the first of these that leaves some room.
     optimism: Numbers = (0.5, 1.0, 1.5, 2.0, 2.5)
 
 

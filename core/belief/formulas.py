@@ -100,14 +100,15 @@ class WithFormulas:
     def single_runs(
         self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
     ) -> SingleRuns:
-        """One run of a formula is taken to be Gaussian."""
+        """One run of a formula is taken to be Gaussian, with a variance as uncertain as the target's."""
         count = len(self.inputs.outputs)
         padded = np.pad(cuts, ((0, 0), (0, len(self.modelled) - count)))
         runs = self.model.single_runs(points, given, padded, generator)
         means, worked_out = self._worked_out(points, given, runs.means, runs.variances.mean(2))
         variances, scores = runs.variances[:count].copy(), runs.scores[:, :count].copy()
+        ratios = (variances[0] + 1e-24) / (variances[0] + 1e-24).mean(1, keepdims=True)
         for place in map(self.modelled.index, self.formulas):
-            variances[place] = np.maximum(worked_out[place], 1e-24)[:, None]
+            variances[place] = np.maximum(worked_out[place, :, None] * ratios, 1e-24)
             scores[:, place] = (cuts[:, place, None, None] - means[place]) / np.sqrt(variances[place])
         return SingleRuns(means, variances, scores)
 

@@ -72,7 +72,7 @@ def deliberate(
     if fills_space(belief) or (isinstance(aim, Specification) and not can_widen(belief, aim)):
         space, points = first_design(space, tried, batch, belief.data.priors.decision, generator)
     elif isinstance(aim, Specification):
-        space, points, reasons = widening(belief, aim, space, tried, batch, generator)
+        space, points, reasons = widening(belief, aim, space, tried, batch, trials_left, generator)
     else:
         request = Request(policy, batch, AIMS[aim], trials_left)
         space, decisions = _decide(belief, space, tried, request, generator)

@@ -44,6 +44,11 @@ class Conformance:
         return [self.belief.problem.outputs[at] for at in self.outputs]
 
     @property
+    def binary(self) -> NDArray:
+        supports = (self.belief.data.supports[self.belief.outputs[at]] for at in self.outputs)
+        return np.array([support.kind == "binary" for support in supports], bool)
+
+    @property
     def unmeasured(self) -> list[str]:
         """The outputs of which nothing is known, the target included."""
         columns = dict.fromkeys(self.belief.outputs[at] for at in (0, *self.outputs))
@@ -57,10 +62,10 @@ class Conformance:
         given, points = self.contexts.repeat(len(points), 0), np.tile(points, (len(self.contexts), 1))
         runs = belief.surrogate.single_runs(points, given, cuts, generator)
         means, scores = runs.means[self.outputs], runs.scores[:, self.outputs]
-        for place, column in enumerate(belief.outputs[at] for at in self.outputs):
-            if data.supports[column].kind == "binary":
-                ones = data.centre[column] + data.scale[column] * means[place]
-                scores[:, place] = -ndtri(ones.clip(1e-12, 1 - 1e-12))
+        for place in np.flatnonzero(self.binary):
+            column = belief.outputs[self.outputs[place]]
+            ones = data.centre[column] + data.scale[column] * means[place]
+            scores[:, place] = -ndtri(ones.clip(1e-12, 1 - 1e-12))
         scores[np.isinf(self.cuts)] = self.cuts[np.isinf(self.cuts), None, None]
         return SingleRuns(means, runs.variances[self.outputs], scores)
 

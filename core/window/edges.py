@@ -37,7 +37,7 @@ def edges_of(
             width = max((box.high - box.low)[at], _FURTHER[0])
             wider = [box.moved(at, side, whole.beyond(box, at, side, share * width)) for share in _FURTHER]
             if at in box.balances:
-                cause = "rule", "it makes up the mixture's total"
+                cause = "rule", "it is the mixture's balance"
             elif space.driven[at]:
                 driver = next(each.driver for each in space.couplings if each.driven == at)
                 cause = "rule", f"it moves in step with {space.knobs[driver].name}"
@@ -59,7 +59,7 @@ def _cause(
             members, values = space.rules.exclusions[excluded]
             points[0, members] = space.encoding.positions(values, members)
         if len(broken := points[~whole.permits(points)]):
-            return "rule", _rule(region, broken[0])
+            return "rule", _rule(region, box, broken[0])
         if (margins := search.margins(points)).min() == BARRED:
             return "data", ""
         if margins.min() < 0:
@@ -74,10 +74,13 @@ def _cause(
     return ("specification", conformance.names[rooms.argmin()]) if len(rooms) else ("data", "")
 
 
-def _rule(region: Region, point: NDArray) -> str:
+def _rule(region: Region, box: Box, point: NDArray) -> str:
     """Word the rule that a point breaks. Being no candidate, or between a balance's steps, is no breach."""
     space, numbers = region.space, region.numbers(point[None])
     for excess, (_, constraint) in zip(space.rules.excess(numbers)[0], space.rules.constraints, strict=True):
         if not excess <= 0:
             return constraint.text
+    for at in box.balances:
+        if not space.ends[0, at] - TOUCHING <= point[at] <= space.ends[1, at] + TOUCHING:
+            return f"the range of {space.knobs[at].name}, which makes up the total"
     return next(rule for _, rule in breaches(space, [space.encoding.written(numbers[0])]))

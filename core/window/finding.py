@@ -28,6 +28,7 @@ from core.window.edges import edges_of
 from core.window.records import Specification, Window
 from core.window.search import BARRED, NUDGE, BoxSearch, Score, climbed
 
+_LOWEST = 12  # of the probes from a search for the worst, which hold its minima
 _JOINT_POINTS, _JOINT_DRAWS = 64, 1024  # with which a box's worst point is judged
 _ROUNDS, _CLOSE = 6, 0.25  # of adjusting the caution, and how near to the least that suffices it must come
 # The set point takes this share more of misses to lie in the middle of a range, and not at its end. A chance
@@ -67,14 +68,13 @@ def find_window(
     else:
         survey, scores = np.vstack([survey, best[:4]]), np.hstack([scores, conformance.scores(best[:4])])
         box, search = _assured(conformance, region, single, survey, scores, generator)
-        box = _tidied(region, box if box and len(region.offers(box, generator)) else region.hull(best[:1]))
+        box, chance = _confirmed(conformance, region, search, box, best[:1], single.chance, generator)
         setting = _set_point(conformance, region, box, best, generator)
-        probes = search.worst(box, conformance.chances, sample=0)
         ranges = _ranges(region, box, setting)
         found = replace(
             none,
             ranges=ranges,
-            chance=float(conformance.chances(region.points(box, probes[:8])).min()),
+            chance=chance,
             volume=region.volume(box),
             edges=pvector(edges_of(conformance, region, search, box, ranges)),
         )
@@ -104,6 +104,16 @@ def _on_offer(conformance: Conformance, point: NDArray, priors: WindowPriors) ->
     return min(floor / (1 - share), (floor + share) / (1 + share), float(conformance.chances(point)[0]))
 
 
+def binding_corners(region: Region) -> float:
+    """Return about how many places bound a window, with errors of their own."""
+    return 1.5 * min(region.space.most, 8)
+
+
+def first_caution(region: Region) -> float:
+    """Return the caution that Bonferroni's inequality asks of each of the `binding_corners`."""
+    return float(ndtri(1 - (1 - region.belief.data.priors.window.assurance) / binding_corners(region)))
+
+
 def _assured(
     conformance: Conformance,
     region: Region,
@@ -114,11 +124,10 @@ def _assured(
 ) -> tuple[Box | None, BoxSearch]:
     """Return the largest box whose worst point reaches the floor with the assurance that a `single` one must.
 
-    The search judges each point alone, by a lower bound. Its caution starts at Bonferroni's for the
-    corners that usually bind, and is adjusted to what joint draws over the box show.
+    The search judges each point alone, by a lower bound. Its caution is adjusted, from a first guess, to what
+    joint draws over the box show.
     """
-    corners, permitted = 1.5 * min(region.space.most, 8), region.permits(survey)
-    caution = float(ndtri(1 - ndtr(-single.caution) / corners))
+    caution, permitted = first_caution(region), region.permits(survey)
     box, probes, passed = None, None, []
     for attempt in range(_ROUNDS):
         demand = single._replace(caution=caution)
@@ -153,6 +162,31 @@ def _spare_caution(
     bound, _ = lower_bound(scores.min(0), single.caution)
     bounds, sds = lower_bound(scores, single.caution)
     return float((bound - ndtri(single.floor)) / max(sds[bounds.argsort()[:4]].mean(), 1e-9))
+
+
+def _confirmed(
+    conformance: Conformance,
+    region: Region,
+    search: BoxSearch,
+    box: Box | None,
+    best: NDArray,
+    wanted: float,
+    generator: np.random.Generator,
+) -> tuple[Box, float]:
+    """Tidy the box and find its lowest chance. Should that show a flaw after all, mend it and look again.
+
+    If no box is left that holds an allowed setting, the window is just the `best` point.
+    """
+    for _ in range(_ROUNDS):
+        if box is None or not len(region.offers(box, generator)):
+            break
+        box = _tidied(region, box)
+        probes = search.worst(box, conformance.chances, sample=0)[:_LOWEST]
+        if (chances := conformance.chances(region.points(box, probes))).min() >= wanted:
+            return box, float(chances.min())
+        search.probes = np.vstack([search.probes, probes[chances < wanted]])
+        box = search.checked(box)
+    return region.hull(best), float(conformance.chances(best)[0])
 
 
 def _tidied(region: Region, box: Box) -> Box:

@@ -22,7 +22,7 @@ BARRED = -1e6  # the margin of a point that the region does not hold
 
 _FACTORIAL, _CORNERS = 81, 32  # the most probes of a factorial, and the corners that stand in for one
 _LISTED = 512  # A box with no more points is checked at every one.
-_SAMPLE, _DESCENTS, _SWEEPS = 48, 3, 3  # of the search for a box's worst places
+_SAMPLE, _DESCENTS, _SWEEPS = 48, 7, 3  # of the search for a box's worst places
 _SEEDS, _STARTS = 32, 3  # boxes that are peeled, and then optimised
 _CLEARLY = 1.1  # A box loses a little in being checked, so a rival must be this much larger to be tried.
 _TRADES = 8  # the most labels and coarse steps that are tried in and out
@@ -85,7 +85,7 @@ class BoxSearch:
         for start in self._starts(survey):
             self.probes = given
             if self._levels(start) < 3:
-                self.probes = distinct(np.vstack([given, self.worst(start, self.margins)[: 2 * _DESCENTS]]))
+                self.probes = distinct(np.vstack([given, self.worst(start, self.margins)[:_DESCENTS]]))
             if box := self.fitted(start):
                 rivals.append((box, self.probes))
         best: list[tuple[Box, NDArray]] = []
@@ -120,7 +120,7 @@ class BoxSearch:
             self._bar_gaps(points := self._region.points(box, probes))
             if (margins := self.margins(points)).min() >= 0:
                 break
-            flawed = probes[np.flatnonzero(margins < 0)[: 2 * _DESCENTS]]
+            flawed = probes[np.flatnonzero(margins < 0)[:_DESCENTS]]
             self.probes, refits = distinct(np.vstack([self.probes, flawed])), refits - 1
             if refits < 0:
                 box = self._shrunk(box)[0]
@@ -160,9 +160,7 @@ class BoxSearch:
             groups.append(region.random_probes(box, sample, 0.5, np.random.default_rng(self._seed)))
         probes = distinct(np.vstack(groups))
         probes = probes[score(region.points(box, probes)).argsort()]
-        # The lowest are mostly corners, which have been fitted. A dip between them has to be looked for.
-        inner = ((probes > 0) & (probes < 1) & region.space.ordered & (counts > 1)).any(1)
-        lowest = np.vstack([probes[~inner][: _DESCENTS - 1], probes[inner][: _DESCENTS + 1]])
+        lowest = _apart(probes[:, counts > 1], probes)
         for sweep in range(0 if listed else _SWEEPS):
             lowest = distinct(self._descended(box, lowest, score, 0.25 / 2**sweep))
         return np.vstack([lowest, probes])
@@ -317,7 +315,7 @@ class BoxSearch:
         steps = np.where(probes[:, places] > 0.5, -_DIFFERENCE, _DIFFERENCE)
         moved = points[:, None].repeat(count, 1)
         moved[:, np.arange(count), places] += steps * widths
-        active = here[:, 0].argsort().argsort() < max(_ACTIVE, 2 * count)
+        active = here[:, 0].argsort().argsort() < max(_ACTIVE, count)
         there = self._conditions(
             box, region.completed(box, moved.reshape(-1, len(box.low))), active.repeat(count)
         )
@@ -380,6 +378,19 @@ class BoxSearch:
                 else:
                     del strides[at, side]
         return box
+
+
+def _apart(places: NDArray, probes: NDArray) -> NDArray:
+    """Choose the first of the `probes` that lie well apart in their `places`, to lead to other dips.
+
+    The lowest probes are mostly corners, which have been fitted already, so few of those are taken.
+    """
+    inner, chosen = (places % 1 > 0).any(1), []
+    for left, count in ((np.flatnonzero(~inner), _DESCENTS // 3), (np.flatnonzero(inner), _DESCENTS)):
+        while len(left) and len(chosen) < count:
+            chosen.append(left[0])
+            left = left[np.abs(places[left] - places[left[0]]).max(1, initial=0) > 0.5]
+    return probes[chosen]
 
 
 def _with_ends(box: Box, places: NDArray, ends: NDArray) -> Box:

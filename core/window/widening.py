@@ -1,7 +1,7 @@
 """Choose the experiments that widen the window most.
 
 A window falls short of the true one by the doubt at its edges: about the expected values, and about the size
-of the noise. So the window is found as it would be with somewhat better forecasts, and each experiment is the
+of the noise. So the window is found as it could be after the runs that are left, and each experiment is the
 one that removes most doubt at the places that bound it. This is targeted variance reduction (Picheny et al.
 2010), with the noise among the unknowns.
 """
@@ -28,7 +28,8 @@ from core.space.layout import ALIKE, Space, near
 from core.space.sampling import random_points
 from core.space.snapping import allowed_near, snap
 from core.window.boxes import Box, Region, supported_region, whole_region
-from core.window.chance import Conformance, Demand, chances_at, conformance_of, floor_of, lower_bound
+from core.window.chance import Conformance, chances_at, conformance_of, floor_of, lower_bound
+from core.window.finding import binding_corners, first_caution
 from core.window.records import Specification
 from core.window.search import BARRED, BoxSearch, climbed
 
@@ -108,12 +109,16 @@ def widening(
     space: Space,
     tried: Tried,
     batch: int,
+    trials_left: int | None,
     generator: np.random.Generator,
 ) -> Widening:
-    """Choose up to `batch` points of `space`."""
+    """Choose up to `batch` points of `space`, of the `trials_left` that are still to come."""
     conformance, region = conformance_of(belief, specification), whole_region(belief)
     floor = floor_of(specification.chance, belief.data.priors.window)
-    box, targets = _targets(conformance, region, floor, generator)
+    runs = len(tried.planned) + max(
+        trials_left or belief.data.priors.decision.usual_trials_left + batch, batch
+    )
+    box, targets = _targets(conformance, region, floor, min(runs, 10**6), generator)
 
     def chosen(space: Space, count: int) -> Widening:
         return _chosen(conformance, floor, region, box, targets, space, tried, count, generator)
@@ -138,17 +143,34 @@ def with_reasons(
     ]
 
 
+class _Hope(NamedTuple):
+    """The margin that a point could have once it has had its share of the runs that are left."""
+
+    floor: float
+    caution: float  # of the window's lower bounds
+    runs: float
+    optimism: float  # how well those runs turn out, in standard deviations of the change that they make
+
+    def margins(self, scores: NDArray) -> NDArray:
+        """Return the margins `[points]` in the worst context. A score's noise has a variance of 1."""
+        median, sd = lower_bound(scores, 0)
+        left = 1 / (1 + self.runs * sd**2)  # the share of the variance
+        bound = median + sd * (self.optimism * np.sqrt(1 - left) - self.caution * np.sqrt(left))
+        return ((bound - ndtri(self.floor)) / np.hypot(1, sd)).min(0)
+
+
 def _targets(
-    conformance: Conformance, region: Region, floor: float, generator: np.random.Generator
+    conformance: Conformance, region: Region, floor: float, runs: int, generator: np.random.Generator
 ) -> tuple[Box | None, NDArray]:
-    """Return the hoped-for window and points that bound it, or without one the most promising points."""
-    survey = region.survey(generator)
+    """Return the window that `runs` more could give and points about it, or else the likeliest points."""
+    survey, priors = region.survey(generator), conformance.belief.data.priors.window
     scores, permitted = conformance.scores(survey), region.permits(survey)
-    for optimism in conformance.belief.data.priors.window.optimism:
-        demand = Demand(0, floor, -optimism)
-        if ((margins := np.where(permitted, demand.margins(scores), BARRED)) >= 0).sum() >= _ROOM:
+    corners = binding_corners(region)
+    for optimism in priors.optimism:
+        hope = _Hope(floor, first_caution(region), runs / corners, optimism)
+        if ((margins := np.where(permitted, hope.margins(scores), BARRED)) >= 0).sum() >= _ROOM:
             break
-    search = BoxSearch(region, conformance.margin(demand), generator)
+    search = BoxSearch(region, lambda points: hope.margins(conformance.scores(points)), generator)
     if (margins >= 0).sum() >= _ROOM and (box := search.largest(survey, margins, check=False)):
         corners = search.probes_of(box)[-_TARGETS // 2 :]
         others = region.random_probes(box, _TARGETS - len(corners), 0.7, generator)
@@ -230,9 +252,12 @@ def _doubt(
     logs = log_ndtr(caution - room) + log_ndtr(caution + room).sum(0)
     weights = softmax(np.where(targets, logs, -np.inf).ravel()).reshape(logs.shape)
     noise = variances.mean(2) + 1e-30
-    relative = np.average(sds.var(2) / noise, 1, weights + 1e-12)
+    # Noise that merely follows the expected value, as all of a binary output's does, is no further doubt.
+    followed = np.vecdot(sds, centred) ** 2 / (np.vecdot(centred, centred) + 1e-30) / means.shape[2]
+    unknown = np.maximum(sds.var(2) - followed, 0) * ~conformance.binary[:, None]
+    relative = np.average(unknown / noise, 1, weights + 1e-12)
     covariance = centred @ centred.mT / means.shape[2]
-    return _Doubt(covariance, noise, needed**2 * sds.var(2), 1 / (2 * relative + 1e-12), weights, repeats)
+    return _Doubt(covariance, noise, needed**2 * unknown, 1 / (2 * relative + 1e-12), weights, repeats)
 
 
 def _reach(region: Region, box: Box | None, covered: Region, planned: NDArray, points: NDArray) -> NDArray:

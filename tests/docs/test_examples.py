@@ -13,6 +13,7 @@ import shutil
 from contextlib import chdir
 from functools import cache
 from importlib.util import find_spec
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -219,8 +220,9 @@ def test_the_tutorial_tells_the_truth(after):
     assert optimum == pytest.approx(90, abs=0.5)
     lines = (folder / "log.csv").read_text().splitlines(keepends=True)
     (folder / "first.csv").write_text("".join(lines[:21]))
+    (folder / "last.csv").write_text("".join(lines[:39]))
     first, last = (
-        cbo_json("explain", folder / log, *problem, "--tolerance", 2) for log in ("first.csv", "log.csv")
+        cbo_json("explain", folder / log, *problem, "--tolerance", 2) for log in ("first.csv", "last.csv")
     )
     assert (next(iter(first["effects"])), first["effects"]["stirring"]["shape"]) == ("temperature", "unclear")
     assert (first["stop"], last["stop"], last["rows"]["used"]) == (False, True, 38)
@@ -229,6 +231,11 @@ def test_the_tutorial_tells_the_truth(after):
     (option,) = cbo_json("predict", folder / "log.csv", *problem, "--set", *asked)["predictions"]
     assert option["mean"] < last["best"]["mean"] - 10
     assert (folder / "report.html").stat().st_size
+    before, window = (
+        cbo_json("window", folder / log, *problem, "--at-least", 80) for log in ("last.csv", "log.csv")
+    )
+    corners = [dict(zip(window["window"], ends, strict=True)) for ends in product(*window["window"].values())]
+    assert min(map(expected, corners)) > 80 + 1.2816 and window["volume"] > before["volume"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -127,7 +127,7 @@ def test_one_part_of_a_mixture_makes_up_the_total():
     window = window_of(problem, lambda k: 20 * k.c, at_least=4 - SPARE, at_most=6 + SPARE, rows=400)
     (low, high), (balance,) = (
         window.ranges["c"],
-        {k for (k, _), why in causes(window).items() if "total" in why},
+        {k for (k, _), why in causes(window).items() if "balance" in why},
     )
     other = window.ranges[({"a", "b"} - {balance}).pop()]
     assert (low, high) == pytest.approx((0.2, 0.3), abs=0.003)
