@@ -124,7 +124,7 @@ def _edges_text(edges: list[Edge]) -> str:
         places[cause].append(edge.value if edge.side == "label" else edge.side)
     labelled = any(edge.side == "label" for edge in edges)
     lines = [
-        f"{'not ' * labelled}{'both ends' if own[1:] and not labelled else joined(own)}: {cause}"
+        f"{f'without {joined(own)}' if labelled else 'both ends' if own[1:] else own[0]}: {cause}"
         for cause, own in places.items()
     ]
     return "\n".join(lines) or "nothing"

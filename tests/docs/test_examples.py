@@ -20,6 +20,7 @@ import numpy as np
 import openpyxl
 import pytest
 import typer
+from scipy.special import ndtri
 
 from cbo_cli.main import build_app
 from cbo_cli.storage.checkpoint_file import read_checkpoint
@@ -235,7 +236,7 @@ def test_the_tutorial_tells_the_truth(after):
         cbo_json("window", folder / log, *problem, "--at-least", 80) for log in ("last.csv", "log.csv")
     )
     corners = [dict(zip(window["window"], ends, strict=True)) for ends in product(*window["window"].values())]
-    assert min(map(expected, corners)) > 80 + 1.2816 and window["volume"] > before["volume"]
+    assert min(map(expected, corners)) > 80 + ndtri(0.85) and window["volume"] > before["volume"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
