@@ -61,7 +61,7 @@ def specification_text(problem: Problem, window: Window) -> str:
 
 def window_listing(problem: Problem, window: Window) -> Listing:
     """Tabulate a window's ranges, its set point and what binds at each edge."""
-    ranges, setting, rows = window.ranges or {}, window.option.setting if window.option else {}, []
+    ranges, setting, rows = dict(window.ranges or {}), window.option.setting if window.option else {}, []
     for name in (name for name in problem.knob_names if name in ranges):
         edges = [edge for edge in window.edges if edge.knob == name]
         rows.append([name, _range_text(ranges[name]), _text(setting[name]), _edges_text(edges)])

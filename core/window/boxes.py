@@ -100,10 +100,10 @@ class Region:
     def points(self, box: Box, probes: NDArray, on_steps: bool = True) -> NDArray:
         """Return the points of the box at `probes`."""
         points, free = box.low + probes * (box.high - box.low), self.free(box)
-        for at in np.flatnonzero(free & ~self.space.ordered):
+        for at in np.flatnonzero(free & ~self.space.ordered).tolist():
             kept, wanted = np.flatnonzero(box.labels[at]), probes[:, at].astype(int)
             points[:, at] = np.where(box.labels[at, wanted], wanted, kept[wanted % len(kept)])
-        for at in np.flatnonzero(free & self.stepped & on_steps):
+        for at in np.flatnonzero(free & self.stepped & on_steps).tolist():
             points[:, at] = self.snapped(at, points[:, at])
         return self.completed(box, points)
 
@@ -121,7 +121,7 @@ class Region:
     def holds(self, box: Box, points: NDArray) -> NDArray:
         """Mark the points that lie in the box."""
         inside = (points >= box.low - TOUCHING) & (points <= box.high + TOUCHING)
-        for at in np.flatnonzero(~self.space.ordered):
+        for at in np.flatnonzero(~self.space.ordered).tolist():
             inside[:, at] = np.isin(points[:, at], np.flatnonzero(box.labels[at]))
         return inside[:, self.free(box)].all(1) & (np.isnan(points) == np.isnan(box.low)).all(1)
 
@@ -138,9 +138,9 @@ class Region:
         """Mark the points that are within the ends, and keep the rules. They need not be candidates."""
         space = self.space
         inside = (points >= self.ends[0] - TOUCHING) & (points <= self.ends[1] + TOUCHING)
-        for at in np.flatnonzero(~space.ordered):
+        for at in np.flatnonzero(~space.ordered).tolist():
             inside[:, at] = np.isin(points[:, at], np.flatnonzero(self.labels[at]))
-        permitted = (inside | np.isnan(points)).all(1)
+        permitted: NDArray = np.asarray((inside | np.isnan(points)).all(1))
         return permitted & space.keeps(self.numbers(points)) if space.rules or space.couplings else permitted
 
     def slack(self, points: NDArray) -> NDArray:
@@ -171,7 +171,7 @@ class Region:
     def counts(self, box: Box) -> NDArray:
         """Return how many values each free knob has in the box, and 1 for any other."""
         counts, numbers = np.ones(len(box.low)), self.numbers(np.array(box[:2]))
-        for at in np.flatnonzero(self.free(box)):
+        for at in np.flatnonzero(self.free(box)).tolist():
             axis, (low, high) = self.axes[at], numbers[:, at]
             if not self.space.ordered[at]:
                 counts[at] = box.labels[at].sum()
@@ -211,7 +211,7 @@ class Region:
         A mixture's balance is its part with the finest steps, and then with the widest range.
         """
         labels, low, high = np.zeros_like(self.labels), points.min(0), points.max(0)
-        for at in np.flatnonzero(~self.space.ordered & ~np.isnan(low)):
+        for at in np.flatnonzero(~self.space.ordered & ~np.isnan(low)).tolist():
             labels[at, points[:, at].astype(int)] = True
         gaps = np.array([axis.gap if np.isfinite(axis.size) else 0 for axis in self.axes.values()])
         widths = np.nan_to_num(high - low + 1e-3 * np.ptp(self.ends, axis=0)) * self.space.encoding.span
@@ -223,7 +223,7 @@ class Region:
         """Return the probes of every label, with up to `levels` values of each numeric knob or else all."""
         columns, (lows, highs) = [], self.numbers(np.array(box[:2]))
         for at, count in enumerate(self.counts(box).tolist()):
-            shares = np.linspace(0, 1, int(min(count, levels or count)))
+            shares: NDArray = np.linspace(0, 1, int(min(count, levels or count)))
             if box.labels[at].any():
                 shares = np.flatnonzero(box.labels[at])
             elif levels is None and count > 2:
@@ -238,7 +238,7 @@ class Region:
         """Draw probes, in which each numeric knob is at one of its ends with the probability `on_faces`."""
         probes = generator.random((count, len(box.low)))
         probes = np.where(generator.random(probes.shape) < on_faces, probes.round(), probes)
-        for at in np.flatnonzero(~self.space.ordered):
+        for at in np.flatnonzero(~self.space.ordered).tolist():
             kept = np.flatnonzero(box.labels[at])
             probes[:, at] = generator.choice(kept, count) if len(kept) else 0
         return probes
@@ -250,7 +250,7 @@ class Region:
         alone = space.ordered & ~np.isin(np.arange(points.shape[1]), [*_parts(space)])
         shares = (points - space.ends[0]) / np.maximum(np.ptp(space.ends, axis=0), TOUCHING)
         points = np.where(alone, self.ends[0] + shares * np.ptp(self.ends, axis=0), points)
-        for at in np.flatnonzero(self.labels.any(1)):
+        for at in np.flatnonzero(self.labels.any(1)).tolist():
             points[:, at] = generator.choice(np.flatnonzero(self.labels[at]), len(points))
         others = [row_points(belief, subsample(measured_rows(belief), _ROWS), as_set=False)]
         if len(space.anchors):
@@ -280,7 +280,7 @@ def whole_region(belief: Belief) -> Region:
     space, axes = belief.space, _axes(belief.space)
     ends = space.encoding.positions(np.array([axis[:2] for axis in axes.values()], float).T)
     labels = np.zeros((len(axes), max(belief.data.levels[belief.knobs.columns].max(), 1)), bool)
-    for at in np.flatnonzero(~space.ordered):
+    for at in np.flatnonzero(~space.ordered).tolist():
         labels[at, np.asarray(axes[at].choices, int)] = True
     return Region(belief, ends, labels, supported=False)
 
@@ -300,7 +300,7 @@ def supported_region(belief: Belief, columns: list[int]) -> Region:
         ends = np.array([np.maximum(ends[0], seen[0]), np.minimum(ends[1], seen[1])])
         labels &= [np.isin(np.arange(labels.shape[1]), values) for values in points.T]
     ends = ends.clip(-1, whole.ends[1] + 1)
-    for at in np.flatnonzero(whole.stepped):
+    for at in np.flatnonzero(whole.stepped).tolist():
         inner = whole.snapped(at, ends[:, at], *ends[:, at])
         if ((ends[0, at] - TOUCHING <= inner) & (inner <= ends[1, at] + TOUCHING)).all():
             ends[:, at] = inner

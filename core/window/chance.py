@@ -26,6 +26,7 @@ _AT_ONCE = 128  # points in one call of the surrogate
 _TAIL = 6.0  # Beyond this score, the nearest end of a specification is all that counts.
 _NEVER = -40.0  # a score whose chance is 0 in floating point
 _RESIDUAL_ROWS = 200  # the most from which the correlation of the outputs' noises is estimated
+_KNOTS = tuple(range(-3, 4))  # the cautions between which quantiles are interpolated
 _BANDWIDTH = 0.4  # in normal scores, of the ranks from which a quantile is smoothed
 
 
@@ -105,8 +106,8 @@ class Conformance:
     def shortfalls(self, points: NDArray) -> NDArray:
         """Return how far the expected outputs lie outside their ranges, in their standard deviations."""
         steps = range(0, len(points), _AT_ONCE)
-        means = [self.runs(points[at : at + _AT_ONCE]).means.mean(2) for at in steps]
-        means = np.dstack([part.reshape(len(self.outputs), len(self.contexts), -1) for part in means])
+        parts = [self.runs(points[at : at + _AT_ONCE]).means.mean(2) for at in steps]
+        means = np.dstack([part.reshape(len(self.outputs), len(self.contexts), -1) for part in parts])
         return np.abs(means - means.clip(*self.cuts[..., None, None])).sum(0).max(0)
 
     def margin(self, demand: "Demand") -> Callable[[NDArray], NDArray]:
@@ -203,6 +204,13 @@ def lower_bound(scores: NDArray, caution: float) -> tuple[NDArray, NDArray]:
     """
     fit = np.sort(scores) @ _quantile_weights(scores.shape[-1], caution)
     return fit[..., 0], fit[..., 1]
+
+
+def lower_bounds(scores: NDArray, cautions: NDArray) -> NDArray:
+    """Return `lower_bound`'s quantiles where each set of draws has a caution of its own."""
+    weights = np.column_stack([_quantile_weights(scores.shape[-1], knot)[:, 0] for knot in _KNOTS])
+    hats = np.maximum(1 - np.abs(cautions.clip(_KNOTS[0], _KNOTS[-1])[..., None] - _KNOTS), 0)
+    return np.vecdot(np.sort(scores) @ weights, hats)
 
 
 @cache

@@ -197,7 +197,7 @@ def _tidied(region: Region, box: Box) -> Box:
         low, high = (np.where(space.tabled, *ends) for ends in zip(tight[:2], box[:2], strict=True))
         box = Box(low, high, np.where(space.tabled[:, None], tight.labels, box.labels), box.balances)
     numbers = region.numbers(np.array(box[:2]))
-    for at in np.flatnonzero(region.free(box) & space.continuous & (box.high > box.low)):
+    for at in np.flatnonzero(region.free(box) & space.continuous & (box.high > box.low)).tolist():
         for side, rounded in enumerate((math.ceil, math.floor)):
             if abs(box[side][at] - space.ends[side, at]) > TOUCHING:
                 scale = 10.0 ** _digits(region, box, at, numbers[side, at])
@@ -230,7 +230,7 @@ def _set_point(
     inner = replace(region, ends=np.where(region.free(box), box[:2], region.ends))
     point = climbed(inner, score, points, score(points), widths, generator)[0][:1]
     numbers = region.numbers(point)
-    for at in np.flatnonzero(ranged & space.continuous):
+    for at in np.flatnonzero(ranged & space.continuous).tolist():
         numbers[0, at] = round(numbers[0, at], _digits(region, box, at, numbers[0, at]))
     short = region.completed(box, space.encoding.positions(numbers))
     return setting_of(space, (short if (region.holds(box, short) & space.allows(short))[0] else point)[0])

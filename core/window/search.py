@@ -212,7 +212,7 @@ class BoxSearch:
         good = np.flatnonzero(margins >= 0)
         if not len(good):
             return
-        seeds = dict.fromkeys([margins.argmax(), *self._generator.permutation(good)[:_SEEDS]])
+        seeds = dict.fromkeys([int(margins.argmax()), *self._generator.permutation(good)[:_SEEDS].tolist()])
         peeled = sorted(
             (_peeled(region, survey, margins >= 0, seed) for seed in seeds), key=lambda x: -x.sum()
         )
@@ -248,8 +248,10 @@ class BoxSearch:
                 more = [box.moved(at, side, region.beyond(box, at, side, TOUCHING)) for side in (0, 1)]
                 fewer = [box.moved(at, side, region.beyond(box, at, side, -TOUCHING)) for side in (0, 1)]
             else:
-                more = [box.toggled(at, x) for x in np.flatnonzero(region.labels[at] & ~box.labels[at])]
-                fewer = [box.toggled(at, x) for x in np.flatnonzero(box.labels[at])]
+                more = [
+                    box.toggled(at, x) for x in np.flatnonzero(region.labels[at] & ~box.labels[at]).tolist()
+                ]
+                fewer = [box.toggled(at, x) for x in np.flatnonzero(box.labels[at]).tolist()]
             for trades in (more, fewer if counts[at] > 1 else []):
                 ranked = []
                 for trade in (each for each in trades if region.counts(each)[at] != counts[at]):
@@ -352,7 +354,7 @@ class BoxSearch:
     def _on_steps(self, box: Box, fallback: NDArray) -> Box:
         """Move the ends inwards onto steps. A range without one becomes the step nearest `fallback`."""
         region, low, high = self._region, box.low.copy(), box.high.copy()
-        for at in np.flatnonzero(region.free(box) & region.stepped):
+        for at in np.flatnonzero(region.free(box) & region.stepped).tolist():
             ends = region.snapped(at, np.array([low[at], high[at]]), low[at] - 1e-6, high[at] + 1e-6)
             inside = low[at] - 2e-6 <= ends[0] <= ends[1] <= high[at] + 2e-6
             low[at], high[at] = ends if inside else region.snapped(at, fallback[[at, at]])
@@ -385,7 +387,8 @@ def _apart(places: NDArray, probes: NDArray) -> NDArray:
 
     The lowest probes are mostly corners, which have been fitted already, so few of those are taken.
     """
-    inner, chosen = (places % 1 > 0).any(1), []
+    inner = (places % 1 > 0).any(1)
+    chosen: list[int] = []
     for left, count in ((np.flatnonzero(~inner), _DESCENTS // 3), (np.flatnonzero(inner), _DESCENTS)):
         while len(left) and len(chosen) < count:
             chosen.append(left[0])

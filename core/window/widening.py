@@ -28,7 +28,15 @@ from core.space.layout import ALIKE, Space, near
 from core.space.sampling import random_points
 from core.space.snapping import allowed_near, snap
 from core.window.boxes import Box, Region, supported_region, whole_region
-from core.window.chance import Conformance, chances_at, conformance_of, floor_of, lower_bound
+from core.window.chance import (
+    Conformance,
+    chances_at,
+    conformance_of,
+    floor_of,
+    lower_bound,
+    lower_bounds,
+    predictive,
+)
 from core.window.finding import binding_corners, first_caution
 from core.window.records import Specification
 from core.window.search import BARRED, BoxSearch, climbed
@@ -153,9 +161,9 @@ class _Hope(NamedTuple):
 
     def margins(self, scores: NDArray) -> NDArray:
         """Return the margins `[points]` in the worst context. A score's noise has a variance of 1."""
-        median, sd = lower_bound(scores, 0)
+        _, sd = lower_bound(scores, 0)
         left = 1 / (1 + self.runs * sd**2)  # the share of the variance
-        bound = median + sd * (self.optimism * np.sqrt(1 - left) - self.caution * np.sqrt(left))
+        bound = lower_bounds(scores, self.caution * np.sqrt(left) - self.optimism * np.sqrt(1 - left))
         return ((bound - ndtri(self.floor)) / np.hypot(1, sd)).min(0)
 
 
@@ -165,9 +173,8 @@ def _targets(
     """Return the window that `runs` more could give and points about it, or else the likeliest points."""
     survey, priors = region.survey(generator), conformance.belief.data.priors.window
     scores, permitted = conformance.scores(survey), region.permits(survey)
-    corners = binding_corners(region)
     for optimism in priors.optimism:
-        hope = _Hope(floor, first_caution(region), runs / corners, optimism)
+        hope = _Hope(floor, first_caution(region), runs / binding_corners(region), optimism)
         if ((margins := np.where(permitted, hope.margins(scores), BARRED)) >= 0).sum() >= _ROOM:
             break
     search = BoxSearch(region, lambda points: hope.margins(conformance.scores(points)), generator)
@@ -175,8 +182,13 @@ def _targets(
         corners = search.probes_of(box)[-_TARGETS // 2 :]
         others = region.random_probes(box, _TARGETS - len(corners), 0.7, generator)
         return box, distinct(region.points(box, np.vstack([corners, others])))
-    peaks, _ = climbed(region, search.margins, survey, margins, np.ptp(region.ends, axis=0), generator)
-    return None, distinct(np.vstack([peaks[:1], survey[np.argsort(-margins)[: _TARGETS // 2]]]))
+
+    def likelihood(points: NDArray) -> NDArray:
+        return np.where(region.permits(points), predictive(conformance.scores(points))[0], BARRED)
+
+    chances = np.where(permitted, predictive(scores)[0], BARRED)
+    peaks, _ = climbed(region, likelihood, survey, chances, np.ptp(region.ends, axis=0), generator)
+    return None, distinct(np.vstack([peaks[:1], survey[np.argsort(-chances)[: _TARGETS // 2]]]))
 
 
 def _chosen(
@@ -217,7 +229,8 @@ def _chosen(
     free, costs = among(offers) & ~tried.barred(points), space.cost(points)
     failed = near(space, points, tried.failed, belief.data.priors.decision.same_experiment, every)
     covered = supported_region(belief, [belief.outputs[at] for at in (0, *conformance.outputs)])
-    left, picks, reasons = space.budget * (1 + 1e-9), [], []
+    left, reasons = space.budget * (1 + 1e-9), []
+    picks: list[int] = []
     while len(picks) < batch and (free := free & (costs <= left)).any():
         spare, preferred = max(left - space.cheapest * (batch - len(picks) - 1), space.cheapest), free
         for preference in (costs <= spare, ~failed):
@@ -248,8 +261,10 @@ def _doubt(
     middle, spread = lower_bound(np.minimum(-lows, highs), 0)
     room = (middle - ndtri(floor)) / np.maximum(spread, 1e-9)
     caution = ndtri(conformance.belief.data.priors.window.assurance)
-    # A place matters if this output is not yet sure to have room there, and every output may have.
-    logs = log_ndtr(caution - room) + log_ndtr(caution + room).sum(0)
+    # A place matters if this output is not yet sure to have room there, and all may have. While none is
+    # likely to, the differences between slim chances are tempered.
+    hopes = log_ndtr(predictive(np.minimum(-lows, highs))).sum(0)
+    logs = log_ndtr(caution - room) + hopes / max(-hopes[targets].max(), 1)
     weights = softmax(np.where(targets, logs, -np.inf).ravel()).reshape(logs.shape)
     noise = variances.mean(2) + 1e-30
     # Noise that merely follows the expected value, as all of a binary output's does, is no further doubt.

@@ -64,7 +64,8 @@ class Process:
 
     @property
     def specification(self) -> Specification:
-        return Specification(*(end if np.isfinite(end) else None for end in self.ends[:, 0].tolist()), CHANCE)
+        low, high = (end if np.isfinite(end) else None for end in self.ends[:, 0].tolist())
+        return Specification(low, high, CHANCE)
 
     def scores(self, points: NDArray) -> NDArray:
         """Return the probit of the true chance."""

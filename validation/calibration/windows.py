@@ -15,7 +15,7 @@ from validation.verdicts import Check
 
 WINDOWS = "windows"
 PROCESSES = 108
-WIDENED = 27  # the first so many processes go on to further runs, and are timed
+WIDENED = 54  # the first so many processes go on to further runs, and are timed
 BATCHES, BATCH = 2, 10  # of those runs
 AIMED: Final = "window"
 RIVALS = ("balanced", "random")
