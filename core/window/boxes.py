@@ -5,6 +5,7 @@ one, so a corner stays a corner as the box changes. For a categorical knob it is
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -23,9 +24,12 @@ from core.space.layout import Space
 from core.space.sampling import keep_best, random_points, random_values
 from core.space.snapping import allowed_near, place
 
+Score = Callable[[NDArray], NDArray]  # from points to a number for each
+
 TOUCHING = 1e-9  # Positions this close are the same.
 _RANDOM, _RULED, _ROWS = 256, 96, 96  # the points of each kind in a survey
-_OFFERS = 32
+_OFFERS = 32  # the random points at which a box is tried for settings that may be run
+_FEW = 6  # A knob with no more values is stepped through, one at a time.
 
 
 class Box(NamedTuple):
@@ -72,6 +76,13 @@ class Region:
     def stepped(self) -> NDArray:
         """True for the numeric knobs with finitely many values."""
         return self.space.ordered & np.isfinite([axis.size for axis in self.axes.values()])
+
+    @cached_property
+    def relaxed(self) -> NDArray:
+        """True for the knobs whose ends are optimised as if they were continuous."""
+        space, sizes = self.space, np.array([axis.size for axis in self.axes.values()])
+        many = space.fine | space.ordered & (sizes > _FEW) & (space.every is None)
+        return many & (self.ends[1] > self.ends[0])
 
     def free(self, box: Box) -> NDArray:
         """Mark the knobs that the box sets, and that follow from no others."""
@@ -179,7 +190,7 @@ class Region:
                 counts[at] = ((axis.choices >= low) & (axis.choices <= high)).sum()
             else:
                 counts[at] = round((high - low) / axis.gap) + 1 if axis.grid else np.inf if high > low else 1
-        return counts
+        return counts.clip(1)  # While it is stretched, a range may lie between two choices.
 
     def volume(self, box: Box) -> float:
         """Return the product of the box's shares of the free knobs' values, and of any candidates."""

@@ -22,11 +22,13 @@ from core.priors import WindowPriors
 from core.problem import Setting, Value
 from core.space.encoding import distinct
 from core.space.snapping import setting_of
-from core.window.boxes import TOUCHING, Box, Region, supported_region
+from core.window.boxes import TOUCHING, Box, Region, Score, supported_region
 from core.window.chance import Conformance, Demand, conformance_of, floor_of, lower_bound
 from core.window.edges import edges_of
 from core.window.records import Specification, Window
-from core.window.search import BARRED, NUDGE, BoxSearch, Score, climbed
+from core.window.search import BARRED, BoxSearch
+from core.window.stretching import NUDGE
+from core.window.surveys import climbed
 
 _LOWEST = 12  # of the probes from a search for the worst, which hold its minima
 _JOINT_POINTS, _JOINT_DRAWS = 64, 1024  # with which a box's worst point is judged

@@ -6,17 +6,15 @@ its worst places, which join those probes. The problem is not convex, so it star
 peeled out of a survey of the region, and labels and coarse steps are added and dropped one at a time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from core.space.encoding import distinct, keys
-from core.space.sampling import random_values
-from core.space.snapping import allowed_near
-from core.window.boxes import TOUCHING, Box, Region
-
-Score = Callable[[NDArray], NDArray]  # from points to a number for each
+from core.window.boxes import TOUCHING, Box, Region, Score
+from core.window.stretching import NUDGE, REACH, Stretcher
+from core.window.surveys import peeled
 
 BARRED = -1e6  # the margin of a point that the region does not hold
 
@@ -27,17 +25,9 @@ _SEEDS, _STARTS = 32, 3  # boxes that are peeled, and then optimised
 _CLEARLY = 1.1  # A box loses a little in being checked, so a rival must be this much larger to be tried.
 _TRADES = 8  # the most labels and coarse steps that are tried in and out
 _REFITS = 3  # After so many, a box that still has a flaw is only shrunk.
-_ITERATIONS, _ACTIVE = 10, 10  # of the optimiser, and the fewest probes whose gradients it gets
-_REACH, NUDGE = 0.3, 0.1  # its first step, as a share of the box: from a rough start, and from a close one
-_PENALTY = 10.0  # the log volume that it gives up for each unit of a broken condition
-_SLIVER = 0.02  # the share of a range that it starts from, if the box has no width there
-_OUTWARD = np.array([[-1], [1]])
 _MISLED, _DEEP = 0.9, 1.0  # the scale that a box had to shrink to, and the flaw, that call for a fresh start
-_DIFFERENCE = 0.01  # the step of a finite difference, as a share of the box
-_SPARE = 0.02  # margin that the optimiser keeps in hand, since a worst place moves a little with the box
 _SCALES = (1.0, 0.99, 0.97, 0.93, 0.85, 0.7, 0.5, 0.25, 0.0)
 _RESOLUTION = 0.01  # the least growth of a continuous range, as a share of it
-_CLIMBERS, _STEPS = 32, (0.3, 0.15, 0.08, 0.04, 0.02, 0.01)
 
 
 class BoxSearch:
@@ -47,6 +37,7 @@ class BoxSearch:
         self, region: Region, margin: Score, generator: np.random.Generator, probes: NDArray | None = None
     ) -> None:
         self._region, self._margin, self._generator = region, margin, generator
+        self._stretched = Stretcher(region, margin, self.probes_of, self.flaws_in)
         self.probes = np.zeros((0, len(region.axes))) if probes is None else probes
         self._seed = generator.integers(2**31)  # A box that is searched again is probed at the same places.
         self._known: dict[bytes, float] = {}
@@ -101,9 +92,9 @@ class BoxSearch:
     def _traded(self, best: Box) -> Box:
         """Add or drop labels and coarse steps for as long as that leaves a larger box, once it is fitted."""
         volume, left = self._region.volume, _TRADES
-        while left and self._region.space.fine.any():
-            for trade in self._trades(best):
-                box, left = self.fitted(trade, grow=False), left - 1
+        while left and self._region.relaxed.any():
+            for at, trade in self._trades(best):
+                box, left = self.fitted(trade, traded=at), left - 1
                 if better := box and volume(box) > (1 + _RESOLUTION) * volume(best):
                     best = self._grown(box, finely=False)
                 if better or not left:
@@ -130,23 +121,25 @@ class BoxSearch:
                 box = self.fitted(box, NUDGE)
         return box
 
-    def fitted(self, box: Box, reach: float = _REACH, grow: bool = True) -> Box | None:
+    def fitted(self, box: Box, reach: float = REACH, traded: int | None = None) -> Box | None:
         """Return a large box near this one that is sound at the probes, or None if they are all flawed.
 
-        An end moves out by at most `reach` times the box's width in one step.
+        An end moves out by at most `reach` times the box's width in one step. If a knob has been `traded`,
+        only the finest of the others make up for it.
         """
         region = self._region
-        movable = region.free(box) & region.space.ordered & (region.ends[1] > region.ends[0])
-        fine, continuous = movable & region.space.fine, movable & ~region.stepped
-        found, scale = self._shrunk(self._stretched(box, fine, reach))
+        movable = region.free(box) & region.relaxed & (np.arange(len(box.low)) != traded)
+        fine = movable & region.space.fine if region.space.fine.any() else movable
+        found, scale = self._shrunk(self._stretched(box, movable if traded is None else fine, reach))
         # The optimiser may have been misled, as by a gap in the data, of which it knows nothing.
         misled = scale < _MISLED
         if not (rivals := [each for each in (found, misled and self._shrunk(box)[0]) if each]):
             return None
-        if not grow:
+        if traded is not None:
             return max(rivals, key=region.volume)
         found = max((self._grown(each, finely=misled and self._gappy) for each in rivals), key=region.volume)
-        if continuous.any() and (misled or (fine & region.stepped).any()):  # They take up what is left.
+        continuous = movable & ~region.stepped
+        if continuous.any() and (misled or (movable & region.stepped).any()):  # They take up what is left.
             wider = self._shrunk(self._stretched(found, continuous, NUDGE))[0]
             return max(found, wider or found, key=region.volume)
         return found
@@ -213,15 +206,13 @@ class BoxSearch:
         if not len(good):
             return
         seeds = dict.fromkeys([int(margins.argmax()), *self._generator.permutation(good)[:_SEEDS].tolist()])
-        peeled = sorted(
-            (_peeled(region, survey, margins >= 0, seed) for seed in seeds), key=lambda x: -x.sum()
-        )
-        # Without fine steps there is no optimiser to move a box, and each start costs little.
-        most, alike = (_STARTS, 0.5) if region.space.fine.any() else (_SEEDS, 0.99)
+        boxes = sorted((peeled(region, survey, margins >= 0, seed) for seed in seeds), key=lambda x: -x.sum())
+        # Where there is no optimiser to move a box, each start costs little.
+        most, alike = (_STARTS, 0.5) if region.relaxed.any() else (_SEEDS, 0.99)
         taken: list[NDArray] = []
-        for inside in peeled:
+        for inside in boxes:
             new = all((inside & other).sum() < alike * (inside | other).sum() for other in taken)
-            if new and len(taken) < most and 2 * inside.sum() >= peeled[0].sum():
+            if new and len(taken) < most and 2 * inside.sum() >= boxes[0].sum():
                 taken.append(inside)
                 yield self._about(survey[inside], margins[inside])
 
@@ -229,7 +220,7 @@ class BoxSearch:
         """Return the box about some good points, shrunk towards the best if its corners are flawed."""
         box, best = self._region.hull(points), points[margins.argmax()]
         corners = self._region.random_probes(box, _CORNERS, 1, self._generator)
-        for scale in (1, 0.7, 0.4) if self._region.space.fine.any() else (1,):
+        for scale in (1, 0.7, 0.4) if self._region.relaxed.any() else (1,):
             smaller = self._scaled(box, best, scale)
             if self.margins(self._region.points(smaller, corners)).min() > -_DEEP:
                 break
@@ -239,8 +230,8 @@ class BoxSearch:
         low, high = (centre + scale * (end - centre) for end in box[:2])
         return self._on_steps(box._replace(low=low, high=high), centre)
 
-    def _trades(self, box: Box) -> Iterator[Box]:
-        """Yield the box with a label or a coarse step more, or fewer: of each kind, the most promising."""
+    def _trades(self, box: Box) -> Iterator[tuple[int, Box]]:
+        """Yield each coarse knob with the most promising box that has a value of it more, or fewer."""
         region, counts = self._region, self._region.counts(box)
         centre = np.vstack([np.full(len(box.low), 0.5) * region.space.ordered, self.probes_of(box)])
         for at in np.flatnonzero(region.free(box) & ~region.space.fine).tolist():
@@ -261,81 +252,7 @@ class BoxSearch:
                     if region.exclusion(trade) is None and margins.max(initial=-1) >= 0:
                         ranked.append((np.median(margins) if trades is more else margins.min(), trade))
                 if ranked:
-                    yield max(ranked, key=lambda each: each[0])[1]
-
-    def _stretched(self, box: Box, knobs: NDArray, reach: float) -> Box:
-        """Maximise the volume over the ends of `knobs`, by sequential convex programming.
-
-        Each step makes the conditions at the probes linear. An end that turns back gets a shorter reach.
-        """
-        region, places = self._region, np.flatnonzero(knobs)
-        if not len(places):
-            return box
-        limits, gaps = region.ends[:, places], 1 / np.array([region.axes[at].size for at in places])
-        ends, sliver = np.array(box[:2])[:, places], _SLIVER * np.ptp(limits, axis=0)
-        ends = np.where(np.ptp(ends, axis=0) > 0, ends, ends + _OUTWARD * sliver / 2).clip(*limits)
-        reaches, before, visited = np.full(ends.shape, reach), np.zeros(ends.shape), []
-        for _ in range(_ITERATIONS):
-            box, limits = self._cleared(_with_ends(box, places, ends), places, limits)
-            ends = np.array(box[:2])[:, places]
-            widths = np.maximum(ends[1] - ends[0] + gaps, sliver / 10)
-            values, slopes = self._linearised(box, places, widths)
-            visited.append((np.log(widths).sum() + _PENALTY * min(values.min() + _SPARE, 0), box))
-            room = np.minimum(reaches, _OUTWARD * (limits - ends) / widths)
-            moves = _best_moves(values, slopes, np.maximum(-reaches, -_REACH), room, 1 - gaps / widths)
-            arriving = (moves > room - 1e-6) & (room > 1e-4)  # An end that can reach its limit should.
-            if moves.sum() < _RESOLUTION and values.min() > -_SPARE and not arriving.any():
-                break
-            reaches *= np.select([moves * before < 0, np.abs(moves) > 0.99 * reaches], [0.4, 1.5], 1)
-            reaches, before = reaches.clip(max=_REACH * (1 + (widths < 5 * sliver))), moves
-            ends = np.sort(ends + _OUTWARD * moves * widths, 0).clip(*limits)
-        return max(visited, key=lambda each: each[0])[1]
-
-    def _cleared(self, box: Box, places: NDArray, limits: NDArray) -> tuple[Box, NDArray]:
-        """Cut each known flaw off the box at the end that loses least, and hold that end's limit there."""
-        limits = limits.copy()
-        while len(flaws := self.flaws_in(box)[:, places]):
-            ends = np.array(box[:2])[:, places]
-            widths = ends[1] - ends[0]
-            losses = np.abs(flaws[:, None] - ends) / np.maximum(widths, TOUCHING) + (widths < 1e-4)
-            deepest = losses.min((1, 2)).argmax()
-            side, at = np.unravel_index(losses[deepest].argmin(), ends.shape)
-            if losses[deepest, side, at] >= 1:
-                break
-            limits[side, at] = ends[side, at] = flaws[deepest, at] - _OUTWARD[side, 0] * widths[at] / 1000
-            box = _with_ends(box, places, ends)
-        return box, limits
-
-    def _linearised(self, box: Box, places: NDArray, widths: NDArray) -> tuple[NDArray, NDArray]:
-        """Return the conditions at the probes, and their slopes `[conditions, 2, places]`.
-
-        A slope is for moving an end outwards by the box's `widths`. Only the lowest margins get theirs.
-        """
-        region, probes, count = self._region, self.probes_of(box), len(places)
-        points = region.points(box, probes, on_steps=False)
-        here = self._conditions(box, points, np.ones(len(points), bool))
-        steps = np.where(probes[:, places] > 0.5, -_DIFFERENCE, _DIFFERENCE)
-        moved = points[:, None].repeat(count, 1)
-        moved[:, np.arange(count), places] += steps * widths
-        active = here[:, 0].argsort().argsort() < max(_ACTIVE, count)
-        there = self._conditions(
-            box, region.completed(box, moved.reshape(-1, len(box.low))), active.repeat(count)
-        )
-        slopes = np.nan_to_num((there.reshape(len(points), count, -1) - here[:, None]) / steps[..., None]).mT
-        shares = probes[:, None, places]
-        return here.ravel(), np.stack([slopes * (shares - 1), slopes * shares], 2).reshape(-1, 2, count)
-
-    def _conditions(self, box: Box, points: NDArray, wanted: NDArray) -> NDArray:
-        """Return smooth functions `[points, conditions]` that must not be negative.
-
-        The first is the margin, at the `wanted` points. The rest are for the balances and constraints.
-        """
-        region, balances = self._region, list(box.balances)
-        margins = np.full(len(points), np.nan)
-        margins[wanted] = self._margin(points[wanted]) - _SPARE
-        least, most = region.ends[:, balances]
-        rooms = [points[:, balances] - least, most - points[:, balances], region.slack(points)]
-        return np.column_stack([margins, 10 * (np.nan_to_num(np.hstack(rooms), nan=1) - 1e-4)])
+                    yield at, max(ranked, key=lambda each: each[0])[1]
 
     def _shrunk(self, box: Box) -> tuple[Box | None, float]:
         """Shrink the box towards its best probe until it is sound, and return it with the scale."""
@@ -394,83 +311,3 @@ def _apart(places: NDArray, probes: NDArray) -> NDArray:
             chosen.append(left[0])
             left = left[np.abs(places[left] - places[left[0]]).max(1, initial=0) > 0.5]
     return probes[chosen]
-
-
-def _with_ends(box: Box, places: NDArray, ends: NDArray) -> Box:
-    low, high = box.low.copy(), box.high.copy()
-    low[places], high[places] = ends
-    return box._replace(low=low, high=high)
-
-
-def _best_moves(values: NDArray, slopes: NDArray, least: NDArray, most: NDArray, widths: NDArray) -> NDArray:
-    """Return the outward moves `[2, knobs]` of the ends that most enlarge a box under linear conditions.
-
-    They are in units of its sides, none of which loses more than its `widths`.
-    Broken conditions have a price.
-    """
-    from scipy.optimize import minimize  # Here, so that other commands do not wait for it.
-
-    count = len(widths)
-    sides = np.hstack([np.eye(count), np.eye(count), np.zeros((count, 1))])
-    binding = values < np.abs(slopes).reshape(len(values), -1) @ np.maximum(-least, most).ravel()
-    rows = np.vstack(
-        [np.column_stack([slopes.reshape(len(values), -1), np.ones(len(values))])[binding], sides]
-    )
-    offsets, price = (
-        np.append(values[binding], widths.clip(0, 0.9)),
-        np.eye(2 * count + 1)[-1] * 10 * _PENALTY,
-    )
-    found = minimize(
-        lambda x: price @ x - np.log1p(np.maximum(sides @ x, -0.99)).sum(),
-        np.append(np.zeros(2 * count), max(-values.min(), 0)),
-        jac=lambda x: price - sides.T @ (1 / np.maximum(1 + sides @ x, 0.01)),
-        method="SLSQP",
-        bounds=[*zip(least.ravel(), np.maximum(most, 0).ravel(), strict=True), (0, None)],
-        constraints={"type": "ineq", "fun": lambda x: offsets + rows @ x, "jac": lambda x: rows},
-        options={"ftol": 1e-5},
-    )
-    return np.nan_to_num(found.x[:-1]).reshape(2, count)
-
-
-def _peeled(region: Region, points: NDArray, good: NDArray, seed: int) -> NDArray:
-    """Mark the points of a box about `seed` that holds only `good` ones.
-
-    The nearest bad point is cut off in whichever knob loses the fewest good points, until none is left.
-    """
-    ordered, offsets = region.space.ordered, np.nan_to_num(points - points[seed])
-    distances = (np.where(ordered, offsets, offsets != 0) ** 2).sum(1)
-    left = np.flatnonzero((np.isnan(points) == np.isnan(points[seed])).all(1))
-    left = left[distances[left].argsort()]
-    while not good[left].all():
-        bad, own = offsets[left[good[left].argmin()]], offsets[left]
-        kept = np.where(ordered, (own - bad) * np.sign(bad) < -TOUCHING, own != bad) & (bad != 0)
-        left = left[kept[:, np.where(kept[0], good[left] @ (1.0 * kept), -1).argmax()]]
-    return np.isin(np.arange(len(points)), [seed, *left])
-
-
-def climbed(
-    region: Region,
-    score: Score,
-    points: NDArray,
-    scores: NDArray,
-    reach: NDArray,
-    generator: np.random.Generator,
-) -> tuple[NDArray, NDArray]:
-    """Raise the `scores` of the best allowed `points` by random steps, which start as shares of `reach`.
-
-    Returns all the points that were allowed and their scores, the best first.
-    """
-    space = region.space
-    allowed = space.allows(points)
-    points, scores = points[allowed], scores[allowed]
-    for step in _STEPS if len(points) and space.every is None else ():
-        best = points[np.resize(np.argsort(-scores)[:4], _CLIMBERS)]
-        moves = generator.random(best.shape) < max(0.5, 1 / best.shape[1])
-        moved = best + step * reach * generator.standard_normal(best.shape) * moves
-        other = random_values(space, len(best), generator)
-        swapped = ~space.fine & (generator.random(best.shape) < 1 / best.shape[1]) & ~np.isnan(best)
-        moved = np.where(swapped, other, np.where(space.ordered, moved.clip(*region.ends), best))
-        if len(moved := distinct(allowed_near(space, moved))):
-            points, scores = np.vstack([points, moved]), np.append(scores, score(moved))
-    order = np.argsort(-scores, kind="stable")
-    return points[order], scores[order]

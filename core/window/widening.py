@@ -39,7 +39,8 @@ from core.window.chance import (
 )
 from core.window.finding import binding_corners, first_caution
 from core.window.records import Specification
-from core.window.search import BARRED, BoxSearch, climbed
+from core.window.search import BARRED, BoxSearch
+from core.window.surveys import climbed
 
 _ROOM = 6  # the points of a survey that must be good enough for a window to be worth aiming at
 _TARGETS, _RANDOM, _REPLICATES, _PENDING = 96, 32, 16, 96  # the most points of each kind

@@ -108,6 +108,13 @@ def test_labels_steps_and_exclusions_match_an_enumeration(seed):
     assert inside.size == max(part.size for part in parts if part.all()) == round(window.volume * table.size)
 
 
+def test_coarse_steps_too_many_to_list_match_an_enumeration():
+    problem = problem_of(*(Knob(name, 0, 19, integer=True) for name in "abc"))
+    window = window_of(problem, lambda k: k.a + 2 * k.b + 3 * k.c, at_most=31.5 + SPARE)
+    sizes = [(a + 1) * (b + 1) * (c + 1) for a, b, c in np.ndindex(20, 20, 20) if a + 2 * b + 3 * c <= 31]
+    assert 0.95 * max(sizes) <= round(window.volume * 20**3) <= max(sizes)
+
+
 @pytest.mark.parametrize(("loss", "labels"), [(2, ("p", "q")), (5, ("p",))])
 def test_a_label_is_taken_only_if_it_is_worth_the_range_that_it_costs(loss, labels):
     problem = problem_of(Knob("a", 0, 10, step=0.25), Knob("s", choices=("p", "q")))
