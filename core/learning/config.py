@@ -42,7 +42,7 @@ class TrainConfig:
     trials: int = 16
     fewest_observations: int = 12
     most_observations: int = 512
-    advantage: str = "grpo"
+    advantage: str = "dr_grpo"
     adaptive_groups: bool = False
     smallest_group: int = 4
     learn_weights: bool = False
@@ -149,15 +149,19 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class Safeguards:
-    """How a run is protected from crashes and divergence. A resumed run may change these."""
+    """How a run is watched, and protected from crashes and divergence. A resumed run may change these."""
 
     checkpoint_every: int = 50
     rollback: bool = False
+    held_out: int = 32
+    held_out_every: int = 50
     classifier_timeout: float = 20.0
     strict_classifier: bool = False
 
     def __post_init__(self) -> None:
         within("checkpoint_every", self.checkpoint_every, 1)
+        within("held_out", self.held_out, 0, 100_000)
+        within("held_out_every", self.held_out_every, 1)
         within("classifier_timeout", self.classifier_timeout, 0.001, 600)
 
 

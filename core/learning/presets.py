@@ -14,11 +14,12 @@ from core.rewards.weights import PLUGIN_HINT
 
 _USUAL = TrainConfig()
 # A whole campaign costs one decision for every trial, so a step affords far fewer of them. Their advantages
-# are so noisy that the usual entropy bonus would outweigh the signal.
+# are so noisy that the usual entropy bonus would outweigh the signal. They are standardised, since a return's
+# spread grows with the trials that are left.
 _SHAPES: Mapping[str, Any] = pmap(
     {
         "interventions": pmap({"group_size": _USUAL.group_size, "batch_size": _USUAL.batch_size}),
-        "campaigns": pmap({"group_size": 4, "batch_size": 8, "entropy": 0.01}),
+        "campaigns": pmap({"group_size": 4, "batch_size": 8, "entropy": 0.01, "advantage": "grpo"}),
     }
 )
 _SERVED_ONLY = ("start", "rounds", "campaigns", "fewest_trials")
@@ -28,7 +29,6 @@ _COMPILED_ONLY = (
 )
 _SERVED = pmap(
     {
-        "advantage": "dr_grpo",
         "final_weight": 0.15,
         "batch_size": 128,
         "passes": 1,
@@ -64,6 +64,13 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
     return config
 
 
+def suited_safeguards(base: TrainConfig, config: TrainConfig) -> dict[str, int]:
+    """Return the defaults that a change to the served loop brings: few held-out campaigns, once a round."""
+    if config.loop == "served" != base.loop:
+        return {"held_out": min(8, config.campaigns), "held_out_every": -(-config.steps // config.rounds)}
+    return {}
+
+
 def check(config: TrainConfig) -> None:
     """Refuse what the algorithm cannot do, and settings that it would ignore."""
     name = config.algorithm
@@ -80,7 +87,9 @@ def check(config: TrainConfig) -> None:
             f"{name} cannot learn from {config.groups}; set {label('groups')} to {algorithm.groups[0]}."
         )
     for option in foreign_options(algorithm):
-        if getattr(config, option) != getattr(_USUAL, option):
+        # An algorithm with advantages of its own still has its rewards scaled as for one of these two.
+        idle = ("grpo", "dr_grpo") if option == "advantage" else (getattr(_USUAL, option),)
+        if getattr(config, option) not in idle:
             readers = ", ".join(other for other, known in ALGORITHMS.items() if option in known.options)
             raise InputError(f"{label(option)} does nothing in {name}. Leave it out, or use {readers}.")
     if "population" in algorithm.options and config.group_size % config.population:

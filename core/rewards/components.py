@@ -18,9 +18,8 @@ _AIMS = tuple(sorted(AIMS, key=AIMS.__getitem__))
 _FINAL_FACTORS = pmap({"exploit": 0, "balanced": 1, "explore": 2, "causes": 0})
 # This floor keeps a reward that the features cannot predict from being magnified without bound.
 _LEAST_CORRELATION = 0.15
+_RIDGE = 1e-3  # for each row. The features are of order 1, so this tames only those that barely vary.
 _LEAST_MEDIAN = 0.25  # the floor on the median standard deviation, as a share of the mean one
-
-_LEAST_PROBABILITY = 0.003  # bounds the log loss
 
 
 def of_candidates(rewards: Rewards, candidates: Candidates) -> Array:
@@ -37,21 +36,13 @@ def optimization(gains: Array, best_seen: Array, relative: Array) -> Array:
     return jnp.where(relative, jnp.maximum(gains - best_seen, 0), gains)
 
 
-def _log_loss(probabilities: Array, truth: Array) -> Array:
-    """Return a bounded log loss, divided by 4 so that it moves about as far as the Brier score.
-
-    Unlike that score, it still rewards evidence against a mistake that the model is nearly sure of.
-    """
-    return -jnp.log(jnp.abs(1 - probabilities - truth) + _LEAST_PROBABILITY).sum(-1) / 4
-
-
 def structure(before: Array, after: Array, truth: Array) -> Array:
-    """Reward the expected fall in the log loss of the target's parent probabilities.
+    """Reward the true fall in the Brier score of the target's parent probabilities.
 
     `after` `[candidates, draws, variables]` holds those probabilities after each simulated outcome. One
     outcome's effect is mostly noise, so several are averaged, with the same noise for every candidate.
     """
-    return _log_loss(before, truth) - _log_loss(after, truth).mean(-1)
+    return jnp.square(before - truth).sum(-1) - jnp.square(after - truth).sum(-1).mean(-1)
 
 
 def final(believed: Array, noise: Array, outcomes: Array, gains: Array) -> Array:
@@ -71,13 +62,27 @@ def final(believed: Array, noise: Array, outcomes: Array, gains: Array) -> Array
     return recommended(updated).mean(1) - recommended(mean)
 
 
+def _held_out_correlation(rewards: NDArray, features: NDArray) -> NDArray:
+    """Return each channel's correlation, within groups, with a ridge regression on the other half of them.
+
+    A fit to the same groups would take lucky ones for signal, and give a noisy reward too little say.
+    """
+    rewards, features = (part - part.mean(1, keepdims=True) for part in (rewards, features))
+    fitted, width = np.zeros_like(rewards), features.shape[2]
+    for half in (0, 1):
+        inputs, outputs = (part[1 - half :: 2].reshape(-1, part.shape[2]) for part in (features, rewards))
+        gram = inputs.T @ inputs + _RIDGE * (1 + len(inputs)) * np.eye(width)
+        fitted[half::2] = features[half::2] @ np.linalg.solve(gram, inputs.T @ outputs)
+    return (fitted * rewards).mean((0, 1)) / (fitted.std((0, 1)) * rewards.std((0, 1)) + 1e-30)
+
+
 def calibrate(rewards: NDArray, features: NDArray, *, typical: bool = False) -> NDArray:
     """Return each channel's unit, from raw rewards `[groups, members, channels]` and the actions' features.
 
     A policy learns only from differences within a group, and only from the part of them that its features
-    predict. So the unit is the mean standard deviation within groups, times the reward's multiple correlation
-    with the features. Without that factor the structure reward, which is mostly noise, would have little
-    effect.
+    predict. So the unit is the mean standard deviation within groups, times the reward's correlation with
+    what the features predict. Without that factor the structure reward, which is mostly noise, would have
+    little effect.
 
     Where advantages are divided by their group's standard deviation, every group counts equally. `typical`
     then takes the median over groups, because a few groups dominate the structure reward's mean.
@@ -93,11 +98,7 @@ def calibrate(rewards: NDArray, features: NDArray, *, typical: bool = False) -> 
     spread = spreads.mean(0)
     if typical:
         spread = np.maximum(np.median(spreads, 0), _LEAST_MEDIAN * spread)
-    rewards, features = (
-        (part - part.mean(1, keepdims=True)).reshape(-1, part.shape[2]) for part in (rewards, features)
-    )
-    fitted = features @ np.linalg.lstsq(features, rewards, rcond=1e-6)[0]
-    correlation = np.maximum(fitted.std(0) / (rewards.std(0) + 1e-30), _LEAST_CORRELATION)
+    correlation = np.maximum(_held_out_correlation(rewards, features), _LEAST_CORRELATION)
     units = np.where(spread > 1e-6, spread * correlation, 1)
     units[-1] = units[0]
     return units.astype(np.float32)
@@ -120,7 +121,7 @@ def aim_table(rewards: Rewards) -> NDArray:
 def aim_factors(table: Array, aim: Array) -> Array:
     """Return the factors `[channels]` of `aim_table` at any aim, linear between the named ones."""
     places = jnp.array([AIMS[name] for name in _AIMS])
-    return jnp.stack([jnp.interp(aim, places, column) for column in table.T])
+    return jax.vmap(jnp.interp, (None, None, 1))(aim, places, table)
 
 
 def signal_shares(contributions: Array) -> Array:

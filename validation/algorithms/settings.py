@@ -22,6 +22,7 @@ SETUP = TrainConfig(
     learning_rate=1e-3,
     trials=8,
     most_observations=32,
+    advantage="grpo",
 )
 BASELINE = "grpo"
 # Each is plain GRPO with one change.

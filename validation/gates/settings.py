@@ -1,4 +1,4 @@
-"""The gates' own training settings: small systems with little data, and a high learning rate."""
+"""The gates' own training settings: the default recipe's coefficients, on small systems with little data."""
 
 from dataclasses import replace
 
@@ -8,9 +8,6 @@ GATE = TrainConfig(
     steps=40,
     network="basic",
     batch_size=16,
-    passes=2,
-    entropy=0.01,
-    learning_rate=3e-3,
     trials=8,
     fewest_observations=12,
     most_observations=12,

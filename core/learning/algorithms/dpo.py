@@ -45,11 +45,11 @@ def update(plan: Plan, hyper: Hyper, learner: Learner, batch: Batch) -> tuple[Le
 
 
 # The reference policy already regularises. The entropy bonus and the KL penalty would dominate gradients that
-# are scaled by beta, so both are off.
+# are scaled by beta, so both are off. Every group counts equally, so the rewards are scaled as for `grpo`.
 ALGORITHM = Algorithm(
     init,
     update,
     groups=("interventions",),
-    defaults=pmap({"entropy": 0.0, "kl_weight": 0.0}),
+    defaults=pmap({"entropy": 0.0, "kl_weight": 0.0, "advantage": "grpo"}),
     options=("dpo_beta",),
 )

@@ -23,23 +23,10 @@ def test_the_relative_reward_stops_paying_once_the_optimum_is_found():
     assert_array_equal(components.optimization(gains, 2.0, True), [0, 0, 0])
 
 
-def test_structure_is_the_mean_fall_in_the_log_loss():
+def test_structure_is_the_mean_fall_in_the_brier_score():
     before, right, wrong = np.array([0.5, 0.5, 0]), 1.0 * TRUTH, np.array([0.0, 1, 0])
     after = np.array([[right, right], [before, before], [right, wrong]])
-    # The truth's probability moves from 1/2 to 1 or to 0 in two variables; 0.003 bounds the loss.
-    gained, lost = 2 * np.log(np.array([1.003, 0.003]) / 0.503) / 4
-    paid = components.structure(before, after, TRUTH)
-    assert_allclose(paid, [gained, 0, (gained + lost) / 2], atol=1e-5)
-
-
-def test_the_log_loss_pays_for_doubting_a_sure_mistake():
-    truth, before, after = (
-        np.array([True, False]),
-        np.array([0.007, 0]),
-        np.array([[[0.097, 0]], [[0.007, 1]]]),
-    )
-    paid = components.structure(before, after, truth)
-    assert_allclose(paid, np.log([10, 0.003 / 1.003]) / 4, rtol=1e-4)
+    assert_allclose(components.structure(before, after, TRUTH), [0.5, 0, (0.5 - 1.5) / 2])
 
 
 def test_the_typical_spread_ignores_a_few_wide_groups_within_a_bound():
@@ -99,3 +86,10 @@ def test_signal_shares_count_only_differences_within_groups():
     shares = jax.jit(components.signal_shares)
     assert_allclose(shares(np.array([varied, flat])), [0.75, 0.25, 0])
     assert_array_equal(shares(np.array([flat, flat])), 0)
+
+
+def test_a_few_lucky_groups_are_not_taken_for_signal():
+    generator = np.random.default_rng(0)
+    features, noise = generator.normal(size=(200, 8, 30)), generator.normal(size=(200, 8, 2))
+    noise[::50] *= 100  # Fitted to the same groups, 30 features would explain much of these.
+    assert_allclose(components.calibrate(noise, features)[0], 0.15 * noise.std(1).mean(0)[0], rtol=1e-4)
