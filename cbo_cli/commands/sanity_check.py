@@ -11,10 +11,10 @@ from validation.gates.settings import SANITY
 
 @training_flags(*GATE_FLAGS, "seed", base=SANITY)
 def sanity_check(junit: JUnit = None, as_json: AsJson = False, **flags: Any) -> None:
-    """Check that training solves small tasks whose best action is known.
+    """Check the parts of training against known answers, and that it solves small known tasks.
 
-    It also checks that states are finite, non-zero and follow the data, that gradients reach every
-    parameter, and that the step compiles once. With --system it must learn on your systems as well.
+    The loss of every algorithm, in both loops, must match its definition, and so must the rewards and masks.
+    A broken part is named, and nothing is trained. With --system it must learn on your systems as well.
 
     Example:
       cbo sanity-check --network attention --junit sanity.xml

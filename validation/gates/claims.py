@@ -26,6 +26,7 @@ OWN_SCORE: PMap[str, Score] = pmap(
 
 
 _LEVEL = 0.95
+BACKWARDS = "learning backwards"  # what every check says of a flipped sign
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Claim:
     advice: str  # what to look at if the claim fails
     bound: float = 0.0
     kind: Literal["above", "not below"] = "above"
+    learned: bool = False  # whether the values are what training gained, so that below 0 it did harm
 
 
 def fact(name: str, share: float, measure: str, advice: str) -> Check:
@@ -67,7 +69,10 @@ def judge(claims: Sequence[Claim]) -> list[Check]:
         detail = f"{claim.measure}; must be {claim.kind} {claim.bound:g}."
         if not passed:
             seen = f"[{low:.3g}, {high:.3g}]"
-            detail = f"{claim.measure}: expected {wanted} {claim.bound:g}, saw {seen}. {claim.advice}"
+            backwards = f"It is {BACKWARDS}: a sign may be flipped. " * bool(claim.learned and high < 0)
+            detail = (
+                f"{claim.measure}: expected {wanted} {claim.bound:g}, saw {seen}. {backwards}{claim.advice}"
+            )
         checks.append(Check(claim.name, bool(passed), mean.estimate, mean.interval, detail))
     return checks
 

@@ -128,7 +128,9 @@ def validate_rewards(
             unjudged.append(nothing_to_learn(_FINAL, final))
     gains = arms[mix].gain_over(untrained, partial(weighted_objective, mix, bench.units))
     advice = "Look at the learning rate, the number of steps and the advantages."
-    claims.append(Claim("mix_improves", gains, f"Gain in the weighted reward of {mix.weights}", advice))
+    claims.append(
+        Claim("mix_improves", gains, f"Gain in the weighted reward of {mix.weights}", advice, learned=True)
+    )
     off = [
         name
         for name in config.weights.channels
@@ -189,6 +191,7 @@ def _component_claims(
         alone.gain_over(untrained, score.of, score.sign),
         f"Gain in {score.label.lower()} over the untrained policy, trained on {name} alone",
         f"Look at the learning rate, and at whether the {name} reward varies within a group.",
+        learned=True,
     )
     if name not in OWN_SCORE:
         return
@@ -246,6 +249,7 @@ def _final_claim(config: TrainConfig, systems: Sequence[System], done: Callable[
         bench.trained(config, _SYSTEMS_FOR_FINAL, done).gain_over(untrained, score.of, score.sign),
         f"Gain in {score.label.lower()} over the untrained policy, trained on the final reward alone",
         "Look at the learning rate, and at the sign and spread of the final reward within a group.",
+        learned=True,
     )
 
 

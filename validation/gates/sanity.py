@@ -1,90 +1,57 @@
-"""`cbo sanity-check`: check that training solves small tasks whose best action is known.
+"""`cbo sanity-check`: check each part of training against known answers, and then that the whole learns.
 
-It also checks the wiring: that states follow the data, gradients reach every parameter, and the step compiles
-once.
+The parts come first, since they take seconds and name the fault. Then training must solve small tasks whose
+best action is known, with states that follow the data, gradients that reach every parameter, and a step that
+compiles once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any
 
+import haiku as hk
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from core.learning import engine, training
+from core.learning import engine, losses, training
 from core.learning.config import TrainConfig
-from core.simulation.course import Course, Lesson
+from core.learning.types import Batch
 from core.simulation.evaluation import Outcomes
-from core.systems.families import MOST_PARENTS, Mechanisms, ParametricSimulator, parametric_task, stack_tasks
 from core.systems.system import System
-from core.systems.tasks import Task, take
-from validation.gates.arms import BANK_SIZE, Bench, Tick, bench_of, gate_course
+from validation.gates.arms import Bench, Tick, bench_of, gate_course
 from validation.gates.claims import Claim, fact, judge
+from validation.gates.known_answers import check_masks, check_rewards, check_served_rewards, compared, verdict
+from validation.gates.known_tasks import KINDS, known_course
+from validation.gates.probes import probes_of
+from validation.gates.updates import check_updates
 from validation.scores import REGRET
 from validation.verdicts import Check, Report
 
-KINDS = ("variable", "value", "state")
 _BEST_ACTIONS = {
     "variable": "set the one cause, not a bystander or an effect",
     "value": "set the one knob to the top of a hill inside its range",
     "state": "set whichever knob the data show to be the cause, in the direction that they show",
 }
-_SLOPE = 0.95
-REACH = 2.0  # the knobs' upper bound
-SUMMIT = 0.8  # where the hill peaks
-_SIZE, _TARGET, _EFFECT = 5, 3, 4
-
 _NEAR_OPTIMUM = 0.8
 _REPLICATES = 6
-_CAMPAIGNS = 96
+_CAMPAIGNS = 288  # Campaigns differ far more than training seeds do.
+_NOVELTY = 6  # the feature of a variable that is 1 / (1 + times set before)
 _ADVICE = "Look at the learning rate, the advantages, and whether the state reaches the network."
 
 
-def _task(cause: int, slope: float, hill: float, knobs: list[int], low: float) -> Task:
-    """Build a system of three independent variables, a target that follows `cause`, and an effect of it."""
-    slopes, steps, bumps, centres = np.zeros((4, _SIZE, MOST_PARENTS))
-    parents = np.zeros((_SIZE, MOST_PARENTS), np.int32)
-    parents[_TARGET, 0], slopes[_TARGET, 0], bumps[_TARGET, 0], centres[_TARGET, 0] = (
-        cause,
-        slope,
-        hill,
-        SUMMIT,
-    )
-    parents[_EFFECT, 0], slopes[_EFFECT, 0] = _TARGET, 0.7
-    none, noise = np.zeros(_SIZE), np.array([1, 1, 1, 0.3, 0.7])
-    model = Mechanisms(
-        parents, slopes, steps, bumps, centres, np.full(slopes.shape, 0.6), none, none, noise, none
-    )
-    reach = np.outer([low, REACH], np.ones(_SIZE))
-    return parametric_task(model, _SIZE, _TARGET, np.isin(np.arange(_SIZE), knobs), reach, 1.0, 1)
-
-
-def _known_tasks(kind: str) -> list[Task]:
-    knobs = [0, 1, 2, _EFFECT]
-    if kind == "variable":  # Each knob has a single value, so only the choice of knob matters.
-        return [_task(0, _SLOPE, 0, knobs, REACH)] * 6
-    if kind == "value":
-        return [_task(0, 0, 4, [0], -REACH)] * 6
-    return [_task(cause, sign * _SLOPE, 0, knobs, -REACH) for cause, sign in product(range(3), (-1, 1))]
-
-
-def known_course() -> Course:
-    """Return a course of the known tasks, in which system `n` is of the kind `KINDS[n % 3]`."""
-    bank = stack_tasks([task for trio in zip(*map(_known_tasks, KINDS), strict=True) for task in trio])
-    count = len(bank.sign)
-
-    def repeated(_: int, size: int) -> Task:
-        return take(bank, np.arange(size) % count)
-
-    # A bank of the other gates' size shares their compiled step.
-    return Course(ParametricSimulator(), (Lesson("known", repeated(0, BANK_SIZE), 1.0),), repeated)
-
-
 def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> Report:
-    """Run the gate. Only the optimization component is rewarded, since it defines the best action."""
+    """Run the gate. It trains only if every part is sound."""
+    updates = check_updates(probes_of(config))
+    parts = replace(updates, checks=(*updates.checks, check_rewards(), check_served_rewards(), check_masks()))
+    if not parts.passed:
+        return replace(parts, unjudged=(*parts.unjudged, "learning (not run, since a part is broken)"))
+    return replace(parts, checks=(*parts.checks, *check_learning(config, systems, tick)))
+
+
+def check_learning(config: TrainConfig, systems: Sequence[System], tick: Tick) -> list[Check]:
+    """Train on the known tasks. Only the optimization component is rewarded: it defines the best action."""
     traces: list[None] = []
 
     @partial(jax.jit, static_argnums=0)
@@ -109,17 +76,20 @@ def sanity_check(config: TrainConfig, systems: Sequence[System], tick: Tick) -> 
             f"Share of the best gain in the later trials, when the best action is to {_BEST_ACTIONS[kind]}",
             _ADVICE,
             _NEAR_OPTIMUM,
+            learned=True,
         )
         for at, kind in enumerate(KINDS)
     ]
     if systems:
         own = bench_of(config, gate_course(config, systems), _REPLICATES)
         gains = own.trained(config, 32, done).gain_over(own.untrained(32, done), REGRET.of, REGRET.sign)
-        claims.append(Claim("learns_your_systems", gains, "Fall in regret during the trials", _ADVICE))
+        claims.append(
+            Claim("learns_your_systems", gains, "Fall in regret during the trials", _ADVICE, learned=True)
+        )
     parts = _wiring_checks(bench)
     advice = "Something that it is given changes shape or type from step to step."
     once = fact("step_compiles_once", 1 / len(traces), "Compilations of the step that were needed", advice)
-    return Report((*judge(claims), *parts, once))
+    return [*judge(claims), *parts, once]
 
 
 def _share_of_optimum(kind: int, outcomes: Outcomes) -> NDArray:
@@ -155,4 +125,25 @@ def _wiring_checks(bench: Bench) -> list[Check]:
             "Parameter arrays that the rewards moved",
             f"No gradient reached {', '.join(stuck)}; look at the loss and the advantages.",
         ),
+        verdict(
+            "batches_match_their_actions",
+            "Each action of a batch carries its own rewards and probability",
+            _batch_findings(config, middle.carry.learner.params, jax.device_get(second)),
+        ),
     ]
+
+
+def _batch_findings(config: TrainConfig, params: hk.Params, batch: Batch) -> Iterator[str]:
+    """Compare a batch with its own states. Here a trial sets one knob, and only the parent acts."""
+    assert batch.gains is not None
+    source = "core/learning/engine.py and core/simulation/episodes.py"
+    paid = dict(zip(config.weights, np.moveaxis(batch.rewards, -1, 0), strict=False))
+    if config.optimization_reward == "continuous":
+        yield compared("The optimization reward", paid["optimization"], batch.gains, source)
+    yield compared("The parent reward", paid["parent"], np.abs(batch.gains) > 1e-6, source)
+    sets = np.take_along_axis(batch.states.sets, batch.actions[..., None], 1)
+    novelty = sets @ batch.states.variables[:, :, _NOVELTY, None]
+    yield compared("The exploration reward", paid["exploration"], novelty, source)
+    if "population" not in config.plugins.algorithm(config.algorithm).options:
+        own = jax.jit(partial(losses.log_policy, config.architecture))(params, batch.states)
+        yield compared("The stored log-probability", batch.log_probs, own, source, 0.01)

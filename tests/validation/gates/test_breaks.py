@@ -1,4 +1,4 @@
-"""Break the engine on purpose, and see a gate go red for the right reason."""
+"""Breaks that only training shows. `test_planted_bugs.py` has those that are found without it."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from core.learning import advantages, engine, losses, training
+from core.learning import engine, training
 from core.rewards import components
 from core.simulation import episodes
 from tests.support.cli import cbo
@@ -59,12 +59,6 @@ def test_training_alone_stops_paying_the_default_reward_for_a_known_optimum(monk
     assert "optimization_pays_for_its_outcome" not in failed  # Outside training, the reward is intact.
 
 
-def test_advantage_sign_flipped(sabotage):
-    original = advantages.group_advantages
-    sabotage(advantages, "group_advantages", lambda *given, **more: -original(*given, **more))
-    assert failures("sanity-check") == LEARNING
-
-
 @pytest.mark.slow
 def test_state_zeroed(sabotage):
     original = episodes.state_of
@@ -77,27 +71,16 @@ def test_state_zeroed(sabotage):
     assert failures("sanity-check") >= LEARNING | {"states_nonzero", "states_follow_data"}
 
 
-def test_rewards_shuffled_within_a_group(sabotage):
-    original = advantages.grouped_returns
+@pytest.mark.slow
+def test_rewards_handed_to_the_wrong_actions(sabotage):
+    original = episodes.score_pool
 
-    def shuffled(*given):
-        # One order for every group would keep its few fixed points in all of them, and those still teach.
-        return jax.random.permutation(jax.random.key(0), original(*given), axis=1, independent=True)
+    def shifted(*given):
+        rewards, gains = original(*given)
+        return jnp.roll(rewards, 1, 0), gains
 
-    sabotage(advantages, "grouped_returns", shuffled)
-    assert failures("sanity-check") >= LEARNING
-
-
-def test_gradient_stopped(sabotage):
-    original = losses.log_policy
-    sabotage(losses, "log_policy", lambda *given: jax.lax.stop_gradient(original(*given)))
-    assert failures("sanity-check") == LEARNING | {"gradients_reach_parameters"}
-
-
-def test_a_disabled_component_leaking(sabotage):
-    sabotage(components, "weigh", lambda paid, weights: jnp.nan_to_num(paid) * jnp.maximum(weights, 1e-3))
-    silent = {f"{name}_disabled_is_silent" for name in ("structure", "parent", "exploration", "final")}
-    assert failures("validate-rewards", "--only", "optimization") == silent
+    sabotage(episodes, "score_pool", shifted)
+    assert "batches_match_their_actions" in failures("sanity-check", "--steps", 1)
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 from core.simulation.evaluation import Outcomes
 from core.systems.families import FORMS, ParametricSimulator
 from core.systems.tasks import Actions, take, true_gains
-from validation.gates import arms, sanity
+from validation.gates import arms, known_tasks
 from validation.gates.arms import Arm, Payments, return_wins
 from validation.gates.claims import Claim, judge, no_room
 from validation.scores import BRIER, COVERAGE, F1, FINAL_REGRET, HIT_RATE, REGRET
@@ -24,10 +24,14 @@ def test_no_difference_is_not_an_improvement_and_not_a_regression():
 
 @pytest.mark.parametrize(
     ("kind", "index", "knob", "value"),
-    [("variable", 0, 0, sanity.REACH), ("value", 0, 0, sanity.SUMMIT), ("state", 4, 2, -sanity.REACH)],
+    [
+        ("variable", 0, 0, known_tasks.REACH),
+        ("value", 0, 0, known_tasks.SUMMIT),
+        ("state", 4, 2, -known_tasks.REACH),
+    ],
 )
 def test_the_known_best_action_wins_a_grid_search(kind, index, knob, value):
-    task = take(sanity.known_course().lessons[0].bank, 3 * index + sanity.KINDS.index(kind))
+    task = take(known_tasks.known_course().lessons[0].bank, 3 * index + known_tasks.KINDS.index(kind))
     grid = [(k, v) for k in np.flatnonzero(task.knobs) for v in np.linspace(task.low[k], task.high[k], 41)]
     sets = np.eye(5, dtype=bool)[[k for k, _ in grid]]
     gains = true_gains(ParametricSimulator(), task, Actions(sets, sets * np.array(grid)[:, 1:]))
