@@ -6,6 +6,7 @@ from functools import partial
 import haiku as hk
 import numpy as np
 from numpy.typing import NDArray
+from pyrsistent import pmap
 
 from core.errors import RunError
 from core.learning import training
@@ -13,12 +14,24 @@ from core.learning.config import TrainConfig
 from core.rewards.weights import Weights
 from core.simulation.course import Course
 from core.simulation.evaluation import Outcomes, evaluate
-from core.systems.tasks import take
-from validation.scores import BRIER, HEADLINE, REGRET, Score
+from core.systems.tasks import Task, take
+from validation.health import Alarm
+from validation.scores import BRIER, BRIER_DURING, F1, FINAL_REGRET, REGRET, Score
 from validation.statistics import Mean, mean_interval
 
-_NO_ROOM = 0.01  # An untrained score below this leaves nothing to learn.
-_RANDOM_SYSTEMS = 512  # `random` is far behind, so fewer systems are enough to show it.
+_NEGLIGIBLE = 0.01  # A score below this leaves nothing to learn, and a loss below it is no harm.
+_RANDOM_SYSTEMS = 256  # `random` is far behind, so fewer systems are enough to show it.
+_SCORES = (REGRET, FINAL_REGRET, BRIER_DURING, BRIER, F1)
+_MORE_STRUCTURE = "Raise the weight of structure in --weights, or raise --entropy."
+# The objectives, whatever a run's weights, and the likely remedy for harm to each.
+_REMEDIES = pmap(
+    {
+        REGRET: "Raise the weight of optimization in --weights, or lower --learning-rate.",
+        FINAL_REGRET: "The policy may settle too early: raise --entropy or --final-weight.",
+        BRIER_DURING: _MORE_STRUCTURE,
+        BRIER: _MORE_STRUCTURE,
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -45,14 +58,69 @@ class Improvement:
         """Whether the interval of the gain in the run's own objective lies above 0."""
         return self.objective.over_untrained.above_zero
 
-    def unimproved(self, weights: Weights) -> tuple[Comparison, ...]:
-        """Return regret during and the parent Brier score, where rewarded but not significantly better."""
-        paid = {REGRET: weights["optimization"], BRIER: weights["structure"]}
+    @property
+    def harmed(self) -> tuple[Comparison, ...]:
+        """The objectives whose whole interval shows a loss that is more than negligible."""
         return tuple(
             row
             for row in self.scores
-            if paid.get(row.score) and row.untrained > _NO_ROOM and not row.over_untrained.above_zero
+            if row.score in _REMEDIES and (row.over_untrained.interval or (0, 0))[1] < -_NEGLIGIBLE
         )
+
+    def unimproved(self, weights: Weights) -> tuple[Comparison, ...]:
+        """Return regret and the Brier score during the trials, where rewarded but not clearly changed."""
+        brier = BRIER_DURING if any(row.score == BRIER_DURING for row in self.scores) else BRIER
+        paid = {REGRET: weights["optimization"], brier: weights["structure"]}
+        return tuple(
+            row
+            for row in self.scores
+            if paid.get(row.score) and row.untrained > _NEGLIGIBLE
+            if not row.over_untrained.above_zero and row not in self.harmed
+        )
+
+    def alarms(self, step: int, rival: str) -> list[Alarm]:
+        """Return an alarm for each harmed objective of the policy of `step`. `rival` names its start."""
+        return [
+            Alarm(
+                f"harm_to_{row.score.key}",
+                step,
+                f"{row.score.label} is clearly worse at step {step}: {row.trained:.3g}, against "
+                f"{row.untrained:.3g} for {rival}. {_REMEDIES[row.score]}",
+            )
+            for row in self.harmed
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Systems that a run never trains on. Every policy meets the same observations and noise on them."""
+
+    config: TrainConfig
+    course: Course
+    bank: Task
+
+    @classmethod
+    def of(cls, config: TrainConfig, course: Course, systems: int) -> "HeldOut":
+        return cls(config, course, course.unseen(config.seed, systems))
+
+    def play(self, params: hk.Params, rule: str | None = None, optimum: NDArray | None = None) -> Outcomes:
+        """Play every system, or as many as the `optimum` of an earlier play covers."""
+        config, bank = self.config, self.bank if optimum is None else take(self.bank, slice(len(optimum)))
+        arena, relative = training.arena_of(config, self.course), config.optimization_reward == "relative"
+        return evaluate(
+            arena,
+            config.architecture,
+            params,
+            bank,
+            config.seed,
+            rule=rule,
+            relative=relative,
+            optimum=optimum,
+        )
+
+    def scores(self, params: hk.Params) -> dict[str, float]:
+        outcomes = self.play(params)
+        return {score.key: float(score.of(outcomes).mean()) for score in _SCORES}
 
 
 def weighted_objective(config: TrainConfig, units: NDArray, outcomes: Outcomes) -> NDArray:
@@ -73,25 +141,17 @@ def measure_improvement(
 ) -> Improvement:
     """Compare the trained policy with the untrained one and `random`, on the same systems and noise.
 
-    `random` plays only the first 512 systems.
+    `random` plays only the first 256 systems.
     """
-    play = partial(
-        evaluate,
-        training.arena_of(config, course),
-        config.architecture,
-        seed=config.seed,
-        relative=config.optimization_reward == "relative",
-    )
-    initial = training.untrained(config, course).learner.params
-    bank, first = course.unseen(config.seed, systems), slice(_RANDOM_SYSTEMS)
-    trained = play(params, bank)
+    held_out, initial = HeldOut.of(config, course, systems), training.untrained(config, course).learner.params
+    trained = held_out.play(params)
     players = (
         trained,
-        play(initial, bank, optimum=trained.optimum),
-        play(initial, take(bank, first), rule="random", optimum=trained.optimum[first]),
+        held_out.play(initial, optimum=trained.optimum),
+        held_out.play(initial, "random", trained.optimum[:_RANDOM_SYSTEMS]),
     )
     objective = Score("weighted_reward", "Weighted reward", 1, partial(weighted_objective, config, units))
-    return Improvement(compare(objective, *players), tuple(compare(score, *players) for score in HEADLINE))
+    return Improvement(compare(objective, *players), tuple(compare(score, *players) for score in _SCORES))
 
 
 def compare(score: Score, trained: Outcomes, untrained: Outcomes, random: Outcomes) -> Comparison:

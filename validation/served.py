@@ -13,6 +13,7 @@ from validation.improvement import Comparison, Improvement
 from validation.scores import BRIER, F1, FINAL_REGRET, REGRET, Score
 from validation.statistics import Mean, mean_interval
 
+SCORES = (REGRET, FINAL_REGRET, BRIER, F1)  # in the order of `CampaignScores`
 _TOTAL = Score("total_regret", "Total regret", -1, lambda o: REGRET.of(o) + FINAL_REGRET.of(o))
 
 
@@ -72,9 +73,7 @@ def improvement(
             mean_interval(score.sign * (ours - before)),
             mean_interval(score.sign * (ours - chance)),
         )
-        for score, (ours, before, chance) in zip(
-            (REGRET, FINAL_REGRET, BRIER, F1, _TOTAL), table.transpose(2, 0, 1), strict=True
-        )
+        for score, (ours, before, chance) in zip((*SCORES, _TOTAL), table.transpose(2, 0, 1), strict=True)
     )
     return Improvement(total, tuple(scores))
 

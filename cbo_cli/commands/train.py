@@ -18,7 +18,13 @@ Out = Annotated[
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Finish the run in --out from its last checkpoint.")]
 RequireImprovement = Annotated[
-    bool, typer.Option("--require-improvement", help="Exit 1 if the policy is no better than untrained.")
+    bool,
+    typer.Option(
+        "--require-improvement", help="Exit 1 if the policy is no better than untrained, or after an alarm."
+    ),
+]
+TensorBoard = Annotated[
+    bool, typer.Option("--tensorboard", help="Also write the metrics for `tensorboard --logdir DIR`.")
 ]
 Unseen = Annotated[
     int | None,
@@ -54,6 +60,7 @@ def train(
     variable_shards: VariableShards = None,
     as_json: AsJson = False,
     jobs: Jobs = None,
+    tensorboard: TensorBoard = False,
     **flags: Any,
 ) -> None:
     """Train a policy on simulated systems.
@@ -73,7 +80,7 @@ def train(
 
     cluster = find_cluster(coordinator, num_processes, process_id)
     folder = choose_folder(out, resume)
-    with trained(Request(folder, resume, flags, cluster, variable_shards, jobs)) as run:
+    with trained(Request(folder, resume, flags, cluster, variable_shards, jobs, tensorboard)) as run:
         document = {
             "steps": run.progress.state.step,
             "resumed_from": run.resumed_from,
@@ -95,7 +102,7 @@ def _report(
     document: dict[str, Any],
     as_json: bool,
 ) -> bool:
-    """Judge the policy, save and print the result, and return whether it improved."""
+    """Judge the policy, save and print the result, and return whether it improved with no alarm."""
     from cbo_cli.storage.files import write_atomically
     from cbo_cli.training.directory import CURVE, SUMMARY, RunDirectory
     from cbo_cli.training.summary import curve_png, summary_document, summary_table, summary_warnings
@@ -128,14 +135,22 @@ def _report(
         summary["classifier_failures"] = failures = int(state.carry.learner.extra)
         if failures:
             warn(f"The llm classifier failed on {failures} of {state.step} batches, which used plain GRPO.")
+    summary["alarms"] = alarms = [*run.alarms, *result.alarms(state.step, rival)]
+    warn(*(alarm.message for alarm in alarms))
     directory.write_json(SUMMARY, plain_data(summary))
+    for name in sorted(config.plugins.rewards):
+        if config.weights.get(name) == 0:
+            warn(f"The reward {name} has weight 0, so it did nothing. Give it one with --weights {name}=1.")
     for warning in summary_warnings(result, config.weights, rival):
         warn(warning)
+    plugin = config.plugin_flags if config.network in config.plugins.networks else ()
     emit(
         as_json,
         {"out": folder, "learning_curve": folder / CURVE, **document, **summary},
         summary_table(result, bool(run.recipe.systems), "start" if config.start else "untrained"),
         *tables,
-        copyable(f"Learning curve: {folder / CURVE}\nUse the policy with: --policy {command_line(folder)}"),
+        copyable(
+            f"Learning curve: {folder / CURVE}\nUse the policy with: --policy {command_line(folder, *plugin)}"
+        ),
     )
-    return result.improved
+    return result.improved and not alarms

@@ -41,7 +41,7 @@ HELP = {
     "trials": "Experiments in a simulated campaign.",
     "fewest_observations": "Fewest observations that a simulated campaign starts with.",
     "most_observations": "Most observations that a simulated campaign starts with.",
-    "advantage": "grpo, dr_grpo (no division by the spread) or gdpo (each component normalised apart).",
+    "advantage": "dr_grpo (less the mean), grpo (also over the spread) or gdpo (each component apart).",
     "adaptive_groups": "Shrink the groups as the reward's variance falls.",
     "smallest_group": "The least size of an adaptive group.",
     "learn_weights": "Move reward weight to the components that lag on unseen systems.",
@@ -64,6 +64,8 @@ HELP = {
     "campaigns": "Campaigns in a round of the served loop.",
     "fewest_trials": "Trials in the shortest campaign of the served loop; --trials gives the longest.",
     "checkpoint_every": "Steps between checkpoints.",
+    "held_out": "Unseen systems scored in the metrics; 0 for none. If served, at most 8 by default.",
+    "held_out_every": "Steps between those scores; a round if served, unless given.",
     "rollback": "After a NaN, return to the last checkpoint with a lower rate instead of stopping.",
 }
 

@@ -66,7 +66,8 @@ def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
         base = replace(base, config=base.config.with_plugins(load_plugins(flags["plugin"])))
     changes = requested(base, flags)
     config = presets.configure(base.config, changes_to(base.config, changes))
-    safeguards = replace(base.safeguards, **changes_to(base.safeguards, changes))
+    suited = presets.suited_safeguards(base.config, config)
+    safeguards = replace(base.safeguards, **suited | changes_to(base.safeguards, changes))
     rehearsal.rehearse(config)
     return Recipe(config, changes.get("system", base.systems), safeguards)
 

@@ -176,10 +176,6 @@ class Run:
 def load_run(folder: Path, plugins: Plugins = NO_PLUGINS) -> Run:
     checkpoint = read_checkpoint(folder)
     recipe = RunDirectory(folder).recipe(checkpoint, plugins)
-    warn(
-        *(
-            edit_warning(file, str(folder))
-            for file in edited_plugins(checkpoint, plugins, checkpoint.header.plugins)
-        )
-    )
+    for file in edited_plugins(checkpoint, plugins, checkpoint.header.plugins):
+        warn(edit_warning(file, str(folder)))
     return Run(recipe, checkpoint.header.step, params_of(checkpoint, plugins), checkpoint.arrays["units"])

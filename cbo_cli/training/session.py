@@ -7,7 +7,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -27,11 +27,13 @@ from cbo_cli.training.classifier.llm import classifying_step
 from cbo_cli.training.cluster import Cluster, joined
 from cbo_cli.training.config_file import Recipe, changes_to, configure, requested, settings_of, stored_recipe
 from cbo_cli.training.directory import RunDirectory
-from cbo_cli.training.trainer import Progress, Trainer, restore
+from cbo_cli.training.monitor import Monitor, require_tensorboard
+from cbo_cli.training.trainer import HELD_OUT, Progress, Trainer, restore
 from core.errors import InputError, RunError
 from core.learning import sharding
 from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
+from validation.health import Alarm
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class Request:
     cluster: Cluster
     variable_shards: int | None
     jobs: int | None = None
+    tensorboard: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,7 @@ class Finished:
     progress: Progress
     resumed_from: int | None
     mesh: Mapping[str, int]
+    alarms: tuple[Alarm, ...]
 
 
 @contextmanager
@@ -163,9 +167,10 @@ def _compiled(request: Request, start: Start, locks: ExitStack) -> Finished:
         done = saved.state.step if saved else 0
         directory = _open_folder(request, recipe, done, locks) if cluster.writes else None
     note(f"{'Resuming' if start.checkpoint else 'Training'} {request.out} on {_devices(mesh)}.")
-    with _interruptions(request.out, recipe):
-        end = _train(Trainer(recipe, course, step, directory, warn), saved)
-    return Finished(recipe, course, end, done if request.resume else None, dict(mesh.shape))
+    monitor = Monitor(directory, warn, request.tensorboard)
+    with _interruptions(request.out, recipe), closing(monitor):
+        end = _train(Trainer(recipe, course, step, directory, warn, monitor), saved)
+    return Finished(recipe, course, end, done if request.resume else None, dict(mesh.shape), monitor.alarms)
 
 
 def _served(request: Request, start: Start, locks: ExitStack) -> Finished:
@@ -181,12 +186,12 @@ def _served(request: Request, start: Start, locks: ExitStack) -> Finished:
         directory = _open_folder(request, recipe, saved.state.step, locks) if cluster.writes else None
     verb = "Resuming" if start.checkpoint else "Training"
     note(f"{verb} {request.out} on the served loop with --jobs {jobs}.")
-    trainer = ServedTrainer(recipe, directory, warn)
-    with _interruptions(request.out, recipe):
+    monitor = Monitor(directory, warn, request.tensorboard)
+    with _interruptions(request.out, recipe), closing(monitor):
+        trainer = ServedTrainer(recipe, directory, warn, monitor, jobs)
         end = train_in_rounds(trainer, Collector(recipe, request.out, cluster, jobs), trainer.save(saved))
-    return Finished(
-        recipe, None, end, saved.state.step if request.resume else None, {"states": 1, "variables": 1}
-    )
+    resumed_from = saved.state.step if request.resume else None
+    return Finished(recipe, None, end, resumed_from, {"states": 1, "variables": 1}, monitor.alarms)
 
 
 def _find_start(request: Request, fresh: Start | None, locks: ExitStack) -> Start:
@@ -194,6 +199,8 @@ def _find_start(request: Request, fresh: Start | None, locks: ExitStack) -> Star
     with cluster.together():
         if cluster.writes:
             _check_folder(request.out, request.resume)
+            if request.tensorboard:
+                require_tensorboard()
             if request.resume:
                 locks.enter_context(exclusive(request.out))
             start = fresh or read_start(RunDirectory(request.out), request.flags)
@@ -218,13 +225,15 @@ def _train(trainer: Trainer, saved: Progress | None) -> Progress:
         note("Compiling, and measuring the scale of the rewards.")
         saved = trainer.begin()
     warn(*saved.rollbacks)
-    shown = saved.state.step
+    shown, held_out = saved.state.step, ""
     with progress("Training", trainer.recipe.config.steps, shown) as advance:
 
         def show(metrics: Mapping[str, float]) -> None:
-            nonlocal shown
+            nonlocal shown, held_out
             lesson = trainer.course.lessons[int(metrics["stage"]) - 1].name
-            advance(metrics["step"] - shown, f"{lesson} systems, reward {metrics['reward']:.3f}")
+            if (regret := metrics.get(f"{HELD_OUT}regret_during")) is not None:
+                held_out = f", held-out regret {regret:.3f}"
+            advance(metrics["step"] - shown, f"{lesson} systems, reward {metrics['reward']:.3f}{held_out}")
             shown = int(metrics["step"])
 
         return trainer.finish(saved, show)

@@ -16,11 +16,17 @@ from rich.console import RenderableType
 from cbo_cli.storage.plots import MATPLOTLIB, MUTED
 from cbo_cli.terminal.listing import gain_text
 from cbo_cli.terminal.output import number, table
+from cbo_cli.training.trainer import HELD_OUT
 from core.rewards.registry import REWARDS
 from core.rewards.weights import Weights
 from validation.improvement import Comparison, Improvement
 
 _MOST_POINTS = 150
+_HELD_OUT_PANELS = {
+    "Held-out regret during": "regret_during",
+    "Held-out final regret": "final_regret",
+    "Held-out parent Brier": "parent_brier",
+}
 
 
 def _panels(components: Iterable[str]) -> dict[str, tuple[str, ...]]:
@@ -114,16 +120,23 @@ def curve_png(
     stages: Sequence[str],
     components: Iterable[str] = REWARDS,
 ) -> bytes:
-    series, image = binned(rows, steps, components), io.BytesIO()
+    rows, image = list(rows), io.BytesIO()
+    series, panels = binned(rows, steps, components), _panels(components)
+    judged = [row for row in rows if f"{HELD_OUT}regret_during" in row]
     with matplotlib.rc_context(MATPLOTLIB):
-        figure = Figure((12, 6.5), layout="constrained")
-        for axes, (title, keys) in zip(figure.subplots(2, 3).flat, _panels(components).items(), strict=True):
+        figure = Figure((12, 9.5 if judged else 6.5), layout="constrained")
+        grid = figure.subplots(3 if judged else 2, 3).ravel()
+        for axes, (title, key) in zip(grid[len(panels) :], _HELD_OUT_PANELS.items(), strict=False):
+            axes.plot(*np.transpose([(row["step"], row[f"{HELD_OUT}{key}"]) for row in judged]), "o-")
+            axes.set(title=f"{title} (lower is better)", xlabel="step")
+        for axes, (title, keys) in zip(grid, panels.items(), strict=False):
             for key in keys:
                 axes.plot(series["step"], series[key], ".-", markersize=2, label=key.partition("_")[2])
             axes.set(title=title, xlabel="step")
-            axes.locator_params(axis="x", integer=True)
             if len(stages) > 1:
                 _mark_stages(axes, series, stages)
+        for axes in grid:
+            axes.locator_params(axis="x", integer=True)
         figure.legend(*figure.axes[1].get_legend_handles_labels(), loc="outside upper center", ncols=4)
         figure.savefig(image, format="png", dpi=100)
     return image.getvalue()

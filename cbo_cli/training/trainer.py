@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import haiku as hk
 import jax
 import numpy as np
 
@@ -14,15 +16,18 @@ from cbo_cli.storage.migration import RUNNING_CAMPAIGNS
 from cbo_cli.storage.trees import named, restored
 from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
+from cbo_cli.training.monitor import Monitor
 from core.learning import training
 from core.learning.engine import Running, Step
 from core.learning.sharding import to_host
 from core.learning.training import DivergedError, TrainState
 from core.simulation import SIMULATOR_VERSION
 from core.simulation.course import Course
+from validation.improvement import HeldOut
 
 MOST_ROLLBACKS = 3
 RATE_CUT = 0.1
+HELD_OUT = "held_out_"  # begins the name of a metric that only some steps have
 
 
 class Progress(NamedTuple):
@@ -32,13 +37,19 @@ class Progress(NamedTuple):
     rollbacks: tuple[str, ...] = ()
 
 
-def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
-    """Make a checkpoint of a run's progress. Raise `DivergedError` if its parameters are not finite."""
-    config, state = recipe.config, progress.state
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.carry.learner.params)):
+def _finite_params(state: TrainState) -> hk.Params:
+    params = to_host(state.carry.learner.params)
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
         raise DivergedError(
             f"At step {state.step}, the update made the parameters NaN or infinite. Lower the learning rate."
         )
+    return params
+
+
+def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
+    """Make a checkpoint of a run's progress. Raise `DivergedError` if its parameters are not finite."""
+    config, state = recipe.config, progress.state
+    _finite_params(state)
     header = Header(
         step=state.step,
         steps=config.steps,
@@ -76,11 +87,16 @@ def _with_campaigns(state: TrainState, running: Running | None) -> TrainState:
 
 
 class BaseTrainer(ABC):
-    """The checkpoints and rollbacks that the compiled and the served loop share."""
+    """The metrics, checkpoints and rollbacks that the compiled and the served loop share."""
 
     recipe: Recipe
     directory: RunDirectory | None  # None in a process that does not write
     warn: Callable[[str], object]
+    monitor: Monitor | None  # None for a run that nobody watches
+
+    @abstractmethod
+    def held_out(self, params: hk.Params) -> dict[str, float]:
+        """Return the policy's mean scores on systems that training never meets, the same ones each time."""
 
     @abstractmethod
     def advance(self, state: TrainState) -> tuple[TrainState, dict[str, float]]:
@@ -105,10 +121,20 @@ class BaseTrainer(ABC):
         end = min((state.step // every + 1) * every, last)
         while state.step < end:
             state, metrics = self.advance(state)
+            if self._held_out_due(state.step):
+                scores = self.held_out(_finite_params(state))
+                metrics |= {f"{HELD_OUT}{name}": score for name, score in scores.items()}
             if self.directory:
                 self.directory.metrics.append(metrics)
+            if self.monitor:
+                self.monitor.record(metrics)
             on_step(metrics)
         return start._replace(state=state)
+
+    def _held_out_due(self, step: int) -> bool:
+        safeguards = self.recipe.safeguards
+        due = step in (1, self.recipe.config.steps) or step % safeguards.held_out_every == 0
+        return due and safeguards.held_out > 0 and self.monitor is not None
 
     def save(self, progress: Progress) -> Progress:
         progress = progress._replace(state=to_host(progress.state))
@@ -134,6 +160,8 @@ class BaseTrainer(ABC):
         saved = self.save(Progress(state, (*saved.rollbacks, message)))
         if self.directory:
             self.directory.metrics.rewind(state.step)
+        if self.monitor:
+            self.monitor.replay()
         return saved
 
 
@@ -146,6 +174,14 @@ class Trainer(BaseTrainer):
     step: Step  # stands in for `engine.step`
     directory: RunDirectory | None
     warn: Callable[[str], object]
+    monitor: Monitor | None = None
+
+    @cached_property
+    def _held_out(self) -> HeldOut:
+        return HeldOut.of(self.recipe.config, self.course, self.recipe.safeguards.held_out)
+
+    def held_out(self, params: hk.Params) -> dict[str, float]:
+        return self._held_out.scores(params)
 
     def begin(self) -> Progress:
         """Calibrate the rewards and save step 0, so that there is always a checkpoint to return to."""

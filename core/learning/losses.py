@@ -91,7 +91,8 @@ def log_policy(network: Network, params: hk.Params, states: State) -> Array:
 def descend(hyper: Hyper, learner: Learner, loss: Loss) -> tuple[Learner, Metrics]:
     """Take `hyper.passes` gradient steps on `loss`.
 
-    The metrics are means over those steps, and `grad_norm` is measured before clipping.
+    The metrics are means over those steps, each taken before its step, and `grad_norm` is measured before
+    clipping. So `kl` is 0 for a single pass; `kl_after` is how far the whole update moved the policy.
     """
     transform = optimiser(hyper.learning_rate, hyper.max_grad_norm)
 
@@ -105,5 +106,7 @@ def descend(hyper: Hyper, learner: Learner, loss: Loss) -> tuple[Learner, Metric
             {name: mean + metrics[name] / hyper.passes for name, mean in means.items()},
         )
 
-    names = (*jax.eval_shape(loss, learner.params)[1], "loss", "grad_norm")
-    return jax.lax.fori_loop(0, hyper.passes, one_pass, (learner, dict.fromkeys(names, jnp.zeros(()))))
+    report = jax.jit(lambda params: loss(params)[1])  # It is traced once, for its shapes and for its values.
+    means = dict.fromkeys((*jax.eval_shape(report, learner.params), "loss", "grad_norm"), jnp.zeros(()))
+    learner, means = jax.lax.fori_loop(0, hyper.passes, one_pass, (learner, means))
+    return learner, means | ({"kl_after": report(learner.params)["kl"]} if "kl" in means else {})

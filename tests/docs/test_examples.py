@@ -72,7 +72,7 @@ if not EVERYTHING:
     for line in re.findall(r"cbo (?:sanity|validate|compare).*", (ROOT / ".ci" / "wheel").read_text()):
         CANNOT_RUN[f"^{re.escape(line)}$"] = ".ci/wheel runs this very command at its full length"
     # Each of these trains another recipe than the default, or uses what such a command wrote.
-    CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|pretrained|real|split)"] = (
+    CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|textbook|pretrained|real|split)"] = (
         "it compiles a recipe of its own; set CBO_ALL_EXAMPLES=1"
     )
     CANNOT_RUN["runs/pair"] = "test_cluster.py trains a smaller recipe this way; set CBO_ALL_EXAMPLES=1"

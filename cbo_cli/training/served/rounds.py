@@ -11,6 +11,7 @@ from typing import Any
 
 import haiku as hk
 import jax
+import numpy as np
 from rich.console import RenderableType
 
 from cbo_cli.storage.checkpoint_file import Checkpoint, decode, encode, params_of, read_checkpoint
@@ -20,6 +21,7 @@ from cbo_cli.terminal.output import number, progress, table, warn
 from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
+from cbo_cli.training.monitor import Monitor
 from cbo_cli.training.served.collector import STATES_FOLDER, Collector, results, unseen_scores
 from cbo_cli.training.trainer import BaseTrainer, Progress, snapshot
 from core.errors import InputError
@@ -34,7 +36,7 @@ from core.served.experience import Experience, joined
 from core.served.system import from_equations
 from core.systems.system import member
 from validation.improvement import Improvement
-from validation.served import improvement, mean_agreement
+from validation.served import SCORES, improvement, mean_agreement
 from validation.statistics import Mean
 
 UNSEEN_CAMPAIGNS = 40
@@ -83,7 +85,17 @@ class ServedTrainer(BaseTrainer):
     recipe: Recipe
     directory: RunDirectory | None
     warn: Callable[[str], object]
+    monitor: Monitor | None = None
+    jobs: int = 1
     experience: Experience | None = None
+
+    def held_out(self, params: hk.Params) -> dict[str, float]:
+        policy = TrainedPolicy(self.recipe.config.architecture, params)
+        count = self.recipe.safeguards.held_out
+        tasks = [partial(unseen_scores, self.recipe, policy, False, at) for at in range(count)]
+        with results(tasks, self.jobs) as played:
+            means = np.mean([scores[:4] for scores in played], 0)
+        return {score.key: float(mean) for score, mean in zip(SCORES, means, strict=True)}
 
     def advance(self, state: TrainState) -> tuple[TrainState, dict[str, float]]:
         if self.experience is None:

@@ -67,7 +67,7 @@ def test_a_rate_of_zero_warns_and_fails_only_when_improvement_is_required(tmp_pa
     [
         (0.2, 0.2, 0.5, Weights(), []),
         (0.2, 0.05, 0.5, Weights(), ["Parent Brier"]),
-        (-0.2, 0.2, 0.5, Weights(), ["Regret during"]),
+        (-0.05, 0.2, 0.5, Weights(), ["Regret during"]),
         (0.2, 0.05, 0.5, Weights(structure=0), []),
         (0, 0, 0.001, Weights(), []),
     ],
