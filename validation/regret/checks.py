@@ -195,8 +195,8 @@ def _meets_ratio(name: str, compared: Comparison, most: float, margin: float) ->
     The comparison's intervals must span `STANDARD_ERRORS`.
     """
     ratio = compared.ratio
-    if compared.difference.interval is None or compared.pairs < FEWEST_UNITS:
-        return f"{name} (needs {FEWEST_UNITS} pairs, and 2 on each table)"
+    if compared.pairs < FEWEST_UNITS:
+        return f"{name} (needs {FEWEST_UNITS} pairs)"
     detail = f"{compared.regret:.3f} over {compared.rival_regret:.3f}"
     if ratio is None or ratio.interval is None:  # The rival missed nothing.
         return Check(name, not compared.difference.above_zero, compared.regret, None, detail)

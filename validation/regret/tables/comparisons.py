@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from validation.regret.suites import OURS, VARIED
 from validation.regret.tables.protocol import AFRESH, BAYBE, BAYBE_POOLED, CHANCE, KINDS, SHUFFLED, Kind
@@ -71,7 +72,7 @@ def compare(
     ratio = None
     if rival_regret:
         share = regret / rival_regret
-        ratio = mean_of_means([share + sample @ (1, -share) / rival_regret for sample in samples], level)
+        ratio = _pooled([share + sample @ (1, -share) / rival_regret for sample in samples], level)
     return Comparison(
         results[0].task.kind,
         method,
@@ -81,10 +82,17 @@ def compare(
         sum(map(len, samples)),
         regret,
         rival_regret,
-        mean_of_means([sample @ (1, -1) for sample in samples], level),
+        _pooled([sample @ (1, -1) for sample in samples], level),
         mean_interval(means @ (1, -1), level),
         ratio,
     )
+
+
+def _pooled(samples: Sequence[NDArray], level: float) -> Mean:
+    """The mean over the tables. Where one has a single pair, only their spread can bound the seeds' noise."""
+    if min(map(len, samples)) > 1:
+        return mean_of_means(samples, level)
+    return mean_interval([sample.mean() for sample in samples], level)
 
 
 def comparisons(results: Sequence[TableResult], level: float = 0.95) -> tuple[Comparison, ...]:

@@ -47,6 +47,12 @@ def test_tables_weigh_equally_and_only_shared_seeds_count():
     assert compare(results[2:], OURS, BAYBE) is None
 
 
+def test_with_one_pair_on_a_table_the_interval_is_over_the_tables():
+    results = [Scores("a", {OURS: [0.1, 0.3], BAYBE: [0.4, 0.4]}), Scores("b", {OURS: [0.5], BAYBE: [0.5]})]
+    # The differences are -0.2 and 0, and Student's t for one degree of freedom is 12.706.
+    assert compare(results, OURS, BAYBE).difference.interval == pytest.approx((-1.3706, 1.1706), abs=1e-4)
+
+
 def test_two_runs_are_paired_by_seed():
     later = [Scores("a", {OURS: [0.2, 0.3, 9.0]}, seeds=range(1, 4))]
     found = compare(later, OURS, OURS, rivals=[Scores("a", {OURS: [9.0, 0.4, 0.6]})])
