@@ -40,6 +40,7 @@ BENCHMARKS = {
     "calibration": "benchmark_calibration:calibration",
     "stopping": "benchmark_stopping:stopping",
     "priors": "benchmark_priors:priors",
+    "families": "benchmark_families:families",
     "speed": "benchmark_speed:speed",
 }
 

@@ -88,6 +88,10 @@ def evaluate(
             warn(f"The run {name} has done only {loaded.step} of its {loaded.recipe.config.steps} steps.")
     ours, *others = (Trained(loaded.recipe.config, loaded.params, loaded.units) for loaded in runs)
     systems = tuple(map(read_system, system)) if system else runs[0].recipe.systems
+    if any(loaded.recipe.family for loaded in runs):
+        if not real_campaigns:
+            raise InputError("A run on a family is judged in the real loop. Give --real-campaigns 2 or more.")
+        campaigns = 0
     checked = campaigns or (systems and ours.config.loop == "compiled")  # A course checks its systems.
     course = Recipe(ours.config, systems).course() if checked else None
     report, views = Report(()), []

@@ -31,7 +31,7 @@ Unseen = Annotated[
     typer.Option(
         min=2,
         max=100_000,
-        help="Systems in the closing table. Default: 512; 128 with --system; 40 if served.",
+        help="Systems in the closing table. Default: 512; 128 with --system; 40 if served; 16 with a family.",
     ),
 ]
 Coordinator = Annotated[
@@ -71,6 +71,7 @@ def train(
     Example:
         cbo train --out runs/first
         cbo train --out runs/psa --system psa --steps 200 --weights structure=1
+        cbo train --out runs/mine --system family.toml
         cbo train --out runs/first --resume
         cbo train --out runs/real --loop served --start runs/first
     """
@@ -126,9 +127,8 @@ def _report(
         from cbo_cli.processes import usable_cores
         from cbo_cli.training.served import rounds
 
-        result, agreement = rounds.measure(
-            run.recipe, state.carry.learner, unseen or rounds.UNSEEN_CAMPAIGNS, jobs or usable_cores()
-        )
+        unseen = unseen or (rounds.UNSEEN_MEMBERS if run.recipe.family else rounds.UNSEEN_CAMPAIGNS)
+        result, agreement = rounds.measure(run.recipe, state.carry.learner, unseen, jobs or usable_cores())
         summary = summary_document(result) | {"agreement": agreement}
         tables = rounds.agreement_tables(agreement)
     if config.classifier == "llm":

@@ -22,6 +22,8 @@ from core.errors import InputError
 from core.learning.plugins import NO_PLUGINS, Plugins
 from core.policy.architectures import ARCHITECTURES, Network, Params, architecture_name
 from core.policy.trained import blank_params
+from core.problem import Knob, Problem
+from core.systems.system import System, build_system
 
 VERSION = 2
 FILE_NAME = "checkpoint.safetensors"
@@ -45,6 +47,7 @@ class Header:
     systems: tuple[str, ...]
     # The file and the SHA-256 of each part that came from a plugin, by its kind and name.
     plugins: dict[str, Any] = field(default_factory=dict)
+    family: dict[str, Any] | None = None  # see `family_record`
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +149,29 @@ def params_of(checkpoint: Checkpoint, plugins: Plugins = NO_PLUGINS) -> Params:
     wanted = {f"{name}/{part}": array for name, layer in blank.items() for part, array in layer.items()}
     found = arrays_like(wanted, checkpoint, "carry/learner/params/")
     return {name: {part: found[f"{name}/{part}"] for part in layer} for name, layer in blank.items()}
+
+
+def family_record(family: System) -> dict[str, Any]:
+    """Return what a policy needs of its family. Unlike a system file, this names no other file."""
+    return {
+        "target": family.problem.target,
+        "knobs": [[knob.name, knob.low, knob.high, list(knob.choices)] for knob in family.problem.knobs],
+        "equations": {name: equation.text for name, equation in family.equations},
+        "hidden": sorted(family.hidden - family.parameters),
+        "parameters": sorted(family.parameters),
+    }
+
+
+def family_in(checkpoint: Checkpoint) -> System | None:
+    """Return the family that the policy was trained on, if any. Its problem has only a target and knobs."""
+    if (record := checkpoint.header.family) is None:
+        return None
+    knobs = tuple(
+        Knob(name, low, high, choices=tuple(choices)) for name, low, high, choices in record["knobs"]
+    )
+    equations = dict(record["equations"])
+    parameters = {name: equations.pop(name) for name in record["parameters"]}
+    return build_system(Problem(record["target"], "maximize", knobs), equations, record["hidden"], parameters)
 
 
 def _layout(leaf: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cbo_cli.host import command_line
-from cbo_cli.storage.checkpoint_file import edited_plugins, network_of, params_of, read_checkpoint
+from cbo_cli.storage.checkpoint_file import edited_plugins, family_in, network_of, params_of, read_checkpoint
 from core.errors import InputError
 from core.learning.plugins import NO_PLUGINS, Plugins
 from core.messages import Message
@@ -46,7 +46,8 @@ def load_policy(
                 f"`cbo train --out {command_line(spec)} --resume` finishes it.",
             )
         )
-    policy = TrainedPolicy(network_of(checkpoint, plugins), params_of(checkpoint, plugins), header.knows_aims)
+    network, params = network_of(checkpoint, plugins), params_of(checkpoint, plugins)
+    policy = TrainedPolicy(network, params, header.knows_aims, family_in(checkpoint))
     if warn and (edited := edited_plugins(checkpoint, plugins, [f"network {header.network}"])):
         warn(edit_warning(edited[0], spec))
     return policy

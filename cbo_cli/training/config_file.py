@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import tomli_w
+from pyrsistent import pmap
 
 from cbo_cli.problems.problem_file import read_system
 from cbo_cli.storage.plugin_files import load_plugins
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
     from core.simulation.course import Course
 
 VERSION = 1
+# A family's forecasts do most of the work, so a few short campaigns only adjust the shipped network to them.
+_FAMILY = pmap({"loop": "served", "rounds": 1, "campaigns": 24, "trials": 24})
+_FAMILY_WEIGHTS = pmap({"structure": 0.01, "parent": 0.0, "exploration": 0.0})
+_FROM_SHIPPED = pmap({"start": "pretrained", "steps": 150, "learning_rate": 5e-4})
 _SystemName = Annotated[str, wanted("a name or a file in quotes", "Each `system`")]
 _SYSTEMS = Annotated[str | tuple[_SystemName, ...], wanted("a list of built-in names and files")]
 
@@ -36,6 +41,11 @@ class Recipe:
     config: TrainConfig = field(default_factory=TrainConfig)
     systems: tuple[System, ...] = ()
     safeguards: Safeguards = field(default_factory=Safeguards)
+
+    @property
+    def family(self) -> System | None:
+        """The family that the policy is for: the only system of a served run, if it has parameters."""
+        return self.systems[0] if self.config.loop == "served" and _is_family(self.systems) else None
 
     def course(self) -> "Course":
         """Return the course of the given systems, or else of the curriculum."""
@@ -55,21 +65,44 @@ _KINDS: dict[type, Any] = {
 }
 
 
-def configure(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
+def configure(base: Recipe, flags: Mapping[str, Any], *, choose_loop: bool = False) -> Recipe:
     """Apply the file in `flags["config"]` to `base`, and then the other flags. None means not given.
 
-    The files in `flags["plugin"]` are loaded first, so that the settings may name their parts.
+    The files in `flags["plugin"]` are loaded first, so that the settings may name their parts. With
+    `choose_loop`, the defaults are those that suit the systems.
     """
     from core.learning import presets, rehearsal  # Here, because they import JAX.
 
     if flags.get("plugin"):
         base = replace(base, config=base.config.with_plugins(load_plugins(flags["plugin"])))
     changes = requested(base, flags)
+    if choose_loop and (suited := _suited(base.config, changes)):
+        base = replace(base, config=presets.configure(base.config, suited))
+        changes = requested(base, flags)  # Again, because --weights changes only those that it names.
     config = presets.configure(base.config, changes_to(base.config, changes))
     suited = presets.suited_safeguards(base.config, config)
     safeguards = replace(base.safeguards, **suited | changes_to(base.safeguards, changes))
     rehearsal.rehearse(config)
     return Recipe(config, changes.get("system", base.systems), safeguards)
+
+
+def _is_family(systems: Sequence[System]) -> bool:
+    return len(systems) == 1 and bool(systems[0].parameters)
+
+
+def _suited(usual: TrainConfig, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the defaults for systems that need the served loop, unless another loop is asked for."""
+    from core.systems.compiled import beyond_simulation
+
+    systems = changes.get("system", ())
+    if changes.get("loop", "served") != "served":
+        return {}
+    if not _is_family(systems):
+        return {"loop": "served"} if any(beyond_simulation(system.problem) for system in systems) else {}
+    weights = usual.weights.changed(_FAMILY_WEIGHTS)
+    shipped = changes.get("network", usual.network) == usual.network and changes.get("start") != ""
+    fewest = max(min(usual.fewest_trials, changes.get("trials", usual.fewest_trials)), 1)
+    return {**_FAMILY, "weights": weights, "fewest_trials": fewest, **(_FROM_SHIPPED if shipped else {})}
 
 
 def stored_recipe(flags: Mapping[str, Any], components: Iterable[str], plugins: Plugins) -> Recipe:

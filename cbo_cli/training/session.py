@@ -145,7 +145,7 @@ class Finished:
 @contextmanager
 def trained(request: Request) -> Iterator[Finished]:
     """Train to the end. The run's folder stays locked while the caller adds its results."""
-    fresh = None if request.resume else Start(configure(Recipe(), request.flags))
+    fresh = None if request.resume else Start(configure(Recipe(), request.flags, choose_loop=True))
     with ExitStack() as locks:
         with joined(request.cluster):
             start = _find_start(request, fresh, locks)
@@ -186,6 +186,8 @@ def _served(request: Request, start: Start, locks: ExitStack) -> Finished:
         directory = _open_folder(request, recipe, saved.state.step, locks) if cluster.writes else None
     verb = "Resuming" if start.checkpoint else "Training"
     note(f"{verb} {request.out} on the served loop with --jobs {jobs}.")
+    if len(recipe.systems) > 1 and any(system.parameters for system in recipe.systems):
+        warn("A policy learns where a family's optimum lies only if that file is its one --system.")
     monitor = Monitor(directory, warn, request.tensorboard)
     with _interruptions(request.out, recipe), closing(monitor):
         trainer = ServedTrainer(recipe, directory, warn, monitor, jobs)

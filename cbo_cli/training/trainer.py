@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from cbo_cli.problems.problem_file import system_to_toml
-from cbo_cli.storage.checkpoint_file import Checkpoint, Header
+from cbo_cli.storage.checkpoint_file import Checkpoint, Header, family_record
 from cbo_cli.storage.migration import RUNNING_CAMPAIGNS
 from cbo_cli.storage.trees import named, restored
 from cbo_cli.training.config_file import Recipe
@@ -61,6 +61,7 @@ def snapshot(recipe: Recipe, progress: Progress) -> Checkpoint:
         config=config.settings(),
         systems=tuple(map(system_to_toml, recipe.systems)),
         plugins=config.plugin_parts,
+        family=family_record(recipe.family) if recipe.family else None,
     )
     # A finished run leaves out its half-played campaigns, which are most of the bytes.
     return Checkpoint(header, named(_with_campaigns(state, None) if state.step == config.steps else state))

@@ -132,6 +132,20 @@ def explained(
     return options
 
 
+def by_family(
+    belief: Belief, fitted: Belief, settings: Sequence[Setting], decisions: Sequence[Decision]
+) -> list[Option]:
+    """Forecast from the log the settings that a family's policy chose, and say what the family expects."""
+    target, problem = fitted.outputs[0], belief.problem
+    draws = fitted.surrogate.draws(fitted.space.encoding.points(settings))[0]
+    ends = fitted.data.centre[target] + fitted.data.scale[target] * np.quantile(draws, (0.05, 0.95), axis=1)
+    # The decisions' Pareto front is in the family's units, so the log's forecasts cannot be set against it.
+    plain = problem.objectives or not len(rows_in_context(belief))
+    options = assess(belief, settings) if plain else explained(belief, settings, decisions, False)
+    hopes = [f"By the policy's family, {problem.target} should be {a:.4g} to {b:.4g}." for a, b in ends.T]
+    return [replace(x, reason=f"{hope} {x.reason}".strip()) for x, hope in zip(options, hopes, strict=True)]
+
+
 def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> list[Option]:
     """Forecast the settings of a first design. Each one's reason says what no earlier run has tried."""
     space, points = belief.space, belief.space.encoding.points(settings)

@@ -8,20 +8,24 @@ from numpy.typing import NDArray
 from pyrsistent import pvector
 
 from core.acquisition.batch import Decision, PoolDraws, Request, choose, draw_pool, spaced_points
+from core.acquisition.family import family_belief
 from core.acquisition.measured import Tried, latest_points, past_points, tried_of
 from core.acquisition.optimize import search
 from core.acquisition.shortlist import Shortlist, shortlist, without_idle_knobs
 from core.acquisition.split_plot import best_shared, quotas
 from core.acquisition.utility import utility_of
 from core.advice import cautions
-from core.advice.reasons import explained, spread_over
+from core.advice.reasons import by_family, explained, spread_over
 from core.belief.posterior import Belief
 from core.campaign.advice import Answer, Option
 from core.campaign.first_design import fills_space, first_design, no_forecast
 from core.campaign.pareto import front_points
 from core.errors import InputError
+from core.messages import Message
 from core.policy.aims import AIMS, Aim
-from core.policy.policies import RULES, Policy
+from core.policy.policies import RULES, Policy, is_fixed_rule
+from core.policy.trained import family_of
+from core.space.encoding import keys
 from core.space.sampling import corner_points
 from core.space.search_space import Space
 from core.space.snapping import allowed_near, setting_of
@@ -69,25 +73,40 @@ def deliberate(
     space = belief.space.within(math.inf if budget is None else budget)
     decisions: list[Decision] = []
     reasons: list[str] = []
-    if fills_space(belief) or (isinstance(aim, Specification) and not can_widen(belief, aim)):
+    # A simulator only assumes its causes, and a window is widened without the policy.
+    family = None if isinstance(aim, Specification) or str(aim) == "causes" else family_of(policy)
+    fitted = family_belief(belief, family, generator) if family else None
+    if not fitted and (
+        fills_space(belief) or (isinstance(aim, Specification) and not can_widen(belief, aim))
+    ):
         space, points = first_design(space, tried, batch, belief.data.priors.decision, generator)
     elif isinstance(aim, Specification):
         space, points, reasons = widening(belief, aim, space, tried, batch, trials_left, generator)
     else:
         request = Request(policy, batch, AIMS[aim], trials_left)
-        space, decisions = _decide(belief, space, tried, request, generator)
+        space, decisions = _decide(fitted or belief, space, tried, request, generator)
         points = np.array([decision.point for decision in decisions])
         if policy is not RULES["random"]:  # The random baseline must not benefit from the model.
-            points = without_idle_knobs(belief, space, points, tried)
+            points = without_idle_knobs(fitted or belief, space, points, tried)
     _check_enough(space, len(points), batch)
     settings, belief = [setting_of(space, point) for point in points], reported or belief
-    if decisions:
+    if fitted:
+        options = by_family(belief, fitted, settings, decisions)
+    elif decisions:
         options = explained(belief, settings, decisions, for_causes=str(aim) == "causes")
     elif isinstance(aim, Specification) and reasons:
         options = with_reasons(belief, aim, settings, reasons)
     else:
         options = spread_over(belief, settings, tried)
     warnings = [*_cautions(belief, options)]
+    if family and not fitted:
+        warnings.append(
+            Message(
+                "The rows do not look like those of the family that the policy was trained on, so it chose "
+                "from the log alone.",
+                "If they should, check the units, or widen the family's parameters and train again.",
+            )
+        )
     if len(points) < batch:
         warnings.append(f"The budget of {budget:g} covers only {len(points)} of the {batch} experiments.")
     if tried.repeats(points).any() and not reasons:  # For a window, a repeat is chosen on its merits.
@@ -104,6 +123,9 @@ def _decide(
     """
     utility, batch = utility_of(belief, space, guided=True), request.batch
     ucb_coefficients, effort = belief.data.priors.decision.ucb_coefficients, belief.surrogate.effort
+    # Beside observations, a randomised two-level design finds the causes better than a policy's choices do.
+    screens = request.aim == AIMS["causes"] and not (belief.problem.designed or is_fixed_rule(request.policy))
+    request = request._replace(policy=RULES["random"]) if screens else request
 
     def candidates(space: Space, starts: NDArray, size: int) -> tuple[Shortlist, PoolDraws]:
         found = search(space, utility, belief.relevance, starts, ucb_coefficients, effort, generator)
@@ -112,10 +134,13 @@ def _decide(
         if size > 1 and belief.problem.objectives and space.listed is None:
             # The search gathers where one run adds most. Once that is planned, the rest of the front matters.
             apart.append(_untried_on_front(belief, space, tried, size, generator))
-        if request.aim == AIMS["causes"]:  # The search seeks gains, but large moves of many knobs tell most.
-            corners = corner_points(space, _CORNERS + size, generator)
-            apart.append(corners[~tried.barred(corners)])
-        pool = shortlist(belief, space, found, tried, size, generator, apart)
+        corners = corner_points(space, _CORNERS + size, generator) if screens else starts[:0]
+        pool = shortlist(
+            belief, space, found, tried, size, generator, [*apart, corners[~tried.barred(corners)]]
+        )
+        if screens:
+            drawn = set(keys(corners))
+            pool = pool._replace(fresh=np.array([key in drawn for key in keys(pool.points)]))
         _check_enough(space, len(pool.points), size)
         return pool, draw_pool(utility, pool.points, tried.planned, generator)
 

@@ -36,7 +36,7 @@ def no_forecast(belief: Belief) -> str:
     """Return the warning for a log in which the target has not been measured."""
     return (
         f"No row has a measured {belief.problem.target} yet, so there is no forecast and no best setting. "
-        "The suggestions are a first design that spreads over the knobs."
+        "The suggestions are only a first design."
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pvector
 
+from core.acquisition.family import family_belief
 from core.acquisition.optimize import evaluate, only_failed, recommendation_search
 from core.acquisition.utility import Utility, utility_of
 from core.advice import cautions
@@ -16,18 +17,21 @@ from core.campaign.first_design import no_forecast
 from core.campaign.pareto import pareto
 from core.space.sampling import random_points
 from core.space.snapping import setting_of
+from core.systems.system import System
 
 
-def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:
+def recommend(belief: Belief, seed: int, front: Answer | None = None, family: System | None = None) -> Answer:
     """Return the setting with the best expected target that keeps the limits. It may be to set nothing.
 
     With several objectives it is the first option of the Pareto `front`, which is found unless it is given.
+    With one, a policy's `family` helps to choose it, if the rows look like that family's.
     """
     generator = np.random.default_rng([seed % 2**64, 2])
     if not belief.informed:
         return Answer(pvector([_placeholder(belief, generator)]), pvector([no_forecast(belief)]))
     front = (front or pareto(belief, seed)) if belief.problem.objectives else None
-    option = front.options[0] if front else _best(belief, generator)
+    fitted = family_belief(belief, family, generator.spawn(1)[0]) if family and not front else None
+    option = front.options[0] if front else _best(fitted or belief, belief, generator)
     warnings = [
         *cautions.about_the_log(belief),
         *cautions.about_option(belief, option, "The best setting"),
@@ -37,8 +41,11 @@ def recommend(belief: Belief, seed: int, front: Answer | None = None) -> Answer:
     return Answer(pvector([option]), pvector(warnings))
 
 
-def _best(belief: Belief, generator: np.random.Generator) -> Option:
-    """Maximise a lower confidence bound on the utility, and compare the result with setting nothing."""
+def _best(belief: Belief, reported: Belief, generator: np.random.Generator) -> Option:
+    """Maximise a lower confidence bound on the utility, and compare the result with setting nothing.
+
+    The option's forecast is that of `reported`.
+    """
     space, utility = belief.space, utility_of(belief, belief.space)
     found = recommendation_search(belief, utility, generator)
     scores = found.score(belief.data.priors.decision.recommendation_coefficient)
@@ -52,7 +59,9 @@ def _best(belief: Belief, generator: np.random.Generator) -> Option:
         np.isnan(best).all() or evaluate(utility, nothing[None]).score(0)[0] >= scores.max()
     ):
         best, reason = nothing, "No setting is expected to do better than leaving things alone."
-    return replace(assess(belief, [setting_of(space, best)])[0], reason=reason)
+    if reported is not belief:
+        reason += " The policy's family helped to choose it; its forecast rests on the log alone."
+    return replace(assess(reported, [setting_of(space, best)])[0], reason=reason)
 
 
 def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:

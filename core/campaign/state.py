@@ -8,6 +8,7 @@ import numpy as np
 from pyrsistent import PMap, PVector, pmap
 
 from core.acquisition.batch import Decision
+from core.acquisition.family import check_knobs
 from core.advice.forecast import assess
 from core.analysis.cross_validation import cross_validate
 from core.analysis.explanation import explain
@@ -22,6 +23,7 @@ from core.campaign.recommend import recommend
 from core.history import History, Related, tell
 from core.policy.aims import Aim
 from core.policy.policies import Policy
+from core.policy.trained import family_of
 from core.priors import PRIORS, Priors
 from core.problem import Problem, Setting, Value
 from core.space.search_space import Space, build_space
@@ -48,6 +50,10 @@ class Campaign:
     priors: Priors = PRIORS
     context: PMap[str, Value] = field(default_factory=pmap)  # whatever it omits takes its latest value
     related: tuple[Related, ...] = ()  # other campaigns, which the model learns from as far as they are alike
+
+    def __post_init__(self) -> None:
+        if family := family_of(self.policy):
+            check_knobs(family, self.problem)
 
     @cached_property
     def space(self) -> Space:
@@ -128,7 +134,8 @@ class Campaign:
 
     def recommend(self) -> Answer:
         """Return the setting to adopt if the campaign stopped now."""
-        return recommend(self.belief, self.seed, self._front if self.problem.objectives else None)
+        front = self._front if self.problem.objectives else None
+        return recommend(self.belief, self.seed, front, family_of(self.policy))
 
     def pareto(self) -> Answer:
         """Return options on the Pareto front. With one objective that is just the recommendation."""

@@ -16,6 +16,8 @@ from core.policy.architectures import (
     template_state,
 )
 from core.policy.features import State
+from core.policy.policies import Policy
+from core.systems.system import System
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class TrainedPolicy:
     network: Network
     params: Params
     knows_aims: bool = False  # whether training varied the aim
+    family: System | None = None  # if it was trained on one; it then sees that family's forecasts
 
     @property
     def knows_causes(self) -> bool:
@@ -45,6 +48,11 @@ class TrainedPolicy:
 
         with np.errstate(over="ignore", invalid="ignore"):  # The caller checks that the scores are finite.
             return _run(self.network, linear, state)
+
+
+def family_of(policy: Policy) -> System | None:
+    """Return the family of systems that a policy was trained on, if there is one."""
+    return policy.family if isinstance(policy, TrainedPolicy) else None
 
 
 def blank_params(network: Network) -> Params:

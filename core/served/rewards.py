@@ -15,13 +15,9 @@ from core.belief.posterior import Belief
 from core.policy.features import covariance
 from core.served.system import SimulatedSystem
 
-# Quantiles of the standard normal stand in for the measurement noise, and for the predictive distribution.
+# Quantiles of the standard normal stand in for the measurement noise.
 _OUTCOMES = normal_quantiles(4)
-_PREDICTIVE_OUTCOMES = normal_quantiles(12)
 _FOLLOW_UPS = 4  # the measurements that a repeatable candidate is judged by
-# The weight of the true knowledge gradient, which is very noisy. The rest goes to the posterior's expectation
-# of it, which has no such noise but inherits the model's errors.
-_TRUE_SHARE = 0.25
 _SOFTNESS = 0.03  # the softmax's temperature, in standard deviations of the target
 
 
@@ -60,29 +56,9 @@ def candidate_rewards(
         ucb_coefficient,
         repeatable=best_share is None,
     )
-    if best_share is None:
-        expected = expected_knowledge_gradients(
-            decision.pool_draws.gains, belief.surrogate.noise, indices, ucb_coefficient
-        )
-        knowledge_gradients = (
-            _TRUE_SHARE * knowledge_gradients + (1 - _TRUE_SHARE) * expected * scale / system.span
-        )
     # For a candidate that breaks a limit, the draws hold a penalty and not the target, so measuring the
     # target would not update them.
     return CandidateRewards(payoffs[indices], knowledge_gradients * trusted[indices])
-
-
-def expected_knowledge_gradients(
-    draws: NDArray, noise: float, indices: NDArray, ucb_coefficient: float
-) -> NDArray:
-    """Return the posterior expectation of `true_knowledge_gradients`, for repeatable candidates."""
-    mean, shared = draws.mean(1), covariance(draws)
-    variance = shared.diagonal()
-    response = shared[indices] / np.sqrt(variance[indices] + noise**2 / _FOLLOW_UPS + 1e-12)[:, None]
-    means = mean + _PREDICTIVE_OUTCOMES[:, None] * response[:, None]
-    scores = means + ucb_coefficient * np.sqrt(np.maximum(variance - response**2, 0))[:, None]
-    after = np.vecdot(softmax(scores / _SOFTNESS), means).mean(1)
-    return after - softmax((mean + ucb_coefficient * np.sqrt(variance)) / _SOFTNESS) @ mean
 
 
 def true_knowledge_gradients(

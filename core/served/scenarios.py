@@ -9,6 +9,7 @@ import numpy as np
 
 from core.acquisition.batch import Decision
 from core.campaign.state import Campaign
+from core.history import Related
 from core.learning.config import TrainConfig
 from core.policy.aims import Aim
 from core.policy.policies import Policy
@@ -34,6 +35,7 @@ class Scenario:
     batch: int
     budget: float | None  # the most that one batch may cost
     aim: Aim
+    related: tuple[Related, ...] = ()
 
 
 class Turn(NamedTuple):
@@ -77,9 +79,8 @@ def play(scenario: Scenario, policy: Policy) -> Iterator[Turn]:
     """Run a campaign as a user would, yielding each batch. The noise does not depend on the policy."""
     system, done = scenario.system, 0
     rows, was_set = system.usual_rows(scenario.rows, np.random.default_rng((scenario.seed, 0)))
-    campaign = Campaign(
-        system.problem, replace(system.blank, values=rows, was_set=was_set), policy, scenario.seed
-    )
+    history = replace(system.blank, values=rows, was_set=was_set)
+    campaign = Campaign(system.problem, history, policy, scenario.seed, related=scenario.related)
     while left := scenario.trials - done:
         answer, decisions = campaign.deliberate(
             min(scenario.batch, left), scenario.budget, scenario.aim, left

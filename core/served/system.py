@@ -7,12 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from core.acquisition.optimize import search
 from core.errors import InputError, RunError
 from core.history import History, empty_history
+from core.priors import Effort
 from core.problem import Problem, Setting
 from core.space.sampling import random_points
 from core.space.search_space import Space, build_space
-from core.space.snapping import allowed_near
 from core.systems.system import System, solve
 
 # Takes values `[settings, variables]` (NaN where not set), a generator and a count. Returns rows `[settings,
@@ -21,7 +22,7 @@ Simulate = Callable[[NDArray, np.random.Generator, int], NDArray]
 
 _DRAWS = 64
 _SAMPLE = 256
-_CLIMBS = (0.2, 0.1, 0.04)  # step sizes of the search for the optimum, as shares of the knobs' ranges
+_EFFORT = Effort(rounds=12, gradient_rounds=10, neighbours=30, draws=_SAMPLE)  # of the search for the optimum
 _LEAST_SPAN = 0.5  # in standard deviations of the target
 _VIOLATION_PENALTY = 0.5  # what breaking a limit costs, as a share of the possible gain
 
@@ -102,15 +103,15 @@ class SimulatedSystem:
     @cached_property
     def span(self) -> float:
         """The possible gain, found by a short search. Its floor keeps a flat system from magnifying noise."""
-        space, generator = self.space, np.random.default_rng(2)
-        points = random_points(space, _SAMPLE, generator) if space.listed is None else space.listed
-        for step in (*(_CLIMBS if space.listed is None else ()), 0):
+        space = self.space
+
+        def merit(points: NDArray) -> NDArray:
             merits, kept = self.expected(self.values_at(space, points))
-            best = points[np.lexsort([merits, kept])[-4:]]
-            moves = step * space.ordered * generator.standard_normal((_SAMPLE // 8, *best.shape))
-            points = np.vstack([best, allowed_near(space, np.vstack(best + moves))]) if step else best
-        least = _LEAST_SPAN * self.pilot[:, self.target].std()
-        return float(max(merits.max(where=kept, initial=-np.inf) - self._usual, least))
+            return np.where(kept, merits - self._usual, 0)[:, None]
+
+        every, starts = np.ones(len(space.knobs)), np.zeros((0, len(space.knobs)))
+        found = search(space, merit, every, starts, [0], _EFFORT, np.random.default_rng(2))
+        return float(max(found.mean.max(), _LEAST_SPAN * self.pilot[:, self.target].std()))
 
 
 def from_equations(equations: System) -> SimulatedSystem:

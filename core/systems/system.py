@@ -114,12 +114,19 @@ def _parsed(problem: Problem, equations: Mapping[str, str]) -> dict[str, Equatio
     return parsed
 
 
-def draw_parameters(system: System, seed: int | tuple[int, ...]) -> dict[str, float]:
-    """Draw the parameters of one member of a family."""
-    generator, values = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]), dict[str, float]()
+def draw_parameters(system: System, seed: int | tuple[int, ...] | None) -> dict[str, float]:
+    """Draw the parameters of one member of a family. Without a seed, every draw takes its median."""
+    generator, values = (
+        np.random.default_rng(np.random.SeedSequence(seed or 0).spawn(1)[0]),
+        dict[str, float](),
+    )
+
+    def draw(kind: str) -> float:
+        return 0.5 * (kind == "uniform") if seed is None else getattr(generator, kind)()
+
     for name, equation in system.equations[: len(system.parameters)]:
         with np.errstate(all="ignore"):
-            values[name] = float(evaluate(equation, values, lambda kind: getattr(generator, kind)(), np))
+            values[name] = float(evaluate(equation, values, draw, np))
         if not np.isfinite(values[name]):
             raise InputError(
                 f"The parameter {name!r} came out as {values[name]}. Keep its functions within their domains."
@@ -127,7 +134,7 @@ def draw_parameters(system: System, seed: int | tuple[int, ...]) -> dict[str, fl
     return values
 
 
-def member(system: System, seed: int | tuple[int, ...]) -> System:
+def member(system: System, seed: int | tuple[int, ...] | None) -> System:
     """Return the system of one campaign, in which each parameter is a hidden constant."""
     if not system.parameters:
         return system

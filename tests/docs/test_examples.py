@@ -49,6 +49,7 @@ LENGTHS = {
     "benchmark regret": "--systems 1 --seeds 1",
     "benchmark stopping": "--systems 1 --seeds 1",
     "benchmark calibration": "--logs 2",
+    "benchmark families": "--family coupling --members 2 --outside 2",
 }
 # Two steps meet the curriculum's stages 1 and 3. A third meets stage 4, which compiles all over again.
 STAGES = [1, 3, 4]
@@ -72,7 +73,7 @@ if not EVERYTHING:
     for line in re.findall(r"cbo (?:sanity|validate|compare).*", (ROOT / ".ci" / "wheel").read_text()):
         CANNOT_RUN[f"^{re.escape(line)}$"] = ".ci/wheel runs this very command at its full length"
     # Each of these trains another recipe than the default, or uses what such a command wrote.
-    CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(psa|textbook|pretrained|real|split)"] = (
+    CANNOT_RUN[r"--algorithm |\btun(e|ing)\b|runs/(family|psa|textbook|pretrained|real|split)"] = (
         "it compiles a recipe of its own; set CBO_ALL_EXAMPLES=1"
     )
     CANNOT_RUN["runs/pair"] = "test_cluster.py trains a smaller recipe this way; set CBO_ALL_EXAMPLES=1"

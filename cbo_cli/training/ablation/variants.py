@@ -43,7 +43,7 @@ def variants_of(vary: str, flags: Mapping[str, Any]) -> tuple[str, list[Variant]
         try:
             value = _value(setting, text, usual)
             own = {**flags, **_as_flag(setting, value, flags.get("weights"))}
-            variant = Variant(f"{setting}={text}", value, configure(Recipe(), own))
+            variant = Variant(f"{setting}={text}", value, configure(Recipe(), own, choose_loop=True))
         except InputError as error:
             raise InputError(f"--vary {setting}={text}: {error}") from error
         if twins := [other.name for other in variants if other.recipe == variant.recipe]:

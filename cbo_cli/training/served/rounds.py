@@ -40,6 +40,7 @@ from validation.served import SCORES, improvement, mean_agreement
 from validation.statistics import Mean
 
 UNSEEN_CAMPAIGNS = 40
+UNSEEN_MEMBERS = 16  # of a family, on which the gain is large
 _MEASURES = {
     "mean": "Rank correlation of the expected gains",
     "spread": "Rank correlation of their standard deviations",
@@ -112,7 +113,9 @@ def train_in_rounds(trainer: ServedTrainer, collector: Collector, saved: Progres
     warn(*saved.rollbacks)
     for index in range(config.rounds * (saved.state.step < config.steps)):
         first, end = updates.round_start(config, index), updates.round_start(config, index + 1)
-        policy = TrainedPolicy(config.architecture, saved.state.carry.learner.params)
+        policy = TrainedPolicy(
+            config.architecture, saved.state.carry.learner.params, family=collector.recipe.family
+        )
         parts += collector.round(index, policy if saved.state.step == first else None)
         if saved.state.step < end:
             parts = [joined(parts)] if parts else []
@@ -140,11 +143,10 @@ def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Im
     It also returns how closely the compiled model agreed with the users' model in the trained policy's
     campaigns.
     """
-    trained, start = (
-        TrainedPolicy(recipe.config.architecture, params) for params in (learner.params, learner.extra)
-    )
+    trained = TrainedPolicy(recipe.config.architecture, learner.params, family=recipe.family)
+    start = TrainedPolicy(recipe.config.architecture, learner.extra)
     tasks = [
-        partial(unseen_scores, recipe, policy, policy is trained, at)
+        partial(unseen_scores, recipe, policy, policy is trained and not recipe.family, at)
         for policy in (trained, start, RULES["random"])
         for at in range(count)
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from core.served.rewards import expected_knowledge_gradients, precision_shares, true_knowledge_gradients
+from core.served.rewards import precision_shares, true_knowledge_gradients
 
 
 def correlated_draws(mean, covariance):
@@ -33,18 +33,6 @@ def test_exposing_a_false_leader_is_worth_what_it_would_have_cost():
 def test_a_misleading_neighbour_costs_what_the_belief_then_loses():
     covariance = np.array([[1e-6, 0, 0], [0, 1, 1.9], [0, 1.9, 4]])
     assert gradients([1, 0, 0], covariance, truth=[1, 2, -3])[1] == pytest.approx(-4, abs=1e-3)
-
-
-def test_the_expected_knowledge_gradient_is_the_mean_over_truths_drawn_from_the_belief():
-    mean, covariance = [1, 0.5, 0], np.array([[0.2, 0, 0.1], [0, 1, 0.5], [0.1, 0.5, 2]])
-    truths = np.random.default_rng(1).multivariate_normal(mean, covariance, 2000)
-    draws, indices = correlated_draws(mean, covariance), np.arange(3)
-    found = [
-        true_knowledge_gradients(draws, 0.6, truth, truth, indices, -0.5, repeatable=True) for truth in truths
-    ]
-    assert expected_knowledge_gradients(draws, 0.6, indices, -0.5) == pytest.approx(
-        np.mean(found, 0), abs=0.04
-    )
 
 
 def test_a_setting_that_is_used_up_teaches_only_about_the_others():
