@@ -4,9 +4,9 @@ They depend on the knobs' values by name, so they say where the optimum tends to
 measured. They choose the experiments and the setting to adopt. The forecasts of those rest on the log alone.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from core.errors import InputError, RunError
 from core.priors import Effort
 from core.problem import Problem
 from core.space.sampling import random_points
-from core.systems.discrepancy import ALIKE, UNLIKE, Correction, Fidelity, Measurements, draw_members
+from core.systems.discrepancy import ALIKE, UNLIKE, Correction, Measurements, draw_members
 from core.systems.ensemble import Ensemble
 from core.systems.system import System
 
@@ -141,7 +141,7 @@ class _Observations:
     Gourieroux, Monfort and Renault 1993). So a hidden cause that the family knows of misleads nobody.
     """
 
-    family: System
+    observer: Ensemble
     name: str
     knobs: Mapping[str, NDArray]
     values: NDArray
@@ -150,7 +150,7 @@ class _Observations:
         degree = min(len(self.values) // (4 * len(self.knobs)), _MOST_DEGREE)
         yield np.ones((1, 1))
         for name, seen in self.knobs.items() if degree else ():
-            if name in self.family.labels:
+            if name in self.observer.family.labels:
                 yield from (1.0 * (knobs[name] == label) for label in np.unique(seen))
             elif np.ptp(seen):
                 score = np.tanh((knobs[name] - seen.mean()) / (2 * seen.std()))
@@ -176,8 +176,9 @@ class _Observations:
         variance = (np.square(self.values - design @ coefficients).sum() + least_variance) / (freedom + 1)
         return coefficients, design.mean(0), float(variance * (1 / count + 1 / _SIMULATED_OBSERVATIONS))
 
-    def simulated(self, rows: Mapping[str, NDArray], centre: float, scale: float) -> NDArray:
-        """Return the coefficients `[members or 1, features]` in simulated `rows` with nothing set."""
+    def simulated(self, members: NDArray, centre: float, scale: float) -> NDArray:
+        """Return the coefficients `[members or 1, features]` in the members' own observations."""
+        rows = self.observer.rows(members, {})
         knobs = {name: np.nan_to_num(rows[name][:, 0]) for name in self.knobs}
         design = self._design(knobs, _SIMULATED_OBSERVATIONS) @ self._orthonormal[1]
         gram = design.mT @ design + np.eye(design.shape[2]) / 10
@@ -185,76 +186,72 @@ class _Observations:
         return np.vecdot(np.linalg.inv(gram), values[:, None] @ design)
 
 
+@dataclass(frozen=True, eq=False)
 class _Evidence:
-    """The log's measurements of each output, and the same as any member would give them."""
+    """The log's measurements of one output, and the same as any member would give them.
 
-    def __init__(self, simulator: _Simulator) -> None:
-        belief, family = simulator.belief, simulator.family
-        history, rows = belief.history, rows_in_context(belief)
-        columns = {
-            name: simulator.numbers(name, column)
-            for name, column in zip(history.names, history.values.T, strict=True)
-            if name in family.variables
-        }
-        for name in family.labels:
-            rows = rows[columns[name][rows] != -1]
-        experimental = history.was_set[rows].any(1)
-        runs, seen = rows[experimental][-_MOST_EXPERIMENTS:], rows[~experimental]
-        for name in family.problem.knob_names:
-            seen = seen[~np.isnan(columns[name][seen])]
-        seen = subsample(seen, _MOST_OBSERVATIONS)
-        self._simulator, self._observer = simulator, Ensemble(family, _SIMULATED_OBSERVATIONS)
-        self._held = {
-            name: np.where(history.was_set[runs, history.names.index(name)], column[runs], np.nan)
-            for name, column in columns.items()
-        }
-        features, errors = simulator.features(row_points(belief, runs)), history.cell_errors()[runs]
-        self._parts: list[tuple[NDArray, _Observations | None, NDArray]] = []
-        self.measurements: list[Measurements] = []
-        for at, centre, scale, noise, variances in zip(
-            simulator.columns, *simulator.units, simulator.variances(self._held), strict=True
-        ):
-            z, measured = (history.values[:, at] - centre) / scale, belief.data.measured[:, at]
-            used, observations = measured[runs] & ~np.isnan(variances), None
-            values, unit, basis = z[runs[used]], np.ones(used.sum()), features[used]
-            variances = (variances + (errors[:, at] / scale) ** 2)[used]
-            if len(own := seen[measured[seen]]):
-                knobs = {name: columns[name][own] for name in family.problem.knob_names}
-                observations = _Observations(family, history.names[at], knobs, z[own])
-                coefficients, constant, variance = observations.summary(noise**2)
-                count = len(coefficients)
-                values, unit = np.r_[values, coefficients], np.r_[unit, constant]
-                variances = np.r_[variances, np.full(count, variance)]
-                # Observations have a discrepancy of their own, since they may be confounded in other ways.
-                basis = np.block(
-                    [
-                        [basis, np.zeros((len(basis), count))],
-                        [np.zeros((count, _FEATURES)), np.eye(count) / count**0.5],
-                    ]
-                )
-            sds = np.sqrt(variances)
-            self._parts.append((used, observations, sds))
-            self.measurements.append(Measurements(values / sds, unit / sds, basis / sds[:, None], ALIKE))
+    They are the experiments, and then the coefficients of the observations.
+    """
 
-    def simulated(self, members: NDArray) -> Iterator[NDArray]:
-        """Yield for each output the members' values `[members, measurements]`."""
-        simulator, (centres, scales, _) = self._simulator, self._simulator.units
-        rows = self._observer.rows(members, {}) if any(part[1] for part in self._parts) else {}
-        for (used, observations, sds), expected, centre, scale in zip(
-            self._parts, simulator.expected(members, self._held), centres, scales, strict=True
-        ):
-            summary = observations.simulated(rows, centre, scale) if observations else np.zeros((1, 0))
-            yield np.hstack([expected[:, used], summary + np.zeros((len(members), 1))]) / sds
+    simulator: _Simulator
+    output: int  # its place among the simulator's outputs
+    held: Mapping[str, NDArray]  # what each experiment set
+    observations: _Observations | None
+    sds: NDArray  # of the measurements' noise
+    measurements: Measurements
 
     @np.errstate(all="ignore")
-    def log_likelihood(self, members: NDArray, fidelities: tuple[Fidelity, ...] = ALIKE) -> NDArray:
-        own = (
-            self.measurements
-            if fidelities is ALIKE
-            else [replace(x, fidelities=fidelities) for x in self.measurements]
+    def simulated(self, members: NDArray) -> NDArray:
+        """Return the members' values `[members, measurements]`, on the scale of `measurements`."""
+        values = self.simulator.expected(members, self.held)[self.output]
+        if self.observations:
+            centre, scale, _ = (each[self.output] for each in self.simulator.units)
+            summary = self.observations.simulated(members, centre, scale)
+            values = np.hstack([values, summary + np.zeros((len(members), 1))])
+        return values / self.sds
+
+    def log_likelihood(self, members: NDArray) -> NDArray:
+        return log_sum_exp(self.measurements.log_joint(self.simulated(members)), 1)
+
+
+def _evidence(simulator: _Simulator, output: int) -> _Evidence:
+    """Gather the rows of the current context that measured an output, and that the family can simulate."""
+    belief, family, at = simulator.belief, simulator.family, simulator.columns[output]
+    history, (centre, scale, noise) = belief.history, (each[output] for each in simulator.units)
+    names = [name for name in history.names if name in family.variables]
+    columns = {name: simulator.numbers(name, history.values[:, history.names.index(name)]) for name in names}
+    known = np.all([columns[name] != -1 for name in family.labels], 0) & belief.data.measured[:, at]
+    rows, z = rows_in_context(belief), (history.values[:, at] - centre) / scale
+    rows = rows[known[rows]]
+    experimental = history.was_set[rows].any(1)
+    runs, seen = rows[experimental][-_MOST_EXPERIMENTS:], rows[~experimental]
+
+    def held_in(runs: NDArray) -> dict[str, NDArray]:
+        was_set = dict(zip(history.names, history.was_set[runs].T, strict=True))
+        return {name: np.where(was_set[name], column[runs], np.nan) for name, column in columns.items()}
+
+    variances = simulator.variances(held_in(runs))[output] + (history.cell_errors()[runs, at] / scale) ** 2
+    runs, variances = runs[~np.isnan(variances)], variances[~np.isnan(variances)]
+    values, unit, features = z[runs], np.ones(len(runs)), simulator.features(row_points(belief, runs))
+    knobs, observations = family.problem.knob_names, None
+    if len(seen := subsample(seen[~np.isnan([columns[x][seen] for x in knobs]).any(0)], _MOST_OBSERVATIONS)):
+        observer = Ensemble(family, _SIMULATED_OBSERVATIONS)
+        observations = _Observations(
+            observer, history.names[at], {x: columns[x][seen] for x in knobs}, z[seen]
         )
-        pairs = zip(own, self.simulated(members), strict=True)
-        return np.sum([log_sum_exp(each.log_joint(values), 1) for each, values in pairs], 0)
+        coefficients, constant, variance = observations.summary(noise**2)
+        values, unit, count = np.r_[values, coefficients], np.r_[unit, constant], len(coefficients)
+        variances = np.r_[variances, np.full(count, variance)]
+        # Observations have a discrepancy of their own, since they may be confounded in other ways.
+        features = np.pad(features, (0, count))
+        features[-count:, -count:] = np.eye(count) / np.sqrt(count)
+    sds = np.sqrt(variances)
+    measurements = Measurements(values / sds, unit / sds, features / sds[:, None], ALIKE)
+    return _Evidence(simulator, output, held_in(runs), observations, sds, measurements)
+
+
+def _log_likelihood(evidence: Sequence[_Evidence], members: NDArray) -> NDArray:
+    return np.sum([each.log_likelihood(members) for each in evidence], 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -324,14 +321,16 @@ class _FamilyBelief(Belief):
 def family_belief(belief: Belief, family: System, generator: np.random.Generator) -> Belief | None:
     """Return the belief with the family's forecasts, or None if the rows probably contradict it."""
     simulator = _Simulator(family, belief)
-    evidence = _Evidence(simulator)
-    members, alike = draw_members(evidence.log_likelihood, simulator.ensemble.dimensions, generator)
+    evidence = [_evidence(simulator, output) for output in range(len(simulator.columns))]
+    members, alike = draw_members(
+        partial(_log_likelihood, evidence), simulator.ensemble.dimensions, generator
+    )
     # The other accounts hardly depend on the member, so a few from the prior give their evidence.
-    if alike < log_sum_exp(evidence.log_likelihood(simulator.prior, UNLIKE), 0) - np.log(_MEMBERS):
+    unlike = [replace(x, measurements=replace(x.measurements, fidelities=UNLIKE)) for x in evidence]
+    if alike < log_sum_exp(_log_likelihood(unlike, simulator.prior), 0) - np.log(_MEMBERS):
         return None
     members = members[:_MEMBERS]
-    pairs = zip(evidence.measurements, evidence.simulated(members), strict=True)
-    corrections = tuple(each.correction(values, generator) for each, values in pairs)
+    corrections = tuple(each.measurements.correction(each.simulated(members), generator) for each in evidence)
     # Runs that all lie near the optimum vary little, so the outputs are standardised by the family instead.
     data, at = belief.data, simulator.columns
     centre, scale, z = data.centre.copy(), data.scale.copy(), data.z.copy()
