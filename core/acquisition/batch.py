@@ -169,13 +169,15 @@ def choose(
     picks: list[int] = []
     while len(picks) < request.batch and (free := ~taken & (costs <= left)).any():
         # Apply each preference in turn, unless it would leave no candidate: save enough for the rest of the
-        # batch, avoid repeats, keep the limits, keep a distance, and avoid a long tail of bad outcomes.
+        # batch, avoid repeats, keep the limits, keep a random choice random, keep a distance, and avoid a
+        # long tail of bad outcomes.
         spare = max(left - space.cheapest * (request.batch - len(picks) - 1), space.cheapest)
         for preference in (
             costs <= spare,
             ~repeats,
             ~twins,
             pool_draws.margins.kept,
+            fresh | (request.policy is not RULES["random"]),
             ~crowded,
             ~reruns,
             unskewed,
