@@ -75,12 +75,12 @@ def configure(base: Recipe, flags: Mapping[str, Any], *, choose_loop: bool = Fal
 
     if flags.get("plugin"):
         base = replace(base, config=base.config.with_plugins(load_plugins(flags["plugin"])))
-    changes = requested(base, flags)
-    if choose_loop and (suited := _suited(base.config, changes)):
-        base = replace(base, config=presets.configure(base.config, suited))
+    changes, usual = requested(base, flags), base.config
+    if choose_loop and (defaults := _suited(usual, changes)):
+        base = replace(base, config=presets.configure(usual, defaults))
         changes = requested(base, flags)  # Again, because --weights changes only those that it names.
     config = presets.configure(base.config, changes_to(base.config, changes))
-    suited = presets.suited_safeguards(base.config, config)
+    suited = presets.suited_safeguards(usual, config)
     safeguards = replace(base.safeguards, **suited | changes_to(base.safeguards, changes))
     rehearsal.rehearse(config)
     return Recipe(config, changes.get("system", base.systems), safeguards)

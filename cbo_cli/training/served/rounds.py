@@ -91,7 +91,7 @@ class ServedTrainer(BaseTrainer):
     experience: Experience | None = None
 
     def held_out(self, params: hk.Params) -> dict[str, float]:
-        policy = TrainedPolicy(self.recipe.config.architecture, params)
+        policy = TrainedPolicy(self.recipe.config.architecture, params, family=self.recipe.family)
         count = self.recipe.safeguards.held_out
         tasks = [partial(unseen_scores, self.recipe, policy, False, at) for at in range(count)]
         with results(tasks, self.jobs) as played:
