@@ -30,16 +30,15 @@ class CampaignEnv(gymnasium.Env):
         if render_mode is not None:
             raise InputError("A campaign cannot be rendered. Leave render_mode out.")
         self.environment = make_environment(**settings)
-        self._reset, self._step = jax.jit(self.environment.reset), jax.jit(self.environment.step)
         self._state: EnvState | None = None
-        shapes = self._reset.eval_shape(jax.random.key(0))[1].observation
+        example = self.environment.reset(jax.random.key(0))[1].observation
         self.action_space = spaces.Discrete(self.environment.actions)
         self.observation_space = spaces.Dict(
             {
                 name: spaces.Box(0, 1, leaf.shape)
                 if leaf.dtype == bool
                 else spaces.Box(-_LARGEST, _LARGEST, leaf.shape)
-                for name, leaf in shapes._asdict().items()
+                for name, leaf in example._asdict().items()
             }
         )
 
@@ -47,7 +46,9 @@ class CampaignEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, float]]:
         super().reset(seed=seed)
-        self._state, time_step = self._reset(jax.random.key(self.np_random.integers(2**32, dtype=np.uint32)))
+        self._state, time_step = self.environment.reset(
+            jax.random.key(self.np_random.integers(2**32, dtype=np.uint32))
+        )
         return _seen(time_step)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, float]]:
@@ -56,7 +57,7 @@ class CampaignEnv(gymnasium.Env):
         if not self.action_space.contains(action):
             last = self.environment.actions - 1
             raise InputError(f"An action is the index of a candidate, from 0 to {last}, not {action!r}.")
-        self._state, time_step = self._step(self._state, np.int32(action))
+        self._state, time_step = self.environment.step(self._state, np.int32(action))
         observation, info = _seen(time_step)
         return observation, float(time_step.reward), bool(time_step.done), False, info
 

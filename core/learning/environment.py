@@ -1,7 +1,6 @@
 """Training's simulated campaigns as an environment: a pure `reset` and `step`, for any learner.
 
-Both work under `jax.jit` and `jax.vmap`. They are made of the functions that training calls, and a campaign
-has the same observations and noise as `core.simulation.evaluation.rollout` gives it for the same key.
+Both work under `jax.jit` and `jax.vmap`. They are made of the functions that training calls.
 """
 
 from dataclasses import dataclass
@@ -56,43 +55,63 @@ class Environment:
 
     def reset(self, key: Array) -> tuple[EnvState, TimeStep]:
         """Draw a system and its first observations."""
-        system_key, campaign_key = jax.random.split(key)
-        at = jax.random.randint(system_key, (), 0, len(self.bank.sign))
-        keys = jax.random.split(campaign_key, (self.arena.trials + 2, 3))
-        task = take(jax.tree.map(jnp.asarray, self.bank), at)
-        state = self._looked(
-            keys[1:], episodes.start(self.arena, keys[0, 0], task, jnp.float32(AIMS["balanced"]))
-        )
-        return state, self._time_step(state, jnp.zeros(()), jnp.zeros(len(self.arena.channels)))
+        return _observe(self.arena, self.hyper, _begin(self.arena, self.bank, key))
 
     def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, TimeStep]:
         """Run a candidate. A finished campaign stays as it is and pays 0; an action out of range pays NaN."""
-        arena, (keys, episode, view, recommended) = self.arena, state
-        (_, reward_key, noise_key), choice = keys[episode.trial], jnp.asarray(action)
-        gains, rewards, _ = evaluation.assess(arena, reward_key, episode, view, choice, self.hyper.relative)
-        after = self._looked(keys, episodes.advance(arena, noise_key, episode, view, choice, gains[0]))
-        rewards = jnp.append(rewards[0], arena.trials * (after.recommended - recommended))
-        rewards = jnp.where((choice >= 0) & (choice < self.actions), rewards, jnp.nan)
-        running = episode.trial < arena.trials
-        after = jax.tree.map(partial(jnp.where, running), after, state)
-        return after, self._time_step(after, jnp.where(running, gains[0], 0), jnp.where(running, rewards, 0))
+        return _observe(self.arena, self.hyper, _run(self.arena, self.hyper.relative, state, action))
 
-    def _looked(self, keys: Array, episode: episodes.Episode) -> EnvState:
-        view = episodes.look(self.arena, keys[episode.trial, 0], episode)
-        return EnvState(keys, episode, view, evaluation.recommended_gain(self.arena, episode, view))
 
-    def _time_step(self, state: EnvState, gain: Array, rewards: Array) -> TimeStep:
-        batch = Batch(state.view.state, None, None, rewards[None, None], state.episode.aim[None])
-        info = {f"reward_{name}": rewards[at] for at, name in enumerate(self.arena.channels)}
-        return TimeStep(
-            state.view.state,
-            advantages.contributions(self.hyper, batch).sum(),
-            state.episode.trial >= self.arena.trials,
-            info | {"gain": gain, "recommended_gain": state.recommended},
-        )
+class _Trial(NamedTuple):
+    """What `reset` and `step` both hand to `_observe`, which is the dear part and so is compiled only once."""
+
+    keys: Array
+    episode: episodes.Episode
+    ran: Array  # false before the first trial and after the last
+    gain: Array
+    rewards: Array  # [components]
+    recommended: Array  # before the trial
+
+
+@partial(jax.jit, static_argnums=0)
+def _begin(arena: Arena, bank: Task, key: Array) -> _Trial:
+    system_key, campaign_key = jax.random.split(key)
+    task = take(bank, jax.random.randint(system_key, (), 0, len(bank.sign)))
+    keys, zero = jax.random.split(campaign_key, (arena.trials + 2, 3)), jnp.zeros(())
+    episode = episodes.start(arena, keys[0, 0], task, jnp.float32(AIMS["balanced"]))
+    return _Trial(keys[1:], episode, jnp.array(False), zero, jnp.zeros(len(arena.rewards)), zero)
+
+
+@partial(jax.jit, static_argnums=0)
+def _run(arena: Arena, relative: Array, state: EnvState, choice: Array) -> _Trial:
+    keys, episode, view, recommended = state
+    (_, reward_key, noise_key), ran = keys[episode.trial], episode.trial < arena.trials
+    gains, rewards, _ = evaluation.assess(arena, reward_key, episode, view, choice, relative)
+    rewards = jnp.where((choice >= 0) & (choice < episodes.POOL), rewards[0], jnp.nan)
+    after = episodes.advance(arena, noise_key, episode, view, choice, gains[0])
+    return _Trial(
+        keys, jax.tree.map(partial(jnp.where, ran), after, episode), ran, gains[0], rewards, recommended
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _observe(arena: Arena, hyper: Hyper, trial: _Trial) -> tuple[EnvState, TimeStep]:
+    """Fit the belief for the next decision, and pay the trial, whose final reward depends on that belief."""
+    episode = trial.episode
+    view = episodes.look(arena, trial.keys[episode.trial, 0], episode)
+    recommended = evaluation.recommended_gain(arena, episode, view)
+    rewards = jnp.append(trial.rewards, arena.trials * (recommended - trial.recommended))
+    gain, rewards = jnp.where(trial.ran, trial.gain, 0), jnp.where(trial.ran, rewards, 0)
+    paid = advantages.contributions(
+        hyper, Batch(view.state, None, None, rewards[None, None], episode.aim[None])
+    )
+    info = {f"reward_{name}": rewards[at] for at, name in enumerate(arena.channels)}
+    info |= {"gain": gain, "recommended_gain": recommended}
+    state = EnvState(trial.keys, episode, view, recommended)
+    return state, TimeStep(view.state, paid.sum(), episode.trial >= arena.trials, info)
 
 
 def environment_of(config: TrainConfig, course: Course) -> Environment:
     """Return the environment of a run's last stage, with its rewards on the scale that the run measures."""
     hyper = training.hyper_of(config, training.calibrate(config, course), 0.0)
-    return Environment(training.arena_of(config, course), course.lessons[-1].bank, hyper)
+    return Environment(training.arena_of(config, course), *jax.device_put((course.lessons[-1].bank, hyper)))

@@ -61,12 +61,16 @@ def test_reset_and_step_trace_under_jit_and_vmap(env):
 
 @pytest.mark.slow
 def test_a_batch_under_vmap_is_its_campaigns_one_by_one(env):
-    wrapper, keys, actions = env.unwrapped, jax.random.split(jax.random.key(0), 3), np.int32([3, 40, 48])
-    states = [wrapper._reset(key)[0] for key in keys]
+    pure, keys, actions = (
+        env.unwrapped.environment,
+        jax.random.split(jax.random.key(0), 3),
+        np.int32([3, 40, 48]),
+    )
+    states = [pure.reset(key)[0] for key in keys]
     stacked = jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *states)
-    together = jax.jit(jax.vmap(wrapper.environment.step))(stacked, actions)[1]
+    together = jax.jit(jax.vmap(pure.step))(stacked, actions)[1]
     for at in range(2):
-        alone = wrapper._step(states[at], actions[at])[1]
+        alone = pure.step(states[at], actions[at])[1]
         assert_allclose(together.reward[at], alone.reward, atol=1e-3)
         assert_allclose(together.observation.edges[at], alone.observation.edges, atol=1e-3)
     assert np.isnan(together.reward[2]), "there is no candidate 48"
