@@ -56,6 +56,9 @@ def ablate(
     seeds: Annotated[int, typer.Option(min=2, max=1000, help="Runs of each value, from --seed on.")] = 5,
     better: Better = None,
     no_worse: NoWorse = None,
+    require_improvement: Annotated[
+        bool, typer.Option("--require-improvement", help="Fail also if a single run gains nothing.")
+    ] = False,
     out: Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish or extend the ablation in --out.")] = False,
     unseen: Unseen = None,
@@ -84,7 +87,7 @@ def ablate(
     from cbo_cli.training.ablation.variants import variants_of
     from cbo_cli.training.session import choose_folder
     from validation.ablation.runs import race
-    from validation.ablation.settings import compare, demands, learning_check
+    from validation.ablation.settings import compare, demands, every_run_check, learning_check
     from validation.gates.claims import judge
 
     setting, variants = variants_of(vary[0], flags)
@@ -112,9 +115,9 @@ def ablate(
             raise
         write_atomically(image, views.ablation_png(setting, arms, last.scores))
     settings = compare(arms, last.scores)
-    checks = [learning_check(name, runs) for name, runs in arms.items()] + judge(
-        list(demands(arms, *demanded))
-    )
+    kinds = (learning_check, every_run_check) if require_improvement else (learning_check,)
+    checks = [check(name, runs) for check in kinds for name, runs in arms.items()]
+    checks += judge(list(demands(arms, *demanded)))
     entries = [
         {
             "value": variant.value,

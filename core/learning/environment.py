@@ -63,7 +63,7 @@ class Environment:
 
 
 class _Trial(NamedTuple):
-    """What `reset` and `step` both hand to `_observe`, which is the dear part and so is compiled only once."""
+    """What `reset` and `step` both hand to `_observe`, the dear part, which is thus compiled only once."""
 
     keys: Array
     episode: episodes.Episode

@@ -12,6 +12,7 @@ import haiku as hk
 import numpy as np
 from numpy.typing import NDArray
 
+from core.errors import RunError
 from core.learning import engine, training
 from core.learning.config import TrainConfig
 from core.learning.training import DivergedError, TrainState
@@ -66,14 +67,18 @@ def race(
 def scores_of(config: TrainConfig) -> tuple[Score, ...]:
     """Return the true outcomes that arms are compared on, and then each plugin's reward before scaling."""
     return SCORES + tuple(
-        Score(f"reward_{name}", f"Reward {name}", 1, partial(_earned, at))
-        for at, name in enumerate(config.weights)
+        Score(f"reward_{name}", f"Reward {name}", 1, partial(_earned, config, name))
+        for name in config.weights
         if name in config.plugins.rewards
     )
 
 
-def _earned(at: int, outcomes: Outcomes) -> NDArray:
-    return outcomes.rewards[:, :, 0, at].mean(1)
+def _earned(config: TrainConfig, name: str, outcomes: Outcomes) -> NDArray:
+    earned = outcomes.rewards[:, :, 0, config.weights.channels.index(name)].mean(1)
+    if not np.isfinite(earned).all():
+        advice = config.plugins.blame(f"reward {name}")
+        raise RunError(f"The {name} reward was NaN or infinite on an unseen system. {advice}")
+    return earned
 
 
 def signal_shares(config: TrainConfig, rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from validation.ablation.runs import Run
-from validation.gates.claims import Claim
+from validation.gates.claims import Claim, fact
 from validation.scores import Score
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check
@@ -79,6 +79,15 @@ def learning_check(name: str, runs: Sequence[Run]) -> Check:
             "Expected a gain clearly above 0. Check the learning rate, or train longer and on more seeds."
         )
     return Check(f"{name} learns", gain.above_zero and not faults, gain.estimate, gain.interval, detail)
+
+
+def every_run_check(name: str, runs: Sequence[Run]) -> Check:
+    """Check that no seed ended behind its untrained policy, which a good mean could hide."""
+    share, advice = (
+        float(np.mean(by_seed(runs, "gain") > 0)),
+        "Look at the metrics of the seeds that did not.",
+    )
+    return fact(f"{name} improves on every seed", share, "Runs that gained in their own objective", advice)
 
 
 def demands(

@@ -89,8 +89,10 @@ def test_a_resumed_ablation_is_the_unbroken_one_and_repeats_no_checkpointed_step
 
 def test_other_unseen_systems_are_judged_afresh(whole, tmp_path):
     folder = shutil.copytree(whole[0], tmp_path / "copy")
-    again = ablate(folder, "--resume", "--unseen", 8, "--seeds", 2).json["settings"][1]["runs"]
-    assert again[0]["regret_during"] != whole[1].json["settings"][1]["runs"][0]["regret_during"]
+    again = ablate(folder, "--resume", "--unseen", 8, "--seeds", 2, "--require-improvement").json
+    now, before = (document["settings"][1]["runs"][0] for document in (again, whole[1].json))
+    assert now["regret_during"] != before["regret_during"]
+    assert [check["passed"] for check in again["checks"] if "every seed" in check["name"]] == [False, True]
 
 
 def test_a_folder_with_something_else_is_refused(whole):
@@ -99,6 +101,7 @@ def test_a_folder_with_something_else_is_refused(whole):
         assert (result.code, message in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_run_that_diverges_fails_its_value_and_the_rest_go_on(tmp_path):
     result = ablate(tmp_path / "out", "--seeds", 2, "--steps", 2, vary="learning_rate=1e30,0")
     assert result.code == 1
