@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cbo_cli.commands.train import Jobs
+from cbo_cli.commands.train import Jobs, TensorBoard
 from cbo_cli.commands.training_options import training_flags
 from cbo_cli.host import command_line
 from cbo_cli.runtime import enable_compilation_cache
@@ -57,13 +57,17 @@ def ablate(
     better: Better = None,
     no_worse: NoWorse = None,
     require_improvement: Annotated[
-        bool, typer.Option("--require-improvement", help="Fail also if a single run gains nothing.")
+        bool,
+        typer.Option(
+            "--require-improvement", help="Fail also if a single run gains nothing or has an alarm."
+        ),
     ] = False,
     out: Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish or extend the ablation in --out.")] = False,
     unseen: Unseen = None,
     plot: Plot = None,
     jobs: Jobs = None,
+    tensorboard: TensorBoard = False,
     junit: JUnit = None,
     as_json: AsJson = False,
     **flags: Any,
@@ -92,7 +96,9 @@ def ablate(
 
     setting, variants = variants_of(vary[0], flags)
     folder, first = choose_folder(out, resume), variants[0].recipe.config.seed
-    ablation = Ablation(folder, variants, range(first, first + seeds), unseen, jobs or usable_cores())
+    ablation = Ablation(
+        folder, variants, range(first, first + seeds), unseen, jobs or usable_cores(), tensorboard
+    )
     last = ablation.judge(ablation.seeds[-1])
     if jobs and not last.is_real:
         raise InputError("--jobs does nothing in the compiled loop. Leave it out, or add --loop served.")
@@ -118,6 +124,12 @@ def ablate(
     kinds = (learning_check, every_run_check) if require_improvement else (learning_check,)
     checks = [check(name, runs) for check in kinds for name, runs in arms.items()]
     checks += judge(list(demands(arms, *demanded)))
+    alarms = [
+        f"{name}, seed {seed}: {alarm}"
+        for name, runs in arms.items()
+        for seed, run in zip(ablation.seeds, runs, strict=True)
+        for alarm in run.alarms
+    ]
     entries = [
         {
             "value": variant.value,
@@ -131,7 +143,7 @@ def ablate(
     ]
     conclude(
         "ablate",
-        Report(tuple(checks)),
+        Report(tuple(checks), tuple(alarms)),
         *views.setting_tables("Value", settings, last.scores),
         copyable(f"Intervals are 95%, over {seeds} training seeds.\nRuns: {folder}\nPlot: {image}"),
         as_json=as_json,

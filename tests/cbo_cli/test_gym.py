@@ -31,7 +31,7 @@ def test_it_passes_gymnasiums_checks_without_a_warning(env):
 
 def test_a_trial_is_paid_for_its_true_gain(env):
     env.reset(seed=1)
-    hyper = env.unwrapped.environment.hyper
+    hyper = jax.device_get(env.unwrapped.environment.hyper)
     for trial in range(TRIALS):
         action, state = 10 * trial, env.unwrapped._state
         sets, values = (np.asarray(part[action]) for part in state.view.pool)

@@ -43,7 +43,7 @@ LENGTHS = {
     "compare-weights": "--steps 1",
     "evaluate": "--campaigns 8 --real-campaigns 2 --real-trials 1",
     "compare-algorithms": "--interventions 256 --seeds 2 --unseen 2",
-    "ablate": "--steps 2 --seeds 2 --unseen 2",
+    "ablate": "--steps 2 --seeds 2 --unseen 2 --held-out 0",
     "tune": "--trials 1 --steps 1 --seeds 2 --unseen 2",
     "optimize": "--trials 2",
     "benchmark regret": "--systems 1 --seeds 1",

@@ -45,6 +45,7 @@ class Run(NamedTuple):
     fault: str | None = None  # why training stopped early
     outcomes: Outcomes | None = None  # at the last point, unless it was judged in the real loop or stored
     seconds: NDArray | None = None  # wall and CPU time of training alone, if there was a clock
+    alarms: Sequence[str] = ()  # the signs that its training broke down, if they were watched for
 
 
 def race(

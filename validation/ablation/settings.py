@@ -82,12 +82,10 @@ def learning_check(name: str, runs: Sequence[Run]) -> Check:
 
 
 def every_run_check(name: str, runs: Sequence[Run]) -> Check:
-    """Check that no seed ended behind its untrained policy, which a good mean could hide."""
-    share, advice = (
-        float(np.mean(by_seed(runs, "gain") > 0)),
-        "Look at the metrics of the seeds that did not.",
-    )
-    return fact(f"{name} improves on every seed", share, "Runs that gained in their own objective", advice)
+    """Check that every seed gained and raised no alarm, since a good mean could hide one that failed."""
+    share = float(np.mean([run.gains[-1] > 0 and not run.alarms for run in runs]))
+    measure = "Runs that gained in their own objective, with no alarm"
+    return fact(f"{name} improves on every seed", share, measure, "Look at the metrics of the other seeds.")
 
 
 def demands(

@@ -23,6 +23,7 @@ from cbo_cli.training.ablation.variants import Variant
 from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe, settings_of
 from cbo_cli.training.directory import RunDirectory, load_run
+from cbo_cli.training.monitor import require_tensorboard
 from cbo_cli.training.served.collector import results, unseen_scores
 from cbo_cli.training.served.rounds import UNSEEN_CAMPAIGNS, starting_point
 from cbo_cli.training.session import Request, read_start, trained
@@ -76,23 +77,25 @@ class Judge:
             return self._track.judged(config, [(spent, stored.params)], rows, fault, stored.units)
         policy = load_policy(str(folder), plugins=config.plugins)
         assert isinstance(policy, TrainedPolicy)
-        last, first = map(self._real_scores, (policy, replace(policy, params=_first_params(recipe))))
+        last, first = self._real_scores(policy, replace(policy, params=_first_params(recipe)))
         gain = sum(first[score.key] - last[score.key] for score in (REGRET, FINAL_REGRET))
         return Run(np.array([0, spent]), np.array([0, gain]), last, first, signal_shares(config, rows), fault)
 
-    def _real_scores(self, policy: Policy) -> dict[str, float]:
-        tasks, ends = (
-            [partial(unseen_scores, self.recipe, policy, False, at) for at in range(self.unseen)],
-            [],
-        )
+    def _real_scores(self, *policies: Policy) -> list[dict[str, float]]:
+        """Return each policy's mean scores. They share one pool of workers, which takes long to start."""
+        count, rows = self.unseen, []
+        tasks = [
+            partial(unseen_scores, self.recipe, each, False, at) for each in policies for at in range(count)
+        ]
         with results(tasks, self.jobs) as played, progress("Playing unseen campaigns", len(tasks)) as advance:
             for end in played:
-                ends.append(end)
+                rows.append([getattr(end, key) for key in _REAL_SCORES.values()])
                 advance()
-        return {
-            score.key: float(np.mean([getattr(end, key) for end in ends]))
-            for score, key in _REAL_SCORES.items()
-        }
+        keys, means = (
+            [score.key for score in _REAL_SCORES],
+            np.reshape(rows, (len(policies), count, -1)).mean(1),
+        )
+        return [dict(zip(keys, own, strict=True)) for own in means.tolist()]
 
 
 def _first_params(recipe: Recipe) -> hk.Params:
@@ -108,6 +111,7 @@ class Ablation:
     seeds: Sequence[int]
     unseen: int | None
     jobs: int
+    tensorboard: bool = False
 
     def judge(self, seed: int) -> Judge:
         """Judge on the first variant's campaigns, or in the real loop if any variant trains there."""
@@ -132,6 +136,8 @@ class Ablation:
             raise InputError(
                 "--vary: two values would share a folder. Make them differ in a letter or a digit."
             )
+        if self.tensorboard:
+            require_tensorboard()
         for variant in self.variants:
             if variant.recipe.systems or variant.recipe.config.start:
                 _first_params(variant.recipe)  # This checks them.
@@ -149,12 +155,16 @@ class Ablation:
             folder.parent.mkdir(parents=True, exist_ok=True)
             RunDirectory(folder).create(recipe)
         jobs = self.jobs if recipe.config.loop == "served" else None
+        request, alarms = (
+            Request(folder, True, _resuming_flags(recipe), _ALONE, None, jobs, self.tensorboard),
+            [],
+        )
         try:
-            with trained(Request(folder, True, _resuming_flags(recipe), _ALONE, None, jobs)):
-                pass
+            with trained(request) as finished:
+                alarms = [alarm.message for alarm in finished.alarms]
         except DivergedError as error:
             fault = f"Seed {seed}: {error}"
-        run = judge(recipe, folder, fault)._replace(outcomes=None)
+        run = judge(recipe, folder, fault)._replace(outcomes=None, alarms=alarms)
         if not fault:  # A run that diverged is tried again, perhaps with --rollback.
             RunDirectory(folder).write_json(RESULT, {"campaigns": judge.digest, "run": plain_data(run)})
         return run

@@ -11,8 +11,10 @@ from cbo_cli.training.ablation.variants import variants_of
 from core.learning import training
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import SMALL, metrics_of, train_arguments
+from validation.ablation.runs import Run
+from validation.ablation.settings import every_run_check
 
-LENGTH = ("--steps", 12, "--checkpoint-every", 5)
+LENGTH = ("--steps", 12, "--checkpoint-every", 5, "--held-out", 0)
 RATES = "learning-rate=0,0.01"
 
 
@@ -92,7 +94,15 @@ def test_other_unseen_systems_are_judged_afresh(whole, tmp_path):
     again = ablate(folder, "--resume", "--unseen", 8, "--seeds", 2, "--require-improvement").json
     now, before = (document["settings"][1]["runs"][0] for document in (again, whole[1].json))
     assert now["regret_during"] != before["regret_during"]
-    assert [check["passed"] for check in again["checks"] if "every seed" in check["name"]] == [False, True]
+    # The first value gains nothing. The second does, but its first update replaces the policy.
+    assert [check["passed"] for check in again["checks"] if "every seed" in check["name"]] == [False, False]
+    assert any(text.startswith("learning_rate=0.01, seed 7: The KL") for text in again["warnings"])
+
+
+def test_one_seed_without_a_gain_or_with_an_alarm_fails_the_demand_on_every_seed():
+    good = Run(np.arange(2), np.array([0, 1.0]), {}, {}, {})
+    others = good, good._replace(gains=np.zeros(2)), good._replace(alarms=["The entropy collapsed."])
+    assert [every_run_check("a", [good, other]).passed for other in others] == [True, False, False]
 
 
 def test_a_folder_with_something_else_is_refused(whole):
