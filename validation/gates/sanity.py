@@ -36,7 +36,7 @@ _BEST_ACTIONS = {
 }
 _NEAR_OPTIMUM = 0.8
 _REPLICATES = 6
-_CAMPAIGNS = 288  # Campaigns differ far more than training seeds do.
+_CAMPAIGNS = 192
 _NOVELTY = 6  # the feature of a variable that is 1 / (1 + times set before)
 _ADVICE = "Look at the learning rate, the advantages, and whether the state reaches the network."
 

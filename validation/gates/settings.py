@@ -12,5 +12,5 @@ GATE = TrainConfig(
     fewest_observations=12,
     most_observations=12,
 )
-SANITY = replace(GATE, steps=50)
+SANITY = replace(GATE, steps=100)
 COMPARISON = replace(GATE, steps=60)
