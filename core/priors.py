@@ -137,7 +137,7 @@ class NetworkPriors:
     """The network of Gaussian processes that models a designed campaign.
 
     A pair is the mean and standard deviation of a normal prior. The given variables are the knobs, the
-    context and the categorical columns.
+    context and the categorical columns. `cbo benchmark priors` fits those that `validation.priors` lists.
     """
 
     # Prior probabilities of a variable's parents.
@@ -154,16 +154,19 @@ class NetworkPriors:
 
     # The kernel.
     noise_log_odds: Numbers = (-2.8, 2.4)  # of the noise's share of the variance
-    joint_log_odds: Numbers = (0.7, 1.6)  # of the joint process's share of the rest
-    curve_log_odds: Numbers = (0.3, 1.5)  # of the curve's share of one parent's main effect
-    described_log_odds: Numbers = (0.0, 1.5)  # of the share of a label's effect that its descriptors give
+    joint_log_odds: Numbers = (0.35, 1.6)  # of the joint process's share of the rest
+    log_size_sd: float = 0.75  # of the log of one parent's main effect, relative to the others'
+    # The log of the inverse squared length scale that two parents share. It falls with the root of their
+    # number.
+    log_rate: Numbers = (-0.45, 0.6)
+    number_roughness: Numbers = (-0.05, 0.8)  # what a numeric parent adds to that
+    label_roughness: Numbers = (1.25, 0.8)  # and a categorical one
+    rate_by_size: float = 0.8  # A parent also adds this multiple of the log of its main effect.
+    # The log odds of the curve's share of a main effect: their usual value, and their slope on the roughness.
+    curve_log_odds: Numbers = (0.3, 1.9)
+    described_log_odds: Numbers = (0.5, 1.5)  # of the share of a label's effect that its descriptors give
     single_descriptor: float = 0.1  # the probability that one more descriptor stands out from the rest
     descriptor_variance: float = 0.3  # of its effect
-    log_size_sd: float = 0.75  # of the log of one parent's main effect, relative to the others'
-    # The median inverse squared length scale with two parents. It falls with the root of their number.
-    median_rate: float = 0.5
-    median_label_rate: float = 0.5  # the same for a categorical parent
-    log_rate_sd: float = 1.0  # of its log, which is correlated with the main effect's size and curvature
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
     new_label_variance: float = 0.5  # of an untried label's own effect, beside the spread of the tried ones
     level_variance: float = 1.0  # of the constant term
@@ -173,14 +176,12 @@ class NetworkPriors:
     dense_threshold: float = 0.5  # They do when a standard normal hyperparameter exceeds this.
 
     # Related tasks; see `core.belief.network.tasks`.
-    loading: Numbers = (1.0, 0.5)  # the inverse hyperbolic tangent of the labels' usual loading
+    loading: Numbers = (1.1, 0.5)  # the inverse hyperbolic tangent of the labels' usual loading
     loading_spread: float = 0.5  # of one label's about that
-    task_log_level: Numbers = (-1.0, 1.5)  # the log variance of the labels' own levels
-    task_scale_sd: float = 0.4  # of the log of a label's scale
+    task_log_level: Numbers = (-1.65, 1.5)  # the log variance of the labels' own levels
+    task_scale_sd: float = 0.35  # of the log of a label's scale
     task_noise_sd: float = 0.6  # of the log of its noise variance, beyond what its scale gives
-    elsewhere_noise_sd: float = (
-        0.25  # scales a heavy-tailed log factor on the noise of all the other contexts
-    )
+    elsewhere_noise_sd: float = 0.25  # scales a heavy-tailed log factor on the other contexts' noise
     blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread
     least_likeness: float = 0.25  # A related campaign with a weaker correlation, of either sign, is left out.
     least_pooled_likeness: float = 0.45  # the same among observations, where it must be positive

@@ -1,25 +1,24 @@
 """Fitting the designed model's priors to measured tables, by maximum marginal likelihood (empirical Bayes).
 
-Each table gives a few short logs of random rows. A log's evidence is
-averaged over fixed draws of the parents and the standard normal hyperparameters, so that it is a smooth
-function of the priors. The relations among contexts are fitted after the kernel, on logs of several contexts.
+Each table gives a few short logs of random rows. The method is Monte Carlo EM (Wei and Tanner 1990): the
+model samples each log's hyperparameters, and each normal prior moves to the mean of those
+samples. Between two rounds of sampling, the samples are reweighted for the prior as it moves.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pyrsistent import pmap
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp, softmax
 
-from core.arrays import stratified
-from core.belief.network.hyperparameters import GIVEN, SHARED, States
+from core.belief.network.hyperparameters import GIVEN, JOINT, LABELS, NUMBERS, ROUGH
 from core.belief.network.learner import Child, Learner
 from core.belief.network.membership import pilot_child, variables_of
+from core.belief.network.sampler import Budget
 from core.belief.posterior import QUICK, inputs_of
 from core.belief.scales import choose_scales
 from core.history import History
@@ -29,86 +28,47 @@ from validation.regret.tables.protocol import MeasuredTable, TableTask
 
 Fitted = Mapping[str, float | Numbers]
 
-ROWS, LOGS = 24, 3  # in a log, and for each table
-_CONTEXTS, _DRAWS = 5, 256
-_KEPT = 0.6  # the chance of each parent, in the draws that do not have them all
-_STEP, _LONGEST_STEP = 0.02, 0.6  # of the finite differences, and of an iteration
-_MOST_ITERATIONS, _SETTLED = 10, 1.0  # An iteration that gains fewer nats than this is the last.
-
-
-class Parameter(NamedTuple):
-    """A number in `NetworkPriors`: its field, its place in a pair, and whether its logarithm is fitted."""
-
-    field: str
-    place: int | None
-    logged: bool
-
-    def of(self, priors: NetworkPriors) -> float:
-        number = (
-            getattr(priors, self.field) if self.place is None else getattr(priors, self.field)[self.place]
-        )
-        return float(np.log(number) if self.logged else number)
-
-
-def _pair(field: str) -> tuple[Parameter, Parameter]:
-    return Parameter(field, 0, False), Parameter(field, 1, True)
-
-
-# Two priors are not among them. A table has one row for each setting, so it cannot tell noise from roughness.
-# And its tied results, such as yields of 0, give any warp that stretches them a density without limit.
-KERNEL = (
-    *_pair("joint_log_odds"),
-    *_pair("curve_log_odds"),
-    *_pair("described_log_odds"),
-    *(
-        Parameter(field, None, True)
-        for field in ("log_size_sd", "median_rate", "median_label_rate", "log_rate_sd")
-    ),
+# The priors that are fitted: the mean of a pair, or a standard deviation about 0. A pair keeps its spread,
+# which short logs hardly show, and which must allow for systems that are unlike the tables. Two more cannot
+# be fitted. A table has one row for each setting, so it cannot tell noise from roughness. And its tied
+# results, such as yields of 0, give any warp that stretches them a density without limit.
+FIELDS = (
+    *("joint_log_odds", "log_rate", "number_roughness", "label_roughness"),
+    *("loading", "task_log_level", "task_scale_sd"),
 )
-TASKS = (
-    *_pair("loading"),
-    Parameter("task_log_level", 0, False),
-    *(Parameter(field, None, True) for field in ("loading_spread", "task_scale_sd", "task_noise_sd")),
-)
+ROWS, LOGS = 24, 4  # in a log, and for each table
+_CONTEXTS = 5  # labels in a log with a context, which has `ROWS` for each
+_BUDGET = Budget(chains=16, steps=80, doublings=1)
+_REWEIGHTINGS = 8  # More would move the prior to where few samples lie.
 
 
-@dataclass(frozen=True, eq=False)
-class Log:
+class Log(NamedTuple):
     """Some rows of a table, as the model reads them."""
 
     family: str
     learner: Learner
     child: Child
-    seed: int
 
-    @cached_property
-    def _draws(self) -> tuple[States, NDArray]:
-        """States, and the log probability of drawing each one's parents: half have them all, as is common."""
-        given, generator = self.learner.classes == GIVEN, np.random.default_rng(self.seed)
-        parents = given & (generator.random((_DRAWS, len(given))) < _KEPT)
-        parents[::2] = given
-        kept, dropped = parents.sum(1), given.sum() - parents.sum(1)
-        chances = (_KEPT**kept * (1 - _KEPT) ** dropped + (dropped == 0)) / 2
-        normals = ndtri(stratified(generator, _DRAWS, 2 * len(given) + len(SHARED)))
-        return States(parents, normals), np.log(chances)
 
-    def evidence(self, priors: NetworkPriors) -> float:
-        """Return the log marginal likelihood, up to a constant."""
-        learner = replace(self.learner, priors=priors)
-        if learner.contexts:
-            return learner.with_tasks(self.child).tasks[0].log_evidence
-        states, log_chances = self._draws
-        return float(logsumexp(learner.log_densities(self.child, states) - log_chances))
+class Sample(NamedTuple):
+    """Posterior draws of one log's hyperparameters, standardised by the priors that they were drawn under."""
+
+    family: str
+    moments: NDArray  # [draws, fields, 3] each field's number of values, their sum and their sum of squares
+
+    def log_ratios(self, shifts: NDArray, sds: NDArray) -> NDArray:
+        """Return each draw's log density under priors that are shifted and stretched, less its own."""
+        counts, sums, squares = self.moments.transpose(2, 0, 1)
+        moved = (squares - 2 * shifts * sums + counts * shifts**2) / sds**2
+        return ((squares - moved) / 2 - counts * np.log(sds)).sum(1)
 
 
 def logs_of(table: MeasuredTable, seed: int) -> Iterator[Log]:
-    """Yield the table's logs: plain ones, one with its descriptors, and some with its context."""
+    """Yield the table's logs: plain ones, and as many with its context if it has one."""
     generator = TableTask(table, "target").generator(seed, 3)
     target, goal = table.goals[0]
     plain = Problem(target, goal, table.knobs, designed=True)
     choices = [(plain, generator.permutation(len(table.rows))[:ROWS]) for _ in range(LOGS)]
-    if table.descriptors:
-        choices[-1] = replace(plain, descriptors=table.descriptors), choices[-1][1]
     if table.context:
         knobs = tuple(knob for knob in table.knobs if knob.name != table.context)
         labels = table.candidates.values[:, table.candidates.names.index(table.context)]
@@ -127,57 +87,74 @@ def logs_of(table: MeasuredTable, seed: int) -> Iterator[Log]:
         if not inputs.data.constant(len(names) - 1):
             variables = variables_of(inputs, [])
             child = pilot_child(inputs, variables, len(names) - 1)
-            yield Log(table.family, variables.learner, child, int(generator.integers(2**31)))
+            yield Log(table.family, variables.learner, child)
 
 
-def _with(priors: NetworkPriors, parameters: Sequence[Parameter], values: NDArray) -> NetworkPriors:
-    for (field, place, logged), value in zip(parameters, values, strict=True):
-        number = float(np.exp(value) if logged else value)
-        pair = () if place is None else tuple(getattr(priors, field))
-        changes: dict = {field: number if place is None else (*pair[:place], number, *pair[place + 1 :])}
-        priors = replace(priors, **changes)
-    return priors
+def sample_of(log: Log, priors: NetworkPriors, generator: np.random.Generator) -> Sample:
+    """Sample the relations among a log's contexts or, if it has none, its kernel."""
+    learner = replace(log.learner, priors=priors)
+    if learner.contexts:
+        by_field = learner.with_tasks(log.child).tasks[0].normals or {}
+        groups = {field: (values, np.ones(values.shape, bool)) for field, values in by_field.items()}
+    else:
+        parents, normals = learner.explore([log.child], _BUDGET, generator)[0].states
+        _, roughness, shared = np.split(normals, [len(learner.kinds), 2 * len(learner.kinds)], 1)
+        acting = parents & (learner.classes == GIVEN)
+        groups = {
+            "joint_log_odds": (shared[:, [JOINT]], acting.any(1, keepdims=True)),
+            "log_rate": (shared[:, [ROUGH]], acting.any(1, keepdims=True)),
+            "number_roughness": (roughness, acting & (learner.kinds == NUMBERS)),
+            "label_roughness": (roughness, acting & (learner.kinds == LABELS)),
+        }
+    moments = np.zeros((len(next(iter(groups.values()))[0]), len(FIELDS), 3))
+    for field, (values, used) in groups.items():
+        moments[:, FIELDS.index(field)] = (used[..., None] * values[..., None] ** np.arange(3)).sum(1)
+    return Sample(log.family, moments)
 
 
-def maximise(
-    logs: Sequence[Log], parameters: Sequence[Parameter], start: NetworkPriors, tick: Callable[[], object]
-) -> NetworkPriors:
-    """Climb the summed evidence by the method of Berndt, Hall, Hall and Hausman (1974).
+def maximise(samples: Sequence[Sample], priors: NetworkPriors) -> NetworkPriors:
+    """Take some steps of EM from the `priors` that the samples were drawn under.
 
-    It takes the logs' scores for the curvature. A parameter that they say little of stays near its start.
+    Those count as one more value, so a prior that no log bears on stays as it is.
     """
-    values = np.array([parameter.of(start) for parameter in parameters])
+    shifts, sds = np.zeros(len(FIELDS)), np.ones(len(FIELDS))
+    paired = np.array([isinstance(getattr(priors, field), tuple) for field in FIELDS])
+    for _ in range(_REWEIGHTINGS):
+        expected = [np.tensordot(softmax(one.log_ratios(shifts, sds)), one.moments, 1) for one in samples]
+        counts, sums, squares = np.sum([np.tile([1.0, 0, 1], (len(FIELDS), 1)), *expected], 0).T
+        shifts = paired * sums / counts
+        sds = np.where(paired, 1, np.sqrt(squares / counts))
+    changes: dict = {}
+    for field, shift, sd in zip(FIELDS, shifts.tolist(), sds.tolist(), strict=True):
+        old = getattr(priors, field)
+        changes[field] = (old[0] + old[1] * shift, old[1] * sd) if isinstance(old, tuple) else old * sd
+    return replace(priors, **changes)
 
-    def evidence(at: NDArray) -> NDArray:
-        priors = _with(start, parameters, at)
-        return np.array([log.evidence(priors) for log in logs])
 
-    for _ in range(_MOST_ITERATIONS if logs else 0):
-        here = evidence(values)
-        scores = np.array([evidence(values + step) - here for step in _STEP * np.eye(len(values))]) / _STEP
-        # A log whose likeliest warp changes has a jump in its evidence.
-        scores = scores.clip(-1 / _STEP / 5, 1 / _STEP / 5)
-        move = np.linalg.solve(len(logs) * np.cov(scores, bias=True) + np.eye(len(values)), scores.sum(1))
-        # The scores overstate the curvature, so a longer step is tried too.
-        steps = [(length * move).clip(-_LONGEST_STEP, _LONGEST_STEP) for length in (0.5, 1.5, 3)]
-        gains = [(evidence(values + step) - here).sum() for step in steps]
-        values = values + steps[np.argmax(gains)] * (max(gains) > 0)
-        tick()
-        if max(gains) < _SETTLED:
-            break
-    return _with(start, parameters, values)
+def _pair(prior: float | Numbers) -> Numbers:
+    return prior if isinstance(prior, tuple) else (0, prior)
+
+
+def log_gain(sample: Sample, drawn_under: NetworkPriors, priors: NetworkPriors) -> float:
+    """Estimate how much more log evidence the sample's log has under `priors`."""
+    old, new = (
+        np.array([_pair(getattr(each, field)) for field in FIELDS]).T for each in (drawn_under, priors)
+    )
+    ratios = sample.log_ratios((new[0] - old[0]) / old[1], new[1] / old[1])
+    return float(logsumexp(ratios) - np.log(len(ratios)))
 
 
 def fit(
-    logs: Sequence[Log], start: NetworkPriors, tick: Callable[[], object] = lambda: None
+    logs: Sequence[Log], priors: NetworkPriors, rounds: int, generator: np.random.Generator
 ) -> NetworkPriors:
-    """Fit the kernel's priors to the logs without a context, and then the tasks' to those with one."""
-    kernel = maximise([log for log in logs if not log.learner.contexts], KERNEL, start, tick)
-    return maximise([log for log in logs if log.learner.contexts], TASKS, kernel, tick)
+    """Sample every log and move the priors, `rounds` times over."""
+    for _ in range(rounds):
+        priors = maximise([sample_of(log, priors, generator) for log in logs], priors)
+    return priors
 
 
 def fitted_fields(priors: NetworkPriors) -> Fitted:
-    return pmap({field: getattr(priors, field) for field, _, _ in (*KERNEL, *TASKS)})
+    return pmap({field: getattr(priors, field) for field in FIELDS})
 
 
 def folds_of(tables: Sequence[MeasuredTable], count: int) -> list[tuple[str, ...]]:

@@ -14,6 +14,7 @@ from core.errors import InputError
 def priors(
     tables: TableFolders = None,
     folds: Annotated[int, typer.Option(min=2, help="Groups of whole families to hold out in turn.")] = 4,
+    rounds: Annotated[int, typer.Option(min=1, help="Of sampling, in each fit.")] = 3,
     out: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Save the fits, for `benchmark regret --priors`.")
     ] = None,
@@ -30,12 +31,13 @@ def priors(
     """
     from statistics import fmean
 
+    import numpy as np
     from threadpoolctl import threadpool_limits
 
     from cbo_cli.benchmarks.regret.priors_file import priors_bytes
     from cbo_cli.benchmarks.regret.table_files import read_tables
     from core.priors import PRIORS
-    from validation.priors import Fitted, fit, fitted_fields, folds_of, logs_of
+    from validation.priors import Fitted, fit, fitted_fields, folds_of, log_gain, logs_of, sample_of
 
     if not tables:
         raise InputError("The priors are fitted to measured tables. Give their folder with --tables.")
@@ -46,15 +48,20 @@ def priors(
         check_writable(out)
     without: dict[str, Fitted] = {}
     losses: list[dict[str, Any]] = []
+    generator = np.random.default_rng(seed)
     with threadpool_limits(1):
         logs = [log for each in measured for log in logs_of(each, seed)]
         note(f"Fitting to {len(logs)} logs from {len(measured)} tables")
-        whole = fit(logs, PRIORS.network)
+        whole = fit(logs, PRIORS.network, rounds, generator)
         for families in groups:
             note(f"Fitting without {', '.join(families)}")
-            rest = fit([log for log in logs if log.family not in families], whole)
+            rest = fit([log for log in logs if log.family not in families], whole, rounds, generator)
             without |= dict.fromkeys(families, fitted_fields(rest))
-            held = [log.evidence(whole) - log.evidence(rest) for log in logs if log.family in families]
+            held = [
+                log_gain(sample_of(log, rest, generator), rest, whole)
+                for log in logs
+                if log.family in families
+            ]
             losses.append({"families": families, "logs": len(held), "loss": fmean(held or [0.0])})
     if out:
         write_atomically(out, priors_bytes(fitted_fields(whole), without))

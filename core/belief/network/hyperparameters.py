@@ -19,7 +19,7 @@ from core.priors import NetworkPriors
 GIVEN, MEASURED, TIME = range(3)
 # What a regressor holds: numbers, labels, labels with descriptors, or the labels of a context.
 NUMBERS, LABELS, DESCRIBED, TASKS = range(4)
-NOISE, JOINT, DENSE, ELSEWHERE = SHARED = range(4)  # The last columns of `States.normals`.
+NOISE, JOINT, DENSE, ELSEWHERE, ROUGH = SHARED = range(5)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 
 
@@ -27,7 +27,7 @@ class States(NamedTuple):
     """A batch of states of the sampler."""
 
     parents: NDArray  # [states, regressors]
-    normals: NDArray  # [states, 2 * regressors + 4]: each one's size, each one's roughness, then `SHARED`
+    normals: NDArray  # [states, 2 * regressors + 5]: each one's size, each one's roughness, then `SHARED`
 
     def take(self, index: NDArray) -> "States":
         return States(self.parents[index], self.normals[index])
@@ -81,18 +81,19 @@ def shares_of(
     )
     effects = np.exp(priors.log_size_sd * size) * acting
     effects *= ((signal - joint) / (effects.sum(1) + 1e-300))[:, None]
-    centre = np.where(described, -priors.described_log_odds[0], priors.curve_log_odds[0])
-    curved = expit(
-        centre + np.where(described, priors.described_log_odds[1], priors.curve_log_odds[1]) * roughness
-    )
+    (mean, sd), (label_mean, label_sd) = priors.number_roughness, priors.label_roughness
+    rough = np.where(kinds == NUMBERS, mean + sd * roughness, label_mean + label_sd * roughness)
+    own = priors.described_log_odds[1] * roughness - priors.described_log_odds[0]
+    curved = expit(np.where(described, own, priors.curve_log_odds[0] + priors.curve_log_odds[1] * rough))
     curves = effects * curved
     lines = effects - curves
     if (faint := faint & (kinds != TASKS)).any():
         share = signal * np.clip(0.3 * (shared[:, DENSE] - priors.dense_threshold), 0, 1)
         lines += faint * (share / np.maximum(faint.sum(-1), 1))[:, None]
-    medians = np.where(kinds == NUMBERS, priors.median_rate, priors.median_label_rate)
-    rates = medians * np.exp(priors.log_rate_sd * (0.8 * roughness + 0.6 * size)) * interacting
-    rates /= np.sqrt(np.maximum(number, 2) / 2)[:, None]
+    common = (
+        priors.log_rate[0] + priors.log_rate[1] * shared[:, ROUGH] - np.log(np.maximum(number, 2) / 2) / 2
+    )
+    rates = np.exp(common[:, None] + rough + priors.rate_by_size * priors.log_size_sd * size) * interacting
     noise = np.maximum(1 - signal, _LEAST_NOISE)
     elsewhere = priors.elsewhere_noise_sd * np.sinh(2 * shared[:, ELSEWHERE].clip(-2.3, 2.3))
     return Shares(states.parents, lines, curves, rates, curved * described, joint, noise, elsewhere)

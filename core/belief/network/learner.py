@@ -21,7 +21,6 @@ from core.belief.network.hyperparameters import (
     TASKS,
     TIME,
     Pilot,
-    States,
     pilot_of,
     scale_of,
     shares_of,
@@ -204,10 +203,6 @@ class Learner:
                 for one, pair in zip(child.tasks, pairs, strict=True)
             ],
         )
-
-    def log_densities(self, child: Child, states: States) -> NDArray:
-        """Return the log posterior density of each state, without the prior of its normals."""
-        return log_densities(self._regression(child), self.grams, self.classes, states, self.priors)
 
     def noise_passed_on(self, child: Child, trace: Trace, parent: int, mechanism: Node) -> float:
         """Return the log Bayes factor for the child's following a measured parent, and not just its signal.

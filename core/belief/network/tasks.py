@@ -12,7 +12,7 @@ These are several numbers for each label, which is too many for the chains. So t
 under the `Pilot` kernel, and a Laplace approximation gives their uncertainty and their Occam factor.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -55,8 +55,10 @@ class Tasks:
     described: float  # the share of a label's own part that its descriptors account for
     similarity: NDArray | None
     log_occam: float = 0.0  # what the evidence must pay for these numbers' having been fitted to it
-    log_evidence: float = 0.0  # of the pilot with all its contexts, up to a constant
     correlations: NDArray | None = None  # [draws, labels] of each label with the current one
+    normals: Mapping[str, NDArray] | None = (
+        None  # [draws, values] of the parameters, standardised, by their prior
+    )
 
     def closeness(self, first: NDArray, second: NDArray) -> NDArray:
         """Return the correlation of two labels' own parts. The two arrays of labels broadcast."""
@@ -218,13 +220,11 @@ def fit_tasks(
     from scipy.optimize import minimize  # Here, so that a problem without a context does not wait for it.
 
     objectives = [objective_of(pilot, groupings, priors) for pilot in pilots]
-    objective = objectives[
-        warp := np.argmax(log_weights - [each(0.0 * each.gaussian)[0] for each in objectives])
-    ]
+    objective = objectives[np.argmax(log_weights - [each(0.0 * each.gaussian)[0] for each in objectives])]
     size = len(objective.gaussian)
     bounds = [(-reach, reach) for reach in np.where(objective.gaussian, _REACH / 2, _REACH)]
     best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
-    loss, slope = objective(best)
+    slope = objective(best)[1]
     hessian = np.array([objective(best + step)[1] - slope for step in _STEP * np.eye(size)]) / _STEP
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
@@ -243,11 +243,17 @@ def fit_tasks(
             replace(
                 tasks,
                 log_occam=float(-objective.penalties(best)[own].sum() - max(volume, 0) / 2),
-                log_evidence=float(log_weights[warp] - loss - np.log(curvatures).sum() / 2),
+                normals=_by_prior(draws[:, context.places] * np.sqrt(at_rest[context.places])),
                 correlations=_correlations(context, tasks, draws, priors),
             )
         )
     return tuple(found)
+
+
+def _by_prior(draws: NDArray) -> dict[str, NDArray]:
+    """Pick from a context's parameters those whose priors are fitted, by their fields in `NetworkPriors`."""
+    _, scales, _ = np.split(draws[:, len(_COMMON) :], 3, 1)
+    return {"loading": draws[:, [_LOADING]], "task_log_level": draws[:, [_LEVEL]], "task_scale_sd": scales}
 
 
 def _correlations(context: _Context, tasks: Tasks, draws: NDArray, priors: NetworkPriors) -> NDArray:

@@ -100,25 +100,27 @@ def test_each_table_is_played_with_the_priors_fitted_without_its_family(
     command, folder, tmp_path, monkeypatch
 ):
     write_folder(folder, ("one", "two"), lots=2, context=None)
-    monkeypatch.setattr("validation.priors._MOST_ITERATIONS", 1)
     monkeypatch.setattr("validation.priors.LOGS", 2)
     path, used = tmp_path / "priors.json", []
-    assert len(cbo_json("benchmark", "priors", "--tables", folder, "--out", path)["held_out"]) == 2
+    assert (
+        len(cbo_json("benchmark", "priors", "--rounds", 1, "--tables", folder, "--out", path)["held_out"])
+        == 2
+    )
     fits = json.loads(path.read_text())
     assert fits["without"]["one"] != fits["fitted"] != fits["without"]["two"]
-    fits["without"]["one"]["median_rate"], fits["without"]["two"]["median_rate"] = 1.0, 2.0
+    fits["without"]["one"]["task_scale_sd"], fits["without"]["two"]["task_scale_sd"] = 1.0, 2.0
     path.write_text(json.dumps(fits))
 
     def ours(problem, seed, priors=PRIORS):
-        used.append(priors.network.median_rate)
+        used.append(priors.network.task_scale_sd)
         return RandomRows(problem, seed)
 
     monkeypatch.setattr(methods, "our_method", lambda *_: (ours, ""))
     run = partial(cbo_json, *command, "--task", "guess", "--method", "pretrained-afresh", "--seeds", 1)
     run()
     run("--priors", path)
-    assert run("--priors", path, "--vary", "network.median_rate=7")["campaigns"] == {"run": 2, "cached": 2}
-    assert used == [PRIORS.network.median_rate] * 2 + [1, 2, 7, 7]
+    assert run("--priors", path, "--vary", "network.task_scale_sd=7")["campaigns"] == {"run": 2, "cached": 2}
+    assert used == [PRIORS.network.task_scale_sd] * 2 + [1, 2, 7, 7]
 
 
 def test_a_job_with_fitted_priors_can_be_sent_to_a_worker():
