@@ -334,7 +334,7 @@ class WindowPriors:
 
     # With the posterior probability `assurance`, the true chance at a window's worst point falls short of the
     # stated one by no more than `shortfall` times its distance from 0 or 1. So for 0.9 it is at least 0.85.
-    assurance: float = 0.95
+    assurance: float = 0.9
     shortfall: float = 0.5
     uncorrelated_rows: float = 2.0  # the weight of the prior that the outputs' noises are independent
     # Experiments aim at the window that the runs to come would give, if they turned out better than expected
