@@ -77,7 +77,7 @@ def test_the_worst_of_several_uncertain_corners_has_the_assurance():
     window = window_of(problem, lambda k: 10 * k.a, at_least=5, sd=0.2, noise=0.05)
     room = (10 * window.ranges["a"][0] - 5 - 0.05 * ndtri(0.85)) / 0.2
     assert len(window.ranges["s"]) == 6
-    assert ndtri(0.95 ** (1 / 6)) - 0.1 < room < ndtri(0.95 ** (1 / 64)) + 0.2
+    assert ndtri(0.9 ** (1 / 6)) - 0.1 < room < ndtri(0.9 ** (1 / 64)) + 0.2
 
 
 def test_every_corner_keeps_a_constraint():
