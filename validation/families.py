@@ -175,7 +175,7 @@ def checks(name: str, outside: bool, played: Mapping[str, Sequence[CampaignScore
         ours, theirs = (np.array([getattr(each, score) for each in played[m]]) for m in (TRAINED, rival))
         if outside:
             lead, title = mean_interval(theirs - ours), f"{name}_outside_keeps_up_with_{key}"
-            passed = lead.interval[1] >= 0
+            passed = not lead.below_zero
             detail = f"Far outside the family, the final regret of {rival} less the trained policy's"
         else:
             lead, title = mean_interval(_MOST_RATIO * theirs - ours), f"{name}_pays_over_{key}"

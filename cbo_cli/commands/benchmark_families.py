@@ -10,7 +10,8 @@ import typer
 from cbo_cli.commands.benchmark_regret import chosen
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.checks import JUnit, conclude
-from cbo_cli.terminal.output import AsJson, Seed, number, progress, table
+from cbo_cli.terminal.listing import gain_text
+from cbo_cli.terminal.output import AsJson, Seed, progress, table
 from validation.verdicts import Report
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def families(
         (
             f"{name}, outside" if far else name,
             each,
-            *(_text(*mean_of(scores, score).interval) for score in ("during", "final")),
+            *(gain_text(mean_of(scores, score)) for score in ("during", "final")),
         )
         for (name, far), by_method in played.items()
         for each, scores in by_method.items()
@@ -96,10 +97,6 @@ def families(
     view = table("Regret, with 95% intervals", ("Systems", "Method", "During", "Final"), rows)
     report = Report(tuple(check for (name, far), each in played.items() for check in checks(name, far, each)))
     conclude("Checks", report, view, as_json=as_json, junit=junit, extra={"results": found})
-
-
-def _text(low: float, high: float) -> str:
-    return f"{number((low + high) / 2, 3)} ± {number((high - low) / 2, 2)}"
 
 
 def _trained(name: str, family: "System", runs: Path | None, jobs: int, seed: int) -> "Policy":

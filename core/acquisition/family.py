@@ -338,6 +338,7 @@ def family_belief(belief: Belief, family: System, generator: np.random.Generator
     z[:, at] = (data.centre[at] + data.scale[at] * z[:, at] - centre[at]) / scale[at]
     # The family knows what lies beyond the observations, so no run is spent on looking there.
     priors = replace(data.priors, decision=replace(data.priors.decision, telling_sd=np.inf))
-    fields = {name: getattr(belief, name) for name in Belief.__dataclass_fields__}
+    fields: dict[str, Any] = {name: getattr(belief, name) for name in Belief.__dataclass_fields__}
     fields["data"] = replace(data, z=z, centre=centre, scale=scale, priors=priors)
-    return _FamilyBelief(**fields | {"surrogate": _Forecasts(simulator, members, corrections)})
+    fields["surrogate"] = _Forecasts(simulator, members, corrections)
+    return _FamilyBelief(**fields)
