@@ -182,6 +182,7 @@ class NetworkPriors:
     task_scale_sd: float = 0.35  # of the log of a label's scale
     task_noise_sd: float = 0.6  # of the log of its noise variance, beyond what its scale gives
     elsewhere_noise_sd: float = 0.25  # scales a heavy-tailed log factor on the other contexts' noise
+    muted_threshold: float = 0.8  # They are mere noise when a standard normal hyperparameter exceeds this.
     blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread
     least_likeness: float = 0.25  # A related campaign with a weaker correlation, of either sign, is left out.
     least_pooled_likeness: float = 0.45  # the same among observations, where it must be positive

@@ -19,7 +19,7 @@ from core.priors import NetworkPriors
 GIVEN, MEASURED, TIME = range(3)
 # What a regressor holds: numbers, labels, labels with descriptors, or the labels of a context.
 NUMBERS, LABELS, DESCRIBED, TASKS = range(4)
-NOISE, JOINT, DENSE, ELSEWHERE, ROUGH = SHARED = range(5)  # The last columns of `States.normals`.
+NOISE, JOINT, DENSE, ELSEWHERE, ROUGH, MUTED = SHARED = range(6)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 
 
@@ -27,7 +27,7 @@ class States(NamedTuple):
     """A batch of states of the sampler."""
 
     parents: NDArray  # [states, regressors]
-    normals: NDArray  # [states, 2 * regressors + 5]: each one's size, each one's roughness, then `SHARED`
+    normals: NDArray  # [states, 2 * regressors + 6]: each one's size, each one's roughness, then `SHARED`
 
     def take(self, index: NDArray) -> "States":
         return States(self.parents[index], self.normals[index])
@@ -47,12 +47,15 @@ class Shares(NamedTuple):
     # The log of a factor on the noise of other contexts. It is mostly near 0, but may be far from it: a
     # simulator's rows must not make the campaign's own seem free of noise.
     elsewhere: NDArray
+    # Whether the other contexts are nothing but noise. If they could not be so alone, rows that show no
+    # effect would take the current context's parents away.
+    muted: NDArray
 
     def noises(self, ratios: NDArray, apart: NDArray) -> NDArray:
         """Return `[states, rows]`, for rows that differ from the current context in `apart` ways."""
         noises = self.noise[:, None] * ratios
         return (
-            np.maximum(noises * np.exp(self.elsewhere[:, None] * apart), _LEAST_NOISE)
+            np.maximum(noises * np.exp(self.elsewhere[:, None] * (apart > 0)), _LEAST_NOISE)
             if apart.any()
             else noises
         )
@@ -96,7 +99,9 @@ def shares_of(
     rates = np.exp(common[:, None] + rough + priors.rate_by_size * priors.log_size_sd * size) * interacting
     noise = np.maximum(1 - signal, _LEAST_NOISE)
     elsewhere = priors.elsewhere_noise_sd * np.sinh(2 * shared[:, ELSEWHERE].clip(-2.3, 2.3))
-    return Shares(states.parents, lines, curves, rates, curved * described, joint, noise, elsewhere)
+    muted = shared[:, MUTED] > priors.muted_threshold
+    elsewhere -= muted * np.log(noise)
+    return Shares(states.parents, lines, curves, rates, curved * described, joint, noise, elsewhere, muted)
 
 
 def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:

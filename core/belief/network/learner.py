@@ -242,7 +242,7 @@ class Learner:
         labelled = np.array([regressor.kind == "label" for regressor in self.regressors])
         beyond = np.where(labelled, priors.new_label_variance, priors.beyond_variance)
         beyond *= child.allowed & (self.classes == GIVEN)
-        tasks, usual = self._from_current(child.tasks, float(np.median(shares.elsewhere)))
+        tasks, usual = _from_current(child.tasks, float(np.median(shares.elsewhere)))
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond, tasks)
         fit = _Conditioner(
             lambda places: design_of(possible, self.values, rows[places]),
@@ -286,16 +286,6 @@ class Learner:
         """Return the factor that its context puts on each row's noise variance."""
         return np.prod([np.ones(len(rows)), *(one.noises[self.labels(one.at, rows)] for one in tasks)], 0)
 
-    def _from_current(self, tasks: Sequence[Tasks], elsewhere: float) -> tuple[list[Tasks], float]:
-        """Give the tasks' noises as multiples of the current context's, and return that one's factor too."""
-        relative, usual = [], 1.0
-        for one in tasks:
-            current = self.contexts[one.at]
-            others = np.exp(elsewhere * (np.arange(len(one.noises)) != current))
-            relative.append(replace(one, noises=others * one.noises / one.noises[current]))
-            usual *= one.noises[current]
-        return relative, usual
-
     def uncensored(self, child: Child, budget: Budget, generator: np.random.Generator) -> Child:
         """Replace the censored values that the chains see by draws of what they would be without the bound.
 
@@ -324,6 +314,16 @@ class Learner:
             z[censored] = warp.inverse(latent - sides * sd * ndtri_exp(tail))
             child = child._replace(z=z)
         return child
+
+
+def _from_current(tasks: Sequence[Tasks], elsewhere: float) -> tuple[list[Tasks], float]:
+    """Give the tasks' noises as multiples of the current context's, and return that one's factor too."""
+    relative, usual = [], 1.0
+    for one in tasks:
+        others = np.exp(elsewhere * (np.arange(len(one.noises)) != one.current))
+        relative.append(replace(one, noises=others * one.noises / one.noises[one.current]))
+        usual *= one.noises[one.current]
+    return relative, usual
 
 
 def _error_variances(child: Child, rows: NDArray) -> NDArray:

@@ -176,6 +176,7 @@ class _Posterior:
         grams = self.short_grams if noise.min(initial=1) > self.least_short_noise else self.grams
         matrices = hyperparameters.covariances(shares, grams)
         if self.contexts:
+            matrices[shares.muted] *= np.outer(self.apart == 0, self.apart == 0).ravel()
             each = matrices.reshape(len(self.tasks), len(matrices) // len(self.tasks), self.rows**2)
             on = states.parents[:, self.contexts].T.reshape(len(self.contexts), *each.shape[:2], 1)
             for part, combine in enumerate((np.multiply, np.add)):

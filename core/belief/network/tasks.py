@@ -48,6 +48,7 @@ class Tasks:
     """How the labels of one context are related."""
 
     at: int
+    current: int  # the label that forecasts are for
     loadings: NDArray  # [labels]
     scales: NDArray
     noises: NDArray  # variances
@@ -96,6 +97,7 @@ class _Context(NamedTuple):
         scales = self.unit * np.exp(priors.task_scale_sd * own[1])
         return Tasks(
             self.grouping.at,
+            self.grouping.current,
             np.tanh(angles),
             scales,
             scales**2 * np.exp(priors.task_noise_sd * own[2]),

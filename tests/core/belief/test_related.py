@@ -88,6 +88,13 @@ def test_an_unrelated_campaign_does_no_harm(noise):
     assert all(belief.parents()["A"] > 0.5 for belief in beliefs)
 
 
+def test_a_campaign_of_pure_noise_does_not_hide_the_causes():
+    share, held, beliefs = compared(related(lambda a, *_: 0 * a, 100, noise=1), 14)
+    assert share < 1.2
+    assert held > 0.75
+    assert all(belief.parents()["B"] > 0.5 for belief in beliefs)
+
+
 def test_a_long_simulated_log_without_noise_neither_hides_the_runs_nor_their_noise():
     simulated = related(usual, 300, noise=0)
     logs = [log_of(columns_of(usual, 24, seed, 0.3)) for seed in range(3)]

@@ -31,7 +31,7 @@ def table(rows, seed=0, similarity=None):
 
 def shares(count=2, seed=1, parents=(True, True, True), kind=hyperparameters.LABELS):
     states = hyperparameters.States(
-        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 11))
+        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 12))
     )
     return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), np.array([0, kind, 0]), NETWORK)
 
@@ -55,7 +55,7 @@ FACTORS = np.array([[1.0, 0.2], [0.8, -0.5], [-0.3, 1.1]])
 @pytest.mark.parametrize("similarity", [None, FACTORS @ FACTORS.T])
 def test_the_chains_and_the_forecasts_use_the_same_kernel(is_context, similarity):
     regressors, values = table(15, similarity=similarity)
-    tasks = Tasks(1, np.array([0.9, 0.5, -0.7]), np.array([1, 2, 0.5]), np.ones(3), 0.4, 0.6, similarity)
+    tasks = Tasks(1, 0, np.array([0.9, 0.5, -0.7]), np.array([1, 2, 0.5]), np.ones(3), 0.4, 0.6, similarity)
     learner = Learner(
         regressors, CLASSES, values, np.arange(15), NETWORK, contexts={1: 0} if is_context else {}
     )
@@ -63,8 +63,9 @@ def test_the_chains_and_the_forecasts_use_the_same_kernel(is_context, similarity
     child = Child(response, np.ones(15, bool), [identity_warp(response)], every, every, np.zeros(3), 0.4)
     child = child._replace(tasks=(tasks,) * is_context)
     states = hyperparameters.States(
-        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 11))
+        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 12))
     )
+    states.normals[:, 6 + hyperparameters.MUTED] = -2, 2
     drawn = hyperparameters.shares_of(states, CLASSES, ~every, learner.kinds, NETWORK)
     kernel = kernel_of(drawn, regressors, np.full(2, NETWORK.level_variance), np.ones(3), child.tasks)
     design = design_of(regressors, values, np.arange(15))
