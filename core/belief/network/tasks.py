@@ -222,10 +222,16 @@ def fit_tasks(
     from scipy.optimize import minimize  # Here, so that a problem without a context does not wait for it.
 
     objectives = [objective_of(pilot, groupings, priors) for pilot in pilots]
-    objective = objectives[np.argmax(log_weights - [each(0.0 * each.gaussian)[0] for each in objectives])]
-    size = len(objective.gaussian)
-    bounds = [(-reach, reach) for reach in np.where(objective.gaussian, _REACH / 2, _REACH)]
-    best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
+    size = len(objectives[0].gaussian)
+    bounds = [(-reach, reach) for reach in np.where(objectives[0].gaussian, _REACH / 2, _REACH)]
+    # A warp can pass for a difference of scale, so the one that starts best must also beat the identity.
+    promising = int(np.argmax(log_weights - [each(np.zeros(size))[0] for each in objectives]))
+    fits = {
+        at: minimize(objectives[at], np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-4)
+        for at in {0, promising}
+    }
+    warp = max(fits, key=lambda at: log_weights[at] - fits[at].fun)
+    objective, best = objectives[warp], fits[warp].x
     slope = objective(best)[1]
     hessian = np.array([objective(best + step)[1] - slope for step in _STEP * np.eye(size)]) / _STEP
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)

@@ -162,7 +162,7 @@ def test_the_chains_find_the_parents_and_the_evidence_that_integrating_over_the_
     )
     annealed, greedy = (
         sample([regression], grams, CLASSES, budget, NETWORK, generator)[0]
-        for budget in (Budget(256, 100, 1), Budget(64, 600))
+        for budget in (Budget(1024, 100, 1), Budget(64, 600))
     )
     assert ((expected > 0.1) & (expected < 0.9)).sum() >= 2, "the data should leave some doubt"
     assert_allclose([annealed.inclusion, greedy.inclusion], [expected, expected], atol=0.05)
