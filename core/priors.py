@@ -168,7 +168,6 @@ class NetworkPriors:
     single_descriptor: float = 0.1  # the probability that one more descriptor stands out from the rest
     descriptor_variance: float = 0.3  # of its effect
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
-    new_label_variance: float = 0.5  # of an untried label's own effect, beside the spread of the tried ones
     level_variance: float = 1.0  # of the constant term
     scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance
     # With more given variables than this, all may have small linear effects without counting as parents.

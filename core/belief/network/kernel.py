@@ -40,7 +40,6 @@ class Regressor:
     scale: float = 1.0
     low: float = -np.inf  # the ends of the data, in units of `scale`
     high: float = np.inf
-    untried: tuple[int, ...] = ()  # the labels of a knob that no row has
     similarity: NDArray | None = None  # [labels, labels] the covariance that their descriptors give
 
     @property
@@ -174,14 +173,15 @@ class LabelCovariance(NamedTuple):
     """A covariance G between the labels of regressor number `at`."""
 
     at: int
-    table: NDArray  # [labels, labels], or [labels] if it is diagonal
+    table: NDArray | None  # [labels, labels]; None if each label is unlike all the others
 
     def between(self, anchors: Design, points: Design) -> NDArray:
         first, second = _pairs(self.at, anchors, points)
-        return (first == second) * self.table[first] if self.table.ndim == 1 else self.table[first, second]
+        return first == second if self.table is None else self.table[first, second]
 
     def diagonal(self, points: Design) -> NDArray:
-        return (self.table if self.table.ndim == 1 else self.table.diagonal())[points.labels[self.at]]
+        labels = points.labels[self.at]
+        return np.ones(labels.shape, bool) if self.table is None else self.table[labels, labels]
 
 
 def _pairs(at: int, anchors: Design, points: Design) -> tuple[NDArray, NDArray]:
@@ -256,7 +256,6 @@ class Kernel:
         """Precompute the covariance with `anchors` as a function of other points."""
         used, coordinates, labels = self._used
         used = used[anchors.features[:, used].any((0, 2))]
-        labels = labels[[self.labels[at].diagonal(anchors).any() for at in labels.tolist()]]
         rates, u = self.rates[:, None, coordinates], anchors.powers[:, 1 + 2 * coordinates].swapaxes(1, 2)
         powers = np.empty((len(rates), u.shape[1], 1 + 2 * len(coordinates)))
         powers[..., 0] = np.log(self.joint + 1e-30)[:, None] - np.vecdot(rates, u * u) / 2
@@ -335,8 +334,7 @@ def kernel_of(
     """Build the kernel on `regressors`, which are the first of those in `shares`.
 
     `level` `[samples]` is the variance of the constant, and `beyond` `[regressors]` that of a change of
-    course beyond the data, or of an untried label's own effect. No row has those features, so they keep their
-    prior, in non-parents too.
+    course beyond the data. No row has those features, so they keep their prior, in non-parents too.
     """
     variances, labels, weights = [np.zeros((len(level), 0))], [], []
     for at, regressor in enumerate(regressors):
@@ -351,11 +349,8 @@ def kernel_of(
         else:
             labels.append(LabelCovariance(at, regressor.similarity))
             weights.append((line, rate * (1 - own)))
-        labels.append(LabelCovariance(at, np.ones(regressor.size, np.float32)))
+        labels.append(LabelCovariance(at, None))
         weights.append((curve, rate * own))
-        if regressor.untried:
-            labels.append(LabelCovariance(at, 1.0 * np.isin(np.arange(regressor.size), regressor.untried)))
-            weights.append((beyond[at] * own, 0 * own))
     return Kernel(
         level=level,
         variances=np.hstack(variances),

@@ -239,9 +239,7 @@ class Learner:
         possible = self.regressors[
             : 1 + np.flatnonzero(child.allowed | (self.kinds == TASKS)).max(initial=-1)
         ]
-        labelled = np.array([regressor.kind == "label" for regressor in self.regressors])
-        beyond = np.where(labelled, priors.new_label_variance, priors.beyond_variance)
-        beyond *= child.allowed & (self.classes == GIVEN)
+        beyond = priors.beyond_variance * (child.allowed & (self.classes == GIVEN))
         tasks, usual = _from_current(child.tasks, float(np.median(shares.elsewhere)))
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond, tasks)
         fit = _Conditioner(

@@ -51,9 +51,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     columns = _given_columns(inputs)
     values = [data.z[:, at] for at in columns]
     regressors = [
-        _labelled(inputs, at, data.z[seen, at])
-        if data.levels[at]
-        else numeric(data.z[seen, at], reach.get(at))
+        _labelled(inputs, at) if data.levels[at] else numeric(data.z[seen, at], reach.get(at))
         for at in columns
     ]
     classes = [GIVEN] * len(columns)
@@ -94,10 +92,11 @@ def pilot_child(inputs: Inputs, variables: Variables, column: int) -> Child:
     )
 
 
-def _labelled(inputs: Inputs, column: int, values: NDArray) -> Regressor:
-    count, described = int(inputs.data.levels[column]), inputs.data.described.get(column)
-    untried = np.setdiff1d(np.arange(count), values).tolist() if column in inputs.knobs.columns else ()
-    return Regressor("label", count, untried=tuple(untried), similarity=described and described.similarity)
+def _labelled(inputs: Inputs, column: int) -> Regressor:
+    described = inputs.data.described.get(column)
+    return Regressor(
+        "label", int(inputs.data.levels[column]), similarity=described.similarity if described else None
+    )
 
 
 def _given_columns(inputs: Inputs) -> list[int]:
