@@ -64,7 +64,7 @@ def configure(base: TrainConfig, changes: Mapping[str, Any]) -> TrainConfig:
     return config
 
 
-def suited_safeguards(base: TrainConfig, config: TrainConfig) -> dict[str, int]:
+def suited_safeguards(base: TrainConfig, config: TrainConfig) -> dict[str, Any]:
     """Return the defaults that a change to the served loop brings: few held-out campaigns, once a round."""
     if config.loop == "served" != base.loop:
         return {"held_out": min(8, config.campaigns), "held_out_every": -(-config.steps // config.rounds)}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -78,14 +79,14 @@ def _rewards() -> Iterator[str]:
         values=0.5 * sets,
         mean=unused,
         spread=unused,
-        gains=components.optimization(gains, np.ones(()), np.False_),
-        information=components.structure(before, after, truth),
+        gains=components.optimization(jnp.asarray(gains), jnp.ones(()), jnp.asarray(False)),
+        information=components.structure(*map(jnp.asarray, (before, after, truth))),
         parents=truth,
         parent_probabilities=before,
         tried=np.array([0.0, 1, 3]),
         trials_left=np.ones(()),
     )
-    known = {
+    known: dict[str, ArrayLike] = {
         "optimization": gains,
         "structure": [1 / 2, 0, -1 / 2],
         "parent": [1, 1 / 2, 0],
@@ -111,7 +112,7 @@ def _rewards() -> Iterator[str]:
 
     # The target follows the first variable with a known slope. The goal is to lower it.
     task = known_tasks("variable")[0]._replace(sign=-1.0, spread=2.0)
-    one_each = np.eye(len(task.knobs), dtype=bool)[task.knobs]
+    one_each = jnp.asarray(np.eye(len(task.knobs), dtype=bool)[task.knobs])
     seen = jax.jit(partial(true_gains, ParametricSimulator()))(task, Actions(one_each, REACH * one_each))
     yield compared(
         "The true gain", seen, [-SLOPE * REACH / 2, 0, 0, 0], "`true_gains` in core/systems/tasks.py"

@@ -30,14 +30,20 @@ from core.systems.tasks import Task
 
 CANDIDATES = 4
 _ROWS = 24
-_SHAPES = {
+_SHAPES: dict[str, dict[str, Any]] = {
     "interventions": {"batch_size": 3, "group_size": 2 * CANDIDATES},
     "campaigns": {"batch_size": 2, "trials": 3, "group_size": CANDIDATES},
     "served": {"batch_size": 32, "group_size": 512},
 }
 _STORED = 3  # states that the served loop draws its batches from
 # A check switches on what it tests.
-_BARE = {"entropy": 0.0, "kl_weight": 0.0, "passes": 1, "learning_rate": 0.05, "max_grad_norm": 1e6}
+_BARE: dict[str, Any] = {
+    "entropy": 0.0,
+    "kl_weight": 0.0,
+    "passes": 1,
+    "learning_rate": 0.05,
+    "max_grad_norm": 1e6,
+}
 
 
 def _table(state: State) -> jax.Array:
@@ -128,7 +134,7 @@ class Probe:
         # An adaptive group's size is its full size times the variance over its peak.
         steered = steering.initial(config)
         if steered is not None:
-            steered = steered._replace(variance=np.float32(case.members), peak=np.float32(config.group_size))
+            steered = steered._replace(variance=np.array(case.members), peak=np.array(config.group_size))
         # The served loop measures its own units at step 0.
         state = TrainState(1, case.units, 1.0, engine.Carry(key, learner, None, steered))
 

@@ -188,7 +188,8 @@ class _Trial:
             raise _Moot
         if self.probe.served:
             return self._expected_gradient()
-        settings = {"discount": 0.7} | ({"gae_lambda": 0.6} if self.probe.reads("gae_lambda") else {})
+        settings: dict[str, Any] = {"discount": 0.7}
+        settings |= {"gae_lambda": 0.6} if self.probe.reads("gae_lambda") else {}
         self.must_match("the advantage term", self.noisy, **settings)
         _, after, metrics = self.measured(self.noisy, **settings)
         if config.algorithm == "ppo":
@@ -374,7 +375,7 @@ _PARTS = (
 def check_updates(probes: Iterable[Probe]) -> Report:
     """Make one check of each part, over all the probes that it applies to."""
     findings: dict[str, dict[Probe, str]] = {part.name: {} for part in _PARTS}
-    unjudged = []
+    unjudged: list[str] = []
     for probe in probes:
         try:
             trial = _Trial(probe)
