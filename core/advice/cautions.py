@@ -115,6 +115,11 @@ def thin_outputs(belief: Belief) -> Iterator[str]:
                 f"{name} is {_only_result(belief, column)} in all {count} rows, so nothing is known to "
                 "affect it, and no option is listed for its sake."
             )
+        elif rows and not count and column in belief.related_columns:
+            yield (
+                f"No row of this campaign has a measured {name}. Its forecasts come from the related "
+                "campaigns alone, and assume the same units and a similar level."
+            )
         elif 0 < count < min(_FEW_ROWS, rows):
             yield (
                 f"{name} was measured in only {count} row{'s' * (count != 1)}, so its forecasts are rough, "
@@ -125,7 +130,8 @@ def thin_outputs(belief: Belief) -> Iterator[str]:
 def _only_result(belief: Belief, column: int) -> str:
     """Word what every measurement of a constant variable gave."""
     data = belief.data
-    return "beyond detection" if data.sides[:, column].any() else f"{data.centre[column]:g}"
+    value = belief.history.values[data.measured[:, column], column][0]
+    return "beyond detection" if data.sides[:, column].any() else f"{value:g}"
 
 
 def unseen_context(belief: Belief) -> Iterator[str]:
@@ -303,8 +309,9 @@ def _about_forecasts(belief: Belief, options: Sequence[Option], subject: Subject
             _outside(belief, at, [options[place] for place in np.flatnonzero(beyond[:, at]).tolist()])
             for at in np.flatnonzero(beyond.any(0)).tolist()
         )
+        known = "this campaign's own data" if belief.related_rows else "the data"
         yield (
-            f"{subject(places)} {'lie' if len(places) > 1 else 'lies'} outside the data, an extrapolation: "
+            f"{subject(places)} {'lie' if len(places) > 1 else 'lies'} outside {known}, an extrapolation: "
             f"{joined(knobs, 3)}."
         )
     if len(places := np.flatnonzero(combined.any(1))):

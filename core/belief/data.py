@@ -19,7 +19,7 @@ from core.space.encoding import on_scale
 
 _IMPUTATION_ROWS = 20_000  # the most rows that the imputation model is fitted to
 _FEWEST_ROWS = 10  # a shorter column is not searched for outliers
-_ENOUGH = 8  # the fewest rows from which a variable's distribution, or a run order, is taken
+ENOUGH_ROWS = 8  # the fewest rows from which a variable's distribution, or a run order, is taken
 _ROWS_FOR_CONSTANT = 4  # the fewest equal values that make a variable constant
 _ERRORS_APART = 4  # a value within this many of its standard errors of the others is no gross outlier
 _FURTHEST = 1e12  # in ranges or standard deviations; beyond it float64 cannot tell settings apart
@@ -107,7 +107,7 @@ def prepare(
         seen = measured[:, at]
         rows = observed if seen.all() else observed[seen[observed]]
         for wider in (seen & ~was_set[:, at], seen):
-            rows = rows if len(rows) >= _ENOUGH else np.flatnonzero(wider)
+            rows = rows if len(rows) >= ENOUGH_ROWS else np.flatnonzero(wider)
         observational.append(rows)
         supports.append(
             Support() if levels[at] or knob else _support(problem, name, z[seen, at], sides[seen, at])
@@ -290,7 +290,7 @@ def _time(problem: Problem, history: History) -> NDArray | None:
     A log that has been sorted by its target has lost the order of its runs.
     """
     times, target = history.run_times(), history.values[:, history.names.index(problem.target)]
-    if len(times) < _ENOUGH or np.ptp(times) == 0:
+    if len(times) < ENOUGH_ROWS or np.ptp(times) == 0:
         return None
     steps = np.diff(target[~np.isnan(target)])
     if problem.order is None and ((steps >= 0).all() or (steps <= 0).all()):

@@ -6,13 +6,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from core.belief.data import prepare
+from core.belief.graph.knowledge import knowledge_of
+from core.belief.graph.structure import learn_structure
 from core.belief.network.membership import pilot_child, variables_of
 from core.belief.surrogate import Inputs
 from core.campaign.advice import Estimate, Likeness
 from core.history import History, Related
+from core.priors import Priors
+from core.problem import Problem
 
 _MOST_LISTED = 12  # labels of one context, the commonest first
 _CLOSE, _SOME = 0.7, 0.3  # correlations
+_LIKELY = 0.5  # the probability from which a column counts as a parent
 
 
 class Correlation(NamedTuple):
@@ -61,10 +67,31 @@ def is_of_use(correlation: Correlation, inputs: Inputs) -> bool:
     return correlation.rows > 0 and middle >= priors.least_pooled_likeness
 
 
+def lacking_causes(
+    problem: Problem, history: History, related: Sequence[Related], priors: Priors, seed: int
+) -> list[list[str]]:
+    """Name what each related log lacks of the target's likely parents, as the campaign's own rows show them.
+
+    Among observations such a log cannot be pooled. Its filled-in cells would hide the cause, and if that is a
+    confounder, hand its effect to a knob. A designed campaign has no confounders.
+    """
+    absent = [np.isnan(one.history.with_columns(history.names).values).all(0) for one in related]
+    if problem.designed or not len(history) or not np.any(absent):
+        return [[] for _ in related]
+    generator = np.random.default_rng([seed % 2**64, 4])
+    data = prepare(problem, history, generator, priors)
+    edges = learn_structure(data, knowledge_of(problem, data), generator).regressors
+    likely = (edges[:, data.names.index(problem.target)] > _LIKELY) & data.measured.any(0)
+    return [np.array(data.names)[likely & each].tolist() for each in absent]
+
+
 def of_campaigns(
-    related: Sequence[Related], found: Sequence[Correlation], used: Sequence[bool]
+    related: Sequence[Related],
+    found: Sequence[Correlation],
+    used: Sequence[bool],
+    lacking: Sequence[list[str]],
 ) -> list[Likeness]:
-    return list(map(_likeness, (one.name for one in related), found, used))
+    return list(map(_likeness, (one.name for one in related), found, used, lacking))
 
 
 def of_contexts(history: History, found: Mapping[tuple[int, int], Correlation]) -> list[Likeness]:
@@ -81,13 +108,17 @@ def of_contexts(history: History, found: Mapping[tuple[int, int], Correlation]) 
     return listed
 
 
-def _likeness(name: str, correlation: Correlation, used: bool) -> Likeness:
+def _likeness(name: str, correlation: Correlation, used: bool, lacking: Sequence[str] = ()) -> Likeness:
     estimate = correlation.estimate
     low, high = estimate.interval
     if not correlation.rows:
         verdict = "has no row that can be used"
+    elif lacking:
+        verdict = f"is left out, since it lacks what seems to be a cause here: {', '.join(lacking)}"
     elif correlation.own_rows < 2:
-        verdict = "is assumed to be somewhat alike, until there are runs to compare"
+        verdict = (
+            f"is {'assumed to be somewhat alike' if used else 'left out'}, until there are runs to compare"
+        )
     elif not used:
         verdict = "seems too unlike this campaign to learn from, so it is left out"
     elif high < 0:

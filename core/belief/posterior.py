@@ -15,7 +15,14 @@ from core.belief.descriptors import describe
 from core.belief.failures import FailureModel, fit_failures
 from core.belief.formulas import formulas_of, with_formulas
 from core.belief.graph.knowledge import knowledge_of
-from core.belief.likeness import campaign_correlations, correlations_of, is_of_use, of_campaigns, of_contexts
+from core.belief.likeness import (
+    campaign_correlations,
+    correlations_of,
+    is_of_use,
+    lacking_causes,
+    of_campaigns,
+    of_contexts,
+)
 from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
 from core.belief.related import Joined, OwnCampaign, join, own_part
@@ -125,11 +132,12 @@ def believe(
     context = current_context(problem, history, context or {})
     settled = settle(problem, with_labels(history, context))
     problem, history, related = settled.problem, settled.history, tuple(related)
-    scaled_by = join(problem, history, context, related).history if related else history
+    scaled_by = join(problem, history, context, related, priors.data).history if related else history
     problem = choose_scales(problem, scaled_by, priors.data)
     inputs, whole = inputs_of(problem, history, context, related, detail, priors, generator)
     space, compared = build_space(problem, history), campaign_correlations(inputs) if related else []
-    used = [is_of_use(one, inputs) for one in compared]
+    lacking = lacking_causes(problem, history, related, priors, seed)
+    used = [is_of_use(one, inputs) and not causes for one, causes in zip(compared, lacking, strict=True)]
     if not all(used):
         alike = list(compress(related, used))
         inputs, whole = inputs_of(problem, history, context, alike, detail, priors, generator)
@@ -137,7 +145,7 @@ def believe(
     surrogate: Surrogate = (
         with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
     )
-    likeness = of_campaigns(related, compared, used)
+    likeness = of_campaigns(related, compared, used, lacking)
     likeness += of_contexts(history, correlations_of(inputs, surrogate.diagnostics.correlations))
     if any(used):
         surrogate = OwnCampaign(surrogate, len(history))
@@ -186,7 +194,9 @@ def inputs_of(
     generator: np.random.Generator,
 ) -> tuple[Inputs, History]:
     """Prepare what a surrogate is fitted to, and return it with the rows that it holds."""
-    whole = join(problem, history, context, related) if related else Joined(problem, history, context)
+    whole = Joined(problem, history, context)
+    if related:
+        whole = join(*whole, related, priors.data)
     data = prepare(whole.problem, whole.history, generator, priors)
     inputs = Inputs(
         data,

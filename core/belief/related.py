@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.belief.data import Data
+from core.belief.data import Data, usual_range
 from core.belief.surrogate import Diagnostics, SingleRuns, Surrogate
 from core.errors import InputError
 from core.history import History, Related
-from core.priors import Effort
+from core.priors import DataPriors, Effort
 from core.problem import Problem, Setting
 
 CAMPAIGN = "\N{SECTION SIGN} campaign"  # the added column, whose label 0 is the campaign itself
@@ -32,7 +32,9 @@ class Joined(NamedTuple):
     context: Setting
 
 
-def join(problem: Problem, history: History, context: Setting, related: Sequence[Related]) -> Joined:
+def join(
+    problem: Problem, history: History, context: Setting, related: Sequence[Related], priors: DataPriors
+) -> Joined:
     """Align the related logs with the campaign's by the names of their columns and labels."""
     levels = {name: list(labels) for name, labels in history.levels.items() if name in history.names}
     parts = [history, *(_in_columns(problem, history, context, levels, one) for one in related)]
@@ -40,7 +42,7 @@ def join(problem: Problem, history: History, context: Setting, related: Sequence
     errors = [part.cell_errors() for part in parts]
     for at, name in enumerate(history.names):
         if name not in (*levels, *problem.knob_names, *problem.context):
-            _to_one_unit([table[:, at] for table in tables], [error[:, at] for error in errors])
+            _to_one_unit([table[:, at] for table in tables], [error[:, at] for error in errors], priors)
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
     def joined(cells: Sequence[NDArray], last: NDArray) -> NDArray:
@@ -102,7 +104,7 @@ def _in_columns(
     return replace(other, values=values, was_set=was_set).without_rows(~usable)
 
 
-def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray]) -> None:
+def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: DataPriors) -> None:
     """Rescale in place each log's column that is plainly in other units than the first one that has values.
 
     What difference of level and scale remains is for the model to learn.
@@ -112,10 +114,11 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray]) -> None:
     ]
     if not measured:
         return
-    first = measured[0][0][~np.isnan(measured[0][0])]
     for column, error in measured[1:]:
-        own = column[~np.isnan(column)]
-        if not (spread := own.std()):
+        pair = [each[~np.isnan(each)] for each in (measured[0][0], column)]
+        first, own = _without_slips(*pair, priors), _without_slips(*pair[::-1], priors)
+        # Two logs of a yes or a no are in the same units, however their rates differ.
+        if not (spread := own.std()) or len(np.union1d(first, own)) == 2:
             continue
         distinct = min(len(np.unique(first)), len(np.unique(own)))
         allowed = np.log(_SAME_UNITS) + 3 / np.sqrt(max(distinct - 1, 1))
@@ -127,6 +130,12 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray]) -> None:
         if (rescaled := abs(np.log(ratio)) > allowed) or far:
             ratio = ratio if rescaled or distinct > 2 else 1.0
             column[:], error[:] = first.mean() + ratio * (column - own.mean()), ratio * error
+
+
+def _without_slips(values: NDArray, others: NDArray, priors: DataPriors) -> NDArray:
+    """Drop the gross outliers, such as a -999, that lie beyond the other log's values too."""
+    low, high = usual_range(values, priors.outlier_distance)
+    return values[(values >= min(low, others.min())) & (values <= max(high, others.max()))]
 
 
 def own_part(data: Data, history: History) -> Data:

@@ -61,7 +61,7 @@ def pareto(belief: Belief, seed: int) -> Answer:
     warnings = [
         f"No row has a measured {goal.name}, so nothing is known of that objective."
         for goal, column in zip(problem.goals, belief.outputs, strict=False)
-        if not len(belief.data.usable(column))
+        if not len(belief.data.usable(column)) and column not in belief.related_columns
     ]
     leads = (merits[kept] == merits[kept].max(0)) & known
     return Answer(

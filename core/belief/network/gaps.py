@@ -40,8 +40,9 @@ def gap_cautions(inputs: Inputs, variables: Variables) -> Iterator[str]:
     """Warn of the columns that have too many gaps to be judged as causes, unless they are outputs."""
     columns = variables.columns[gappy_causes(inputs, variables)[1]]
     if left := [inputs.data.names[at] for at in columns if at not in inputs.outputs]:
+        rows = "rows" if inputs.own_rows is None else "rows, with those of the related campaigns,"
         yield (
-            f"Too many rows lack {', '.join(left)} to judge whether {'it' if len(left) == 1 else 'each'} "
+            f"Too many {rows} lack {', '.join(left)} to judge whether {'it' if len(left) == 1 else 'each'} "
             f"is a cause of {inputs.problem.target}, so a low probability does not rule that out."
         )
 

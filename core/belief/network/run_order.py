@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from core.belief.data import ENOUGH_ROWS
 from core.belief.surrogate import Inputs
 
 _JITTER = 0.03  # A setting that steps back by less than this share of its span was only read back roughly.
@@ -49,6 +50,8 @@ def order_cautions(inputs: Inputs, acting: NDArray, overruled: bool) -> Iterator
     `acting` marks the columns that probably affect the target. `overruled` says that a drift fitted the rows
     too, but added nothing to the knobs.
     """
+    if len(inputs.own(np.arange(len(inputs.data.z)))) < ENOUGH_ROWS:  # A few runs follow some knob by chance.
+        return
     aliased = acting[inputs.knobs.columns] & (swept_knobs(inputs) if overruled else swept_knobs(inputs, 1))
     if names := [inputs.data.names[at] for at in inputs.knobs.columns[aliased]]:
         yield (

@@ -7,11 +7,13 @@ import pytest
 
 from core.advice.forecast import assess
 from core.belief.posterior import believe
+from core.belief.related import join
 from core.campaign.state import Campaign
 from core.errors import InputError
 from core.history import Related
 from core.policy.policies import RULES
-from core.problem import Knob, Problem
+from core.priors import PRIORS
+from core.problem import Knob, Objective, Problem
 from tests.support.beliefs import history_of
 
 LIGANDS = tuple("pqrstu")
@@ -173,3 +175,41 @@ def test_among_observations_only_an_alike_campaign_is_pooled(change, used):
     belief = believe(problem, log_of(columns_of(usual, 14, 0)), 0, related=other)
     assert belief.related_rows == used
     assert forecasts(belief)[0] < (0.35 if used else 0.8)
+
+
+def joined_targets(own, other):
+    logs = [log_of(columns_of(usual, len(y), 0) | {"Y": np.array(y, float)}) for y in (own, other)]
+    whole = join(PROBLEM, logs[0], {}, [Related("earlier", logs[1])], PRIORS.data).history
+    return whole.values[len(own) :, whole.names.index("Y")].tolist()
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [([*range(11), -999], [*range(20)]), ([*range(12)], [*range(20), -999]), ([0, 0], [0] + [1] * 19)],
+    ids=["own slip", "their slip", "binary"],
+)
+def test_neither_a_slip_nor_another_rate_passes_for_other_units(own, other):
+    assert joined_targets(own, other) == other
+
+
+def test_observations_that_lack_a_confounder_are_not_pooled():
+    def observed(rows, names):
+        u, a, b, noise = np.random.default_rng(rows).normal(size=(4, rows))
+        columns = {"U": u, "A": u + 0.5 * a, "B": b, "Y": 2 * u + b + 0.2 * noise}
+        return history_of({name: columns[name] for name in names})
+
+    others = [Related("without U", observed(200, "ABY")), Related("whole", observed(20, "UABY"))]
+    belief = believe(Problem("Y", "maximize", KNOBS[:2]), observed(30, "UABY"), 0, related=others)
+    assert belief.related_rows == 20
+    assert belief.likeness[0].summary.endswith("a cause here: U.")
+    assert belief.parents()["U"] > 0.5 > belief.parents()["A"]
+
+
+def test_cautions_tell_the_related_rows_from_the_campaigns_own():
+    problem = replace(PROBLEM, objectives=(Objective("cost", "minimize"),))
+    own, other = columns_of(usual, 2, 0), columns_of(usual, 20, 50)
+    others = [Related("earlier", log_of(other | {"cost": other["B"] + 0.3 * other["C"] ** 2}))]
+    campaign = Campaign(problem, log_of(own | {"cost": np.full(2, np.nan)}), RULES["greedy"], related=others)
+    said = " ".join((*campaign.recommend().warnings, *campaign.pareto().warnings))
+    assert "No row of this campaign has a measured cost" in said
+    assert "nothing is known" not in said and "order of the runs" not in said
