@@ -97,11 +97,22 @@ def _in_columns(
                 column[:] = (knob.low + knob.high) / 2
             usable &= ~np.isnan(column)
             was_set[:, at] = ~np.isnan(column)
-        elif name in context and not seen.any():
+        elif name in context and (not seen.any() or _names_the_log(problem, history, at, column[seen])):
             column[:] = history.encode(name, context[name])
         if knob and knob.scale == "log":
             usable &= ~(column <= 0)
     return replace(other, values=values, was_set=was_set).without_rows(~usable)
+
+
+def _names_the_log(problem: Problem, history: History, at: int, labels: NDArray) -> bool:
+    """Say whether a related log has just one label of a context, of which nothing else is known.
+
+    That says no more than `CAMPAIGN` does. If both stayed, they would share the blame for any difference, and
+    the log would seem more alike than it is.
+    """
+    name, described = history.names[at], {table.name for table in problem.descriptors}
+    lone = name in history.levels and not np.ptp(labels)
+    return lone and name not in described and labels[0] not in history.values[:, at]
 
 
 def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: DataPriors) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from core.advice.forecast import assess
-from core.belief.posterior import believe
+from core.belief.posterior import QUICK, believe
 from core.belief.related import join
 from core.campaign.state import Campaign
 from core.errors import InputError
@@ -213,3 +213,13 @@ def test_cautions_tell_the_related_rows_from_the_campaigns_own():
     said = " ".join((*campaign.recommend().warnings, *campaign.pareto().warnings))
     assert "No row of this campaign has a measured cost" in said
     assert "nothing is known" not in said and "order of the runs" not in said
+
+
+def test_a_log_of_one_other_substrate_is_judged_as_it_is_without_that_column():
+    problem, own = replace(PROBLEM, context=("S",)), in_contexts(columns_of(usual, 10, 0))
+    columns = columns_of(unrelated, 20, 50)
+    plain, labelled = (
+        believe(problem, own, 0, QUICK, related=[Related("earlier", other)]).likeness[0]
+        for other in (log_of(columns), log_of(columns | {"S": np.zeros(20)}, S=("old",)))
+    )
+    assert labelled.correlation.mean == pytest.approx(plain.correlation.mean, abs=0.02)
