@@ -22,7 +22,7 @@ _SECTIONS = ("held_out", "reward", "share", "spread", "weight")  # TensorBoard g
 def require_tensorboard() -> None:
     if not find_spec("tensorboardX"):
         raise InputError(
-            '--tensorboard needs the `tensorboard` extra, '
+            "--tensorboard needs the `tensorboard` extra, "
             'as in `pip install ".[tensorboard]"` in cbo\'s folder.'
         )
 

@@ -127,7 +127,7 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: 
         return
     for column, error in measured[1:]:
         pair = [each[~np.isnan(each)] for each in (measured[0][0], column)]
-        first, own = _without_slips(*pair, priors), _without_slips(*pair[::-1], priors)
+        first, own = _without_slips(pair[0], pair[1], priors), _without_slips(pair[1], pair[0], priors)
         # Two logs of a yes or a no are in the same units, however their rates differ.
         if not (spread := own.std()) or len(np.union1d(first, own)) == 2:
             continue

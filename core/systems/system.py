@@ -168,7 +168,7 @@ def sample(system: System, setting: Setting, seed: int | tuple[int, ...], count:
         values = solve(
             system,
             lambda kind: getattr(generator, kind)(size=count),
-            lambda name, natural: np.broadcast_to(held.get(name, natural), count),
+            lambda name, natural: np.broadcast_to(np.asarray(held.get(name, natural)), count),
             np,
         )
     for name, column in values.items():

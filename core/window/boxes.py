@@ -177,7 +177,7 @@ class Region:
         """Mark the combinations of values that a forecast would call an extrapolation."""
         if not (self.supported and len(points)):
             return np.zeros(len(points), bool)
-        return novelty_of(self.belief, points).combined.any(1)
+        return np.asarray(novelty_of(self.belief, points).combined.any(1))
 
     def counts(self, box: Box) -> NDArray:
         """Return how many values each free knob has in the box, and 1 for any other."""

@@ -35,7 +35,7 @@ class Stretcher:
         region, places = self.region, np.flatnonzero(knobs)
         if not len(places):
             return box
-        limits, gaps = region.ends[:, places], 1 / np.array([region.axes[at].size for at in places])
+        limits, gaps = region.ends[:, places], 1 / np.array([region.axes[at].size for at in places.tolist()])
         ends, sliver = np.array(box[:2])[:, places], _SLIVER * np.ptp(limits, axis=0)
         ends = np.where(np.ptp(ends, axis=0) > 0, ends, ends + _OUTWARD * sliver / 2).clip(*limits)
         reaches, before, visited = np.full(ends.shape, reach), np.zeros(ends.shape), []
