@@ -325,9 +325,8 @@ def family_belief(belief: Belief, family: System, generator: np.random.Generator
     members, alike = draw_members(
         partial(_log_likelihood, evidence), simulator.ensemble.dimensions, generator
     )
-    # The other accounts hardly depend on the member, so a few from the prior give their evidence.
     unlike = [replace(x, measurements=replace(x.measurements, fidelities=UNLIKE)) for x in evidence]
-    if alike < log_sum_exp(_log_likelihood(unlike, simulator.prior), 0) - np.log(_MEMBERS):
+    if alike < draw_members(partial(_log_likelihood, unlike), simulator.ensemble.dimensions, generator)[1]:
         return None
     members = members[:_MEMBERS]
     corrections = tuple(each.measurements.correction(each.simulated(members), generator) for each in evidence)
