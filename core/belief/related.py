@@ -128,8 +128,7 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: 
     for column, error in measured[1:]:
         pair = [each[~np.isnan(each)] for each in (measured[0][0], column)]
         first, own = _without_slips(pair[0], pair[1], priors), _without_slips(pair[1], pair[0], priors)
-        # Two logs of a yes or a no are in the same units, however their rates differ.
-        if not (spread := own.std()) or len(np.union1d(first, own)) == 2:
+        if not (spread := own.std()):
             continue
         distinct = min(len(np.unique(first)), len(np.unique(own)))
         allowed = np.log(_SAME_UNITS) + 3 / np.sqrt(max(distinct - 1, 1))
@@ -138,6 +137,8 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: 
         inside = own.min() <= first.min() and first.max() <= own.max() and len(first) < len(own) / 4
         ratio = first.std(ddof=1) / spread if distinct > 1 and not inside else 1.0
         far = abs(first.mean() - own.mean()) > _SAME_UNITS * max(spread, first.std())
+        # Where good results are rare, the first of them lie far from the other log's mean, but not its range.
+        far &= first.min() < own.min() - spread or first.max() > own.max() + spread
         if (rescaled := abs(np.log(ratio)) > allowed) or far:
             ratio = ratio if rescaled or distinct > 2 else 1.0
             column[:], error[:] = first.mean() + ratio * (column - own.mean()), ratio * error

@@ -185,8 +185,13 @@ def joined_targets(own, other):
 
 @pytest.mark.parametrize(
     ("own", "other"),
-    [([*range(11), -999], [*range(20)]), ([*range(12)], [*range(20), -999]), ([0, 0], [0] + [1] * 19)],
-    ids=["own slip", "their slip", "binary"],
+    [
+        ([*range(11), -999], [*range(20)]),
+        ([*range(12)], [*range(20), -999]),
+        ([0, 0], [0] + [1] * 19),
+        ([78], [*range(30), 80]),
+    ],
+    ids=["own slip", "their slip", "binary", "rare hit"],
 )
 def test_neither_a_slip_nor_another_rate_passes_for_other_units(own, other):
     assert joined_targets(own, other) == other
