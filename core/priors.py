@@ -167,6 +167,11 @@ class NetworkPriors:
     described_log_odds: Numbers = (0.5, 1.5)  # of the share of a label's effect that its descriptors give
     single_descriptor: float = 0.1  # the probability that one more descriptor stands out from the rest
     descriptor_variance: float = 0.3  # of its effect
+    # The tables that those were fitted to have no intermediates. With intermediates each mechanism is one
+    # step of a process, smoother and more interacting, and these take the place of `joint_log_odds` and
+    # `log_rate`.
+    step_joint_log_odds: Numbers = (0.7, 1.6)
+    step_log_rate: Numbers = (-0.7, 0.0)
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
     level_variance: float = 1.0  # of the constant term
     scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance
