@@ -107,15 +107,15 @@ TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret durin
 # below. On any others the ratio is held to 1.
 RECORDED_TABLE_RATIOS: PMap[tuple[str, str, str], tuple[float, float]] = pmap(
     {
-        ("target", OURS, BAYBE): (1.0, 0.0),
-        ("transfer", OURS, AFRESH): (1.0, 0.0),
+        ("target", OURS, BAYBE): (0.89, 0.17),
+        ("transfer", OURS, AFRESH): (0.58, 0.06),
         ("transfer", SHUFFLED, AFRESH): (1.0, 0.0),
         ("transfer", OURS, BAYBE): (1.0, 0.0),
-        ("transfer", OURS, BAYBE_POOLED): (1.0, 0.0),
-        ("descriptors", OURS, AFRESH): (1.0, 0.0),
+        ("transfer", OURS, BAYBE_POOLED): (0.82, 0.3),
+        ("descriptors", OURS, AFRESH): (0.9, 0.07),
         ("descriptors", SHUFFLED, AFRESH): (1.0, 0.0),
         ("descriptors", OURS, BAYBE): (1.0, 0.0),
-        ("guess", OURS, AFRESH): (1.0, 0.0),
+        ("guess", OURS, AFRESH): (0.66, 0.06),
         ("bad-guess", OURS, AFRESH): (1.0, 0.0),
     }
 )
