@@ -158,7 +158,7 @@ class NetworkPriors:
     log_size_sd: float = 0.75  # of the log of one parent's main effect, relative to the others'
     # The log of the inverse squared length scale that two parents share. It falls with the root of their
     # number.
-    log_rate: Numbers = (-0.45, 0.6)
+    log_rate: float = -0.45
     number_roughness: Numbers = (-0.05, 0.8)  # what a numeric parent adds to that
     label_roughness: Numbers = (1.25, 0.8)  # and a categorical one
     rate_by_size: float = 0.8  # A parent also adds this multiple of the log of its main effect.
@@ -171,7 +171,7 @@ class NetworkPriors:
     # step of a process, smoother and more interacting, and these take the place of `joint_log_odds` and
     # `log_rate`.
     step_joint_log_odds: Numbers = (0.7, 1.6)
-    step_log_rate: Numbers = (-0.7, 0.0)
+    step_log_rate: float = -0.7
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
     level_variance: float = 1.0  # of the constant term
     scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pyrsistent import pmap
 from scipy.special import logsumexp, softmax
 
-from core.belief.network.hyperparameters import GIVEN, JOINT, LABELS, NUMBERS, ROUGH
+from core.belief.network.hyperparameters import GIVEN, JOINT, LABELS, NUMBERS
 from core.belief.network.learner import Child, Learner
 from core.belief.network.membership import pilot_child, variables_of
 from core.belief.network.sampler import Budget
@@ -33,7 +33,7 @@ Fitted = Mapping[str, float | Numbers]
 # be fitted. A table has one row for each setting, so it cannot tell noise from roughness. And its tied
 # results, such as yields of 0, give any warp that stretches them a density without limit.
 FIELDS = (
-    *("joint_log_odds", "log_rate", "number_roughness", "label_roughness"),
+    *("joint_log_odds", "number_roughness", "label_roughness"),
     *("loading", "task_log_level", "task_scale_sd"),
 )
 ROWS, LOGS = 24, 4  # in a log, and for each table
@@ -102,7 +102,6 @@ def sample_of(log: Log, priors: NetworkPriors, generator: np.random.Generator) -
         acting = parents & (learner.classes == GIVEN)
         groups = {
             "joint_log_odds": (shared[:, [JOINT]], acting.any(1, keepdims=True)),
-            "log_rate": (shared[:, [ROUGH]], acting.any(1, keepdims=True)),
             "number_roughness": (roughness, acting & (learner.kinds == NUMBERS)),
             "label_roughness": (roughness, acting & (learner.kinds == LABELS)),
         }

@@ -28,7 +28,7 @@ from core.systems.families import Family
 from validation.speed.checks import Measurement, timed
 from validation.speed.flops import matmul_flops
 
-_USUAL = TrainConfig(network="basic", passes=4, entropy=0.01, learning_rate=3e-4)
+_USUAL = TrainConfig(network="basic", passes=4, entropy=0.01, learning_rate=3e-4, advantage="grpo")
 _UNITS = np.ones(len(Weights().channels), np.float32)  # The scale of the rewards does not affect the time.
 _MATRIX = 2048
 

@@ -19,7 +19,7 @@ from core.priors import NetworkPriors
 GIVEN, MEASURED, TIME = range(3)
 # What a regressor holds: numbers, labels, labels with descriptors, or the labels of a context.
 NUMBERS, LABELS, DESCRIBED, TASKS = range(4)
-NOISE, JOINT, DENSE, ELSEWHERE, ROUGH, MUTED = SHARED = range(6)  # The last columns of `States.normals`.
+NOISE, JOINT, DENSE, ELSEWHERE, MUTED = SHARED = range(5)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 
 
@@ -27,7 +27,7 @@ class States(NamedTuple):
     """A batch of states of the sampler."""
 
     parents: NDArray  # [states, regressors]
-    normals: NDArray  # [states, 2 * regressors + 6]: each one's size, each one's roughness, then `SHARED`
+    normals: NDArray  # [states, 2 * regressors + 5]: each one's size, each one's roughness, then `SHARED`
 
     def take(self, index: NDArray) -> "States":
         return States(self.parents[index], self.normals[index])
@@ -93,9 +93,7 @@ def shares_of(
     if (faint := faint & (kinds != TASKS)).any():
         share = signal * np.clip(0.3 * (shared[:, DENSE] - priors.dense_threshold), 0, 1)
         lines += faint * (share / np.maximum(faint.sum(-1), 1))[:, None]
-    common = (
-        priors.log_rate[0] + priors.log_rate[1] * shared[:, ROUGH] - np.log(np.maximum(number, 2) / 2) / 2
-    )
+    common = priors.log_rate - np.log(np.maximum(number, 2) / 2) / 2
     rates = np.exp(common[:, None] + rough + priors.rate_by_size * priors.log_size_sd * size) * interacting
     noise = np.maximum(1 - signal, _LEAST_NOISE)
     elsewhere = priors.elsewhere_noise_sd * np.sinh(2 * shared[:, ELSEWHERE].clip(-2.3, 2.3))

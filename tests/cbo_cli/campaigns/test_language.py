@@ -213,7 +213,7 @@ def test_a_system_is_optimised_within_its_rules_and_is_no_system_to_train_on(tmp
     for option in (*answer["trials"], *answer["pareto"], answer["best"]):
         assert not list(broken(system.problem, option["set"], [{"a": 0.25}, {"a": 0.75}]))
     refused = cbo("train", "--system", file, "--out", tmp_path / "run")
-    assert refused.code == 2 and "`constraints` or `exclude` or `candidates`" in refused.stderr
+    assert refused.code == 2 and "cannot use a system with [objectives]" in refused.stderr
 
 
 def test_impossible_rules_cost_no_call_of_the_simulator(tmp_path):

@@ -22,6 +22,7 @@ from cbo_cli.terminal import output
 from cbo_cli.training import directory, session
 from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe
+from cbo_cli.training.trainer import Trainer
 from core.learning import engine, sharding, training
 from core.learning.types import Learner
 
@@ -43,6 +44,7 @@ def stub_out_learning():
     versions = directory._versions()
     Recipe.course, jax.devices, sharding.mesh_of = lambda _: course, list, lambda *_: mesh
     training.untrained, training.advance = untrained, advance
+    Trainer.held_out = lambda *_: {}
     training.calibrate, directory._versions = lambda *_: np.ones(5, np.float32), lambda: versions
 
 

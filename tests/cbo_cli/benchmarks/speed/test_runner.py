@@ -133,7 +133,7 @@ def test_pytorch_finds_the_same_loss_and_gradient(network):
     from cbo_cli.benchmarks.peers.torch_peer import Case, disagreement
 
     recipe, units = small_recipe(), np.arange(1, 6, dtype=np.float32)
-    course, config = recipe.course(), replace(recipe.config, network=network)
+    course, config = recipe.course(), replace(recipe.config, network=network, advantage="grpo")
     batch = training.advance(recipe.config, course, training.begin(recipe.config, course, units))[2]
     # Padding, and parameters far from those that acted, so that the masks, the clip and the KL all count.
     batch = batch._replace(states=batch.states._replace(present=batch.states.present.at[0, 2].set(False)))

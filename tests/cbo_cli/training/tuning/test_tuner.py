@@ -43,9 +43,9 @@ def test_an_interrupted_study_resumes_and_its_winner_is_confirmed(tune, tmp_path
 
     monkeypatch.setattr(runs, "train", interrupted)
     assert tune("a study?", "--trials", 4).code == 130
-    result = tune("a study?", "--trials", 4, "--json")
+    result = tune("a study?", "--trials", 4, "--seeds", 6, "--json")
     document = result.json
-    assert (result.code, document["resumed_from"], len(seeds)) == (0, 2, 5), document
+    assert (result.code, document["resumed_from"], len(seeds)) == (0, 2, 5 + 2 * 6), document
     assert document["best"] == max(document["trials"], key=lambda trial: trial["gain"])
     assert document["checks"][1]["interval"][0] > 0
     written = configure(Recipe(), {"config": Path(document["config"])}).config

@@ -31,7 +31,7 @@ def table(rows, seed=0, similarity=None):
 
 def shares(count=2, seed=1, parents=(True, True, True), kind=hyperparameters.LABELS):
     states = hyperparameters.States(
-        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 12))
+        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 11))
     )
     return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), np.array([0, kind, 0]), NETWORK)
 
@@ -63,7 +63,7 @@ def test_the_chains_and_the_forecasts_use_the_same_kernel(is_context, similarity
     child = Child(response, np.ones(15, bool), [identity_warp(response)], every, every, np.zeros(3), 0.4)
     child = child._replace(tasks=(tasks,) * is_context)
     states = hyperparameters.States(
-        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 12))
+        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 11))
     )
     states.normals[:, 6 + hyperparameters.MUTED] = -2, 2
     drawn = hyperparameters.shares_of(states, CLASSES, ~every, learner.kinds, NETWORK)

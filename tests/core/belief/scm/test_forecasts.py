@@ -180,7 +180,10 @@ def test_a_long_log_is_used_whole():
 @pytest.mark.parametrize("rows", [0, 1, 2])
 def test_hardly_any_rows_give_a_doubtful_belief(rows, designed):
     belief = belief_of(maximise_y("X", designed=designed), line(rows), was_set={"X": designed})
-    assert 0.02 < belief.parents()["X"] < 0.9
+    if designed and rows < 2:  # So few rows leave the prior, which the chains estimate.
+        assert belief.parents()["X"] == pytest.approx(1 - belief.data.priors.network.no_parent, abs=0.04)
+    else:
+        assert 0.02 < belief.parents()["X"] < 0.9
     draws = belief.surrogate.draws(np.array([[0.9]]))
     assert np.isfinite(draws).all()
     assert np.ptp(np.quantile(draws, [0.05, 0.95])) > 0.5
