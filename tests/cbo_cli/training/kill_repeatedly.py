@@ -35,6 +35,7 @@ def advance(config, course, state, step):
     total = state.carry.learner.params["sum"] + state.step + 1
     carry = state.carry._replace(learner=Learner({"sum": total}, ()))
     metrics = {"step": state.step + 1, "stage": 1, "reward": total[0]}
+    metrics |= dict.fromkeys(("entropy", "kl", "kl_after", "grad_norm", "spread_x", "share_x"), 0.01)
     return state._replace(step=state.step + 1, carry=carry), metrics, None
 
 
