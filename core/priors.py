@@ -269,10 +269,10 @@ class DecisionPriors:
     # A designed campaign follows a space-filling design until it has this many rows, or more rows than knobs.
     first_design_rows: int = 5
     # A guess is good to about this share of its knob's range. With one knob and no runs, missing it costs the
-    # pull, which has halved when the runs outnumber the knobs by `guess_runs`.
+    # pull, which has fallen to 1/e when the runs outnumber the knobs by `guess_runs`, and soon after to nothing.
     guess_width: float = 0.2
     guess_pull: float = 1.5
-    guess_runs: int = 5
+    guess_runs: int = 2
     # The reference point of the hypervolume lies this share of an objective's range below its worst row.
     reference_margin: float = 0.1
     pareto_options: int = 12  # the most options that are listed from a Pareto front

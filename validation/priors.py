@@ -53,7 +53,6 @@ class Log(NamedTuple):
 class Sample(NamedTuple):
     """Posterior draws of one log's hyperparameters, standardised by the priors that they were drawn under."""
 
-    family: str
     moments: NDArray  # [draws, fields, 3] each field's number of values, their sum and their sum of squares
 
     def log_ratios(self, shifts: NDArray, sds: NDArray) -> NDArray:
@@ -108,7 +107,7 @@ def sample_of(log: Log, priors: NetworkPriors, generator: np.random.Generator) -
     moments = np.zeros((len(next(iter(groups.values()))[0]), len(FIELDS), 3))
     for field, (values, used) in groups.items():
         moments[:, FIELDS.index(field)] = (used[..., None] * values[..., None] ** np.arange(3)).sum(1)
-    return Sample(log.family, moments)
+    return Sample(moments)
 
 
 def maximise(samples: Sequence[Sample], priors: NetworkPriors) -> NetworkPriors:

@@ -35,11 +35,12 @@ def misses(space: Space, points: NDArray, priors: DecisionPriors) -> NDArray:
 def pull_of(belief: Belief) -> float:
     """Return the penalty for missing one knob's guess altogether, given the experiments so far.
 
-    Where many knobs share the variance, each has a smaller effect, and more runs are needed to learn it.
+    Where many knobs share the variance, each has a smaller effect, and more runs are needed to learn it. The
+    pull must end altogether: late in a campaign the candidates differ by little, and any pull would decide.
     """
     priors, knobs = belief.data.priors.decision, len(belief.space.knobs)
     runs = belief.data.was_set[rows_in_context(belief)].any(1).sum()
-    return float(priors.guess_pull / np.sqrt(knobs) / (1 + (runs / (priors.guess_runs + knobs)) ** 2))
+    return float(priors.guess_pull / np.sqrt(knobs) * np.exp(-((runs / (priors.guess_runs + knobs)) ** 2)))
 
 
 def at_guesses(space: Space, points: NDArray, generator: np.random.Generator) -> NDArray:

@@ -79,16 +79,11 @@ def _spread(
         uses, guided = strata.uses(taken), is_guessed.any() and len(taken) % 2 == 0
         if space.listed is None:
             more = strata.neglected(uses, _FINALISTS, generator)
-            if (
-                guided
-            ):  # The first stands at the guesses, and each later one about as far from them as they may err.
-                spread = (
-                    priors.guess_width
-                    * space.ordered
-                    * generator.standard_normal(more.shape)
-                    * bool(len(taken))
-                )
-                more = np.where(is_guessed, at_guesses(space, more, generator) + spread / 2, more)
+            if guided:
+                # The first stands at the guesses, and each later one about as far from them as they may err.
+                sds = priors.guess_width / 2 * space.ordered * bool(len(taken))
+                spread = sds * generator.standard_normal(more.shape)
+                more = np.where(is_guessed, at_guesses(space, more, generator) + spread, more)
             more = allowed_near(space, more)
             more = more[(squared_distances(space, more, picks) > ALIKE**2 * len(every)).all(1)]
         points = np.vstack([sample, more])

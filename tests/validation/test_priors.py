@@ -18,7 +18,7 @@ def sample_given(reading, generator):
     moments = np.zeros((4000, len(FIELDS), 3))
     values = generator.normal(reading / 2, 0.5**0.5, (len(moments), 1))
     moments[:, FIELDS.index("label_roughness")] = values ** np.arange(3)
-    return Sample("family", moments)
+    return Sample(moments)
 
 
 def test_the_fitted_mean_maximises_the_marginal_likelihood_and_other_priors_stay():

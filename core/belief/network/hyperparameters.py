@@ -52,13 +52,11 @@ class Shares(NamedTuple):
     muted: NDArray
 
     def noises(self, ratios: NDArray, apart: NDArray) -> NDArray:
-        """Return `[states, rows]`, for rows that differ from the current context in `apart` ways."""
+        """Return `[states, rows]`, for rows of which those marked `apart` are of other contexts."""
         noises = self.noise[:, None] * ratios
-        return (
-            np.maximum(noises * np.exp(self.elsewhere[:, None] * (apart > 0)), _LEAST_NOISE)
-            if apart.any()
-            else noises
-        )
+        if not apart.any():
+            return noises
+        return np.maximum(noises * np.exp(self.elsewhere[:, None] * apart), _LEAST_NOISE)
 
 
 def shares_of(

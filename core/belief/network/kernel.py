@@ -79,7 +79,7 @@ class Regressor:
         A label's line is what its descriptors account for, and its curve is the rest.
         """
         if self.kind == "label":
-            labels, same = _indices(values), 1.0 * (values[:, None] == values)
+            labels, same = label_indices(values), 1.0 * (values[:, None] == values)
             line = same if self.similarity is None else self.similarity[labels[:, None], labels]
             return np.array([line, same, line.diagonal()[:, None] + line.diagonal() - 2 * line])
         coordinates, features = self.expand(values)
@@ -101,7 +101,7 @@ class Regressor:
         )
 
 
-def _indices(labels: NDArray) -> NDArray:
+def label_indices(labels: NDArray) -> NDArray:
     return np.rint(labels).astype(np.intp)
 
 
@@ -138,7 +138,7 @@ class Design:
     def put(self, at: int, values: NDArray) -> None:
         """Fill in regressor number `at`, from `values` that are `[points]` or `[samples, points]`."""
         if self._regressors[at].kind == "label":
-            self.labels[at] = _indices(values) + np.zeros((1, self.powers.shape[2]), np.intp)
+            self.labels[at] = label_indices(values) + np.zeros((1, self.powers.shape[2]), np.intp)
             return
         coordinates, features = self._regressors[at].expand(values.astype(self.features.dtype))
         self.features[:, self._features[at] : self._features[at + 1]] = features

@@ -25,11 +25,11 @@ from core.belief.network.hyperparameters import (
     scale_of,
     shares_of,
 )
-from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of
+from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of, label_indices
 from core.belief.network.likelihood import Censoring, NoiseTrend, Sites, noise_trend, one_sided_sites
 from core.belief.network.model import Node, condition, condition_sparsely
 from core.belief.network.sampler import Budget, ChainProblem, Trace, log_densities, sample
-from core.belief.network.tasks import Grouping, Tasks, fit_tasks
+from core.belief.network.tasks import Grouping, Tasks, fit_tasks, within_groups
 from core.belief.network.warps import ResponseTable, Warp, gaussian_link, identity_warp, probit_link
 from core.priors import NetworkPriors
 
@@ -98,12 +98,12 @@ class Learner:
         return np.where(np.isin(np.arange(len(kinds)), list(self.contexts)), TASKS, kinds)
 
     def labels(self, at: int, rows: NDArray) -> NDArray:
-        return np.rint(self.values[at][rows]).astype(np.intp)
+        return label_indices(self.values[at][rows])
 
     def _apart(self, rows: NDArray) -> NDArray:
-        """Count the contexts in which each row's label is not the current one."""
-        others = (self.labels(at, rows) != label for at, label in self.contexts.items())
-        return sum(others, np.zeros(len(rows), int))
+        """Mark the rows of other contexts than the current one."""
+        others = [self.labels(at, rows) != label for at, label in self.contexts.items()]
+        return np.any([np.zeros(len(rows), bool), *others], 0)
 
     def pilot(self, child: Child) -> Pilot:
         """Build the child's pilot on its rows among `rows`, under its first warp."""
@@ -137,13 +137,9 @@ class Learner:
         """
         if not self.contexts:
             return z
-        rows, z = np.flatnonzero(used & (self._apart(np.arange(len(z))) > 0)), z.copy()
-        groups = np.unique([self.labels(at, rows) for at in self.contexts], axis=1, return_inverse=True)[
-            1
-        ].ravel()
-        counts = np.bincount(groups)
-        rest = z[rows] - (np.bincount(groups, z[rows]) / counts)[groups]
-        sds = self.priors.blur * np.sqrt(np.bincount(groups, rest**2) / counts)[groups]
+        rows, z = np.flatnonzero(used & self._apart(np.arange(len(z)))), z.copy()
+        groups, rest = within_groups(z[rows], [self.labels(at, rows) for at in self.contexts])
+        sds = self.priors.blur * np.sqrt(np.bincount(groups, rest**2) / np.bincount(groups))[groups]
         _, value, repeats = np.unique(z[rows], return_inverse=True, return_counts=True)
         z[rows] += (repeats[value] == 1) * sds * np.random.default_rng(0).standard_normal(len(rows))
         return z
@@ -245,7 +241,7 @@ class Learner:
         fit = _Conditioner(
             lambda places: design_of(possible, self.values, rows[places]),
             child.z[rows],
-            np.flatnonzero(self._apart(rows) == 0) if tasks else rows[:0],
+            np.flatnonzero(~self._apart(rows)) if tasks else rows[:0],
             exact_rows,
             priors,
         )

@@ -61,7 +61,7 @@ class ChainProblem(NamedTuple):
     noise_ratios: NDArray | float = 1.0  # [rows] each row's noise variance, as a multiple of the usual one
     errors: NDArray | float = 0.0  # [rows] the variance of each row's stated error
     kinds: NDArray | int = NUMBERS  # [regressors] what each holds
-    apart: NDArray | int = 0  # [rows] in how many contexts each row's label is not the current one
+    apart: NDArray | bool = False  # [rows] true for those of other contexts than the current one
     tasks: Sequence[
         NDArray
     ] = ()  # for each context, the `covariance` and the `levels` `[2, rows, rows]` of `Tasks`
@@ -121,7 +121,7 @@ class _Posterior:
         self.ratios = np.repeat([np.ones(self.rows) * one.noise_ratios for one in regressions], chains, 0)
         self.errors = np.repeat([np.ones(self.rows) * one.errors for one in regressions], chains, 0)
         self.holds = np.zeros(len(classes), int) + regressions[0].kinds
-        self.apart = np.zeros(self.rows) + regressions[0].apart
+        self.apart = np.zeros(self.rows, bool) | regressions[0].apart
         self.contexts = np.flatnonzero(self.holds == TASKS).tolist()
         self.tasks = np.array([one.tasks for one in regressions]).reshape(
             len(regressions), len(self.contexts), 2, 1, self.rows**2
@@ -176,7 +176,7 @@ class _Posterior:
         grams = self.short_grams if noise.min(initial=1) > self.least_short_noise else self.grams
         matrices = hyperparameters.covariances(shares, grams)
         if self.contexts:
-            matrices[shares.muted] *= np.outer(self.apart == 0, self.apart == 0).ravel()
+            matrices[shares.muted] *= np.outer(~self.apart, ~self.apart).ravel()
             each = matrices.reshape(len(self.tasks), len(matrices) // len(self.tasks), self.rows**2)
             on = states.parents[:, self.contexts].T.reshape(len(self.contexts), *each.shape[:2], 1)
             for part, combine in enumerate((np.multiply, np.add)):

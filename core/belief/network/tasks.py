@@ -165,10 +165,7 @@ class Objective:
             * noise_factor
             * np.prod([t.noises[own] for t, own in zip(tasks, labels, strict=True)], 0)
         )
-        effects, factor = (
-            pilot.additive + joint_factor * pilot.joint,
-            np.prod(factors, 0),
-        )
+        effects, factor = pilot.additive + joint_factor * pilot.joint, np.prod(factors, 0)
         covariance = effects * factor + priors.level_variance
         covariance += sum(one.levels(own[:, None], own) for one, own in zip(tasks, labels, strict=True))
         covariance.flat[:: rows + 1] += noise + 1e-7 * covariance.diagonal()
@@ -204,11 +201,16 @@ def objective_of(pilot: Pilot, groupings: Sequence[Grouping], priors: NetworkPri
     return Objective(pilot, contexts, np.array(gaussian), priors)
 
 
+def within_groups(values: NDArray, labels: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
+    """Number each row's combination of `labels`, and return that with its value less the combination's mean."""
+    groups = np.unique(labels, axis=1, return_inverse=True)[1].ravel()
+    return groups, values - (np.bincount(groups, values) / np.bincount(groups))[groups]
+
+
 def _spread_within(response: NDArray, groupings: Sequence[Grouping]) -> float:
     """Return the standard deviation of the response apart from the levels, shrunk towards 1 while unsure."""
-    groups = np.unique([grouping.labels for grouping in groupings], axis=1, return_inverse=True)[1].ravel()
-    counts = np.bincount(groups)
-    freedom, rest = len(groups) - len(counts), response - (np.bincount(groups, response) / counts)[groups]
+    groups, rest = within_groups(response, [grouping.labels for grouping in groupings])
+    freedom = len(groups) - len(np.unique(groups))
     return float(max(rest @ rest / max(freedom, 1), 1e-6) ** (freedom / (freedom + 3) / 2))
 
 
