@@ -269,7 +269,7 @@ class DecisionPriors:
     # A designed campaign follows a space-filling design until it has this many rows, or more rows than knobs.
     first_design_rows: int = 5
     # A guess is good to about this share of its knob's range. With one knob and no runs, missing it costs the
-    # pull, which has fallen to 1/e when the runs outnumber the knobs by `guess_runs`, and soon after to nothing.
+    # pull, which has fallen to 1/e when the runs outnumber the knobs by `guess_runs`.
     guess_width: float = 0.2
     guess_pull: float = 1.5
     guess_runs: int = 2
@@ -342,6 +342,7 @@ class WindowPriors:
     assurance: float = 0.9
     shortfall: float = 0.5
     uncorrelated_rows: float = 2.0  # the weight of the prior that the outputs' noises are independent
+    poisson_rows: float = 4.0  # that of the prior that a count's variance equals its mean
     # Experiments aim at the window that the runs to come would give, if they turned out better than expected
     # by this many standard deviations. They take the first of these that leaves some room.
     optimism: Numbers = (0.5, 1.0, 1.5, 2.0, 2.5)

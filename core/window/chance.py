@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import gammaincc, log_ndtr, ndtr, ndtri, ndtri_exp
 
 from core.acquisition.measured import measured_rows
 from core.arrays import subsample
@@ -30,6 +30,15 @@ _KNOTS = tuple(range(-3, 4))  # the cautions between which quantiles are interpo
 _BANDWIDTH = 0.4  # in normal scores, of the ranks from which a quantile is smoothed
 
 
+class _Fits(NamedTuple):
+    """The specified outputs in some rows of the log, `[outputs, rows]`, beside the model's fit of them."""
+
+    z: NDArray
+    exact: NDArray  # true where the value was measured, and is not censored
+    draws: NDArray  # [outputs, rows, draws] of the expected value
+    variances: NDArray  # of one run
+
+
 @dataclass(frozen=True, eq=False)
 class Conformance:
     """A belief and a specification, from which chances follow at any points in each of some contexts."""
@@ -45,9 +54,12 @@ class Conformance:
         return [self.belief.problem.outputs[at] for at in self.outputs]
 
     @property
+    def columns(self) -> NDArray:
+        return np.array(self.belief.outputs)[self.outputs]
+
+    @property
     def binary(self) -> NDArray:
-        supports = (self.belief.data.supports[self.belief.outputs[at]] for at in self.outputs)
-        return np.array([support.kind == "binary" for support in supports], bool)
+        return np.array([self.belief.data.supports[at].kind == "binary" for at in self.columns], bool)
 
     @property
     def unmeasured(self) -> list[str]:
@@ -63,10 +75,13 @@ class Conformance:
         given, points = self.contexts.repeat(len(points), 0), np.tile(points, (len(self.contexts), 1))
         runs = belief.surrogate.single_runs(points, given, cuts, generator)
         means, scores = runs.means[self.outputs], runs.scores[:, self.outputs]
-        for place in np.flatnonzero(self.binary):
-            column = belief.outputs[self.outputs[place]]
-            ones = data.centre[column] + data.scale[column] * means[place]
-            scores[:, place] = -ndtri(ones.clip(1e-12, 1 - 1e-12))
+        for place, column in enumerate(self.columns):
+            kind, centre, scale = data.supports[column].kind, data.centre[column], data.scale[column]
+            if kind == "binary":
+                scores[:, place] = -ndtri((centre + scale * means[place]).clip(1e-12, 1 - 1e-12))
+            elif kind == "count":
+                ends = centre + scale * cuts[:, self.outputs[place], None, None]
+                scores[:, place] = count_scores(ends, centre + scale * means[place], self.dispersions[place])
         scores[np.isinf(self.cuts)] = self.cuts[np.isinf(self.cuts), None, None]
         return SingleRuns(means, runs.variances[self.outputs], scores)
 
@@ -115,21 +130,36 @@ class Conformance:
         return lambda points: demand.margins(self.scores(points))
 
     @cached_property
-    def correlation(self) -> NDArray:
-        """The correlation of the outputs' noises, from the rows' residuals, shrunk towards none."""
-        belief, data, count = self.belief, self.belief.data, len(self.outputs)
-        if count < 2:
-            return np.eye(count)
+    def _fits(self) -> _Fits:
+        belief, data = self.belief, self.belief.data
         rows = subsample(measured_rows(belief), _RESIDUAL_ROWS)
         given = np.where(np.isfinite(self.contexts[0]), data.z[rows], np.nan)
         observed = ~data.was_set[rows][:, belief.knobs.columns].any(1)
         draws, variances = belief.surrogate.runs(belief.knobs.locate(data.z[rows]), given, observed)
-        cells = np.ix_(rows, np.array(belief.outputs)[self.outputs])
-        errors = (data.z[cells].T - draws[self.outputs].mean(2)) / np.sqrt(variances[self.outputs] + 1e-24)
+        cells = np.ix_(rows, self.columns)
         exact = data.measured[cells] & ~data.was_set[cells] & (data.sides[cells] == 0)
-        errors = errors.clip(-3, 3) * exact.T  # One stray row must not make a correlation.
-        scatter = errors @ errors.T + data.priors.window.uncorrelated_rows * np.eye(count)
+        return _Fits(data.z[cells].T, exact.T, draws[self.outputs], variances[self.outputs])
+
+    @cached_property
+    def correlation(self) -> NDArray:
+        """The correlation of the outputs' noises, from the rows' residuals, shrunk towards none."""
+        if (count := len(self.outputs)) < 2:
+            return np.eye(count)
+        z, exact, draws, variances = self._fits
+        errors = (z - draws.mean(2)) / np.sqrt(variances + 1e-24)
+        errors = errors.clip(-3, 3) * exact  # One stray row must not make a correlation.
+        scatter = errors @ errors.T + self.belief.data.priors.window.uncorrelated_rows * np.eye(count)
         return scatter / np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
+
+    @cached_property
+    def dispersions(self) -> NDArray:
+        """For each output that is a count, the ratio of its variance to its mean, shrunk towards 1."""
+        data, (z, exact, draws, _) = self.belief.data, self._fits
+        centre, scale = data.centre[self.columns], data.scale[self.columns]
+        squares = scale**2 * ((z[..., None] - draws) ** 2).mean(2).sum(1, where=exact)
+        total = (centre[:, None] + scale[:, None] * z).sum(1, where=exact)
+        rows, weight = exact.sum(1), data.priors.window.poisson_rows
+        return (rows * squares / np.maximum(total, 1) + weight) / (rows + weight)
 
 
 def conformance_of(
@@ -165,6 +195,17 @@ def chances_at(
     if conformance.unmeasured or not settings:
         return [np.nan] * len(settings)
     return conformance.chances(belief.space.encoding.points(settings)).tolist()
+
+
+def count_scores(ends: NDArray, means: NDArray, dispersion: float) -> NDArray:
+    """Return the score of a count's lying below `ends`, which are half way between whole numbers.
+
+    The count over its `dispersion` is taken to be Poisson, so its noise grows with its mean and is skewed.
+    """
+    ends, means = (np.maximum(part, 0) / dispersion for part in (ends, means))
+    exact = ndtri(gammaincc(ends + 0.5, means).clip(1e-15, 1 - 1e-15))
+    # Where the chance is lost to rounding, the square roots still give a search its slope.
+    return exact + np.sign(exact) * np.maximum(2 * np.abs(np.sqrt(ends) - np.sqrt(means)) - _TAIL, 0)
 
 
 def within(lows: NDArray, highs: NDArray, correlation: NDArray) -> NDArray:

@@ -143,6 +143,7 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
         else priors.column_without_intermediates,
         limits=(-np.inf, np.inf) if data.supports[column].kind == "positive" else data.limits(column),
         binary=binary,
+        count_step=(data.supports[column].kind == "count") / data.scale[column],
         censoring=None if binary else _censoring(data, column, used),
         errors=data.errors[:, column] if data.errors[used, column].any() else None,
     )
@@ -152,11 +153,13 @@ def _child(inputs: Inputs, variables: Variables, at: int) -> Child:
 def _with_warps(target: Child, learner: Learner) -> Child:
     """Give the target its candidate warps, and then its tasks.
 
-    Stated errors already say how its noise varies, so they need no warp.
+    Stated errors already say how its noise varies, so they need no warp. A count keeps its root.
     """
-    z = target.z[target.used]
-    warps = warps_of(z, learner.priors) if target.errors is None else [identity_warp(z)]
-    return learner.with_tasks(target._replace(warps=warps))
+    if not target.count_step:
+        z = target.z[target.used]
+        warps = warps_of(z, learner.priors) if target.errors is None else [identity_warp(z)]
+        target = target._replace(warps=warps)
+    return learner.with_tasks(target)
 
 
 def _censoring(data: Data, column: int, used: NDArray) -> Censoring | None:

@@ -55,6 +55,7 @@ class Child(NamedTuple):
     no_measured_parent: float  # the prior probability that no measured column is a parent
     limits: tuple[float, float] = (-np.inf, np.inf)  # the standardised ends of its support
     binary: bool = False
+    count_step: float = 0.0  # between two values of `z` if it is a count, and otherwise 0
     censoring: Censoring | None = None
     errors: NDArray | None = None  # [rows] the stated standard errors of `z`
     noise_trend: NoiseTrend | None = None
@@ -269,7 +270,7 @@ class Learner:
                 )
             # The next run is taken to be measured as precisely as a typical one.
             node = replace(fit(kernel, sites), noise=usual * shares.noise * scale + np.median(errors))
-        link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits)
+        link = partial(gaussian_link, child.warps, chosen, node.noise, child.limits, child.count_step)
         return FittedChild(node, link, states.parents, sites, child.noise_trend)
 
     def _noise_ratios(self, child: Child, rows: NDArray) -> NDArray:

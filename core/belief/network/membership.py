@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import log_sum_exp, skewness, subsample
+from core.belief.data import Data
 from core.belief.network.hyperparameters import GIVEN, MEASURED, TIME
 from core.belief.network.kernel import Regressor, numeric
 from core.belief.network.learner import Child, Learner
 from core.belief.network.run_order import sorted_by_knobs, swept_knobs
-from core.belief.network.warps import Warp, identity_warp, warps_of
+from core.belief.network.warps import Warp, count_warp, identity_warp, warps_of
 from core.belief.surrogate import Inputs
-from core.priors import NetworkPriors
 
 _SIGNAL_TO_NOISE = np.array([0, 0.3, 1, 3, 10, 30, 100])[:, None]
 _FEWEST_ROWS = 4
@@ -56,7 +56,7 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
         for at in columns
     ]
     classes = [GIVEN] * len(columns)
-    warps = {at: _unskewing(data.z[usable[:, at], at], priors) for at in (*measured, target)}
+    warps = {at: _warp_of(data, at, usable[:, at]) for at in (*measured, target)}
     warped = {at: warp(data.z[:, at]) for at, warp in warps.items()}
     explained = dict.fromkeys(warps, 0.0)
     if len(measured) > 1 and len(rows) >= _FEWEST_ROWS:
@@ -129,8 +129,11 @@ def _autocorrelated(z: NDArray, time: NDArray, rows: NDArray) -> bool:
     return bool(series[1:] @ series[:-1] * np.sqrt(len(series)) > 2 * series @ series)
 
 
-def _unskewing(z: NDArray, priors: NetworkPriors) -> Warp:
-    """Return the identity warp, or for a strongly skewed column the warp that leaves it least skewed."""
+def _warp_of(data: Data, column: int, rows: NDArray) -> Warp:
+    """Return a count's root, the warp that leaves a strongly skewed column least skewed, or the identity."""
+    z, priors = data.z[rows, column], data.priors.network
+    if data.supports[column].kind == "count" and len(z):
+        return count_warp(z, data.centre[column], data.scale[column])
     if abs(skewness(z)) <= priors.tolerated_skewness:
         return identity_warp(z)
     return min(warps_of(z, priors), key=lambda warp: abs(skewness(warp(z))))

@@ -202,7 +202,7 @@ def objective_of(pilot: Pilot, groupings: Sequence[Grouping], priors: NetworkPri
 
 
 def within_groups(values: NDArray, labels: Sequence[NDArray]) -> tuple[NDArray, NDArray]:
-    """Number each row's combination of `labels`, and return that with its value less the combination's mean."""
+    """Group the rows by their `labels`, and return each one's group and its value less the group's mean."""
     groups = np.unique(labels, axis=1, return_inverse=True)[1].ravel()
     return groups, values - (np.bincount(groups, values) / np.bincount(groups))[groups]
 

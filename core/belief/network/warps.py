@@ -2,7 +2,7 @@
 
 Besides the identity they are asinh((z - anchor) / width), anchored at either end of the data or at both. That
 acts as a logarithm on a long tail, but has no floor. Beyond the data a warp is linear, so that no forecast
-explodes.
+explodes. A count has one warp, the square root.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,9 @@ _KNOTS = (1 - np.cos(np.linspace(0, np.pi, 48))) / 2
 _FEWEST_ROWS, _FAR = 8, 1e3
 _GRID = np.sinh(np.linspace(-4, 4, 257))  # the latent values at which a `ResponseTable` is tabulated
 _NOISE = normal_quantiles(12)
+_POISSON_ONSET = (
+    1.5  # Anscombe's root of a Poisson has about 1 - exp(-this * count) of its limiting variance.
+)
 
 
 class Warp(NamedTuple):
@@ -49,11 +52,17 @@ def identity_warp(z: NDArray) -> Warp:
 
 def warps_of(z: NDArray, priors: NetworkPriors) -> list[Warp]:
     """Return the candidate warps for the responses `z`, of which the first is the identity."""
-    if len(np.unique(z)) < _FEWEST_ROWS or (span := np.ptp(z)) < 1e-9:
+    if len(np.unique(z)) < _FEWEST_ROWS or np.ptp(z) < 1e-9:
         return [identity_warp(z)]
-    least, rising = z.min(), [np.arcsinh(_KNOTS / width) for width in priors.warp_widths]
+    rising = [np.arcsinh(_KNOTS / width) for width in priors.warp_widths]
     shapes = [_KNOTS, *rising, *(-shape[::-1] for shape in rising), rising[-1] - rising[-1][::-1]]
-    # All at once: standardise each shape on the data, and let it go on straight to either side.
+    others = [(1 - priors.unwarped_probability) / (len(shapes) - 1)] * (len(shapes) - 1)
+    return _standardised(z, shapes, np.log([priors.unwarped_probability, *others]).tolist())
+
+
+def _standardised(z: NDArray, shapes: list[NDArray], log_priors: list[float]) -> list[Warp]:
+    """Spread each shape over the range of `z`, standardise it there, and let it go on straight beyond."""
+    least, span = z.min(), np.ptp(z)
     knots, table = least + span * _KNOTS, np.array(shapes)
     values = np.array([np.interp(z, knots, shape) for shape in shapes])
     table = (table - values.mean(1, keepdims=True)) / values.std(1, keepdims=True)
@@ -62,11 +71,14 @@ def warps_of(z: NDArray, priors: NetworkPriors) -> list[Warp]:
     wide = np.column_stack(
         [least - _FAR / slopes[:, 0], np.tile(knots, (len(table), 1)), knots[-1] + _FAR / slopes[:, 1]]
     )
-    others = np.log((1 - priors.unwarped_probability) / (len(shapes) - 1))
-    return [
-        Warp(wide[at], warped[at], others if at else np.log(priors.unwarped_probability))
-        for at in range(len(table))
-    ]
+    return list(map(Warp, wide, warped, log_priors))
+
+
+def count_warp(z: NDArray, centre: float, scale: float) -> Warp:
+    """Return Anscombe's root, on which Poisson noise is even, for the counts `centre` + `scale` * `z`."""
+    if not np.ptp(z):
+        return identity_warp(z)
+    return _standardised(z, [np.sqrt(centre + scale * (z.min() + np.ptp(z) * _KNOTS) + 3 / 8)], [0.0])[0]
 
 
 class ResponseTable(NamedTuple):
@@ -85,17 +97,18 @@ class ResponseTable(NamedTuple):
 
 
 def gaussian_link(
-    warps: list[Warp], chosen: NDArray, noise: NDArray, limits: tuple[float, float]
+    warps: list[Warp], chosen: NDArray, noise: NDArray, limits: tuple[float, float], count_step: float = 0.0
 ) -> ResponseTable:
     """Tabulate the moments of clip(inverse(f + noise)) by quadrature.
 
-    Sample s has the warp `chosen[s]` and the noise variance `noise[s]`.
+    Sample s has the warp `chosen[s]` and the noise variance `noise[s]`. For a count, whose values lie
+    `count_step` apart, that noise dies away towards 0 as the variance of a Poisson's root does.
     """
-    values = _GRID[:, None] + np.sqrt(noise)[:, None, None] * _NOISE
-    medians = np.empty(values.shape[:2])
+    medians = np.array([warp.inverse(_GRID) for warp in warps])[chosen]
+    shares = -np.expm1(-_POISSON_ONSET * (medians - limits[0]).clip(0) / count_step) if count_step else 1.0
+    values = _GRID[:, None] + np.sqrt(noise[:, None] * shares)[..., None] * _NOISE
     for at in np.unique(chosen).tolist():
         values[chosen == at] = warps[at].inverse(values[chosen == at])
-        medians[chosen == at] = warps[at].inverse(_GRID)
     # The mean goes on a little past a bound, so that a search still has a slope to follow there.
     kept = values.clip(*limits)
     return ResponseTable((kept + 1e-3 * np.tanh(values - kept)).mean(-1), kept.var(-1), medians)

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from core.arrays import normal_quantiles
 from core.belief.mechanism.link import LinkFunction
 from core.problem import Bound, Knob, Limit, Problem
-from core.window.chance import chances_at, lower_bound, predictive, within
+from core.window.chance import chances_at, count_scores, lower_bound, predictive, within
 from core.window.records import Specification
 from tests.support.beliefs import belief_of, predict
 
@@ -94,3 +94,26 @@ def test_a_binary_target_has_the_chance_of_its_value(draws):
     x, noise, _ = draws
     chance = chance_at(fitted({"x": x, "y": 1.0 * (2 * x + noise > 0)}, True), 0.5, at_least=1)
     assert chance == pytest.approx(ndtr(1), abs=0.08)
+
+
+def test_count_scores_are_those_of_a_poisson_and_keep_their_slope_far_out():
+    counts, means = np.array([[0], [2], [9]]), np.array([0.3, 2.0, 6.0])
+    assert ndtr(count_scores(counts + 0.5, means, 1.0)) == pytest.approx(stats.poisson.cdf(counts, means))
+    assert (np.diff(count_scores(np.array(2.5), np.array([50.0, 100, 200]), 1.0)) < 0).all()
+
+
+@pytest.mark.parametrize("designed", [True, False])
+def test_a_count_is_noisier_where_it_is_larger(designed):
+    x = np.linspace(-1, 1, 200)
+    rate = 0.2 + 2 * (x + 1) ** 2
+    # Evenly spread quantiles keep the sample's own luck out of the comparison.
+    belief = fitted({"x": x, "y": stats.poisson.ppf((np.arange(1, 201) * 0.618034) % 1, rate)}, designed)
+    for at, most in ((40, 1), (100, 3), (180, 10)):
+        truth = stats.poisson.cdf(most, rate[at])
+        assert chance_at(belief, x[at], at_most=most) == pytest.approx(truth, abs=0.04)
+
+
+def test_whole_numbers_with_little_noise_are_not_taken_for_poisson(draws):
+    x, noise, _ = draws
+    belief = fitted({"x": x, "y": np.rint(5 + 3 * x + 0.3 * noise)}, True)
+    assert chance_at(belief, 0.0, at_least=4, at_most=6) > 0.95
