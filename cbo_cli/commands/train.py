@@ -31,7 +31,7 @@ Unseen = Annotated[
     typer.Option(
         min=2,
         max=100_000,
-        help="Systems in the closing table. Default: 512; 128 with --system; 40 if served; 16 if a family.",
+        help="Systems in the closing table. Default: 2048; 128 with --system; 40 if served; 16 if a family.",
     ),
 ]
 Coordinator = Annotated[
@@ -120,7 +120,7 @@ def _report(
     rival, tables = "the one that it started from" if config.start else "the untrained one", []
     note(f"Comparing the policy with {rival} and with random.")
     if run.course:
-        unseen = unseen or (128 if run.recipe.systems else 512)
+        unseen = unseen or (128 if run.recipe.systems else 2048)
         result = measure_improvement(config, run.course, state.carry.learner.params, state.units, unseen)
         summary = summary_document(result)
     else:
