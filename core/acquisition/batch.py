@@ -154,8 +154,7 @@ def choose(
     twins = near(space, pool, tried.planned, ALIKE, every)
     reruns = repeats
     if space.continuous.any() and (request.batch > 1 or belief.history.failed):
-        # Where runs fail, a setting that has worked looks safer than its neighbours, but repeating it teaches
-        # nothing.
+        # Where runs fail, a setting that worked looks safer than its neighbours, but a repeat shows nothing.
         reruns = near(space, pool, tried.run, priors.same_run, every)
     spaced = _spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.

@@ -247,9 +247,8 @@ def _gradient_steps(
     """
     rises = scored.ucb(coefficients[probes.owner, 0]) - probed.ucb(coefficients[:, 0])[probes.owner]
     changes = np.column_stack([rises, probed.slack[probes.owner] - scored.slack])
-    slopes = np.zeros(
-        (len(coefficients), changes.shape[1], len(space.knobs))
-    )  # of the gain, then of each breach
+    # The slopes of the gain, and then of each breach.
+    slopes = np.zeros((len(coefficients), changes.shape[1], len(space.knobs)))
     slopes[probes.owner, :, probes.knob] = changes / probes.nudge[:, None]
     slopes[:, 0] *= best.points == probed.points
     for members, _ in space.rules.blends:  # A mixture can move only along its total.

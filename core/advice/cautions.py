@@ -76,8 +76,7 @@ def about_the_log(belief: Belief) -> Iterator[str]:
         order = belief.problem.order or "the order of the rows"
         yield (
             f"{belief.problem.target} {'drifts' if drift > 0.9 else 'may drift'} with time ({order}), "
-            f"whatever is "
-            f"set: the probability is {drift:.2f}. Forecasts are for the next run."
+            f"whatever is set: the probability is {drift:.2f}. Forecasts are for the next run."
         )
 
 
@@ -161,7 +160,7 @@ def about_outliers(belief: Belief) -> Iterator[str]:
         yield (
             f"In {history.row_word} {history.row_number(row)}, {belief.names[column]} = "
             f"{history.values[row, column]:g} {fate}. Correct it if it is a slip; if it is real, repeat "
-            f"that run."
+            "that run."
         )
     if rest := cells[_MOST_NAMED:]:
         places = ", ".join(map(str, sorted({history.row_number(row) for row, _ in rest})[:30]))

@@ -265,10 +265,8 @@ class Gap(NamedTuple):
 def gaps(belief: Belief) -> Iterator[Gap]:
     """Yield the knobs that have been tried over too little of their range or labels.
 
-    A failed run counts as a try.
-
-    A model that finds a knob idle where it was tried takes it to be idle everywhere, which the rows cannot
-    show.
+    A failed run counts as a try. A model that finds a knob idle where it was tried takes it to be idle
+    everywhere, which the rows cannot show.
     """
     space, priors = belief.space, belief.data.priors.explanation
     seen = np.vstack([measured_points(belief), space.encoding.points(list(belief.history.failed))])

@@ -46,12 +46,8 @@ class Data:
     centre: NDArray  # [variables]
     scale: NDArray  # [variables]
     levels: NDArray  # [variables] the number of labels of a categorical variable; 0 for a numeric one
-    gross_outliers: tuple[
-        tuple[int, int], ...
-    ]  # (row, column) of each gross outlier, which was blanked or winsorised
-    observational: tuple[
-        NDArray, ...
-    ]  # for each variable, the rows that estimate its unperturbed distribution
+    gross_outliers: tuple[tuple[int, int], ...]  # (row, column) of each, which was blanked or winsorised
+    observational: tuple[NDArray, ...]  # the rows that estimate the unperturbed distribution of each variable
     supports: tuple[Support, ...]  # for each variable
     time: NDArray | None  # [rows] from 0 at the first run to 1 at the latest; None if their order is unknown
     priors: Priors

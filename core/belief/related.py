@@ -132,8 +132,7 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: 
             continue
         distinct = min(len(np.unique(first)), len(np.unique(own)))
         allowed = np.log(_SAME_UNITS) + 3 / np.sqrt(max(distinct - 1, 1))
-        # Results that are all poor have little spread too, so a narrower log may be part of the other's
-        # range.
+        # Results that are all poor have little spread too, so a narrower log may lie within the other.
         inside = own.min() <= first.min() and first.max() <= own.max() and len(first) < len(own) / 4
         ratio = first.std(ddof=1) / spread if distinct > 1 and not inside else 1.0
         far = abs(first.mean() - own.mean()) > _SAME_UNITS * max(spread, first.std())

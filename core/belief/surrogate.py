@@ -82,8 +82,7 @@ class Diagnostics(NamedTuple):
     cautions: tuple[str, ...] = ()
     serial: bool = False  # whether forecasts depend on the latest runs, as under drift or autocorrelation
     reversible: tuple[int, ...] = ()  # columns that, as `cautions` says, may be either a cause or an effect
-    # For each categorical context, by column: `[draws, labels]` of each label's correlation with the current
-    # one.
+    # By the column of a categorical context: each label's correlation `[draws, labels]` with the current one.
     correlations: Mapping[int, NDArray] = pmap()
 
 

@@ -27,8 +27,7 @@ from core.simulation import episodes
 from core.simulation.evaluation import rollout
 from core.systems.tasks import Task, take
 
-# Returns the approach of each action, as labels `[groups, group_size]` below `group_size`. All are -1 if it
-# failed.
+# Returns each action's approach, as labels `[groups, group_size]` below `group_size`, or all -1 if it failed.
 Classifier = Callable[[Plan, Batch], ArrayLike]
 
 

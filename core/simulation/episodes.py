@@ -83,8 +83,7 @@ def next_pool(key: Array, task: Task, elites: Actions) -> Actions:
 def choose_elites(pool: Actions, mean: Array, spread: Array) -> Actions:
     """Pick the best candidate by each of several upper confidence bounds, without repeats."""
     chosen, taken = [], jnp.zeros(len(mean), bool)
-    # Candidates with no effect tie. Break ties by position, since rounding differs with the number of
-    # devices.
+    # Candidates with no effect tie. Position breaks the tie, since rounding varies with the device count.
     mean = mean - 1e-5 * jnp.arange(len(mean))
     for ucb_coefficient in (0, 1, 2, 0, 1, 4):
         chosen.append(jnp.where(taken, -jnp.inf, mean + ucb_coefficient * spread).argmax())

@@ -169,8 +169,7 @@ def _find(
     for _ in range(_WALKS if len(found) and space.rules.constraints and space.continuous.any() else 0):
         if len(found) >= _ATTEMPTS[0] // 2:
             break
-        # Snapped points can all end in the same corners. Random steps of every size find the room between
-        # them.
+        # Snapped points can all end in the same corners. Random steps of every size find the room between.
         starts = found[generator.integers(0, len(found), 4 * _ATTEMPTS[0])]
         steps = generator.standard_normal(starts.shape) * 10 ** generator.uniform(-8, -1, (len(starts), 1))
         found = distinct(np.concatenate([found, allowed_near(space, starts + steps * space.continuous)]))

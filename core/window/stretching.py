@@ -111,8 +111,8 @@ def _with_ends(box: Box, places: NDArray, ends: NDArray) -> Box:
 def _best_moves(values: NDArray, slopes: NDArray, least: NDArray, most: NDArray, widths: NDArray) -> NDArray:
     """Return the outward moves `[2, knobs]` of the ends that most enlarge a box under linear conditions.
 
-    They are in units of its sides, none of which loses more than its `widths`.
-    Broken conditions have a price.
+    They are in units of its sides, none of which loses more than its `widths`. Broken conditions are
+    penalised, so that there is always a solution.
     """
     from scipy.optimize import minimize  # Here, so that other commands do not wait for it.
 

@@ -32,8 +32,7 @@ OPTIMA = MOST_PARENTS
 OPTIMA_SETUP = replace(SETUP, weights=SETUP.weights.only("optimization"))
 _NEAR = 0.8
 _MOST_OVERHEAD = 0.05
-# The step that is timed is that of `cbo train`, on small systems, where the weighting takes the largest
-# share.
+# The timed step is that of `cbo train` on small systems, where the weighting takes the largest share.
 TIMED = TrainConfig(passes=4)
 TIMED_VARIABLES = 6
 _ROUNDS = 40

@@ -46,10 +46,7 @@ class Truth:
         }
 
     def values(self, settings: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
-        """E[target
-
-        do(setting)] for several settings of the same knobs, given as one array for each knob.
-        """
+        """E[target | do(setting)] for several settings of the same knobs, given as an array for each."""
         values = {name: np.asarray(column, dtype=float)[..., None] for name, column in settings.items()}
         needed = causes_of_target(self.system, frozenset(settings)) - set(settings)
         for name, equation in self._equations:

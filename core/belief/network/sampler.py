@@ -62,9 +62,7 @@ class ChainProblem(NamedTuple):
     errors: NDArray | float = 0.0  # [rows] the variance of each row's stated error
     kinds: NDArray | int = NUMBERS  # [regressors] what each holds
     apart: NDArray | bool = False  # [rows] true for those of other contexts than the current one
-    tasks: Sequence[
-        NDArray
-    ] = ()  # for each context, the `covariance` and the `levels` `[2, rows, rows]` of `Tasks`
+    tasks: Sequence[NDArray] = ()  # [2, rows, rows] for each context: `Tasks.covariance` and `Tasks.levels`
 
 
 class Trace(NamedTuple):

@@ -57,9 +57,8 @@ class Tasks:
     similarity: NDArray | None
     log_occam: float = 0.0  # what the evidence must pay for these numbers' having been fitted to it
     correlations: NDArray | None = None  # [draws, labels] of each label with the current one
-    normals: Mapping[str, NDArray] | None = (
-        None  # [draws, values] of the parameters, standardised, by their prior
-    )
+    # Standardised draws `[draws, values]` of the parameters, by their prior's field in `NetworkPriors`.
+    normals: Mapping[str, NDArray] | None = None
 
     def closeness(self, first: NDArray, second: NDArray) -> NDArray:
         """Return the correlation of two labels' own parts. The two arrays of labels broadcast."""

@@ -18,9 +18,8 @@ _KNOTS = (1 - np.cos(np.linspace(0, np.pi, 48))) / 2
 _FEWEST_ROWS, _FAR = 8, 1e3
 _GRID = np.sinh(np.linspace(-4, 4, 257))  # the latent values at which a `ResponseTable` is tabulated
 _NOISE = normal_quantiles(12)
-_POISSON_ONSET = (
-    1.5  # Anscombe's root of a Poisson has about 1 - exp(-this * count) of its limiting variance.
-)
+# Anscombe's root of a Poisson count has about 1 - exp(-this * its mean) of its limiting variance.
+_POISSON_ONSET = 1.5
 
 
 class Warp(NamedTuple):

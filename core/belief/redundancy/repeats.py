@@ -32,8 +32,10 @@ def repeated_rows(history: History, target: int) -> NDArray:
 
 
 def _duplicates(history: History, target: int) -> NDArray:
-    """Mark the duplicates if they are far commoner than chance allows, if the whole log appears several
-    times, or if a block of rows recurs in order.
+    """Mark the duplicates that neither chance nor replication explains.
+
+    They are far commoner than chance allows, or the whole log appears several times, or a block of rows
+    recurs in order.
     """
     repeated = np.zeros(len(history), bool)
     cells = _hashes(history)

@@ -187,9 +187,8 @@ def _interacting_pair(statistics: Statistics, target: Array) -> Array:
     factors = curves.bounded(jnp.vstack([statistics.observed, statistics.z]).T)
     centred = (factors - factors.sum(1, keepdims=True) / counted.sum()) * counted
     weighted = centred * centred[target]
-    strength = (weighted @ centred.T) ** 2 / (
-        weighted**2 @ centred.T**2 + 1e-9
-    )  # a robust squared t statistic
+    # A robust squared t statistic.
+    strength = (weighted @ centred.T) ** 2 / (weighted**2 @ centred.T**2 + 1e-9)
     strength *= (each[:, None] < each) & (each[:, None] != target) & (each != target)
     best = (strength == strength.max()) & (strength > 3 + 3 * jnp.log(centred.any(1).sum()))
     return best.any(0) | best.any(1)
