@@ -170,7 +170,7 @@ def choose(
         # Apply each preference in turn, unless it would leave no candidate: save enough for the rest of the
         # batch, avoid repeats, keep the limits, keep a random choice random, keep a distance, and avoid a
         # long tail of bad outcomes.
-        spare = max(left - space.cheapest * (request.batch - len(picks) - 1), space.cheapest)
+        spare = space.spendable(left, request.batch - len(picks) - 1)
         for preference in (
             costs <= spare,
             ~repeats,
@@ -347,7 +347,7 @@ def spaced_points(
     if space.listed is None and len(around := _variations(belief, space, peaks, generator)):
         found = found.plus(evaluate(utility, around))
     ranked = found.points[np.argsort(-found.score(priors.plausible_coefficient), kind="stable")]
-    ranked, kept = ranked[~tried.barred(ranked) & ~tried.repeats(ranked)], [ranked[:0]]
+    ranked, kept = ranked[tried.untried(ranked)], [ranked[:0]]
     for radius, knobs in _spacings(belief)[:2]:
         rest = ranked
         for _ in range(min(2 * batch, _MOST_SPACED)):

@@ -128,6 +128,10 @@ class Tried(NamedTuple):
         """Mark the points that have been run. If some knob is continuous, only failed ones are marked."""
         return _among(points, self.finished)
 
+    def untried(self, points: NDArray) -> NDArray:
+        """Mark the points that are neither pending nor `repeats`."""
+        return ~self.barred(points) & ~self.repeats(points)
+
 
 def _among(points: NDArray, known: frozenset[bytes]) -> NDArray:
     return np.array([key in known for key in keys(points)], bool) if known else np.zeros(len(points), bool)

@@ -108,8 +108,7 @@ def without_idle_knobs(belief: Belief, space: Space, points: NDArray, tried: Tri
             leaner = _leaner(belief, space, points[at])
             if len(leaner):
                 others = np.vstack([np.delete(points, at, 0), tried.planned])
-                taken = tried.barred(leaner) | tried.repeats(leaner)
-                leaner = leaner[~taken & ~near(space, leaner, others, ALIKE, every)]
+                leaner = leaner[tried.untried(leaner) & ~near(space, leaner, others, ALIKE, every)]
             if not len(leaner):
                 break
             points[at] = leaner[-1]

@@ -62,7 +62,7 @@ def plates_at(
         values = {at: space.encoding.history.encode(name, setting[name]) for at, name in names.items()}
         if held := holding(space, {at: [value] for at, value in values.items()}, point[None]):
             listed = held.listed
-            room = batch if listed is None else _untried(listed, tried).sum()
+            room = batch if listed is None else tried.untried(listed).sum()
             plates.append((min(room * math.prod(limits.values()) / batch, 1), Plate(point, values, held)))
         if sum(fill == 1 for fill, _ in plates) >= wanted + spare:
             break
@@ -92,10 +92,10 @@ def held_to(space: Space, plates: list[Plate], tried: Tried, batch: int) -> Spac
         preferred = np.array([[plate.values[at] for at in limits] for plate in plates])
         known = np.array([plate.point for plate in plates])
         held = _holding_first(space, limits, preferred, known)
-        if held and (held.listed is None or _untried(held.listed, tried).sum() >= batch):
+        if held and (held.listed is None or tried.untried(held.listed).sum() >= batch):
             return held
         points = _known_settings(space, plates, held)
-        for usable in (points[_untried(points, tried)], points[~tried.barred(points)]):
+        for usable in (points[tried.untried(points)], points[~tried.barred(points)]):
             shared = space.values(usable)[:, list(limits)]
             taken = roomiest(shared, list(limits.values()), batch, preferred)
             if taken.sum() >= batch:
@@ -104,10 +104,6 @@ def held_to(space: Space, plates: list[Plate], tried: Tried, batch: int) -> Spac
             return held
     names = ", ".join(space.knobs[at].name for at in limits)
     raise InputError(f"No untried settings were found that can share values of {names}. Raise `per_batch`.")
-
-
-def _untried(points: NDArray, tried: Tried) -> NDArray:
-    return ~tried.barred(points) & ~tried.repeats(points)
 
 
 def _holding_first(space: Space, limits: dict[int, int], rows: NDArray, known: NDArray) -> Space | None:
@@ -217,7 +213,7 @@ def _best_wells(
     belief, space, starts = utility.belief, plate.space, np.vstack([plate.point, starts])
     coefficients = belief.data.priors.decision.ucb_coefficients
     found = search(space, utility, belief.relevance, starts, coefficients, belief.surrogate.effort, generator)
-    if (untried := _untried(found.points, tried)).any():
+    if (untried := tried.untried(found.points)).any():
         found = found.part(untried)
     places, wells = keys(cells(space, found.points)), []
     for order in np.argsort(-found.score(np.array(coefficients)[:, None]), kind="stable").tolist():

@@ -20,7 +20,7 @@ from core.belief.posterior import Belief
 from core.belief.support import Support, confine
 from core.campaign.advice import Option
 from core.problem import Objective, Setting
-from core.space.layout import squared_distances
+from core.space.layout import knob_distances, squared_distances
 
 _MOST_NAMED = 4  # items of a list, before the rest are counted
 
@@ -161,7 +161,7 @@ def spread_over(belief: Belief, settings: Sequence[Setting], tried: Tried) -> li
             news = f"it is the first with {joined(labels, _MOST_IN_A_REASON)}"
         elif len(earlier):
             nearest = earlier[squared_distances(space, point[None], earlier).argmin()]
-            gaps = _gaps(belief, point, nearest)
+            gaps = knob_distances(space, point, nearest)
             knob = int((gaps * np.where(space.ordered, 1, _SETTLED)).argmax())  # A numeric knob is preferred.
             measurable = space.ordered[knob] and not np.isnan(point[knob] - nearest[knob])
             by = f" by {percent(gaps[knob])} of its range" * bool(measurable)
@@ -207,20 +207,11 @@ def _odds(events: Sequence[tuple[float, str]]) -> str:
     return text and f"{text[0].upper()}{text[1:]}."
 
 
-def _gaps(belief: Belief, point: NDArray, other: NDArray) -> NDArray:
-    """Return the distances in each knob, as shares of its range.
-
-    Another label is a whole range away, and so is leaving a knob alone.
-    """
-    gaps = np.minimum(np.abs(point - other) / belief.space.widths, 1)
-    return np.where(np.isnan(gaps), np.isnan(point) != np.isnan(other), gaps)
-
-
 def _difference(belief: Belief, points: NDArray, at: int, record: Record | None) -> str:
     """Word how point `at` differs most from the nearest earlier one, or else from the best row."""
     space, point, weights = belief.space, points[at], reach_of(belief, ~np.isnan(points[at])) + _SAME
     if at:
-        nearest = int(((_gaps(belief, point, points[:at]) * weights) ** 2).sum(1).argmin())
+        nearest = int(((knob_distances(space, point, points[:at]) * weights) ** 2).sum(1).argmin())
         other, whose = points[nearest], f"#{nearest + 1}"
     elif record is None:
         seen = len(rows_in_context(belief))
@@ -228,7 +219,7 @@ def _difference(belief: Belief, points: NDArray, at: int, record: Record | None)
     else:
         values = row_points(belief, np.array([record.row]), as_set=False)[0]
         other, whose = np.where(np.isnan(point), np.nan, values), "the best row"
-    gaps = _gaps(belief, point, other)
+    gaps = knob_distances(space, point, other)
     if gaps.max() < _SAME:
         return f"all but repeats {whose}"
     place = int((gaps * weights).argmax())

@@ -157,7 +157,7 @@ def _untried_on_front(
 ) -> NDArray:
     count = batch + belief.data.priors.decision.pareto_options
     points = allowed_near(space, front_points(belief, count, generator))
-    return points[~tried.barred(points) & ~tried.repeats(points)]
+    return points[tried.untried(points)]
 
 
 def _cautions(belief: Belief, options: list[Option]) -> Iterator[str]:

@@ -111,9 +111,7 @@ def _spread(
 def _affordable(space: Space, points: NDArray, free: NDArray, picks: NDArray, count: int) -> NDArray:
     """Narrow `free` to points within the budget, and if possible to those that leave enough for the rest."""
     costs, left = space.cost(points), space.budget * (1 + 1e-9) - space.cost(picks).sum()
-    thrifty = free & (
-        costs <= min(max(left - space.cheapest * (count - len(picks) - 1), space.cheapest), left)
-    )
+    thrifty = free & (costs <= min(space.spendable(left, count - len(picks) - 1), left))
     return thrifty if thrifty.any() else free & (costs <= left)
 
 

@@ -113,6 +113,11 @@ class Space:
         """True for the knobs that take their values from the table of candidates."""
         return np.isin(np.arange(len(self.knobs)), [] if self.table is None else self.table.members)
 
+    @property
+    def offered_axes(self) -> dict[int, Axis]:
+        """Each knob's values, by its index. A knob of the table of candidates has only those of the table."""
+        return dict(enumerate(self.axes)) | ({} if self.table is None else self.table.axes)
+
     @cached_property
     def driven(self) -> NDArray:
         """True for the knobs whose values follow from another knob's."""
@@ -170,6 +175,10 @@ class Space:
         if self.every is not None:
             return float(self.cost(self.every).min())
         return float(self.block_costs.min() if self.optional.all() else self.costs[~self.optional].sum())
+
+    def spendable(self, left: float, later: int) -> float:
+        """Return what one experiment may cost, at least `cheapest`, if `left` must also cover `later` more."""
+        return max(left - self.cheapest * later, self.cheapest)
 
     def cost(self, points: NDArray) -> NDArray:
         return ~np.isnan(points) @ self.costs
@@ -232,10 +241,15 @@ def cells(space: Space, points: NDArray) -> NDArray:
     return np.where(space.fine, np.rint(points / (_CELL * space.widths)), points)
 
 
-def squared_distances(space: Space, points: NDArray, others: NDArray) -> NDArray:
-    """Return the squared distances `[points, others]`.
+def knob_distances(space: Space, points: NDArray, others: NDArray) -> NDArray:
+    """Return the distance in each knob between two arrays of points, which broadcast.
 
     Another label is a whole range away, and so is leaving a knob alone.
     """
-    gaps = np.minimum(np.abs(points[:, None] - others) / space.widths, 1)
-    return np.where(np.isnan(gaps), np.isnan(points[:, None]) != np.isnan(others), gaps**2).sum(2)
+    gaps = np.minimum(np.abs(points - others) / space.widths, 1)
+    return np.where(np.isnan(gaps), np.isnan(points) != np.isnan(others), gaps)
+
+
+def squared_distances(space: Space, points: NDArray, others: NDArray) -> NDArray:
+    """Return the sums `[points, others]` of the squared `knob_distances`."""
+    return (knob_distances(space, points[:, None], others) ** 2).sum(2)

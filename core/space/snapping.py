@@ -89,7 +89,7 @@ def as_planned(space: Space, points: NDArray, priors: DecisionPriors) -> NDArray
     if not (finite.any() and len(points)):
         return points
     numbers, (low, high) = encoding.numbers(points), np.array([(k.low, k.high) for k in space.knobs], float).T
-    axes = dict(enumerate(space.axes)) | ({} if table is None else table.axes)
+    axes = space.offered_axes
     for at in np.flatnonzero(finite).tolist():
         numbers[:, at] = axes[at].nearest(numbers[:, at])
     low, high = np.where(encoding.logged, [[0], [1]], [low, high])[:, finite]

@@ -70,7 +70,7 @@ class Region:
 
     @cached_property
     def axes(self) -> dict[int, Axis]:
-        return _axes(self.space)
+        return self.space.offered_axes
 
     @cached_property
     def stepped(self) -> NDArray:
@@ -277,18 +277,13 @@ class Region:
         return distinct(points)
 
 
-def _axes(space: Space) -> dict[int, Axis]:
-    """Return each knob's values, which for a knob of the table of candidates are those that the table has."""
-    return dict(enumerate(space.axes)) | ({} if space.table is None else space.table.axes)
-
-
 def _parts(space: Space) -> list[int]:
     return [at for members, _ in space.rules.blends for at in members.tolist()]
 
 
 def whole_region(belief: Belief) -> Region:
     """Return all that the problem allows."""
-    space, axes = belief.space, _axes(belief.space)
+    space, axes = belief.space, belief.space.offered_axes
     ends = space.encoding.positions(np.array([axis[:2] for axis in axes.values()], float).T)
     labels = np.zeros((len(axes), max(belief.data.levels[belief.knobs.columns].max(), 1)), bool)
     for at in np.flatnonzero(~space.ordered).tolist():

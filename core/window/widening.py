@@ -233,7 +233,7 @@ def _chosen(
     left, reasons = space.budget * (1 + 1e-9), []
     picks: list[int] = []
     while len(picks) < batch and (free := free & (costs <= left)).any():
-        spare, preferred = max(left - space.cheapest * (batch - len(picks) - 1), space.cheapest), free
+        spare, preferred = space.spendable(left, batch - len(picks) - 1), free
         for preference in (costs <= spare, ~failed):
             preferred = preferred & preference if (preferred & preference).any() else preferred
         gains = doubt.gains() * success

@@ -13,7 +13,7 @@ from core.learning import engine, training
 from core.learning.config import TrainConfig
 from core.learning.types import Batch, Hyper, Metrics, Plan
 from core.policy.aims import AIMS
-from core.rewards.registry import REWARDS
+from core.rewards.registry import FINAL, REWARDS
 from core.simulation.course import system_course
 from core.simulation.evaluation import Outcomes
 from core.systems.system import System
@@ -46,7 +46,6 @@ from validation.scores import BRIER_DURING, HEADLINE, Score
 from validation.statistics import Mean, mean_interval
 from validation.verdicts import Check, Report
 
-_FINAL = "final"
 _SYSTEMS_FOR_FINAL = 96
 
 
@@ -97,7 +96,7 @@ def validate_rewards(
     # The shipped policy depends on the final reward, so with its algorithm that reward is checked even at
     # weight 0.
     as_shipped = not systems and (config.algorithm, config.groups) == ("grpo", "interventions")
-    with_final = _FINAL not in disabled and (config.final_weight > 0 or as_shipped)
+    with_final = FINAL not in disabled and (config.final_weight > 0 or as_shipped)
     bench = bench_of(mix, gate_course(mix, systems))
 
     def done(name: str) -> None:
@@ -125,7 +124,7 @@ def validate_rewards(
         if isinstance(final, Claim):
             claims.append(final)
         else:
-            unjudged.append(nothing_to_learn(_FINAL, final))
+            unjudged.append(nothing_to_learn(FINAL, final))
     gains = arms[mix].gain_over(untrained, partial(weighted_objective, mix, bench.units))
     advice = "Look at the learning rate, the number of steps and the advantages."
     claims.append(
@@ -134,7 +133,7 @@ def validate_rewards(
     off = [
         name
         for name in config.weights.channels
-        if name not in _paid(mix) and (name != _FINAL or name in disabled)
+        if name not in _paid(mix) and (name != FINAL or name in disabled)
     ]
     silences = [_silence(bench, name, paid) for name, paid in (dict.fromkeys(off, mix) | in_turn).items()]
     return Report((*silences, *judge(claims)), unjudged=tuple(unjudged)), tuple(_costs(config, reduced, arms))
@@ -145,16 +144,16 @@ def validate_final(config: TrainConfig, systems: Sequence[System], tick: Tick) -
     final = _final_claim(config, systems, lambda name: tick(name, 2 * REPLICATES))
     if isinstance(final, Claim):
         return Report(tuple(judge([final])))
-    return Report((), unjudged=(nothing_to_learn(_FINAL, final),))
+    return Report((), unjudged=(nothing_to_learn(FINAL, final),))
 
 
 def _paid(config: TrainConfig) -> tuple[str, ...]:
-    return (*config.weights.enabled, *([_FINAL] if config.final_weight else []))
+    return (*config.weights.enabled, *([FINAL] if config.final_weight else []))
 
 
 def _without(config: TrainConfig, names: Sequence[str]) -> TrainConfig:
-    weights = config.weights.without(name for name in names if name != _FINAL)
-    return replace(config, weights=weights, final_weight=0.0 if _FINAL in names else config.final_weight)
+    weights = config.weights.without(name for name in names if name != FINAL)
+    return replace(config, weights=weights, final_weight=0.0 if FINAL in names else config.final_weight)
 
 
 def _silence(bench: Bench, name: str, config: TrainConfig) -> Check:
@@ -225,7 +224,7 @@ def _paying_only_final(
 
     The settings cannot switch all the components off, and any one of them could pass the check in its place.
     """
-    weights = hyper.weights * (np.array(plan.arena.channels) == _FINAL)
+    weights = hyper.weights * (np.array(plan.arena.channels) == FINAL)
     return engine.step(plan, hyper._replace(weights=weights), bank, carry)
 
 
@@ -241,7 +240,7 @@ def _final_claim(config: TrainConfig, systems: Sequence[System], done: Callable[
     course = system_course(systems) if systems else course_of_forms(ONE_KNOB, ("nonlinear",), config.seed)
     bench = replace(bench_of(config, course, step=_paying_only_final), aim=AIMS["explore"])
     untrained = bench.untrained(_SYSTEMS_FOR_FINAL, done)
-    if reason := no_room(_FINAL, untrained):
+    if reason := no_room(FINAL, untrained):
         return reason
     score = RECOMMENDATION_REGRET
     return Claim(
