@@ -1,8 +1,8 @@
 """Fitting the designed model's priors to measured tables, by maximum marginal likelihood (empirical Bayes).
 
 Each table gives a few short logs of random rows. The method is Monte Carlo EM (Wei and Tanner 1990): the
-model samples each log's hyperparameters, and each normal prior moves to the mean of those samples. Between two
-rounds of sampling, the samples are reweighted for the prior as it moves.
+model samples each log's hyperparameters, and each normal prior moves to the mean of those samples. Between
+two rounds of sampling, the samples are reweighted for the prior as it moves.
 """
 
 from collections import Counter

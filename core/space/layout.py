@@ -177,7 +177,7 @@ class Space:
         return float(self.block_costs.min() if self.optional.all() else self.costs[~self.optional].sum())
 
     def spendable(self, left: float, later: int) -> float:
-        """Return what one experiment may cost, at least `cheapest`, if `left` must also cover `later` more."""
+        """Return what one experiment may cost, at least `cheapest`, if `left` must last for `later` more."""
         return max(left - self.cheapest * later, self.cheapest)
 
     def cost(self, points: NDArray) -> NDArray:
