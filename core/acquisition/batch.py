@@ -154,8 +154,7 @@ def choose(
     twins = near(space, pool, tried.planned, ALIKE, every)
     reruns = repeats
     if space.continuous.any() and (request.batch > 1 or belief.history.failed):
-        # Where runs fail, a setting that has worked looks safer than its neighbours, but repeating it teaches
-        # nothing.
+        # Where runs fail, a setting that worked looks safer than its neighbours, but a repeat shows nothing.
         reruns = near(space, pool, tried.run, priors.same_run, every)
     spaced = _spacings(belief) if space.table is None and request.policy is not RULES["random"] else []
     if request.aim == AIMS["exploit"]:  # Every trial counts, so the batch strays less from the peak.
@@ -171,7 +170,7 @@ def choose(
         # Apply each preference in turn, unless it would leave no candidate: save enough for the rest of the
         # batch, avoid repeats, keep the limits, keep a random choice random, keep a distance, and avoid a
         # long tail of bad outcomes.
-        spare = max(left - space.cheapest * (request.batch - len(picks) - 1), space.cheapest)
+        spare = space.spendable(left, request.batch - len(picks) - 1)
         for preference in (
             costs <= spare,
             ~repeats,
@@ -348,7 +347,7 @@ def spaced_points(
     if space.listed is None and len(around := _variations(belief, space, peaks, generator)):
         found = found.plus(evaluate(utility, around))
     ranked = found.points[np.argsort(-found.score(priors.plausible_coefficient), kind="stable")]
-    ranked, kept = ranked[~tried.barred(ranked) & ~tried.repeats(ranked)], [ranked[:0]]
+    ranked, kept = ranked[tried.untried(ranked)], [ranked[:0]]
     for radius, knobs in _spacings(belief)[:2]:
         rest = ranked
         for _ in range(min(2 * batch, _MOST_SPACED)):
