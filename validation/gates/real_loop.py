@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyrsistent import PMap, pmap
 
 from core.policy.policies import Policy
+from core.problem import Objective
 from core.systems.system import System, member, sample
 from validation.gates.arms import Tick
 from validation.gates.claims import Claim
@@ -74,6 +75,7 @@ def play(
     for simulation, task, runs in zip(simulations, tasks, played, strict=True):
         for name, policy in policies.items():
             run = run_campaign(task, partial(Causal, policy=policy), seed, float)
+            run = _in_merits(run, simulation.problem.goals[0])
             runs[name] = (run,)
             reached[simulation] += [step.value for step in (*run.trials, run.final)]
             tick(name, len(tasks) * len(policies))
@@ -84,18 +86,25 @@ def play(
     )
 
 
-def _span(simulation: Simulation, reached: Sequence[float]) -> tuple[float, float]:
-    """Return the ends of the regret's scale: one standard deviation short of the best value, and that value.
+def _in_merits(run: Run, goal: Objective) -> Run:
+    """Replace each true value by its merit, so that more is better under any goal."""
+    *trials, final = (replace(step, value=float(goal.merit(step.value))) for step in (*run.trials, run.final))
+    return replace(run, trials=tuple(trials), final=final)
 
-    The search for the optimum needs continuous ranges, and tries every set of knobs. Where it cannot be used,
-    the best value is the best that any policy `reached`, which changes no difference between policies.
+
+def _span(simulation: Simulation, reached: Sequence[float]) -> tuple[float, float]:
+    """Return the ends of the regret's scale: one standard deviation short of the best merit, and that merit.
+
+    The search for the optimum needs continuous ranges and an extreme to seek, and tries every set of knobs.
+    Where it cannot be used, the best merit is the best that any policy `reached`, which changes no difference
+    between policies.
     """
     problem = simulation.problem
     knobs = causes_of_target(simulation.system).intersection(problem.knob_names)
-    plain = not any(knob.integer or knob.choices for knob in problem.knobs)
+    plain = problem.value is None and not any(knob.integer or knob.choices for knob in problem.knobs)
     searched = simulation.span()[1:] if plain and len(knobs) <= _MOST_KNOBS_SEARCHED else ()
-    best = max((*reached, *searched), key=lambda value: problem.sign * value)
-    return best - problem.sign * float(sample(simulation.system, {}, 0, 4096)[problem.target].std()), best
+    best = max((*reached, *(problem.sign * value for value in searched)))
+    return best - float(sample(simulation.system, {}, 0, 4096)[problem.target].std()), best
 
 
 def _values(results: Sequence[Result], name: str, metric: str) -> NDArray:

@@ -355,7 +355,7 @@ def _learn_target(
         if len(rows) <= exact_rows and not discrete:
             plain = np.ones(len(rows), bool) if child.censoring is None else child.censoring.sides[rows] == 0
             gross = np.isin(rows, gross_outliers)
-            found = rows[find_outliers(learned, gross, plain, inputs.problem.sign, priors)]
+            found = rows[find_outliers(learned, gross, plain, _better_side(inputs), priors)]
         if attempt == 0 and len(rows) > priors.chain_rows:
             missed = missed_parents(learner, child, learned)
         if not (len(found) or missed.any()):
@@ -372,6 +372,12 @@ def _learn_target(
             break
         trace, learned = fit(child := child._replace(noise_trend=trend))
     return child, learned, trace, tuple(sorted(outliers))
+
+
+def _better_side(inputs: Inputs) -> float:
+    """Return 1 if a result above the log's mean is an improvement, and otherwise -1."""
+    problem, mean = inputs.problem, inputs.data.centre[inputs.outputs[0]]
+    return problem.sign if problem.value is None else 1.0 if problem.value > mean else -1.0
 
 
 def _shown_causes(

@@ -36,11 +36,19 @@ def test_a_policy_that_seeks_the_worst_fails_every_check(results, run, rival, pa
 
 def test_regret_is_in_standard_deviations_of_the_target(results):
     # Y = (X - 101)^2 with X ~ N(100, 1) has variance 2 + 4, and its worst value is 16, at X = 97.
-    assert results[0].span == pytest.approx((6**0.5, 0), rel=0.05, abs=0.001)
+    assert results[0].span == pytest.approx((-(6**0.5), 0), rel=0.05, abs=0.001)
     assert results[0].metric("bad", "during") == pytest.approx(16 / 6**0.5, rel=0.2)
 
 
 def test_a_value_between_the_choices_is_no_optimum():
     problem = replace(BOWL.problem, knobs=(Knob("X", choices=(98, 100.5, 103)),))
     (result,) = played(replace(BOWL, problem=problem), 1, run=RULES["greedy"])
-    assert result.span[1] == pytest.approx(0.25, abs=0.001) and result.metric("run", "final") == 0
+    assert result.span[1] == pytest.approx(-0.25, abs=0.001) and result.metric("run", "final") == 0
+
+
+def test_a_value_to_match_is_scored_by_its_distance():
+    knobs = (Knob("X", choices=(98, 99, 101)),)  # Y is 9, 4 and 0.
+    problem = replace(BOWL.problem, knobs=knobs, goal="match", value=4.0)
+    (result,) = played(replace(BOWL, problem=problem), 1, run=RULES["greedy"], bad=perverse)
+    assert result.metric("run", "final") == 0
+    assert result.metric("bad", "during") > 3.9 / 6**0.5
