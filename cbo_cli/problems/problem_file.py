@@ -57,7 +57,7 @@ def system_from_toml(text: str) -> System:
 
 
 def system_to_toml(system: System) -> str:
-    """Return text that `system_from_toml` reads back as an equal system."""
+    """Return text that reads back as an equal system, wherever it is saved."""
     equations = {name: equation.text for name, equation in system.equations}
     parameters = {name: equations.pop(name) for name in sorted(system.parameters)}
     extras = {"hidden": sorted(system.hidden - system.parameters), "parameters": parameters}
@@ -270,7 +270,7 @@ def _document(problem: Problem) -> dict[str, Any]:
         "errors": dict(problem.errors),
         "descriptors": {table.name: _descriptors_entry(table) for table in problem.descriptors},
         "exclude": [dict(sorted(combination.items())) for combination in problem.exclude],
-        "candidates": problem.candidates and problem.candidates.source,
+        "candidates": problem.candidates and str(Path(problem.candidates.source).absolute()),
         "mixtures": [{"knobs": mixture.knobs, "total": mixture.total} for mixture in problem.mixtures],
     }
     plain = {key: value for key, value in _changed(problem, ProblemFile).items() if key not in tables}

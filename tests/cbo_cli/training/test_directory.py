@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cbo_cli.problems.problem_file import read_system
 from cbo_cli.storage import checkpoint_file
 from cbo_cli.storage.checkpoint_file import FILE_NAME, Checkpoint, decode, encode, read_checkpoint
 from cbo_cli.storage.stored_policies import PRETRAINED, load_policy
-from cbo_cli.training.directory import load_run
+from cbo_cli.training.config_file import Recipe
+from cbo_cli.training.directory import RunDirectory, load_run
 from core.errors import InputError
 from core.policy.architectures import template_state
 from core.policy.policies import RULES
@@ -139,3 +141,15 @@ def test_policies_by_name_and_by_folder(interrupted, unbroken, tmp_path):
     for spec in ("greedier", "", str(tmp_path)):
         with pytest.raises(InputError, match="cbo train"):
             load_policy(spec)
+
+
+def test_a_run_finds_the_candidates_of_its_system(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "allowed.csv").write_text("x\n0\n0.5\n1\n")
+    (tmp_path / "system.toml").write_text(
+        'target = "y"\ngoal = "maximize"\ndesigned = true\ncandidates = "allowed.csv"\n'
+        '[knobs]\nx = [0, 1]\n[equations]\ny = "x + normal(0, 1)"\n'
+    )
+    systems, directory = (read_system("system.toml"),), RunDirectory(tmp_path / "run")
+    directory.create(Recipe(systems=systems))
+    assert directory.recipe().systems == systems
