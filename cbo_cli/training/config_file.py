@@ -12,7 +12,7 @@ import msgspec
 import tomli_w
 from pyrsistent import pmap
 
-from cbo_cli.problems.problem_file import read_system
+from cbo_cli.problems.problem_file import read_system, system_to_toml
 from cbo_cli.storage.plugin_files import load_plugins
 from cbo_cli.storage.toml_file import Number, Switch, Table, Text, Whole, expect, read_toml, validate, wanted
 from core.errors import InputError
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from core.simulation.course import Course
 
 VERSION = 1
+CONFIG = "config.toml"
 # A family's forecasts do most of the work, so a few short campaigns only adjust the shipped network to them.
 _FAMILY = pmap({"loop": "served", "rounds": 1, "campaigns": 24, "trials": 24})
 _FAMILY_WEIGHTS = pmap({"structure": 0.01, "parent": 0.0, "exploration": 0.0})
@@ -147,6 +148,14 @@ def config_to_toml(
     """Write a config file with every setting of `config`, and of any `safeguards`."""
     document: dict[str, Any] = {"version": VERSION} | ({"system": system_files} if system_files else {})
     return tomli_w.dumps(document | config.settings() | (vars(safeguards) if safeguards else {}))
+
+
+def config_files(
+    config: TrainConfig, systems: Sequence[System], safeguards: Safeguards | None = None
+) -> dict[str, str]:
+    """Return the text of a config file, and of a copy of each system that it names, by file name."""
+    files = {f"system-{at}.toml": system_to_toml(system) for at, system in enumerate(systems, 1)}
+    return files | {CONFIG: config_to_toml(config, safeguards, system_files=list(files))}
 
 
 def _read(path: Path, current: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,21 +11,21 @@ from typing import Any
 
 import haiku as hk
 
-from cbo_cli.problems.problem_file import system_from_toml, system_to_toml
+from cbo_cli.problems.problem_file import system_from_toml
 from cbo_cli.storage import checkpoint_file, files
 from cbo_cli.storage.checkpoint_file import Checkpoint, edited_plugins, params_of, read_checkpoint
 from cbo_cli.storage.files import rename, write_atomically
 from cbo_cli.storage.stored_policies import edit_warning
 from cbo_cli.storage.toml_file import read_toml
 from cbo_cli.terminal.output import plain_data, warn
-from cbo_cli.training.config_file import Recipe, config_to_toml, stored_recipe
+from cbo_cli.training.config_file import CONFIG, Recipe, config_files, stored_recipe
 from core.arrays import Array
 from core.errors import InputError, RunError
 from core.learning.plugins import NO_PLUGINS, Plugins
 
 CURVE, SUMMARY = "learning_curve.png", "summary.json"
 
-_CONFIG, _ENVIRONMENT, _METRICS = "config.toml", "environment.json", "metrics.jsonl"
+_ENVIRONMENT, _METRICS = "environment.json", "metrics.jsonl"
 _LIBRARIES = ("cbo", "jax", "jaxlib", "dm-haiku", "optax", "numpy")
 _JSON_VERSION = 1
 
@@ -91,11 +91,8 @@ class RunDirectory:
             shutil.rmtree(draft.path)
         draft.path.mkdir()
         try:
-            files = {
-                f"system-{at}.toml": system_to_toml(system) for at, system in enumerate(recipe.systems, 1)
-            }
-            files[_CONFIG] = config_to_toml(recipe.config, recipe.safeguards, system_files=list(files))
-            for name, text in (files | {_METRICS: ""}).items():
+            texts = config_files(recipe.config, recipe.systems, recipe.safeguards)
+            for name, text in (texts | {_METRICS: ""}).items():
                 write_atomically(draft.path / name, text.encode())
             draft.write_json(_ENVIRONMENT, {"seed": recipe.config.seed, "versions": _versions()})
             rename(draft.path, self.path)
@@ -105,13 +102,13 @@ class RunDirectory:
 
     def recipe(self, checkpoint: Checkpoint | None = None, plugins: Plugins = NO_PLUGINS) -> Recipe:
         """Read the run's settings, and check that they are those that `checkpoint` was trained with."""
-        if not (self.path / _CONFIG).is_file():
-            raise InputError(f"{self.path} holds no {_CONFIG}. Give a folder that `cbo train` wrote.")
+        if not (self.path / CONFIG).is_file():
+            raise InputError(f"{self.path} holds no {CONFIG}. Give a folder that `cbo train` wrote.")
         if checkpoint is not None:
             edited_plugins(checkpoint, plugins, checkpoint.header.plugins)  # It names any that is missing.
-        weights = read_toml(self.path / _CONFIG).get("weights")
+        weights = read_toml(self.path / CONFIG).get("weights")
         recipe = stored_recipe(
-            {"config": self.path / _CONFIG}, weights if isinstance(weights, dict) else (), plugins
+            {"config": self.path / CONFIG}, weights if isinstance(weights, dict) else (), plugins
         )
         if checkpoint is not None:
             header = checkpoint.header
@@ -122,7 +119,7 @@ class RunDirectory:
                 changed.append("system")
             if changed:
                 raise InputError(
-                    f"{self.path / _CONFIG} disagrees with {checkpoint.source} about {', '.join(changed)}. "
+                    f"{self.path / CONFIG} disagrees with {checkpoint.source} about {', '.join(changed)}. "
                     "Undo the edit, or train again into a new folder."
                 )
         return recipe

@@ -1,6 +1,6 @@
 """An ablation's folder: an ordinary run for each value and seed, each with the result of judging it.
 
-Every run is trained by the code of `cbo train`, so it resumes as exactly, and serves as a `--policy`.
+Every run is trained by the code of `cbo train`, so it resumes exactly, and serves as a `--policy`.
 """
 
 import hashlib
@@ -9,8 +9,9 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import haiku as hk
@@ -18,13 +19,13 @@ import numpy as np
 
 from cbo_cli.problems.problem_file import system_to_toml
 from cbo_cli.storage.stored_policies import load_policy
-from cbo_cli.terminal.output import plain_data, progress
+from cbo_cli.terminal.output import plain_data
 from cbo_cli.training.ablation.variants import Variant
 from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe, settings_of
 from cbo_cli.training.directory import RunDirectory, load_run
 from cbo_cli.training.monitor import require_tensorboard
-from cbo_cli.training.served.collector import results, unseen_scores
+from cbo_cli.training.served.collector import play_unseen
 from cbo_cli.training.served.rounds import UNSEEN_CAMPAIGNS, starting_point
 from cbo_cli.training.session import Request, read_start, trained
 from core.errors import InputError
@@ -77,25 +78,17 @@ class Judge:
             return self._track.judged(config, [(spent, stored.params)], rows, fault, stored.units)
         policy = load_policy(str(folder), plugins=config.plugins)
         assert isinstance(policy, TrainedPolicy)
-        last, first = self._real_scores(policy, replace(policy, params=_first_params(recipe)))
+        # Knowing its family is part of what a run gains, as in the closing table of `cbo train`.
+        last, first = self._real_scores(policy, replace(policy, params=_first_params(recipe), family=None))
         gain = sum(first[score.key] - last[score.key] for score in (REGRET, FINAL_REGRET))
         return Run(np.array([0, spent]), np.array([0, gain]), last, first, signal_shares(config, rows), fault)
 
     def _real_scores(self, *policies: Policy) -> list[dict[str, float]]:
-        """Return each policy's mean scores. They share one pool of workers, which takes long to start."""
-        count, rows = self.unseen, []
-        tasks = [
-            partial(unseen_scores, self.recipe, each, False, at) for each in policies for at in range(count)
+        """Return each policy's mean scores."""
+        return [
+            {score.key: fmean(getattr(end, field) for end in ends) for score, field in _REAL_SCORES.items()}
+            for ends in play_unseen(self.recipe, policies, self.unseen, self.jobs)
         ]
-        with results(tasks, self.jobs) as played, progress("Playing unseen campaigns", len(tasks)) as advance:
-            for end in played:
-                rows.append([getattr(end, key) for key in _REAL_SCORES.values()])
-                advance()
-        keys, means = (
-            [score.key for score in _REAL_SCORES],
-            np.reshape(rows, (len(policies), count, -1)).mean(1),
-        )
-        return [dict(zip(keys, own, strict=True)) for own in means.tolist()]
 
 
 def _first_params(recipe: Recipe) -> hk.Params:
@@ -155,10 +148,8 @@ class Ablation:
             folder.parent.mkdir(parents=True, exist_ok=True)
             RunDirectory(folder).create(recipe)
         jobs = self.jobs if recipe.config.loop == "served" else None
-        request, alarms = (
-            Request(folder, True, _resuming_flags(recipe), _ALONE, None, jobs, self.tensorboard),
-            [],
-        )
+        request = Request(folder, True, _resuming_flags(recipe), _ALONE, None, jobs, self.tensorboard)
+        alarms = []
         try:
             with trained(request) as finished:
                 alarms = [alarm.message for alarm in finished.alarms]
@@ -175,10 +166,8 @@ def _resuming_flags(recipe: Recipe) -> dict[str, Any]:
 
 
 def _check_run(folder: Path, recipe: Recipe) -> None:
-    then, now = (
-        settings_of(read_start(RunDirectory(folder), _resuming_flags(recipe)).recipe),
-        settings_of(recipe),
-    )
+    then = settings_of(read_start(RunDirectory(folder), _resuming_flags(recipe)).recipe)
+    now = settings_of(recipe)
     if changed := [name for name, value in then.items() if value != now[name]]:
         raise InputError(
             f"The run in {folder} has another {', '.join(changed)}. "

@@ -85,6 +85,26 @@ def results(tasks: Sequence[Callable[[], Result]], jobs: int) -> closing[Generat
     return closing(in_order(_run, tasks, jobs))
 
 
+def play_unseen(
+    recipe: Recipe, policies: Sequence[Policy], count: int, jobs: int, with_agreement: bool = False
+) -> list[list[CampaignScores]]:
+    """Score each policy on the first `count` unseen campaigns. `with_agreement` applies to the first policy.
+
+    They share one pool of workers, which takes long to start.
+    """
+    tasks = [
+        partial(unseen_scores, recipe, policy, with_agreement and not place, at)
+        for place, policy in enumerate(policies)
+        for at in range(count)
+    ]
+    campaigns = []
+    with results(tasks, jobs) as played, progress("Playing unseen campaigns", len(tasks)) as advance:
+        for scores in played:
+            campaigns.append(scores)
+            advance()
+    return [campaigns[first : first + count] for first in range(0, len(campaigns), count)]
+
+
 def _run(task: Callable[[], Result]) -> Result:
     if parent_process():
         _prepare_worker()

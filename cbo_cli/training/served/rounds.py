@@ -22,7 +22,7 @@ from cbo_cli.training.cluster import Cluster
 from cbo_cli.training.config_file import Recipe
 from cbo_cli.training.directory import RunDirectory
 from cbo_cli.training.monitor import Monitor
-from cbo_cli.training.served.collector import STATES_FOLDER, Collector, results, unseen_scores
+from cbo_cli.training.served.collector import STATES_FOLDER, Collector, play_unseen, results, unseen_scores
 from cbo_cli.training.trainer import BaseTrainer, Progress, snapshot
 from core.errors import InputError
 from core.learning.config import TrainConfig
@@ -145,17 +145,7 @@ def measure(recipe: Recipe, learner: Learner, count: int, jobs: int) -> tuple[Im
     """
     trained = TrainedPolicy(recipe.config.architecture, learner.params, family=recipe.family)
     start = TrainedPolicy(recipe.config.architecture, learner.extra)
-    tasks = [
-        partial(unseen_scores, recipe, policy, policy is trained and not recipe.family, at)
-        for policy in (trained, start, RULES["random"])
-        for at in range(count)
-    ]
-    campaigns = []
-    with results(tasks, jobs) as played, progress("Playing unseen campaigns", len(tasks)) as advance:
-        for scores in played:
-            campaigns.append(scores)
-            advance()
-    by_player = [campaigns[at * count : (at + 1) * count] for at in range(3)]
+    by_player = play_unseen(recipe, (trained, start, RULES["random"]), count, jobs, not recipe.family)
     return improvement(*by_player), mean_agreement(by_player[0])
 
 

@@ -20,7 +20,7 @@ from sqlalchemy.exc import DatabaseError
 from cbo_cli.problems.problem_file import system_to_toml
 from cbo_cli.storage.files import exclusive, write_atomically
 from cbo_cli.terminal.output import progress, warn
-from cbo_cli.training.config_file import Recipe, config_to_toml
+from cbo_cli.training.config_file import CONFIG, Recipe, config_files
 from cbo_cli.training.tuning.racing import race
 from core.errors import InputError, RunError
 from core.learning.config import TrainConfig
@@ -190,10 +190,6 @@ class Tuner:
 
     def write(self, winner: TrainConfig, folder: Path) -> Path:
         """Write the winner's config for `cbo train --config`, with copies of the systems that it names."""
-        files = {
-            f"system-{at}.toml": system_to_toml(system) for at, system in enumerate(self.recipe.systems, 1)
-        }
-        files["config.toml"] = config_to_toml(winner, system_files=list(files))
-        for name, text in files.items():
+        for name, text in config_files(winner, self.recipe.systems).items():
             write_atomically(folder / name, text.encode())
-        return folder / "config.toml"
+        return folder / CONFIG

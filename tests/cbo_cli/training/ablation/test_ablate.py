@@ -2,13 +2,19 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pytest import approx
 
+from cbo_cli.training.ablation import folder as ablation
 from cbo_cli.training.ablation.variants import variants_of
+from cbo_cli.training.config_file import Recipe
 from core.learning import training
+from core.learning.config import TrainConfig
+from core.policy.trained import TrainedPolicy
+from core.systems.builtin import BUILTIN
 from tests.support.cli import cbo, cbo_json
 from tests.support.runs import SMALL, metrics_of, train_arguments
 from validation.ablation.runs import Run
@@ -158,3 +164,19 @@ def test_bad_input_is_refused_before_anything_is_written(flags, message, tmp_pat
     result = cbo("ablate", *flags.split(), "--out", tmp_path / "out")
     assert (result.code, message in result.stderr) == (2, True), result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_on_a_family_is_compared_with_its_start_without_the_family(tmp_path, monkeypatch):
+    def play(recipe, policies, count, jobs):
+        regrets = [0.25 if policy.family else 1.0 for policy in policies]
+        return [[SimpleNamespace(during=each, final=each, brier=0, f1=1)] * count for each in regrets]
+
+    recipe = Recipe(TrainConfig(loop="served"))
+    policy = TrainedPolicy("basic", {}, family=BUILTIN["toy"])
+    (tmp_path / "metrics.jsonl").touch()
+    monkeypatch.setattr(ablation, "load_run", lambda *_: None)
+    monkeypatch.setattr(ablation, "load_policy", lambda *_, **__: policy)
+    monkeypatch.setattr(ablation, "_first_params", lambda _: {})
+    monkeypatch.setattr(ablation, "play_unseen", play)
+    run = ablation.Judge(recipe, 2, 1)(recipe, tmp_path, None)
+    assert run.scores["regret_during"] == 0.25 and run.gains[-1] == 1.5
