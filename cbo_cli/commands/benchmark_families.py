@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cbo_cli.commands.benchmark_regret import chosen
+from cbo_cli.commands.plugin_option import PluginFiles
 from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.listing import gain_text
@@ -45,6 +46,7 @@ def families(
     junit: JUnit = None,
     seed: Seed = 0,
     as_json: AsJson = False,
+    plugin: PluginFiles = None,
 ) -> None:
     """Check that training on a family of systems pays, and is safe outside it.
 
@@ -59,17 +61,15 @@ def families(
     from cbo_cli.training.served.collector import results
     from validation.families import CASES, METHODS, RELATED, SHIPPED, TRAINED, checks, mean_of, play
 
-    names, methods = (
-        chosen("--family", family, sorted(CASES)) or sorted(CASES),
-        chosen("--method", method, METHODS),
-    )
+    names = chosen("--family", family, sorted(CASES)) or sorted(CASES)
+    methods = chosen("--method", method, METHODS) or METHODS
     played: dict[tuple[str, bool], dict[str, list[CampaignScores]]] = {}
     systems = [(False, at) for at in range(members)] + [(True, at) for at in range(outside)]
     keys, tasks = [], []
     for name in names:
-        for each in methods or METHODS:
+        for each in methods:
             if each == TRAINED:
-                policy = _trained(name, CASES[name].family, runs, jobs, seed)
+                policy = _trained(name, CASES[name].family, runs, jobs, seed, plugin)
             else:
                 policy = load_policy(SHIPPED if each == RELATED else each)
             for far, at in systems:
@@ -99,7 +99,9 @@ def families(
     conclude("Checks", report, view, as_json=as_json, junit=junit, extra={"results": found})
 
 
-def _trained(name: str, family: "System", runs: Path | None, jobs: int, seed: int) -> "Policy":
+def _trained(
+    name: str, family: "System", runs: Path | None, jobs: int, seed: int, plugin: list[Path] | None
+) -> "Policy":
     """Train on a family with the default settings, or finish the run that is already in `runs`."""
     from cbo_cli.problems.problem_file import system_to_toml
     from cbo_cli.storage.files import write_atomically
@@ -111,6 +113,6 @@ def _trained(name: str, family: "System", runs: Path | None, jobs: int, seed: in
         folder = runs or Path(spare)
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(file := folder / f"{name}.toml", system_to_toml(family).encode())
-        out, flags = folder / name, {"system": [str(file)], "seed": seed}
+        out, flags = folder / name, {"system": [str(file)], "seed": seed, "plugin": plugin}
         with trained(Request(out, out.exists(), flags, find_cluster(None, None, None), None, jobs)):
             return load_policy(str(out))

@@ -6,7 +6,8 @@ import typer
 
 from cbo_cli.commands.benchmark_regret import TableFolder, chosen
 from cbo_cli.commands.plugin_option import PluginFiles
-from cbo_cli.commands.study_options import PolicyName, prepare_policy
+from cbo_cli.commands.study_options import PolicyName
+from cbo_cli.runtime import enable_compilation_cache
 from cbo_cli.terminal.checks import JUnit, conclude
 from cbo_cli.terminal.output import AsJson, Seed, progress, warn
 from core.errors import InputError
@@ -55,7 +56,8 @@ def stopping(
     suites = chosen("--suite", suite, SUITES)
     if tables is None and TABLES in suites:
         raise InputError("The tables suite needs its data. Give the folder with --tables.")
-    prepare_policy(policy)
+    if plugin:  # Only a plugin's network is compiled.
+        enable_compilation_cache()
     loaded = load_policy(policy, warn, load_plugins(plugin))
     on_tables = select_tasks(read_tables(tables), ["target"], warn) if tables else ()
     planned = plan(suites or SUITES, on_tables, systems, seeds, seed, loaded)

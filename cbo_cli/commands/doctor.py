@@ -7,7 +7,7 @@ from cbo_cli.terminal.output import AsJson, Seed, emit, table
 from core.errors import RunError
 
 _LIBRARIES = ("cbo", "jax", "jaxlib", "dm-haiku", "optax", "numpy", "scipy", "pandas")
-_EXTRAS = ("botorch", "torch", "optuna", "openai", "rdkit")
+_EXTRAS = ("botorch", "baybe", "torch", "optuna", "openai", "rdkit", "gymnasium", "tensorboardX")
 
 
 def doctor(as_json: AsJson = False, seed: Seed = 0) -> None:

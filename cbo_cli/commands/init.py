@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from cbo_cli.commands.study_options import LogEncoding, MatchValue, SheetName
+from cbo_cli.commands.study_options import LogEncoding, MatchValue, RelatedLogs, SheetName
 from cbo_cli.host import command_line
 from cbo_cli.storage.files import exclusive, write_atomically
 from cbo_cli.terminal import output
@@ -40,11 +40,13 @@ def init(
         ),
     ] = None,
     match: MatchValue = None,
+    related: RelatedLogs = None,
 ) -> None:
     """Draft a commented problem file from a log.
 
     What neither the log nor the flags show is marked TODO, for you to fill in. Nothing in it is random.
-    Columns that describe a knob's labels are drafted as a table of descriptors beside it.
+    Columns that describe a knob's labels are drafted as a table of descriptors beside it. Any
+    --related log is checked against the draft.
 
     Example:
         cbo init log.csv --target yield --maximize
@@ -52,6 +54,7 @@ def init(
     from cbo_cli.logs.draft import descriptors_text, draft_text
     from cbo_cli.logs.guesses import guess_problem
     from cbo_cli.logs.offers import notice_many_pending
+    from cbo_cli.logs.related import load_logs
     from core.problem import Goal
 
     if maximize + minimize + (match is not None) > 1:
@@ -61,6 +64,7 @@ def init(
     known = tuple(dict.fromkeys(entry.partition("=")[0].strip() for entry in context or ()))
     draft = guess_problem(log, target, goal, tuple(knob or ()), designed, encoding, known, match, sheet)
     drafted = draft.log
+    overlap = load_logs(log, related, drafted.problem, (), encoding, sheet)[0].notices if related else ()
     with exclusive(out):
         if os.path.lexists(out):
             raise InputError(f"{out} exists already. Choose another file with --out, or remove it.")
@@ -75,10 +79,11 @@ def init(
         files = {name: path.name for name, path in tables.items()}
         text = draft_text(drafted, draft.unknown, draft.constants, files)
         write_atomically(out, text.encode())
-    output.warn(*drafted.notices, *notice_many_pending(drafted))
+    output.warn(*drafted.notices, *notice_many_pending(drafted), *overlap)
     named = [] if encoding is None else ["--encoding", encoding]
     named += [] if sheet is None else ["--sheet", sheet]
     named += [word for entry in context or () if "=" in entry for word in ("--context", entry)]
+    named += [word for path in related or () for word in ("--related", str(path))]
     command = command_line("cbo", "suggest", log, "--problem", out, *named)
     task = (
         f"Fill in {', '.join(f'`{key}`' for key in draft.unknown)} where it says TODO"

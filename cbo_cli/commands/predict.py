@@ -87,7 +87,7 @@ def predict(
         log,
         spec,
         max_set_size=max_set_size,
-        policy="greedy",  # Nothing is suggested, and a rule does not wait for JAX.
+        policy="greedy",  # Nothing is suggested.
         seed=seed,
         encoding=encoding,
         sheet=sheet,

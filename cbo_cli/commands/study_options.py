@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cbo_cli.runtime import enable_compilation_cache
 from core.errors import InputError
 from core.policy.aims import StudyAim
 
@@ -132,12 +131,11 @@ def parse_pairs(flag: str, entries: Sequence[str], names: Collection[str], examp
     return pairs
 
 
-def prepare_policy(policy: str) -> None:
-    """Turn on the compilation cache, unless `policy` is a hand-written rule, which compiles nothing."""
-    from core.policy.policies import is_rule
+def related_files(related: Sequence[Path] | None) -> list[Path]:
+    """Return the files that `--related` names, without the names of their sheets."""
+    from cbo_cli.logs.related import file_and_sheet
 
-    if not is_rule(policy):
-        enable_compilation_cache()
+    return [file_and_sheet(each)[0] for each in related or ()]
 
 
 def specification(

@@ -16,6 +16,7 @@ from cbo_cli.commands.study_options import (
     SheetName,
     TargetName,
     parse_context,
+    related_files,
     specification,
 )
 from cbo_cli.terminal.checks import JUnit, check_junit_path, conclude
@@ -50,17 +51,16 @@ def validate_model(
     """
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
-    check_junit_path(junit, log, problem, *(related or ()))
+    check_junit_path(junit, log, problem, *related_files(related))
 
     from cbo_cli.campaigns.answers import headline, show_remarks
     from cbo_cli.campaigns.held_out import validation_document, validation_listings
     from cbo_cli.study import Study
 
-    # Nothing is suggested, and a rule does not wait for JAX.
     study = Study(
         log,
         spec,
-        policy="greedy",
+        policy="greedy",  # Nothing is suggested.
         seed=seed,
         encoding=encoding,
         sheet=sheet,

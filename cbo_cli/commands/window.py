@@ -21,6 +21,7 @@ from cbo_cli.commands.study_options import (
     SheetName,
     TargetName,
     parse_context,
+    related_files,
     specification,
 )
 from cbo_cli.commands.window_options import AtLeast, AtMost, Chance
@@ -66,7 +67,7 @@ def window(
     """
     spec = specification(problem, target, maximize, minimize, tuple(knob or ()), designed, match)
     stated = parse_context(context, spec.context)
-    check_junit_path(junit, log, problem, *(related or ()))
+    check_junit_path(junit, log, problem, *related_files(related))
     check_report_path(report, log, problem, *(related or ()))
 
     from cbo_cli.campaigns.answers import show_remarks

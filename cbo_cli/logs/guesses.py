@@ -56,7 +56,7 @@ _MOST_ROUNDED_STEPS = 40  # With more, a step of 0.1 or 0.01 is only how the val
 _CHANCE = 0.01  # A grid counts if arbitrary values would fall on it with a lower probability than this.
 
 _SPREAD_REASON = "the error or spread of a measurement"
-# Words that mark a likely target, a likely yes-or-no target, and a target to minimise.
+# Words that mark a likely target, and a likely yes-or-no target.
 _RESULT = re.compile(r"\b(y|yield|yld|target|objective|result|outcome|response|score|loss|accuracy)\b")
 _VERDICT = re.compile(r"\b(success(ful)?|succeeded|pass(ed)?|stable|works|worked)\b")
 

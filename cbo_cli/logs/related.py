@@ -90,7 +90,7 @@ def _named(related: Any) -> dict[str, Source]:
     return named
 
 
-def _file_and_sheet(source: str | PathLike[str]) -> tuple[Path, str | None]:
+def file_and_sheet(source: str | PathLike[str]) -> tuple[Path, str | None]:
     """Split `book.xlsx#March` into the workbook and its sheet, unless a file has that very name."""
     text = str(source)
     for at in (at for at, sign in enumerate(text) if sign == "#" and not Path(text).exists()):
@@ -108,7 +108,7 @@ def _table(
     extents: Mapping[str, tuple[float, float]],
 ) -> Table:
     if isinstance(source, str | PathLike):
-        path, sheet = _file_and_sheet(source)
+        path, sheet = file_and_sheet(source)
         try:
             return replace(read_table(path, wanted, notices, encoding, extents, sheet), label=str(source))
         except InputError as error:
@@ -140,7 +140,7 @@ def _refuse_repeats(
 
 def _same_origin(log: Source, other: Source) -> bool:
     if isinstance(log, str | PathLike) and isinstance(other, str | PathLike):
-        return _file_and_sheet(other)[0].samefile(log)
+        return file_and_sheet(other)[0].samefile(log)
     return log is other
 
 

@@ -147,6 +147,7 @@ def test_a_full_disk_under_stdout_is_exit_1(tmp_path):
 def test_doctor_shows_versions_devices_and_the_cache():
     report = cbo_json("doctor")
     assert report["versions"]["numpy"] == np.__version__
+    assert {"baybe", "gymnasium", "rdkit", "tensorboardX"} <= report["versions"].keys()
     assert report["devices"][0]["platform"] in ("cpu", "gpu", "tpu")
     assert report["cache"]["directory"] == os.environ["CBO_CACHE_DIR"]
     assert report["cache"]["writable"]

@@ -38,6 +38,27 @@ def test_every_command_reads_related_logs(lab, tmp_path, command):
     assert result.code == 2 and "other.csv has no values of the target 'yield'" in result.stderr
 
 
+@pytest.mark.parametrize("command", ["validate-model", "window"])
+def test_junit_does_not_overwrite_a_workbook_whose_sheet_is_related(lab, tmp_path, command):
+    book = tmp_path / "book.xlsx"
+    book.write_bytes(b"kept")
+    flags = ("--problem", lab / "problem.toml", "--related", f"{book}#March", "--junit", book)
+    result = cbo(command, lab / "first.csv", *flags)
+    assert result.code == 2 and "would overwrite an input" in result.stderr
+
+
+def test_init_checks_a_related_log_and_passes_it_on(lab, tmp_path):
+    other, out = tmp_path / "other.csv", tmp_path / "problem.toml"
+    flags = ("--target", "yield", "--maximize", "--designed", "--out", out, "--related", other)
+    other.write_text("temperature,purity\n80,3\n90,4\n")
+    refused = cbo("init", lab / "first.csv", *flags)
+    assert refused.code == 2 and "no values of the target" in refused.stderr and not out.exists()
+    other.write_text("temperature,yield\n80,3\n90,4\n")
+    result = cbo("init", lab / "first.csv", *flags)
+    assert result.code == 0 and "Used 2 related rows" in result.stderr
+    assert f"--related {other}" in result.stdout
+
+
 def test_a_new_log_is_started_from_a_related_one_which_is_left_as_it_was(lab, tmp_path):
     first, new = (lab / "first.csv").read_bytes(), tmp_path / "new.csv"
     flags = ("--target", "yield", "--maximize", "--designed", "--related", lab / "first.csv")
