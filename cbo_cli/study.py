@@ -153,7 +153,7 @@ class Study:
 
     @property
     def cautions(self) -> list[str]:
-        """The warnings that bear on the answers of the latest `ask` and `best`."""
+        """The warnings that bear on the latest answer to each kind of question."""
         cautions = (caution for group in self._cautions.values() for caution in group)
         return list(dict.fromkeys((*self._log_cautions, *cautions)))
 

@@ -14,6 +14,7 @@ from cbo_cli.campaigns.wording import (
     estimate_text,
     goals_text,
     in_knob_order,
+    inline_estimate,
     interval_text,
     setting_text,
 )
@@ -22,7 +23,7 @@ from cbo_cli.logs.values import Trial
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import SETTINGS, Listing, Series
 from cbo_cli.terminal.output import caution, literal, notice, number
-from core.campaign.advice import Estimate, Option
+from core.campaign.advice import Option
 from core.messages import Message
 from core.problem import Problem
 
@@ -256,10 +257,10 @@ def _lines(title: str, study: Study, best: Option) -> Iterator[RenderableType]:
     problem = study.problem
     yield Series(f"{title}:", setting_text(problem, best.setting).split("\n"))
     figures = [
-        f"{problem.target} {_inline(best.target)}",
+        f"{problem.target} {inline_estimate(best.target)}",
         f"one run {interval_text(best.single_run)}",
-        f"gain over {baseline_text(problem)} {_inline(best.gain)}",
-        *(f"{name} {_inline(best.outcomes[name])}" for name in problem.outputs[1:]),
+        f"gain over {baseline_text(problem)} {inline_estimate(best.gain)}",
+        *(f"{name} {inline_estimate(best.outcomes[name])}" for name in problem.outputs[1:]),
         *[f"success {best.success:.0%}"] * bool(study.rows.failed),
         *[f"cost {number(best.cost)}"] * any(knob.cost != 1 for knob in problem.knobs),
     ]
@@ -271,10 +272,6 @@ def _lines(title: str, study: Study, best: Option) -> Iterator[RenderableType]:
         yield Series(lead, setting)
     yield _causes(study)
     yield from hidden_cause_views(study)
-
-
-def _inline(estimate: Estimate) -> str:
-    return estimate_text(estimate).replace("\n", " ")
 
 
 def _causes(study: Study) -> Series:

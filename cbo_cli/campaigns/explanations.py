@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from cbo_cli.campaigns.answers import hidden_cause_views, likeness_listings, option_document
-from cbo_cli.campaigns.wording import NO_FORECAST, correlation_cells, setting_text
+from cbo_cli.campaigns.wording import NO_FORECAST, correlation_cells, setting_text, value_text
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import Listing
 from cbo_cli.terminal.output import interval, number
@@ -100,7 +100,7 @@ def comparison_listings(problem: Problem, explanation: Explanation) -> list[List
 
 
 def _comparison_row(problem: Problem, knob: str, comparison: Comparison) -> list[str]:
-    ends = [setting_text(problem, {knob: end}).removeprefix(f"{knob} = ") for end in comparison.between or ()]
+    ends = [value_text(problem, knob, end) for end in comparison.between or ()]
     changes = (comparison.observations, comparison.experiments)
     cells = [_change_text(change) if change else NO_FORECAST for change in changes]
     if comparison.note:  # It takes the place of a missing figure.

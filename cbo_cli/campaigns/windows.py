@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from cbo_cli.campaigns.answers import option_document, rows_text
-from cbo_cli.campaigns.wording import estimate_text, in_knob_order, interval_text, setting_text
+from cbo_cli.campaigns.wording import in_knob_order, inline_estimate, interval_text, setting_text
 from cbo_cli.contexts import context_text
 from cbo_cli.study import Study
 from cbo_cli.terminal.listing import Listing, Series
@@ -108,7 +108,7 @@ def _set_point(study: Study, window: Window) -> Iterator[RenderableType]:
     estimates = {problem.target: option.target} | {
         name: option.outcomes[name] for name in problem.outputs[1:]
     }
-    figures = [f"{name} {estimate_text(estimate)}".replace("\n", " ") for name, estimate in estimates.items()]
+    figures = [f"{name} {inline_estimate(estimate)}" for name, estimate in estimates.items()]
     figures.insert(1, f"one run {interval_text(option.single_run)}")
     where = f" for {context_text(study.context)}" * (len(window.contexts) > 1)
     yield Series(f"  Expected{where}", figures + [f"success {option.success:.0%}"] * bool(study.rows.failed))

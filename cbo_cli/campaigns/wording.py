@@ -55,6 +55,10 @@ def estimate_text(estimate: Estimate) -> str:
     return f"{number(estimate.mean, _digits(*estimate.interval))}\n{interval_text(estimate.interval)}"
 
 
+def inline_estimate(estimate: Estimate) -> str:
+    return estimate_text(estimate).replace("\n", " ")
+
+
 def interval_text(ends: tuple[float, float]) -> str:
     return NO_FORECAST if math.isnan(ends[0]) else interval(ends, _digits(*ends))
 

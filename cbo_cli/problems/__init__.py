@@ -1,1 +1,1 @@
-"""Problem and system files, and the tables of candidates that they name."""
+"""Problem and system files, and tables of candidates, descriptors and settings."""

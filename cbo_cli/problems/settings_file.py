@@ -13,7 +13,7 @@ from cbo_cli.logs.roles.rows import read_interventions
 from cbo_cli.logs.roles.variables import INTERVENTION, adopt_names
 from cbo_cli.logs.spelling import spell
 from cbo_cli.logs.tables.objects import dicts_table
-from cbo_cli.logs.tables.sources import read_table
+from cbo_cli.logs.tables.sources import about_file, read_table
 from cbo_cli.logs.tables.table import Table
 from cbo_cli.logs.text import fold, listed, nearest, quoted
 from core.errors import InputError
@@ -68,7 +68,7 @@ def read_settings(
                 raise InputError(f"{table.place(row, index)}: {fault}")
             else:
                 questions[row].setting[name] = _in_kind(problem.knob(name), value)
-    notices += (notice if str(path) in notice else f"{path}: {notice}" for notice in said)
+    notices += about_file(str(path), said, encoded=True)
     return questions
 
 

@@ -23,7 +23,7 @@ def check_report_path(report: Path | None, *inputs: Path | None) -> None:
 def contour_axes(
     entries: Sequence[str] | None, knobs: Collection[str], report: Path | None
 ) -> list[tuple[str, str]]:
-    """Read each `--contour ACROSS,DOWN` as a pair of knobs. Their names may hold commas themselves."""
+    """Read each `--contour ACROSS,UP` as a pair of knobs. Their names may hold commas themselves."""
     if entries and report is None:
         raise InputError("--contour chooses the axes of a map in the report. Add --report FILE.html.")
     pairs = []

@@ -12,7 +12,7 @@ from cbo_cli.campaigns.explanations import (
     ranked,
 )
 from cbo_cli.campaigns.held_out import validation_listings
-from cbo_cli.campaigns.wording import estimate_text
+from cbo_cli.campaigns.wording import inline_estimate
 from cbo_cli.report import charts, graph
 from cbo_cli.report.markup import (
     Element,
@@ -94,7 +94,7 @@ def _bar(name: str, effect: Effect, longest: float) -> Element:
 
 def _size(effect: Effect) -> str:
     size = effect.size if effect.size > 1e-3 * effect.interval[1] else 0.0
-    return estimate_text(Estimate(size, effect.interval)).replace("\n", " ")
+    return inline_estimate(Estimate(size, effect.interval))
 
 
 def likeness(study: Study) -> Element | None:

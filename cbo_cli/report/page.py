@@ -29,6 +29,7 @@ from cbo_cli.campaigns.wording import (
     in_knob_order,
     interval_text,
     setting_text,
+    value_text,
     zeros_of,
 )
 from cbo_cli.contexts import context_text
@@ -183,7 +184,7 @@ def _answer(study: Study, best: Option) -> Element:
         return tag("section.card", tag("h2", "No answer yet"), tag("p", words))
     zeros = zeros_of(problem, best.setting)
     pairs = [
-        (name, setting_text(problem, {name: value}).removeprefix(f"{name} = "))
+        (name, value_text(problem, name, value))
         for name, value in in_knob_order(problem, best.setting).items()
         if name not in zeros
     ] + [(f"the other {len(zeros)} knobs", "0")] * bool(zeros)

@@ -34,9 +34,8 @@ Seed = Annotated[
 # Off a terminal nothing should wrap, so that a script can find a whole name or number on one line.
 _UNLIMITED_WIDTH = 100_000
 _NOTICE_LINES = 3
-_MOST_FITTED_ROWS = (
-    200  # Rich takes milliseconds to fit a row to the terminal, so longer tables are not fitted.
-)
+# Rich takes milliseconds to fit a row to the terminal, so longer tables are not fitted.
+_MOST_FITTED_ROWS = 200
 _ABRIDGED = " ... (--json has the rest)"
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
