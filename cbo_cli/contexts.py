@@ -40,7 +40,7 @@ class Contexts:
 
     def notices(self, stated: Setting) -> Iterator[str]:
         """Yield notices of what was assumed about the context, and of labels that no row has."""
-        context, levels = self.completed(stated), self._base.history.levels
+        context = self.completed(stated)
         unstated = [name for name in self._base.problem.context if name not in (*stated, *self.standing)]
         remedy = "--context NAME=VALUE (in Python, `context=`)"
         if assumed := {name: context[name] for name in unstated if name in context}:
@@ -51,8 +51,28 @@ class Contexts:
         if unknown := [name for name in unstated if name not in context]:
             yield Message(f"No row has a value of {', '.join(unknown)} yet.", f"Give it with {remedy}.")
         for name, value in sorted(context.items()):
-            if name in levels and value not in levels[name]:
-                yield f"No row has {name} = {value}, so it is new. The log has {', '.join(levels[name])}."
+            own = _labels_in_use(self._base.history, name)
+            if not isinstance(value, str) or value in own:
+                continue
+            if others := [
+                one.name for one in self._base.related if value in _labels_in_use(one.history, name)
+            ]:
+                yield (
+                    f"Only {' and '.join(others)} has {name} = {value}. The advice is for that label in this "
+                    "campaign, whose results may lie at another level. To ask about it as it was run, put "
+                    "its rows in this log."
+                )
+            elif own:
+                yield f"No row has {name} = {value}, so it is new. The log has {', '.join(own)}."
+
+
+def _labels_in_use(history: History, name: str) -> list[str]:
+    """List a context's labels that some measured or failed run has."""
+    if name not in history.levels or name not in history.names:
+        return []
+    column = history.values[:, history.names.index(name)]
+    failed = {context.get(name) for context in history.failed_contexts.values()}
+    return [label for at, label in enumerate(history.levels[name]) if at in column or label in failed]
 
 
 def context_text(context: Setting) -> str:

@@ -185,6 +185,7 @@ class NetworkPriors:
     task_log_level: Numbers = (-1.65, 1.5)  # the log variance of the labels' own levels
     task_scale_sd: float = 0.35  # of the log of a label's scale
     task_noise_sd: float = 0.6  # of the log of its noise variance, beyond what its scale gives
+    campaign_noise_sd: float = 2.5  # the same for a related log, which may be a simulator's
     elsewhere_noise_sd: float = 0.25  # scales a heavy-tailed log factor on the other contexts' noise
     muted_threshold: float = 0.8  # They are mere noise when a standard normal hyperparameter exceeds this.
     blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread
@@ -341,6 +342,9 @@ class WindowPriors:
     # stated one by no more than `shortfall` times its distance from 0 or 1. So for 0.9 it is at least 0.85.
     assurance: float = 0.9
     shortfall: float = 0.5
+    spare_rows: int = 3  # A window needs this many more measurements than knobs, or nothing shows the noise.
+    # A context's runs have kept away from some values if chance would leave that gap less often than this.
+    clear_gap: float = 0.01
     uncorrelated_rows: float = 2.0  # the weight of the prior that the outputs' noises are independent
     poisson_rows: float = 4.0  # that of the prior that a count's variance equals its mean
     # Experiments aim at the window that the runs to come would give, if they turned out better than expected

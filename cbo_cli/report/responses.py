@@ -9,6 +9,7 @@ import numpy as np
 from cbo_cli.campaigns.answers import has_forecast
 from cbo_cli.campaigns.explanations import ranked
 from cbo_cli.campaigns.wording import setting_text
+from cbo_cli.contexts import context_text
 from cbo_cli.report import charts, maps
 from cbo_cli.report.markup import (
     Element,
@@ -145,14 +146,17 @@ def failure_region(slicer: Slicer, marks: maps.Marks) -> Element | None:
         words = f"{count} The chance of failing depends most on {' and '.join(culprits[:2])}."
     else:
         words = f"{count} No knob is seen to explain it."
-    rows = [(setting_text(problem, setting),) for setting in failed[-_MOST_FAILURES:]]
+    contexts, shown = slicer.study.history.failed_contexts, range(len(failed))[-_MOST_FAILURES:]
+    headers = (SETTINGS, *["Context"] * bool(contexts))
+    cells = ((setting_text(problem, failed[at]), context_text(contexts.get(at, {}))) for at in shown)
+    rows = [row[: len(headers)] for row in cells]
     title = "The failed runs" if len(rows) == len(failed) else f"The last {len(rows)} failed runs"
     return section(
         "Where runs fail",
         tag("p", words),
         note(f"In the plots {the_rest(slicer)}") if len(slicer.measured) else None,
         panels(_failure_plots(slicer, list(blame), marks)),
-        folded_table(by_knob(Listing(title, (SETTINGS,), rows), problem.knob_names)),
+        folded_table(by_knob(Listing(title, headers, rows), problem.knob_names)),
     )
 
 

@@ -117,7 +117,7 @@ def configure_compiled(base: Recipe, flags: Mapping[str, Any]) -> Recipe:
     recipe = configure(base, flags)
     if recipe.config.loop != "compiled":
         raise InputError(
-            "Only `cbo train` runs the served loop. Give a config without `loop`, "
+            "Only `cbo train` and `cbo ablate` run the served loop. Give a config without `loop`, "
             "or judge a finished run with `cbo evaluate`."
         )
     return recipe

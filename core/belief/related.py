@@ -139,7 +139,10 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: 
         # Where good results are rare, the first of them lie far from the other log's mean, but not its range.
         far &= first.min() < own.min() - spread or first.max() > own.max() + spread
         if (rescaled := abs(np.log(ratio)) > allowed) or far:
-            ratio = ratio if rescaled or distinct > 2 else 1.0
+            if distinct < 3:
+                # One or two results show no spread, but a unit is usually a factor, which their size shows.
+                factor = first.mean() / own.mean() if first.mean() * own.mean() > 0 else 1.0
+                ratio = max(ratio, factor) if rescaled else factor
             column[:], error[:] = first.mean() + ratio * (column - own.mean()), ratio * error
 
 

@@ -137,9 +137,9 @@ def advance(
     `step` replaces `engine.step`. The batch may be spread over several processes: read it with `to_host`.
     """
     if config.loop == "served":
-        raise InputError("Only `cbo train` plays the served loop. Set loop to compiled here.")
+        raise InputError("Only `cbo train` and `cbo ablate` play the served loop. Set loop to compiled.")
     if config.classifier == "llm" and step is None:
-        raise InputError("Only `cbo train` asks the llm classifier. Set classifier to local here.")
+        raise InputError("Only `cbo train` and `cbo ablate` ask the llm classifier. Set classifier to local.")
     plan, stage = plan_of(config, course), course.stage_at(state.step, config.steps)
     bank, carry = course.lessons[stage].bank, state.carry._replace(steering=None)
     if state.step and stage != course.stage_at(state.step - 1, config.steps):

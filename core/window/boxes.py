@@ -5,7 +5,7 @@ one, so a corner stays a corner as the box changes. For a categorical knob it is
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -291,23 +291,52 @@ def whole_region(belief: Belief) -> Region:
     return Region(belief, ends, labels, supported=False)
 
 
-def supported_region(belief: Belief, columns: list[int]) -> Region:
+def supported_region(belief: Belief, columns: Sequence[int], contexts: NDArray) -> Region:
     """Return the part in which each knob keeps to the values with which all the `columns` were measured.
 
-    An end of a knob's range counts as run if a row is as good as the same experiment.
+    It also leaves out what the runs of any of the standardised `contexts` have clearly kept away from. An end
+    of a knob's range counts as run if a row is as good as the same experiment.
     """
     whole, data = whole_region(belief), belief.data
     ends, labels, near = whole.ends.copy(), whole.labels.copy(), data.priors.decision.same_experiment
+    groups = np.unique(np.where(data.levels > 0, np.nan_to_num(contexts, nan=-1), -1), axis=0)
     for column in columns:
         rows = np.intersect1d(data.usable(column), measured_rows(belief))
-        points = row_points(belief, rows if len(rows) else data.usable(column), as_set=False)
-        seen = np.array([np.fmin.reduce(points, initial=np.inf), np.fmax.reduce(points, initial=-np.inf)])
-        seen = np.where(np.abs(seen - whole.ends) <= near * belief.space.widths, whole.ends, seen)
-        ends = np.array([np.maximum(ends[0], seen[0]), np.minimum(ends[1], seen[1])])
-        labels &= [np.isin(np.arange(labels.shape[1]), values) for values in points.T]
+        rows = rows if len(rows) else data.usable(column)
+        points = row_points(belief, rows, as_set=False)
+        for group in groups:
+            own = ((data.z[rows] == group) | (group < 0)).all(1)
+            shared = np.where(_avoided(belief, points, own), np.nan, points)
+            seen = np.array([np.fmin.reduce(shared, initial=np.inf), np.fmax.reduce(shared, initial=-np.inf)])
+            seen = np.where(np.abs(seen - whole.ends) <= near * belief.space.widths, whole.ends, seen)
+            ends = np.array([np.maximum(ends[0], seen[0]), np.minimum(ends[1], seen[1])])
+            labels &= [np.isin(np.arange(labels.shape[1]), values) for values in shared.T]
     ends = ends.clip(-1, whole.ends[1] + 1)
     for at in np.flatnonzero(whole.stepped).tolist():
         inner = whole.snapped(at, ends[:, at], *ends[:, at])
         if ((ends[0, at] - TOUCHING <= inner) & (inner <= ends[1, at] + TOUCHING)).all():
             ends[:, at] = inner
     return Region(belief, ends, labels, supported=True)
+
+
+def _avoided(belief: Belief, points: NDArray, own: NDArray) -> NDArray:
+    """Mark the other contexts' values that lie where the `own` rows would have come, were they spread alike.
+
+    So a block of a few runs, or a context with none, borrows the reach of the rest.
+    """
+    avoided, count = np.zeros(points.shape, bool), own.sum()
+    if count in (0, len(own)):
+        return avoided
+    for at, values in enumerate(points.T):
+        if belief.space.ordered[at]:
+            gaps = [values < np.fmin.reduce(values[own]), values > np.fmax.reduce(values[own])]
+        else:
+            gaps = [values == label for label in np.setdiff1d(values[~own], values[own])]
+        for gap in gaps:
+            # The chance that rows drawn at random from them all would miss the gap.
+            if (
+                np.prod((1 - gap.sum() / (len(own) - np.arange(count))).clip(0))
+                < belief.data.priors.window.clear_gap
+            ):
+                avoided[:, at] |= gap
+    return avoided

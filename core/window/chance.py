@@ -62,10 +62,13 @@ class Conformance:
         return np.array([self.belief.data.supports[at].kind == "binary" for at in self.columns], bool)
 
     @property
-    def unmeasured(self) -> list[str]:
-        """The outputs of which nothing is known, the target included."""
-        columns = dict.fromkeys(self.belief.outputs[at] for at in (0, *self.outputs))
-        return [self.belief.names[at] for at in columns if not len(self.belief.data.usable(at))]
+    def needed(self) -> list[int]:
+        """The columns that a window rests on: the target's, and the specified outputs'."""
+        return list(dict.fromkeys(self.belief.outputs[at] for at in (0, *self.outputs)))
+
+    def measured_less_than(self, rows: int) -> list[str]:
+        """Name those of the `needed` outputs that fewer than `rows` have measured."""
+        return [self.belief.names[at] for at in self.needed if len(self.belief.data.usable(at)) < rows]
 
     def runs(self, points: NDArray, generator: np.random.Generator | None = None) -> SingleRuns:
         """Return the specified outputs' distributions, for all the points in each context in turn."""
@@ -192,7 +195,7 @@ def chances_at(
 ) -> list[float]:
     """Return the predictive chance at each setting, or NaN until every output has been measured."""
     conformance = conformance_of(belief, specification, contexts)
-    if conformance.unmeasured or not settings:
+    if conformance.measured_less_than(1) or not settings:
         return [np.nan] * len(settings)
     return conformance.chances(belief.space.encoding.points(settings)).tolist()
 

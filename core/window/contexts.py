@@ -11,7 +11,7 @@ _READINGS = 5  # the fewest rows that stand for the numeric contexts of one comb
 
 
 def logged_contexts(problem: Problem, history: History, stated: Setting) -> list[dict[str, Value]]:
-    """List the contexts in which the target was measured, with the `stated` variables at their given values.
+    """List the contexts in which runs were measured or failed, with the `stated` variables at their values.
 
     Every combination of labels is there. Of many numeric readings it takes the extremes, and some between.
     """
@@ -21,7 +21,11 @@ def logged_contexts(problem: Problem, history: History, stated: Setting) -> list
         raise InputError(f"--all-contexts needs a context that varies, but {fault}.")
     measured = ~np.isnan(history.values[:, history.names.index(problem.target)])
     rows = history.values[measured][:, [history.names.index(name) for name in names]]
-    if not len(rows):
+    failed = [
+        [history.encode(name, context[name]) if name in context else np.nan for name in names]
+        for _, context in sorted(history.failed_contexts.items())
+    ]
+    if not len(rows := np.vstack([rows, *failed])):
         return [dict(stated)]
     labelled = np.array([name in history.levels for name in names])
     groups = np.unique(np.nan_to_num(rows[:, labelled], nan=-1), axis=0, return_inverse=True)[1].ravel()

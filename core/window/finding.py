@@ -43,15 +43,16 @@ def find_window(
 ) -> Window:
     """Return the largest window that holds in each of `contexts`, or else in the belief's own."""
     conformance, priors = conformance_of(belief, specification, contexts), belief.data.priors.window
-    generator, held = (
-        np.random.default_rng([seed % 2**64, 7]),
-        pvector(map(pmap, contexts or [belief.context])),
-    )
+    generator = np.random.default_rng([seed % 2**64, 7])
+    held = pvector(map(pmap, contexts or [belief.context]))
     none = Window(specification, None, math.nan, None, math.nan, 0.0, pvector(), held, pvector())
-    if names := conformance.unmeasured:
+    if names := conformance.measured_less_than(1):
         warning = f"No row of this log has a measured {joined(names)} yet, so it supports no window."
         return replace(none, warnings=pvector([warning]))
-    region = supported_region(belief, [belief.outputs[at] for at in (0, *conformance.outputs)])
+    if names := conformance.measured_less_than(fewest := belief.space.most + priors.spare_rows):
+        warning = f"A window needs {fewest} measurements of {joined(names)} in this log, to show the noise."
+        return replace(none, warnings=pvector([warning]))
+    region = supported_region(belief, conformance.needed, conformance.contexts)
     single = Demand(specification.chance, floor_of(specification.chance, priors), ndtri(priors.assurance))
     survey = region.survey(generator)
     margin = _barring(region, conformance.margin(single))

@@ -80,10 +80,8 @@ class _Doubt:
 
         The first part is of that about expected values, and the second of that about the noise.
         """
-        (total, freedom), doubt = (
-            self._lessons(),
-            self.covariance.diagonal(0, 1, 2) + self.noise_doubt + 1e-30,
-        )
+        total, freedom = self._lessons()
+        doubt = self.covariance.diagonal(0, 1, 2) + self.noise_doubt + 1e-30
         shares = self.weights / doubt
         of_means = (self.covariance**2 @ shares[..., None])[..., 0] / total
         of_noise = np.vecdot(shares, self.noise_doubt)[:, None] * freedom / (self.freedom[:, None] + freedom)
@@ -109,7 +107,7 @@ def can_widen(belief: Belief, specification: Specification) -> bool:
             "No run can meet the specification, since it lies outside an output's bounds or its limit. "
             "Change --at-least or --at-most."
         )
-    return bool(len(conformance.outputs)) and not conformance.unmeasured
+    return bool(len(conformance.outputs)) and not conformance.measured_less_than(1)
 
 
 def widening(
@@ -229,7 +227,7 @@ def _chosen(
     chances, success = conformance.chances(points), conformance.success(points)[0]
     free, costs = among(offers) & ~tried.barred(points), space.cost(points)
     failed = near(space, points, tried.failed, belief.data.priors.decision.same_experiment, every)
-    covered = supported_region(belief, [belief.outputs[at] for at in (0, *conformance.outputs)])
+    covered = supported_region(belief, conformance.needed, conformance.contexts)
     left, reasons = space.budget * (1 + 1e-9), []
     picks: list[int] = []
     while len(picks) < batch and (free := free & (costs <= left)).any():

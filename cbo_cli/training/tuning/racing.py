@@ -28,7 +28,7 @@ def courses_of(recipe: Recipe, variables: int | None) -> Callable[[int], Course]
     Those are random systems of `variables` variables, or the recipe's own systems, or else the curriculum.
     """
     if recipe.config.classifier == "llm":
-        raise InputError("Only `cbo train` asks the llm classifier. Set classifier to local here.")
+        raise InputError("Only `cbo train` and `cbo ablate` ask the llm classifier. Set classifier to local.")
     if variables is None:
         return lambda seed: replace(recipe, config=replace(recipe.config, seed=seed)).course()
     if recipe.systems:

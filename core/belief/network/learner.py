@@ -83,6 +83,7 @@ class Learner:
     priors: NetworkPriors
     swept: bool = False  # whether the runs sweep through a knob, whose effect could then pass for a drift
     contexts: Mapping[int, int] = field(default_factory=dict)  # the current label of each categorical context
+    campaigns: int | None = None  # the context that tells related campaigns apart, if there are some
 
     @cached_property
     def grams(self) -> NDArray:
@@ -120,12 +121,11 @@ class Learner:
         if not self.contexts:
             return child
         rows, pilot = self.rows[child.used[self.rows]], self.pilot(child)
-        groupings = [
-            Grouping(
-                at, self.regressors[at].size, self.labels(at, rows), current, self.regressors[at].similarity
-            )
-            for at, current in self.contexts.items()
-        ]
+        groupings = []
+        for at, current in self.contexts.items():
+            regressor, labels = self.regressors[at], self.labels(at, rows)
+            noise_sd = self.priors.campaign_noise_sd if at == self.campaigns else self.priors.task_noise_sd
+            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, noise_sd))
         pilots = [pilot._replace(response=warp(child.z[rows])) for warp in child.warps]
         weights = np.array([warp.log_prior + warp.log_jacobian(child.z[rows]) for warp in child.warps])
         return child._replace(tasks=fit_tasks(pilots, weights, groupings, self.priors))

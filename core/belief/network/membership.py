@@ -78,7 +78,8 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     labels = {columns.index(at): int(inputs.context[at]) for at in sorted(contexts)}
     if any(inputs.knowledge.allowed[at, target] for at in measured):
         priors = replace(priors, joint_log_odds=priors.step_joint_log_odds, log_rate=priors.step_log_rate)
-    learner = Learner(regressors, np.array(classes), values, rows, priors, swept, labels)
+    campaigns = None if inputs.own_rows is None else columns.index(len(data.names) - 1)
+    learner = Learner(regressors, np.array(classes), values, rows, priors, swept, labels, campaigns)
     columns += ordered
     return Variables(
         learner, np.array(columns), numbered, np.array([explained.get(at, 0.0) for at in columns])

@@ -41,6 +41,7 @@ class Grouping(NamedTuple):
     labels: NDArray  # [rows]
     current: int  # the label that forecasts are for
     similarity: NDArray | None  # [labels, labels] from its descriptors
+    noise_sd: float  # of the prior on the log of a label's noise variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,7 @@ class _Context(NamedTuple):
             self.grouping.current,
             np.tanh(angles),
             scales,
-            scales**2 * np.exp(priors.task_noise_sd * own[2]),
+            scales**2 * np.exp(self.grouping.noise_sd * own[2]),
             float(np.exp(priors.task_log_level[0] + priors.task_log_level[1] * common[_LEVEL])),
             float(expit(priors.described_log_odds[0] + priors.described_log_odds[1] * common[_DESCRIBED])),
             self.grouping.similarity,
@@ -133,7 +134,7 @@ class _Context(NamedTuple):
         each = (
             priors.loading_spread * by_angle,
             priors.task_scale_sd * by_scale,
-            priors.task_noise_sd * by_noise,
+            self.grouping.noise_sd * by_noise,
         )
         return np.concatenate([common, *(np.bincount(labels, part, size)[self.fitted] for part in each)])
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import ndtr
 
 from cbo_cli import Study
+from core.problem import Knob, Problem
 from tests.support.cli import cbo, cbo_json
 from tests.support.studies import problem_text, refusal, suggest_command
 
@@ -90,3 +91,41 @@ def test_optimize_ends_with_the_window(tmp_path):
 )
 def test_bad_flags(files, command, flags, message):
     assert message in " ".join(refusal(command, *files, *flags).split())
+
+
+def lots(**reaches):
+    """Return a study in which y is 50 throughout, and each lot was run from x = 0 up to its reach."""
+    rng = np.random.default_rng(1)
+    rows = [
+        {"x": x, "lot": lot, "y": 50 + rng.normal()}
+        for lot, (reach, count) in reaches.items()
+        for x in rng.permutation(np.linspace(0, reach, count)).tolist()
+    ]
+    return rows, Problem("y", "maximize", (Knob("x", 0, 10),), designed=True, context=("lot",))
+
+
+def test_it_stops_where_the_runs_of_a_lot_clearly_do_but_a_small_block_borrows_its_reach():
+    study = Study(*lots(A=(10, 30), B=(4, 15), C=(6, 2)))
+    reach = {lot: study.window(at_least=40, context={"lot": lot}).ranges["x"][1] for lot in "ABC"}
+    assert reach == pytest.approx({"A": 10, "B": 4, "C": 10}, abs=0.05)
+    assert study.window(at_least=40, all_contexts=True).ranges["x"][1] == pytest.approx(4, abs=0.05)
+
+
+def test_a_lot_in_which_every_run_failed_is_one_of_all_the_contexts():
+    rows, problem = lots(B=(10, 10), A=(10, 20))
+    study = Study([row | {"y": "FAILED"} if row["lot"] == "B" else row for row in rows], problem)
+    window = study.window(at_least=40, all_contexts=True)
+    assert ({context["lot"] for context in window.contexts}, window.ranges) == ({"A", "B"}, None)
+
+
+@pytest.mark.parametrize(("count", "found"), [(2, False), (3, False), (8, True)])
+def test_too_few_rows_to_show_the_noise_support_no_window(count, found):
+    assert (Study(*lots(A=(10, count))).window(at_least=30).ranges is not None) == found
+
+
+def test_a_lot_that_only_a_related_log_has_is_not_called_new():
+    (rows, problem), (earlier, _) = lots(A=(10, 8)), lots(B=(10, 9))
+    study = Study(rows, problem, related={"March": earlier}, context={"lot": "B"})
+    study.best()
+    said = " ".join(study.warnings)
+    assert "Only March has lot = B" in said and "is new" not in said

@@ -228,3 +228,13 @@ def test_a_log_of_one_other_substrate_is_judged_as_it_is_without_that_column():
         for other in (log_of(columns), log_of(columns | {"S": np.zeros(20)}, S=("old",)))
     )
     assert labelled.correlation.mean == pytest.approx(plain.correlation.mean, abs=0.02)
+
+
+def test_one_result_in_another_unit_gives_the_related_log_its_scale():
+    assert joined_targets([60], [0.4, 0.5, 0.6, 0.7, 0.8]) == pytest.approx([40, 50, 60, 70, 80])
+
+
+def test_a_quiet_related_log_does_not_make_a_short_campaign_seem_quiet():
+    logs = [log_of(columns_of(usual, 12, seed, 0.4)) for seed in range(6)]
+    noises = [believe(PROBLEM, log, 0, QUICK, related=related(usual, noise=0.02)).noise for log in logs]
+    assert np.mean(noises) == pytest.approx(0.4, rel=0.3)
