@@ -318,7 +318,7 @@ class Study:
         checked = checked_settings(self.problem, self.history, settings)
         campaign, contexts = self._across(context, all_contexts)
         with _one_thread():
-            return chances_at(campaign.belief, Specification(at_least, at_most), checked, contexts)
+            return chances_at(campaign.own_belief, Specification(at_least, at_most), checked, contexts)
 
     def validate_model(self) -> ModelValidation:
         """Cross-validate the model, and judge whether it beats the mean and its intervals are wide enough."""

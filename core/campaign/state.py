@@ -73,6 +73,14 @@ class Campaign:
         )
 
     @cached_property
+    def own_belief(self) -> Belief:
+        """The posterior without the related campaigns, on which a window rests.
+
+        How alike they are is fitted to a few rows, and a promise about every run cannot bear that error.
+        """
+        return replace(self, related=()).belief if self.related else self.belief
+
+    @cached_property
     def _quick_belief(self) -> Belief:
         """A cheaper fit for choosing a few experiments, with fewer posterior samples."""
         if self.history.values.size > _QUICK_CELLS:
@@ -150,7 +158,14 @@ class Campaign:
     def window(self, specification: Specification, contexts: Sequence[Setting] = ()) -> Window:
         """Find the largest window that holds in each of `contexts`, or else in the campaign's own."""
         specification.ranges(self.problem)  # It may be refused, which should not wait for a fit.
-        return find_window(self.belief, specification, self.seed, contexts)
+        found = find_window(self.own_belief, specification, self.seed, contexts)
+        if not self.related:
+            return found
+        caution = (
+            "A window rests on this log's rows alone. Related logs inform only the set point's forecast."
+        )
+        option = found.option and self.predict([found.option.setting])[0]
+        return replace(found, option=option, warnings=found.warnings.append(caution))
 
     def predict(self, settings: Sequence[Setting]) -> PVector[Option]:
         """Forecast each of the settings."""

@@ -129,3 +129,12 @@ def test_a_lot_that_only_a_related_log_has_is_not_called_new():
     study.best()
     said = " ".join(study.warnings)
     assert "Only March has lot = B" in said and "is new" not in said
+
+
+def test_a_related_log_informs_the_forecast_but_does_not_widen_the_window():
+    rows, problem = lots(A=(10, 8))
+    simulated = [{"x": x / 4, "lot": "A", "y": 50 + x / 1000} for x in range(40)]
+    study = Study(rows, problem, related=[simulated])
+    window, alone = study.window(at_least=45), Study(rows, problem).window(at_least=45)
+    assert (window.ranges, window.chance) == (alone.ranges, alone.chance)
+    assert window.option.target == study.predict([window.option.setting])[0].target

@@ -311,6 +311,6 @@ def test_of_two_replicates_that_disagree_neither_is_discounted_unless_the_rest_c
 @pytest.mark.parametrize(("value", "discounted"), [(70.0, []), (10.0, [0])])
 def test_a_surprise_towards_the_value_to_match_is_kept_as_a_discovery(value, discounted):
     a, (noise,) = np.resize([-1.0, 0, 1], 60), normals(5, 1, 60)
-    problem, history = designed({"A": a, "Y": 40 + np.r_[9, noise[1:]]}, "A")
+    problem, history = designed({"A": a, "Y": 40 + 0.8 * a + np.r_[9, noise[1:]]}, "A")
     found = believe(replace(problem, goal="match", value=value), history, 0)
     assert [row for row, _ in found.surrogate.diagnostics.outliers] == discounted
