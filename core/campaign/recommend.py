@@ -91,9 +91,10 @@ def _without_idle_knobs(utility: Utility, point: NDArray) -> NDArray:
 
 
 def _standing(belief: Belief) -> NDArray:
-    """Return the blocks that most experiments set, unless a hidden cause explains their seeming effect."""
+    """Return the blocks that most experiments set, unless varying them has exposed a hidden cause."""
     columns, was_set = belief.knobs.columns, belief.data.was_set[belief.data.was_set.any(1)]
     exposed = belief.surrogate.confounded[columns, belief.outputs[0]] > 0.5
+    exposed &= np.isin(np.array(belief.names)[columns], list(cautions.tested_variables(belief)))
     return belief.space.blocks[(2 * was_set[:, columns].sum(0) > len(was_set)) & ~exposed]
 
 
