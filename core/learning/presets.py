@@ -29,7 +29,7 @@ _COMPILED_ONLY = (
 )
 _SERVED = pmap(
     {
-        "final_weight": 0.15,
+        "final_weight": 0.8,
         "batch_size": 128,
         "passes": 1,
         "entropy": 0.01,
