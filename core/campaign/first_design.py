@@ -64,7 +64,8 @@ def _spread(
 
     That approximates a maximin Latin hypercube, as nearly as the rules allow. The `shared` knobs will have no
     other values in the batch, so they take the middles of their strata. If there are guesses, the first run
-    is at them, and every second one after it stays near them.
+    is at them, and every second one after it stays near them until there are results. The design reads none,
+    so it could not tell that they contradict a guess.
     """
     sample = random_points(space, _SAMPLE + 4 * count, generator) if space.listed is None else space.listed
     if not len(sample):
@@ -76,7 +77,7 @@ def _spread(
     is_guessed = np.isin(np.arange(len(every)), list(guessed_positions(space)))
     while len(picks) < count:
         taken, more = np.vstack([earlier, picks]), sample[:0]
-        uses, guided = strata.uses(taken), is_guessed.any() and len(taken) % 2 == 0
+        uses, guided = strata.uses(taken), is_guessed.any() and not len(tried.run) and len(taken) % 2 == 0
         if space.listed is None:
             more = strata.neglected(uses, _FINALISTS, generator)
             if guided:
