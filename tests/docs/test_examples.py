@@ -51,6 +51,7 @@ LENGTHS = {
     "benchmark calibration": "--logs 2",
     "benchmark families": "--family coupling --members 2 --outside 2",
 }
+SERVED_LENGTH = "--rounds 1 --campaigns 2 --fewest-trials 2"  # for the shipped policy's served runs
 # Two steps meet the curriculum's stages 1 and 3. A third meets stage 4, which compiles all over again.
 STAGES = [1, 3, 4]
 SCALING_LENGTH = f"{LENGTHS['train']} --steps {len(STAGES)}"
@@ -145,6 +146,10 @@ class User:
 
     def answer(self, arguments, folder, environment):
         length = self.lengths.get(subcommand(arguments)[0], "").split()
+        if any(
+            argument.endswith(("pretrained/second.toml", "pretrained/config.toml")) for argument in arguments
+        ):
+            length += SERVED_LENGTH.split()
         arguments = [*arguments, *length]
         arguments += [part for pair in self.addresses.items() if pair[0] in arguments for part in pair]
         # JAX reads its variables and joins other processes only as it starts.
@@ -271,7 +276,11 @@ def test_several_devices_or_processes_train_the_default_recipe_as_one_device_doe
     folder = after("docs/scaling.md") / "runs" / run
     assert [row["stage"] for row in metrics_of(folder)] == STAGES
     for row, expected in zip(metrics_of(folder), metrics_of(alone), strict=True):
-        assert row == pytest.approx(expected, rel=1e-3, abs=1e-5)
+        assert row.keys() == expected.keys()
+        for name, value in row.items():
+            # Among the held-out campaigns' many sampled choices, rounding may flip one.
+            share = 0.05 if name.startswith("held_out_") else 1e-3
+            assert value == pytest.approx(expected[name], rel=share, abs=1e-5), name
     ours, expected = read_checkpoint(folder), read_checkpoint(alone)
     assert ours.header == expected.header
     assert ours.arrays["units"] == pytest.approx(expected.arrays["units"], rel=1e-3)
