@@ -54,9 +54,8 @@ class Contexts:
             own = _labels_in_use(self._base.history, name)
             if not isinstance(value, str) or value in own:
                 continue
-            if others := [
-                one.name for one in self._base.related if value in _labels_in_use(one.history, name)
-            ]:
+            others = [one.name for one in self._base.related if value in _labels_in_use(one.history, name)]
+            if others:
                 yield (
                     f"Only {' and '.join(others)} has {name} = {value}. The advice is for that label in this "
                     "campaign, whose results may lie at another level. To ask about it as it was run, put "

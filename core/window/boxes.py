@@ -334,9 +334,7 @@ def _avoided(belief: Belief, points: NDArray, own: NDArray) -> NDArray:
             gaps = [values == label for label in np.setdiff1d(values[~own], values[own])]
         for gap in gaps:
             # The chance that rows drawn at random from them all would miss the gap.
-            if (
-                np.prod((1 - gap.sum() / (len(own) - np.arange(count))).clip(0))
-                < belief.data.priors.window.clear_gap
-            ):
+            chance = np.prod((1 - gap.sum() / (len(own) - np.arange(count))).clip(0))
+            if chance < belief.data.priors.window.clear_gap:
                 avoided[:, at] |= gap
     return avoided
