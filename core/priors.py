@@ -164,7 +164,8 @@ class NetworkPriors:
     rate_by_size: float = 0.8  # A parent also adds this multiple of the log of its main effect.
     # The log odds of the curve's share of a main effect: their usual value, and their slope on the roughness.
     curve_log_odds: Numbers = (0.3, 1.9)
-    described_log_odds: Numbers = (0.5, 1.5)  # of the share of a label's effect that its descriptors give
+    # The log odds of the share of a label's effect that its descriptors give. It is mostly near 0 or near 1.
+    described_log_odds: Numbers = (-1.0, 3.0)
     single_descriptor: float = 0.1  # the probability that one more descriptor stands out from the rest
     descriptor_variance: float = 0.3  # of its effect
     # The tables that those were fitted to have no intermediates. With intermediates each mechanism is one

@@ -28,7 +28,7 @@ _FURTHEST = 1e12  # in ranges or standard deviations; beyond it float64 cannot t
 class Described(NamedTuple):
     """What its descriptors say of a categorical variable's labels; see `core.belief.descriptors`."""
 
-    similarity: NDArray  # [labels, labels] a covariance whose diagonal averages 1
+    similarity: NDArray  # [labels, labels] their correlations
     telling: tuple[int, ...] = ()  # the columns of its table that clearly go with the target, the best first
 
 

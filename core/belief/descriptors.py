@@ -1,9 +1,9 @@
-"""Descriptors of labels, turned into a covariance between them, so that an untried label is like its kin.
+"""Descriptors of labels, turned into correlations between them, so that an untried label is like its kin.
 
 Each column of a table gives a covariance of its own, for an effect that is a line or a gentle curve in it.
-The labels' covariance is a weighted mean of those. The weights start equal, which suits an effect that many
-columns reflect a little. A few *single effects* (Wang et al. 2020) then move them: each is a posterior over
-which one column explains what is left of an output, so that it pays for the choice among thousands.
+The labels' correlations are those of a weighted mean. The weights start equal, which suits an effect that
+many columns reflect a little. A few *single effects* (Wang et al. 2020) then move them: each is a posterior
+over which one column explains what is left of an output, so that it pays for the choice among thousands.
 """
 
 from collections.abc import Sequence
@@ -53,10 +53,7 @@ def describe(inputs: Inputs, history: History) -> Data:
             for pilot, rows in pilots
         ]
         weights = np.mean([_weights(one) for one in effects], 0)
-        similarity = _similarity(features, weights)
-        # A label with no numbers at all is like no other.
-        (unknown,) = np.isnan(values[:, varying]).all(1).nonzero()
-        similarity[unknown, unknown] = 1
+        similarity = _correlations(_similarity(features, weights))
         described[column] = Described(similarity, tuple(varying[_telling(effects[0])].tolist()))
     return replace(data, described=pmap(described))
 
@@ -86,6 +83,15 @@ def _features(values: NDArray) -> NDArray:
 def _similarity(features: NDArray, weights: NDArray) -> NDArray:
     flat = (features * np.sqrt(weights)[:, None]).reshape(len(features), 3 * len(weights))
     return flat @ flat.T
+
+
+def _correlations(covariances: NDArray) -> NDArray:
+    """Give each label the same variance, or the odd ones would seem the most promising and the most telling.
+
+    A label with no numbers at all is like no other.
+    """
+    sds = np.sqrt(covariances.diagonal()) + 1e-12
+    return np.where(np.eye(len(sds), dtype=bool), 1, covariances / sds / sds[:, None])
 
 
 def _covariance(pilot: Pilot, learner: Learner) -> NDArray:

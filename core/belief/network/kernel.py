@@ -2,10 +2,10 @@
 
 A mechanism is a level, plus one main effect for each parent, plus a squared-exponential process on all of
 them together. A number's main effect is a line plus a curve, each a weighted sum of features, and the joint
-process works on its coordinate u. A categorical parent has a covariance G between its labels instead:
+process works on its coordinate u. A categorical parent has correlations G between its labels instead:
 
     k(x, x') = sum_f variance_f feature_f(x) feature_f(x') + sum_g variance_g G(l, l')
-               + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2 - sum_g rate_g distance_G(l, l')^2 / 2)
+               + joint * exp(-sum_c rate_c (u_c - u'_c)^2 / 2 - sum_g rate_g (1 - G(l, l')))
 
 Between two labels of a context, all of this is multiplied by their covariance in `Tasks`.
 """
@@ -40,7 +40,7 @@ class Regressor:
     scale: float = 1.0
     low: float = -np.inf  # the ends of the data, in units of `scale`
     high: float = np.inf
-    similarity: NDArray | None = None  # [labels, labels] the covariance that their descriptors give
+    similarity: NDArray | None = None  # [labels, labels] the correlations that their descriptors give
 
     @property
     def coordinates(self) -> int:
@@ -81,7 +81,7 @@ class Regressor:
         if self.kind == "label":
             labels, same = label_indices(values), 1.0 * (values[:, None] == values)
             line = same if self.similarity is None else self.similarity[labels[:, None], labels]
-            return np.array([line, same, line.diagonal()[:, None] + line.diagonal() - 2 * line])
+            return np.array([line, same, 2 - 2 * line])
         coordinates, features = self.expand(values)
         line, curve, u = features[:1], features[1:], coordinates.sum(0)
         return np.array([line.T @ line, curve.T @ curve, (u[:, None] - u) ** 2])
@@ -170,7 +170,7 @@ def design_of(regressors: Sequence[Regressor], values: Sequence[NDArray], rows: 
 
 
 class LabelCovariance(NamedTuple):
-    """A covariance G between the labels of regressor number `at`."""
+    """The correlations G between the labels of regressor number `at`."""
 
     at: int
     table: NDArray | None  # [labels, labels]; None if each label is unlike all the others
@@ -178,10 +178,6 @@ class LabelCovariance(NamedTuple):
     def between(self, anchors: Design, points: Design) -> NDArray:
         first, second = _pairs(self.at, anchors, points)
         return first == second if self.table is None else self.table[first, second]
-
-    def diagonal(self, points: Design) -> NDArray:
-        labels = points.labels[self.at]
-        return np.ones(labels.shape, bool) if self.table is None else self.table[labels, labels]
 
 
 def _pairs(at: int, anchors: Design, points: Design) -> tuple[NDArray, NDArray]:
@@ -216,7 +212,6 @@ class Cross(NamedTuple):
                 weights, [term.between(self.anchors, points) for term in terms], total.dtype
             )
             total += overlaps
-            total -= _mixed(weights[1] / 2, [term.diagonal(points) for term in terms], total.dtype)[:, None]
         np.exp(np.maximum(total, -40, out=total), total)
         total += effects
         if len(self.places[0]):
@@ -260,8 +255,7 @@ class Kernel:
         powers = np.empty((len(rates), u.shape[1], 1 + 2 * len(coordinates)))
         powers[..., 0] = np.log(self.joint + 1e-30)[:, None] - np.vecdot(rates, u * u) / 2
         powers[..., 1::2], powers[..., 2::2] = rates * u, rates / -2
-        if own := [self.labels[at].diagonal(anchors) for at in labels.tolist()]:
-            powers[..., 0] -= _mixed(self.label_weights[1][:, labels] / 2, own, float)
+        powers[..., 0] -= self.label_weights[1].sum(1, keepdims=True)
         features = anchors.features.take(used, 1).swapaxes(1, 2) * self.variances.take(used, 1)[:, None]
         return Cross(
             self, anchors, features, powers, (used, np.append(0, 2 * coordinates[:, None] + (1, 2)), labels)
@@ -271,12 +265,9 @@ class Kernel:
         """Return the prior variances `[samples, points]`."""
         features, dtype = points.features.take(self._used[0], 1), points.features.dtype
         total = self.variances[:, None, self._used[0]].astype(dtype) @ (features * features)
-        total += self.joint.astype(dtype)[:, None, None]
-        if own := [term.diagonal(points)[:, None] for term in self.labels]:
-            total += _mixed(self.label_weights[0], own, dtype)
-        return self.with_levels(total, [(points.labels[tasks.at][:, None],) * 2 for tasks in self.tasks])[
-            :, 0
-        ]
+        total += (self.joint + self.label_weights[0].sum(1)).astype(dtype)[:, None, None]
+        pairs = [(points.labels[tasks.at][:, None],) * 2 for tasks in self.tasks]
+        return self.with_levels(total, pairs)[:, 0]
 
     def with_levels(self, effects: NDArray, pairs: Sequence[tuple[NDArray, ...]]) -> NDArray:
         """Turn the covariances of the `effects` into the kernel's, in place, given each context's labels."""

@@ -64,13 +64,9 @@ class Tasks:
     def closeness(self, first: NDArray, second: NDArray) -> NDArray:
         """Return the correlation of two labels' own parts. The two arrays of labels broadcast."""
         same = 1.0 * (first == second)
-        return (
-            same if self.similarity is None else same + self.described * (self._alike(first, second) - same)
-        )
-
-    def _alike(self, first: NDArray, second: NDArray) -> NDArray:
-        table = np.asarray(self.similarity)
-        return np.exp(table[first, second] - (table[first, first] + table[second, second]) / 2)
+        if self.similarity is None:
+            return same
+        return same + self.described * (self.similarity[first, second] - same)
 
     def covariance(self, first: NDArray, second: NDArray) -> NDArray:
         """Return the factor on the kernel between two labels."""

@@ -48,7 +48,7 @@ def kernel_and_design(rows, **options):
     return kernel, lambda places: design_of(regressors, values, places), values
 
 
-FACTORS = np.array([[1.0, 0.2], [0.8, -0.5], [-0.3, 1.1]])
+FACTORS = np.array([[1.0, 0.0], [0.8, -0.6], [-0.28, 0.96]])  # of length 1, so that they give correlations
 
 
 @pytest.mark.parametrize("is_context", [False, True])
