@@ -82,6 +82,11 @@ def subset_bits(size: int) -> Array:
     return (np.arange(2**size)[:, None] >> np.arange(size)) & 1 == 1
 
 
+def evenly(items: NDArray, count: int) -> NDArray:
+    """Return the middle items of `count` equal stretches. They repeat if there are too few."""
+    return items[((np.arange(count) + 0.5) * len(items) / count).astype(int)]
+
+
 def subsample(rows: NDArray, most: int) -> NDArray:
     """Return at most `most` of the rows, in order, chosen at random but the same on every call.
 

@@ -186,7 +186,8 @@ class NetworkPriors:
     task_log_level: Numbers = (-1.65, 1.5)  # the log variance of the labels' own levels
     task_scale_sd: float = 0.35  # of the log of a label's scale
     task_noise_sd: float = 0.6  # of the log of its noise variance, beyond what its scale gives
-    campaign_noise_sd: float = 2.5  # the same for a related log, which may be a simulator's
+    campaign_scale_sd: float = 0.7  # the first of those for a related log, which may be in other units
+    campaign_noise_sd: float = 2.5  # and the second, since it may be a simulator's
     elsewhere_noise_sd: float = 0.25  # scales a heavy-tailed log factor on the other contexts' noise
     muted_threshold: float = 0.8  # They are mere noise when a standard normal hyperparameter exceeds this.
     blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread

@@ -52,7 +52,7 @@ def campaign_correlations(inputs: Inputs) -> list[Correlation]:
     """Compare each related campaign with the campaign itself, from inputs that have them all joined."""
     variables, column = variables_of(inputs, []), len(inputs.data.names) - 1
     child = variables.learner.with_tasks(pilot_child(inputs, variables, inputs.outputs[0]))
-    return list(correlations_of(inputs, {column: np.asarray(child.tasks[-1].correlations)}).values())
+    return list(correlations_of(inputs, {column: child.tasks[-1].correlations}).values())
 
 
 def is_of_use(correlation: Correlation, inputs: Inputs) -> bool:

@@ -138,11 +138,11 @@ def _to_one_unit(columns: Sequence[NDArray], errors: Sequence[NDArray], priors: 
         far = abs(first.mean() - own.mean()) > _SAME_UNITS * max(spread, first.std())
         # Where good results are rare, the first of them lie far from the other log's mean, but not its range.
         far &= first.min() < own.min() - spread or first.max() > own.max() + spread
-        if (rescaled := abs(np.log(ratio)) > allowed) or far:
+        if far or abs(np.log(ratio)) > allowed:
             if distinct < 3:
-                # One or two results show no spread, but a unit is usually a factor, which their size shows.
+                # Two results show little of a spread. A unit is usually a factor, which their size shows.
                 factor = first.mean() / own.mean() if first.mean() * own.mean() > 0 else 1.0
-                ratio = max(ratio, factor) if rescaled else factor
+                ratio = max(ratio, factor) if distinct == 2 else factor
             column[:], error[:] = first.mean() + ratio * (column - own.mean()), ratio * error
 
 

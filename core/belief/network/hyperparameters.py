@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, gammaln
+from scipy.special import chdtri, expit, gammaln
 
 from core.priors import NetworkPriors
 
@@ -21,6 +21,7 @@ GIVEN, MEASURED, TIME = range(3)
 NUMBERS, LABELS, DESCRIBED, TASKS = range(4)
 NOISE, JOINT, DENSE, ELSEWHERE, MUTED = SHARED = range(5)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
+_LEAST_FREEDOM = 2  # With fewer, a forecast would have no mean.
 
 
 class States(NamedTuple):
@@ -160,6 +161,11 @@ def log_evidence(log_det: NDArray, misfit: NDArray, rows: NDArray, priors: Netwo
     return -log_det / 2 - (priors.scale_freedom + rows) / 2 * np.log(priors.scale_freedom + misfit)
 
 
-def scale_of(misfit: NDArray, rows: int, priors: NetworkPriors) -> NDArray:
-    """Return the posterior mean of sd^2."""
-    return (priors.scale_freedom + misfit) / (priors.scale_freedom + rows - 2)
+def scales_of(misfits: NDArray, rows: int, priors: NetworkPriors) -> NDArray:
+    """Return a draw of sd^2 for each sample's misfit. Together they cover its posterior evenly.
+
+    The prior is centred on the rows' own spread, so it steadies the estimate but adds no degrees of freedom.
+    """
+    freedom, ranks = max(rows - 1, _LEAST_FREEDOM), np.random.default_rng(0).permutation(len(misfits))
+    estimates = (priors.scale_freedom + misfits) / (priors.scale_freedom + rows)
+    return estimates * (freedom + 1) / chdtri(freedom, (ranks + 0.5) / len(ranks))

@@ -286,7 +286,8 @@ class Kernel:
     def take(self, samples: slice | NDArray) -> "Kernel":
         names = ("level", "variances", "rates", "joint", "separate", "muted", "scale")
         parts = {name: getattr(self, name)[samples] for name in names}
-        return replace(self, label_weights=self.label_weights[:, samples], **parts)
+        tasks = tuple(one.take(samples) for one in self.tasks)
+        return replace(self, label_weights=self.label_weights[:, samples], tasks=tasks, **parts)
 
     def scaled(self, factors: NDArray) -> "Kernel":
         return replace(

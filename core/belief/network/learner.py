@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
-from core.arrays import chunks, pick, subsample
+from core.arrays import chunks, evenly, pick, subsample
 from core.belief.network.hyperparameters import (
     DESCRIBED,
     GIVEN,
@@ -22,7 +22,7 @@ from core.belief.network.hyperparameters import (
     TIME,
     Pilot,
     pilot_of,
-    scale_of,
+    scales_of,
     shares_of,
 )
 from core.belief.network.kernel import Design, Kernel, Regressor, design_of, kernel_of, label_indices
@@ -120,15 +120,17 @@ class Learner:
         """Fit how the labels of each context are related."""
         if not self.contexts:
             return child
-        rows, pilot = self.rows[child.used[self.rows]], self.pilot(child)
+        rows, pilot, priors = self.rows[child.used[self.rows]], self.pilot(child), self.priors
         groupings = []
         for at, current in self.contexts.items():
             regressor, labels = self.regressors[at], self.labels(at, rows)
-            noise_sd = self.priors.campaign_noise_sd if at == self.campaigns else self.priors.task_noise_sd
-            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, noise_sd))
+            sds = priors.task_scale_sd, priors.task_noise_sd
+            if at == self.campaigns:
+                sds = priors.campaign_scale_sd, priors.campaign_noise_sd
+            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, *sds))
         pilots = [pilot._replace(response=warp(child.z[rows])) for warp in child.warps]
         weights = np.array([warp.log_prior + warp.log_jacobian(child.z[rows]) for warp in child.warps])
-        return child._replace(tasks=fit_tasks(pilots, weights, groupings, self.priors))
+        return child._replace(tasks=fit_tasks(pilots, weights, groupings, priors))
 
     def blurred(self, z: NDArray, used: NDArray) -> NDArray:
         """Add a little noise to the values of other contexts, except to those that recur, as at a bound.
@@ -226,10 +228,7 @@ class Learner:
         while samples > 1 and samples * len(rows) > _ROW_FITS:
             samples //= 2
         # Spread over the numbers of parents, so that a few samples still show the chance of none.
-        ranked = trace.states.parents.sum(1).argsort(kind="stable")
-        index = generator.permutation(
-            ranked[((np.arange(samples) + 0.5) * len(ranked) / samples).astype(int)]
-        )
+        index = generator.permutation(evenly(trace.states.parents.sum(1).argsort(kind="stable"), samples))
         states, chosen = trace.states.take(index), pick(trace.warps[index], generator.random(samples))
         shares = shares_of(states, self.classes, trace.faint, self.kinds, priors)
         responses = np.array([warp(child.z[rows]) for warp in child.warps])[chosen]
@@ -238,6 +237,7 @@ class Learner:
         ]
         beyond = priors.beyond_variance * (child.allowed & (self.classes == GIVEN))
         tasks, usual = _from_current(child.tasks, float(np.median(shares.elsewhere)))
+        tasks = [one.sampled(samples, generator) for one in tasks]
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond, tasks)
         fit = _Conditioner(
             lambda places: design_of(possible, self.values, rows[places]),
@@ -252,12 +252,12 @@ class Learner:
             return FittedChild(node, partial(probit_link, samples, child.limits), states.parents, sites)
 
         noise = shares.noises(self._noise_ratios(child, rows), self._apart(rows))
-        scale = scale_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
+        scale = scales_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
         errors = _error_variances(child, rows)
         if child.censoring is None and child.errors is None:
             node = fit(kernel, Sites(responses, noise))
             if len(rows) <= exact_rows:
-                scale = scale_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
+                scale = scales_of(np.vecdot(node.projection[:, 0], responses), len(rows), priors)
             node = replace(node, noise=usual * shares.noise).scaled(scale)
             sites = Sites(responses, noise * scale[:, None])
         else:

@@ -9,7 +9,8 @@ et al. 2007). Two labels have the correlation loading_l * loading_m, which may b
 labels have descriptors, then alike ones also share some of their own parts and of their levels.
 
 These are several numbers for each label, which is too many for the chains. So they are fitted beforehand,
-under the `Pilot` kernel, and a Laplace approximation gives their uncertainty and their Occam factor.
+under the `Pilot` kernel, and a Laplace approximation gives their Occam factor and their uncertainty. The
+chains take the likeliest loadings and scales, and each sample behind a forecast takes a draw of them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from core.arrays import evenly
 from core.belief.linalg import inverse_root
 from core.belief.network.hyperparameters import Pilot
 from core.priors import NetworkPriors
@@ -41,7 +43,8 @@ class Grouping(NamedTuple):
     labels: NDArray  # [rows]
     current: int  # the label that forecasts are for
     similarity: NDArray | None  # [labels, labels] from its descriptors
-    noise_sd: float  # of the prior on the log of a label's noise variance
+    scale_sd: float  # of the prior on the log of a label's scale
+    noise_sd: float  # and on the log of its noise variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +53,14 @@ class Tasks:
 
     at: int
     current: int  # the label that forecasts are for
-    loadings: NDArray  # [labels]
+    loadings: NDArray  # [labels] the likeliest ones, or [samples, labels] after `sampled`
     scales: NDArray
-    noises: NDArray  # variances
+    noises: NDArray  # [labels] variances
     level: float  # the variance of a label's own level
     described: float  # the share of a label's own part that its descriptors account for
     similarity: NDArray | None
     log_occam: float = 0.0  # what the evidence must pay for these numbers' having been fitted to it
-    correlations: NDArray | None = None  # [draws, labels] of each label with the current one
+    draws: NDArray | None = None  # [2, draws, labels] of the loadings and the scales
     # Standardised draws `[draws, values]` of the parameters, by their prior's field in `NetworkPriors`.
     normals: Mapping[str, NDArray] | None = None
 
@@ -69,9 +72,29 @@ class Tasks:
         return same + self.described * (self.similarity[first, second] - same)
 
     def covariance(self, first: NDArray, second: NDArray) -> NDArray:
-        """Return the factor on the kernel between two labels."""
+        """Return the factor on the kernel between two labels. With samples, the labels have three axes."""
         shared, own = self.scales * self.loadings, self.scales * np.sqrt(1 - self.loadings**2)
-        return shared[first] * shared[second] + own[first] * own[second] * self.closeness(first, second)
+        each = np.arange(len(shared))[:, None, None] if shared.ndim == 2 else ...
+        apart = own[each, first] * own[each, second] * self.closeness(first, second)
+        return shared[each, first] * shared[each, second] + apart
+
+    @property
+    def correlations(self) -> NDArray:
+        """The draws `[draws, labels]` of each label's correlation with the current one."""
+        loadings, current = np.asarray(self.draws)[0], [self.current]
+        rests = np.sqrt(1 - loadings**2)
+        closeness = self.closeness(np.array(current), np.arange(loadings.shape[1]))
+        return loadings * loadings[:, current] + rests * rests[:, current] * closeness
+
+    def sampled(self, samples: int, generator: np.random.Generator) -> "Tasks":
+        """Give each sample a draw. They are spread evenly over the current label's scale."""
+        draws = np.asarray(self.draws)
+        ranked = draws[1, :, self.current].argsort()
+        loadings, scales = draws[:, generator.permutation(evenly(ranked, samples))]
+        return replace(self, loadings=loadings, scales=scales)
+
+    def take(self, samples: slice | NDArray) -> "Tasks":
+        return replace(self, loadings=self.loadings[samples], scales=self.scales[samples])
 
     def levels(self, first: NDArray, second: NDArray) -> NDArray:
         """Return the covariance of two labels' levels."""
@@ -90,7 +113,7 @@ class _Context(NamedTuple):
         common, own = parameters[self.places][: len(_COMMON)], np.zeros((3, self.grouping.size))
         own[:, self.fitted] = parameters[self.places][len(_COMMON) :].reshape(3, -1)
         angles = priors.loading[0] + priors.loading[1] * common[_LOADING] + priors.loading_spread * own[0]
-        scales = self.unit * np.exp(priors.task_scale_sd * own[1])
+        scales = self.unit * np.exp(self.grouping.scale_sd * own[1])
         return Tasks(
             self.grouping.at,
             self.grouping.current,
@@ -129,7 +152,7 @@ class _Context(NamedTuple):
         )
         each = (
             priors.loading_spread * by_angle,
-            priors.task_scale_sd * by_scale,
+            self.grouping.scale_sd * by_scale,
             self.grouping.noise_sd * by_noise,
         )
         return np.concatenate([common, *(np.bincount(labels, part, size)[self.fitted] for part in each)])
@@ -250,7 +273,7 @@ def fit_tasks(
                 tasks,
                 log_occam=float(-objective.penalties(best)[own].sum() - max(volume, 0) / 2),
                 normals=_by_prior(draws[:, context.places] * np.sqrt(at_rest[context.places])),
-                correlations=_correlations(context, tasks, draws, priors),
+                draws=_label_draws(context, tasks, draws - best, priors),
             )
         )
     return tuple(found)
@@ -262,11 +285,14 @@ def _by_prior(draws: NDArray) -> dict[str, NDArray]:
     return {"loading": draws[:, [_LOADING]], "task_log_level": draws[:, [_LEVEL]], "task_scale_sd": scales}
 
 
-def _correlations(context: _Context, tasks: Tasks, draws: NDArray, priors: NetworkPriors) -> NDArray:
-    """Return `[draws, labels]`: the correlation of each label with the current one."""
-    own, current = draws[:, context.places], context.grouping.current
-    angles = np.tile(priors.loading[0] + priors.loading[1] * own[:, [_LOADING]], len(tasks.loadings))
-    angles[:, context.fitted] += priors.loading_spread * own[:, len(_COMMON) :][:, : len(context.fitted)]
-    loadings, rests = np.tanh(angles), 1 / np.cosh(angles)
-    closeness = tasks.closeness(np.array(current), np.arange(len(tasks.loadings)))
-    return loadings * loadings[:, [current]] + rests * rests[:, [current]] * closeness
+def _label_draws(context: _Context, tasks: Tasks, deviations: NDArray, priors: NetworkPriors) -> NDArray:
+    """Return `[2, draws, labels]`: the loadings and the scales, moved by the parameters' `deviations`."""
+    grouping, (common, each) = context.grouping, np.split(deviations[:, context.places], [len(_COMMON)], 1)
+    own = np.zeros((len(each), 3, grouping.size))
+    own[..., context.fitted] = each.reshape(len(each), 3, -1)
+    turns = priors.loading[1] * common[:, [_LOADING]] + priors.loading_spread * own[:, 0]
+    # A factor on all the rows' scales would only change the signal's share, which the chains sample.
+    stretches = own[:, 1] - own[:, 1, grouping.labels].sum(1, keepdims=True) / max(len(grouping.labels), 1)
+    return np.array(
+        [np.tanh(np.arctanh(tasks.loadings) + turns), tasks.scales * np.exp(grouping.scale_sd * stretches)]
+    )
