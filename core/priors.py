@@ -164,15 +164,12 @@ class NetworkPriors:
     rate_by_size: float = 0.8  # A parent also adds this multiple of the log of its main effect.
     # The log odds of the curve's share of a main effect: their usual value, and their slope on the roughness.
     curve_log_odds: Numbers = (0.3, 1.9)
-    # The log odds of the share of a label's effect that its descriptors give. It is mostly near 0 or near 1.
-    described_log_odds: Numbers = (-1.0, 3.0)
+    # The log odds of the share of a label that its descriptors give. They are lower by the gap in its main
+    # effect, and higher in the joint process: alike labels are mostly alike under alike conditions.
+    described_log_odds: Numbers = (0.0, 2.5)
+    described_gap: float = 2.0
     single_descriptor: float = 0.1  # the probability that one more descriptor stands out from the rest
     descriptor_variance: float = 0.3  # of its effect
-    # The tables that those were fitted to have no intermediates. With intermediates each mechanism is one
-    # step of a process, smoother and more interacting, and these take the place of `joint_log_odds` and
-    # `log_rate`.
-    step_joint_log_odds: Numbers = (0.7, 1.6)
-    step_log_rate: float = -0.7
     beyond_variance: float = 0.25  # of a change of course where a knob or a context goes beyond its data
     level_variance: float = 1.0  # of the constant term
     scale_freedom: float = 4.0  # the degrees of freedom of the inverse-gamma prior on the total variance
@@ -185,13 +182,10 @@ class NetworkPriors:
     loading_spread: float = 0.5  # of one label's about that
     task_log_level: Numbers = (-1.65, 1.5)  # the log variance of the labels' own levels
     task_scale_sd: float = 0.35  # of the log of a label's scale
-    task_noise_sd: float = 0.6  # of the log of its noise variance, beyond what its scale gives
-    campaign_scale_sd: float = 0.7  # the first of those for a related log, which may be in other units
-    campaign_noise_sd: float = 2.5  # and the second, since it may be a simulator's
-    elsewhere_noise_sd: float = 0.25  # scales a heavy-tailed log factor on the other contexts' noise
-    muted_threshold: float = 0.8  # They are mere noise when a standard normal hyperparameter exceeds this.
+    campaign_scale_sd: float = 0.7  # the same for a related log, which may be in other units
+    task_noise_sd: float = 2.5  # of the log of a label's noise variance, beyond what its scale gives
     blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread
-    least_likeness: float = 0.25  # A related campaign with a weaker correlation, of either sign, is left out.
+    least_likeness: float = 0.25  # A label with a weaker correlation, of either sign, is left out.
     least_pooled_likeness: float = 0.45  # the same among observations, where it must be positive
 
     # The likelihood.

@@ -1,6 +1,6 @@
 """How alike the other contexts and campaigns have proved, and which campaigns are worth learning from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,29 +34,23 @@ class Correlation(NamedTuple):
         return Estimate(float(self.draws.mean()), (low, high))
 
 
-def correlations_of(inputs: Inputs, found: Mapping[int, NDArray]) -> dict[tuple[int, int], Correlation]:
-    """Key the draws `[draws, labels]` of each context column by (column, label), for the other labels."""
+def correlations_of(inputs: Inputs) -> dict[tuple[int, int], Correlation]:
+    """Compare the other labels of each categorical context with its current one, by (column, label)."""
     data, correlations = inputs.data, {}
-    for column, draws in found.items():
-        labels, current = (
-            data.z[data.usable(inputs.outputs[0]), column].astype(int),
-            int(inputs.context[column]),
-        )
+    if not data.levels[np.isfinite(inputs.context)].any():
+        return {}
+    variables = variables_of(inputs, [])
+    for tasks in variables.learner.with_tasks(pilot_child(inputs, variables, inputs.outputs[0])).tasks:
+        column, draws = int(variables.columns[tasks.at]), tasks.correlations
+        labels = data.z[data.usable(inputs.outputs[0]), column].astype(int)
         counts = np.bincount(labels, minlength=draws.shape[1]).tolist()
-        for label in (label for label in range(len(counts)) if label != current):
-            correlations[column, label] = Correlation(draws[:, label], counts[label], counts[current])
+        for label in (label for label in range(len(counts)) if label != tasks.current):
+            correlations[column, label] = Correlation(draws[:, label], counts[label], counts[tasks.current])
     return correlations
 
 
-def campaign_correlations(inputs: Inputs) -> list[Correlation]:
-    """Compare each related campaign with the campaign itself, from inputs that have them all joined."""
-    variables, column = variables_of(inputs, []), len(inputs.data.names) - 1
-    child = variables.learner.with_tasks(pilot_child(inputs, variables, inputs.outputs[0]))
-    return list(correlations_of(inputs, {column: child.tasks[-1].correlations}).values())
-
-
 def is_of_use(correlation: Correlation, inputs: Inputs) -> bool:
-    """Say whether a related campaign should enter the fit.
+    """Say whether a related campaign, or another label of a context, should enter the fit.
 
     One that has proved unrelated would still lend the campaign its parents and its roughness, so it is left
     out. Only the network can make use of an opposite one.
@@ -94,17 +88,19 @@ def of_campaigns(
     return list(map(_likeness, (one.name for one in related), found, used, lacking))
 
 
-def of_contexts(history: History, found: Mapping[tuple[int, int], Correlation]) -> list[Likeness]:
+def of_contexts(
+    history: History, found: Mapping[tuple[int, int], Correlation], unlike: Collection[tuple[int, int]]
+) -> list[Likeness]:
     """Word the comparisons with the labels of the campaign's own log."""
     listed = []
     for column, name in enumerate(history.names):
         labels = [
-            (f"{name} = {label}", found[column, at])
+            (f"{name} = {label}", found[column, at], (column, at) not in unlike)
             for at, label in enumerate(history.levels.get(name, ()))
             if (column, at) in found and found[column, at].rows
         ]
-        labels.sort(key=lambda pair: -pair[1].rows)
-        listed += [_likeness(*pair, True) for pair in labels[:_MOST_LISTED]]
+        labels.sort(key=lambda label: -label[1].rows)
+        listed += [_likeness(*label) for label in labels[:_MOST_LISTED]]
     return listed
 
 

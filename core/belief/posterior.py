@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -16,19 +16,18 @@ from core.belief.failures import FailureModel, fit_failures
 from core.belief.formulas import formulas_of, with_formulas
 from core.belief.graph.knowledge import knowledge_of
 from core.belief.likeness import (
-    campaign_correlations,
     correlations_of,
     is_of_use,
     lacking_causes,
     of_campaigns,
     of_contexts,
 )
-from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
 from core.belief.related import Joined, OwnCampaign, join, own_part
 from core.belief.scales import choose_scales
 from core.belief.scm.model import fit_causal_model
 from core.belief.surrogate import Detail, Inputs, Knobs, Surrogate, knobs_of
+from core.belief.unlike import fit_without
 from core.campaign.advice import Likeness
 from core.history import History, Related
 from core.messages import Message
@@ -135,18 +134,25 @@ def believe(
     scaled_by = join(problem, history, context, related, priors.data).history if related else history
     problem = choose_scales(problem, scaled_by, priors.data)
     inputs, whole = inputs_of(problem, history, context, related, detail, priors, generator)
-    space, compared = build_space(problem, history), campaign_correlations(inputs) if related else []
+    space, found = (
+        build_space(problem, history),
+        correlations_of(inputs) if related or problem.designed else {},
+    )
+    compared = [found[len(history.names), 1 + at] for at in range(len(related))]
     lacking = lacking_causes(problem, history, related, priors, seed)
     used = [is_of_use(one, inputs) and not causes for one, causes in zip(compared, lacking, strict=True)]
     if not all(used):
         alike = list(compress(related, used))
         inputs, whole = inputs_of(problem, history, context, alike, detail, priors, generator)
-    fit, formulas = fit_network if problem.designed else fit_causal_model, formulas_of(inputs, whole)
+        found = correlations_of(inputs) if problem.designed else {}
+    contexts = {key: one for key, one in found.items() if problem.designed and key[0] < len(history.names)}
+    unlike = [key for key, one in contexts.items() if one.rows and not is_of_use(one, inputs)]
+    fit = partial(fit_without, unlike) if problem.designed else fit_causal_model
+    formulas = formulas_of(inputs, whole)
     surrogate: Surrogate = (
         with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
     )
-    likeness = of_campaigns(related, compared, used, lacking)
-    likeness += of_contexts(history, correlations_of(inputs, surrogate.diagnostics.correlations))
+    likeness = of_campaigns(related, compared, used, lacking) + of_contexts(history, contexts, unlike)
     if any(used):
         surrogate = OwnCampaign(surrogate, len(history))
         inputs = inputs._replace(data=own_part(inputs.data, history), context=inputs.context[:-1])

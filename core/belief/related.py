@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.data import Data, usual_range
-from core.belief.surrogate import Diagnostics, SingleRuns, Surrogate
+from core.belief.surrogate import Diagnostics, SingleRuns, SurrogateView
 from core.errors import InputError
 from core.history import History, Related
-from core.priors import DataPriors, Effort
+from core.priors import DataPriors
 from core.problem import Problem, Setting
 
 CAMPAIGN = "\N{SECTION SIGN} campaign"  # the added column, whose label 0 is the campaign itself
@@ -172,10 +172,9 @@ def own_part(data: Data, history: History) -> Data:
 
 
 @dataclass(frozen=True, eq=False)
-class OwnCampaign:
+class OwnCampaign(SurrogateView):
     """A `Surrogate` that shows a `model` of the joined logs without the column `CAMPAIGN`."""
 
-    model: Surrogate
     rows: int  # how many are the campaign's own
 
     @property
@@ -191,27 +190,9 @@ class OwnCampaign:
         return self.model.ancestors[:-1]
 
     @property
-    def noise(self) -> float:
-        return self.model.noise
-
-    @property
-    def baseline(self) -> NDArray:
-        return self.model.baseline
-
-    @property
-    def effort(self) -> Effort:
-        return self.model.effort
-
-    @property
     def diagnostics(self) -> Diagnostics:
         found = self.model.diagnostics
         return found._replace(outliers=tuple(cell for cell in found.outliers if cell[0] < self.rows))
-
-    def run_variance(self, points: NDArray) -> NDArray:
-        return self.model.run_variance(points)
-
-    def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
-        return self.model.draws(points, generator)
 
     def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         return self.model.runs(points, np.pad(given, ((0, 0), (0, 1))), observed)

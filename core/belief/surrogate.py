@@ -1,11 +1,10 @@
 """The interface between a campaign and its model: what a surrogate is fitted to, and what it must answer."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pyrsistent import pmap
 
 from core.belief.data import Data
 from core.belief.graph.knowledge import Knowledge
@@ -82,8 +81,6 @@ class Diagnostics(NamedTuple):
     cautions: tuple[str, ...] = ()
     serial: bool = False  # whether forecasts depend on the latest runs, as under drift or autocorrelation
     reversible: tuple[int, ...] = ()  # columns that, as `cautions` says, may be either a cause or an effect
-    # By the column of a categorical context: each label's correlation `[draws, labels]` with the current one.
-    correlations: Mapping[int, NDArray] = pmap()
 
 
 class SingleRuns(NamedTuple):
@@ -150,3 +147,44 @@ class Surrogate(Protocol):
         `cuts` `[cuts, outputs]` are finite values, and their scores ignore an output's bounds. `given` is as
         in `runs`, and the `generator` as in `draws`.
         """
+
+
+@dataclass(frozen=True, eq=False)
+class SurrogateView:
+    """Answers as its `model` does. A subclass adds `runs` and `single_runs`, and so is a `Surrogate`."""
+
+    model: Surrogate
+
+    @property
+    def edges(self) -> NDArray:
+        return self.model.edges
+
+    @property
+    def confounded(self) -> NDArray:
+        return self.model.confounded
+
+    @property
+    def ancestors(self) -> NDArray:
+        return self.model.ancestors
+
+    @property
+    def noise(self) -> float:
+        return self.model.noise
+
+    @property
+    def baseline(self) -> NDArray:
+        return self.model.baseline
+
+    @property
+    def effort(self) -> Effort:
+        return self.model.effort
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.model.diagnostics
+
+    def run_variance(self, points: NDArray) -> NDArray:
+        return self.model.run_variance(points)
+
+    def draws(self, points: NDArray, generator: np.random.Generator | None = None) -> NDArray:
+        return self.model.draws(points, generator)

@@ -66,8 +66,10 @@ class Axis(NamedTuple):
 
 
 def axis_of(knob: Knob, history: History) -> Axis:
-    if knob.choices:
+    if knob.categorical:
         return listing([history.encode(knob.name, choice) for choice in knob.choices])
+    if knob.choices:
+        return listing(list(map(float, knob.choices)))
     if grid := knob.grid:
         return Axis(grid.start, min(grid.value(grid.last), knob.high), grid=grid)
     return Axis(knob.low, knob.high)

@@ -88,9 +88,6 @@ def fit_network(inputs: Inputs, generator: np.random.Generator) -> FunctionNetwo
             cautions,
             serial=bool(drift > 0.5),
             reversible=tuple(network.reversible),
-            correlations={
-                columns[one.at]: one.correlations for one in nodes[outputs[0]].kernel.tasks
-            },
         ),
         noise_trend=network.mechanisms[outputs[0]].noise_trend,
     )

@@ -19,7 +19,7 @@ from core.priors import NetworkPriors
 GIVEN, MEASURED, TIME = range(3)
 # What a regressor holds: numbers, labels, labels with descriptors, or the labels of a context.
 NUMBERS, LABELS, DESCRIBED, TASKS = range(4)
-NOISE, JOINT, DENSE, ELSEWHERE, MUTED = SHARED = range(5)  # The last columns of `States.normals`.
+NOISE, JOINT, DENSE = SHARED = range(3)  # The last columns of `States.normals`.
 _LEAST_NOISE = 1e-7
 _LEAST_FREEDOM = 2  # With fewer, a forecast would have no mean.
 
@@ -28,7 +28,7 @@ class States(NamedTuple):
     """A batch of states of the sampler."""
 
     parents: NDArray  # [states, regressors]
-    normals: NDArray  # [states, 2 * regressors + 5]: each one's size, each one's roughness, then `SHARED`
+    normals: NDArray  # [states, 2 * regressors + 3]: each one's size, each one's roughness, then `SHARED`
 
     def take(self, index: NDArray) -> "States":
         return States(self.parents[index], self.normals[index])
@@ -41,23 +41,13 @@ class Shares(NamedTuple):
     lines: NDArray
     curves: NDArray
     rates: NDArray
-    # the share of a described label's variance, and of its rate, that its descriptors leave; else 0
-    own: NDArray
+    own: NDArray  # the share of a described label's rate that its descriptors leave; else 0
     joint: NDArray  # [states]
     noise: NDArray
-    # The log of a factor on the noise of other contexts. It is mostly near 0, but may be far from it: a
-    # simulator's rows must not make the campaign's own seem free of noise.
-    elsewhere: NDArray
-    # Whether the other contexts are nothing but noise. If they could not be so alone, rows that show no
-    # effect would take the current context's parents away.
-    muted: NDArray
 
-    def noises(self, ratios: NDArray, apart: NDArray) -> NDArray:
-        """Return `[states, rows]`, for rows of which those marked `apart` are of other contexts."""
-        noises = self.noise[:, None] * ratios
-        if not apart.any():
-            return noises
-        return np.maximum(noises * np.exp(self.elsewhere[:, None] * apart), _LEAST_NOISE)
+    def noises(self, ratios: NDArray) -> NDArray:
+        """Return the noise `[states, rows]` of rows that have these multiples of the usual one."""
+        return np.maximum(self.noise[:, None] * ratios, _LEAST_NOISE)
 
 
 def shares_of(
@@ -85,8 +75,9 @@ def shares_of(
     effects *= ((signal - joint) / (effects.sum(1) + 1e-300))[:, None]
     (mean, sd), (label_mean, label_sd) = priors.number_roughness, priors.label_roughness
     rough = np.where(kinds == NUMBERS, mean + sd * roughness, label_mean + label_sd * roughness)
-    own = priors.described_log_odds[1] * roughness - priors.described_log_odds[0]
-    curved = expit(np.where(described, own, priors.curve_log_odds[0] + priors.curve_log_odds[1] * rough))
+    unlike = priors.described_log_odds[1] * roughness - priors.described_log_odds[0]
+    bend = priors.curve_log_odds[0] + priors.curve_log_odds[1] * rough
+    curved = expit(np.where(described, unlike + priors.described_gap, bend))
     curves = effects * curved
     lines = effects - curves
     if (faint := faint & (kinds != TASKS)).any():
@@ -94,11 +85,8 @@ def shares_of(
         lines += faint * (share / np.maximum(faint.sum(-1), 1))[:, None]
     common = priors.log_rate - np.log(np.maximum(number, 2) / 2) / 2
     rates = np.exp(common[:, None] + rough + priors.rate_by_size * priors.log_size_sd * size) * interacting
-    noise = np.maximum(1 - signal, _LEAST_NOISE)
-    elsewhere = priors.elsewhere_noise_sd * np.sinh(2 * shared[:, ELSEWHERE].clip(-2.3, 2.3))
-    muted = shared[:, MUTED] > priors.muted_threshold
-    elsewhere -= muted * np.log(noise)
-    return Shares(states.parents, lines, curves, rates, curved * described, joint, noise, elsewhere, muted)
+    own, noise = described * expit(unlike - priors.described_gap), np.maximum(1 - signal, _LEAST_NOISE)
+    return Shares(states.parents, lines, curves, rates, own, joint, noise)
 
 
 def count_prior(available: int, none: float, priors: NetworkPriors) -> NDArray:

@@ -238,7 +238,6 @@ class Kernel:
     label_weights: NDArray  # [2, samples, labels] each one's variance, and its rate
     tasks: tuple[Tasks, ...]
     separate: NDArray  # [samples, tasks] whether each context is a parent
-    muted: NDArray  # [samples] whether only the current context has any effects
     scale: NDArray  # [samples] the factor that the variances above include, and those of `tasks` do not
 
     @cached_property
@@ -274,17 +273,13 @@ class Kernel:
         dtype, on = effects.dtype, self.separate.T[..., None, None]
         for tasks, pair, parent in zip(self.tasks, pairs, on, strict=True):
             np.multiply(effects, tasks.covariance(*pair).astype(dtype), effects, where=parent.all() or parent)
-            if self.muted.any():
-                effects *= ~self.muted[:, None, None] | (pair[0] == tasks.current) & (
-                    pair[1] == tasks.current
-                )
         for tasks, pair, parent in zip(self.tasks, pairs, on, strict=True):
             effects += (parent * self.scale[:, None, None]).astype(dtype) * tasks.levels(*pair).astype(dtype)
         effects += self.level.astype(dtype)[:, None, None]
         return effects
 
     def take(self, samples: slice | NDArray) -> "Kernel":
-        names = ("level", "variances", "rates", "joint", "separate", "muted", "scale")
+        names = ("level", "variances", "rates", "joint", "separate", "scale")
         parts = {name: getattr(self, name)[samples] for name in names}
         tasks = tuple(one.take(samples) for one in self.tasks)
         return replace(self, label_weights=self.label_weights[:, samples], tasks=tasks, **parts)
@@ -352,6 +347,5 @@ def kernel_of(
         label_weights=np.reshape(weights, (len(labels), 2, len(level))).transpose(1, 2, 0),
         tasks=tuple(tasks),
         separate=shares.parents[:, [one.at for one in tasks]],
-        muted=shares.muted,
         scale=np.ones(len(level)),
     )

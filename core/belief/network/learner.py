@@ -124,10 +124,8 @@ class Learner:
         groupings = []
         for at, current in self.contexts.items():
             regressor, labels = self.regressors[at], self.labels(at, rows)
-            sds = priors.task_scale_sd, priors.task_noise_sd
-            if at == self.campaigns:
-                sds = priors.campaign_scale_sd, priors.campaign_noise_sd
-            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, *sds))
+            scale_sd = priors.campaign_scale_sd if at == self.campaigns else priors.task_scale_sd
+            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, scale_sd))
         pilots = [pilot._replace(response=warp(child.z[rows])) for warp in child.warps]
         weights = np.array([warp.log_prior + warp.log_jacobian(child.z[rows]) for warp in child.warps])
         return child._replace(tasks=fit_tasks(pilots, weights, groupings, priors))
@@ -196,7 +194,6 @@ class Learner:
             self._noise_ratios(child, self.rows),
             _error_variances(child, self.rows),
             self.kinds,
-            self._apart(self.rows),
             [
                 np.array([one.covariance(*pair), one.levels(*pair)])
                 for one, pair in zip(child.tasks, pairs, strict=True)
@@ -236,7 +233,7 @@ class Learner:
             : 1 + np.flatnonzero(child.allowed | (self.kinds == TASKS)).max(initial=-1)
         ]
         beyond = priors.beyond_variance * (child.allowed & (self.classes == GIVEN))
-        tasks, usual = _from_current(child.tasks, float(np.median(shares.elsewhere)))
+        tasks, usual = _from_current(child.tasks)
         tasks = [one.sampled(samples, generator) for one in tasks]
         kernel = kernel_of(shares, possible, np.full(samples, priors.level_variance), beyond, tasks)
         fit = _Conditioner(
@@ -251,7 +248,7 @@ class Learner:
             node, sites = _probit(fit, kernel, usual * shares.noise, ones)
             return FittedChild(node, partial(probit_link, samples, child.limits), states.parents, sites)
 
-        noise = shares.noises(self._noise_ratios(child, rows), self._apart(rows))
+        noise = shares.noises(self._noise_ratios(child, rows))
         scale = scales_of(trace.misfits[index, chosen], int(child.used[self.rows].sum()), priors)
         errors = _error_variances(child, rows)
         if child.censoring is None and child.errors is None:
@@ -311,14 +308,10 @@ class Learner:
         return child
 
 
-def _from_current(tasks: Sequence[Tasks], elsewhere: float) -> tuple[list[Tasks], float]:
+def _from_current(tasks: Sequence[Tasks]) -> tuple[list[Tasks], float]:
     """Give the tasks' noises as multiples of the current context's, and return that one's factor too."""
-    relative, usual = [], 1.0
-    for one in tasks:
-        others = np.exp(elsewhere * (np.arange(len(one.noises)) != one.current))
-        relative.append(replace(one, noises=others * one.noises / one.noises[one.current]))
-        usual *= one.noises[one.current]
-    return relative, usual
+    relative = [replace(one, noises=one.noises / one.noises[one.current]) for one in tasks]
+    return relative, float(np.prod([one.noises[one.current] for one in tasks]))
 
 
 def _error_variances(child: Child, rows: NDArray) -> NDArray:

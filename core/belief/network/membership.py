@@ -1,7 +1,6 @@
 """Which columns of a designed log enter the network, in which roles and in which order."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -76,8 +75,6 @@ def variables_of(inputs: Inputs, measured: list[int]) -> Variables:
     classes += [MEASURED] * len(ordered)
     swept = bool(swept_knobs(inputs).any())
     labels = {columns.index(at): int(inputs.context[at]) for at in sorted(contexts)}
-    if any(inputs.knowledge.allowed[at, target] for at in measured):
-        priors = replace(priors, joint_log_odds=priors.step_joint_log_odds, log_rate=priors.step_log_rate)
     campaigns = None if inputs.own_rows is None else columns.index(len(data.names) - 1)
     learner = Learner(regressors, np.array(classes), values, rows, priors, swept, labels, campaigns)
     columns += ordered

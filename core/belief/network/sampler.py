@@ -61,7 +61,6 @@ class ChainProblem(NamedTuple):
     noise_ratios: NDArray | float = 1.0  # [rows] each row's noise variance, as a multiple of the usual one
     errors: NDArray | float = 0.0  # [rows] the variance of each row's stated error
     kinds: NDArray | int = NUMBERS  # [regressors] what each holds
-    apart: NDArray | bool = False  # [rows] true for those of other contexts than the current one
     tasks: Sequence[NDArray] = ()  # [2, rows, rows] for each context: `Tasks.covariance` and `Tasks.levels`
 
 
@@ -119,7 +118,6 @@ class _Posterior:
         self.ratios = np.repeat([np.ones(self.rows) * one.noise_ratios for one in regressions], chains, 0)
         self.errors = np.repeat([np.ones(self.rows) * one.errors for one in regressions], chains, 0)
         self.holds = np.zeros(len(classes), int) + regressions[0].kinds
-        self.apart = np.zeros(self.rows, bool) | regressions[0].apart
         self.contexts = np.flatnonzero(self.holds == TASKS).tolist()
         self.tasks = np.array([one.tasks for one in regressions]).reshape(
             len(regressions), len(self.contexts), 2, 1, self.rows**2
@@ -170,11 +168,10 @@ class _Posterior:
 
     def covariances(self, states: States) -> NDArray:
         shares = hyperparameters.shares_of(states, self.classes, self.faint, self.holds, self.priors)
-        noise = shares.noises(self.ratios, self.apart) + self.errors
+        noise = shares.noises(self.ratios) + self.errors
         grams = self.short_grams if noise.min(initial=1) > self.least_short_noise else self.grams
         matrices = hyperparameters.covariances(shares, grams)
         if self.contexts:
-            matrices[shares.muted] *= np.outer(~self.apart, ~self.apart).ravel()
             each = matrices.reshape(len(self.tasks), len(matrices) // len(self.tasks), self.rows**2)
             on = states.parents[:, self.contexts].T.reshape(len(self.contexts), *each.shape[:2], 1)
             for part, combine in enumerate((np.multiply, np.add)):

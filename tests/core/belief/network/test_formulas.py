@@ -1,5 +1,6 @@
 """The network's parts against answers derived another way."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -31,7 +32,7 @@ def table(rows, seed=0, similarity=None):
 
 def shares(count=2, seed=1, parents=(True, True, True), kind=hyperparameters.LABELS):
     states = hyperparameters.States(
-        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 11))
+        np.tile(parents, (count, 1)), np.random.default_rng(seed).normal(size=(count, 9))
     )
     return hyperparameters.shares_of(states, CLASSES, np.zeros(3, bool), np.array([0, kind, 0]), NETWORK)
 
@@ -63,16 +64,16 @@ def test_the_chains_and_the_forecasts_use_the_same_kernel(is_context, similarity
     child = Child(response, np.ones(15, bool), [identity_warp(response)], every, every, np.zeros(3), 0.4)
     child = child._replace(tasks=(tasks,) * is_context)
     states = hyperparameters.States(
-        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 11))
+        np.array([every, [1, 0, 1]], bool), np.random.default_rng(1).normal(size=(2, 9))
     )
-    states.normals[:, 6 + hyperparameters.MUTED] = -2, 2
     drawn = hyperparameters.shares_of(states, CLASSES, ~every, learner.kinds, NETWORK)
-    kernel = kernel_of(drawn, regressors, np.full(2, NETWORK.level_variance), np.ones(3), child.tasks)
+    each = replace(tasks, loadings=np.tile(tasks.loadings, (2, 1)), scales=np.tile(tasks.scales, (2, 1)))
+    kernel = kernel_of(drawn, regressors, np.full(2, NETWORK.level_variance), np.ones(3), [each] * is_context)
     design = design_of(regressors, values, np.arange(15))
     matrices = kernel.against(design)(design)
     chains = _Posterior([learner._regression(child)], learner.grams, CLASSES, 2, NETWORK).covariances(states)
     assert_allclose(
-        matrices + drawn.noises(np.ones(15), is_context & (values[1] != 0))[..., None] * np.eye(15),
+        matrices + drawn.noises(np.ones(15))[..., None] * np.eye(15),
         chains,
         atol=1e-5,
     )
@@ -86,7 +87,7 @@ def test_the_gradient_of_the_tasks_matches_finite_differences():
     pilot = hyperparameters.pilot_of(generator.normal(size=30), grams, np.ones(3, bool), kinds, NETWORK)
     groupings = [
         Grouping(1, 3, values[1].astype(int), 0, FACTORS @ FACTORS.T, 0.6),
-        Grouping(3, 4, generator.integers(3, size=30), 3, None, 2.5),
+        Grouping(3, 4, generator.integers(3, size=30), 3, None, 0.35),
     ]
     objective = objective_of(pilot, groupings, NETWORK)
     parameters = generator.normal(size=len(objective.gaussian))
