@@ -238,3 +238,51 @@ def test_a_quiet_related_log_does_not_make_a_short_campaign_seem_quiet():
     logs = [log_of(columns_of(usual, 12, seed, 0.4)) for seed in range(6)]
     noises = [believe(PROBLEM, log, 0, QUICK, related=related(usual, noise=0.02)).noise for log in logs]
     assert np.mean(noises) == pytest.approx(0.4, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [columns_of(unrelated, 60, 50), columns_of(lambda a, *_: 0 * a, 100, 50, noise=1)],
+    ids=["unrelated", "noise"],
+)
+def test_an_unlike_context_does_no_harm(other):
+    owns, problem = [columns_of(usual, 16, seed) for seed in range(8)], replace(PROBLEM, context=("S",))
+    beliefs = [believe(problem, in_contexts(other, own), 0, context={"S": "y"}) for own in owns]
+    (error, held), (alone, _) = (
+        np.mean([forecasts(belief) for belief in some], 0)
+        for some in (beliefs, [believe(PROBLEM, log_of(own), 0) for own in owns])
+    )
+    assert error < 1.2 * alone
+    assert held > 0.75
+    assert all(min(belief.parents()["B"], belief.parents()["S"]) > 0.5 for belief in beliefs)
+
+
+def test_an_unlike_context_is_still_forecast_from_its_own_rows():
+    log = in_contexts(columns_of(unrelated, 60, 50), columns_of(usual, 16, 0))
+    belief = believe(replace(PROBLEM, context=("S",)), log, 0, QUICK, context={"S": "y"})
+    assert belief.likeness[0].summary.endswith("so it is left out.")
+    data, target = belief.data, belief.outputs[0]
+    points, given = belief.knobs.locate(data.z), np.where(np.array(data.names) == "S", data.z, np.nan)
+    for means in (
+        belief.surrogate.runs(points, given, np.zeros(len(points), bool))[0],
+        belief.surrogate.single_runs(points, given, np.zeros((1, 1))).means,
+    ):
+        assert np.abs(means[0].mean(1) - data.z[:, target]).max() * data.scale[target] < 0.6
+
+
+def test_the_doubt_about_a_new_campaigns_scale_widens_its_intervals():
+    def steeper(*knobs):
+        return 2.5 * usual(*knobs)
+
+    def held(sd):
+        priors = replace(PRIORS, network=replace(PRIORS.network, campaign_scale_sd=sd))
+        logs = [log_of(columns_of(steeper, 2, seed)) for seed in range(8)]
+        beliefs = [believe(PROBLEM, log, 0, QUICK, priors, related=related(usual)) for log in logs]
+        return np.mean([forecasts(belief, steeper)[1] for belief in beliefs])
+
+    assert held(0.01) + 0.1 < held(PRIORS.network.campaign_scale_sd) > 0.7
+
+
+def test_three_runs_do_not_pass_their_own_spread_off_as_known():
+    beliefs = [believe(PROBLEM, log_of(columns_of(usual, 3, seed)), 0) for seed in range(30)]
+    assert np.mean([forecasts(belief)[1] for belief in beliefs]) > 0.78

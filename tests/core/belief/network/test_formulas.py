@@ -216,3 +216,10 @@ def test_a_link_gives_the_mean_of_a_clipped_measurement():
     expected = [warps[at].inverse(noisy).clip(0.5, 4).mean(1) for at in (0, best)]
     assert abs(stats.skew(warps[best](z))) < 0.5 < 1.5 < stats.skew(z)
     assert_allclose(look_up(link.mean, np.tile(latent, (2, 1))), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("rows", [3, 6, 40])
+def test_the_draws_of_the_scale_give_students_prediction_interval(rows):
+    scales = hyperparameters.scales_of(np.full(512, float(rows)), rows, NETWORK)
+    half_width = stats.t.ppf(0.95, rows - 1) * np.sqrt(rows / (rows - 1))
+    assert ndtr(half_width / np.sqrt(scales)).mean() == pytest.approx(0.95, abs=0.002)
