@@ -182,8 +182,8 @@ class NetworkPriors:
     loading_spread: float = 0.5  # of one label's about that
     task_log_level: Numbers = (-1.65, 1.5)  # the log variance of the labels' own levels
     task_scale_sd: float = 0.35  # of the log of a label's scale
-    campaign_scale_sd: float = 0.7  # the same for a related log, which may be in other units
-    task_noise_sd: float = 2.5  # of the log of a label's noise variance, beyond what its scale gives
+    task_noise_sd: float = 1.2  # of the log of its noise variance, beyond what its scale gives
+    campaign_sds: Numbers = (0.7, 2.5)  # those two for a related log, which may be a simulator's
     blur: float = 0.05  # the noise that is added to other contexts' results, as a share of their spread
     least_likeness: float = 0.25  # A label with a weaker correlation, of either sign, is left out.
     least_pooled_likeness: float = 0.45  # the same among observations, where it must be positive

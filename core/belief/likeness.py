@@ -17,6 +17,7 @@ from core.priors import Priors
 from core.problem import Problem
 
 _MOST_LISTED = 12  # labels of one context, the commonest first
+_FEWEST_RESULTS = 3  # that differ, in the current context
 _CLOSE, _SOME = 0.7, 0.3  # correlations
 _LIKELY = 0.5  # the probability from which a column counts as a parent
 
@@ -26,7 +27,7 @@ class Correlation(NamedTuple):
 
     draws: NDArray
     rows: int
-    own_rows: int  # of the current one
+    judged: bool  # whether the current one has enough different results to be compared
 
     @property
     def estimate(self) -> Estimate:
@@ -40,12 +41,18 @@ def correlations_of(inputs: Inputs) -> dict[tuple[int, int], Correlation]:
     if not data.levels[np.isfinite(inputs.context)].any():
         return {}
     variables = variables_of(inputs, [])
-    for tasks in variables.learner.with_tasks(pilot_child(inputs, variables, inputs.outputs[0])).tasks:
+    target, current = (
+        inputs.outputs[0],
+        (data.z == inputs.context) | np.isnan(inputs.context) | (data.levels == 0),
+    )
+    rows = data.usable(target)
+    for tasks in variables.learner.with_tasks(pilot_child(inputs, variables, target)).tasks:
         column, draws = int(variables.columns[tasks.at]), tasks.correlations
-        labels = data.z[data.usable(inputs.outputs[0]), column].astype(int)
-        counts = np.bincount(labels, minlength=draws.shape[1]).tolist()
+        own = inputs.own(rows) if tasks.at == variables.learner.campaigns else rows[current[rows].all(1)]
+        judged = len(np.unique(data.z[own, target])) >= _FEWEST_RESULTS
+        counts = np.bincount(data.z[rows, column].astype(int), minlength=draws.shape[1]).tolist()
         for label in (label for label in range(len(counts)) if label != tasks.current):
-            correlations[column, label] = Correlation(draws[:, label], counts[label], counts[tasks.current])
+            correlations[column, label] = Correlation(draws[:, label], counts[label], judged)
     return correlations
 
 
@@ -57,8 +64,14 @@ def is_of_use(correlation: Correlation, inputs: Inputs) -> bool:
     """
     middle, priors = float(np.median(correlation.draws)), inputs.data.priors.network
     if inputs.problem.designed:
-        return correlation.rows > 0 and abs(middle) >= priors.least_likeness
+        return correlation.rows > 0 and (abs(middle) >= priors.least_likeness or not correlation.judged)
     return correlation.rows > 0 and middle >= priors.least_pooled_likeness
+
+
+def unlike_contexts(found: Mapping[tuple[int, int], Correlation], inputs: Inputs) -> list[tuple[int, int]]:
+    """List the labels that are of no use, unless the user has said that their context does not matter."""
+    matters = inputs.knowledge.allowed[:, inputs.outputs[0]]
+    return [key for key, one in found.items() if one.rows and matters[key[0]] and not is_of_use(one, inputs)]
 
 
 def lacking_causes(
@@ -91,7 +104,7 @@ def of_campaigns(
 def of_contexts(
     history: History, found: Mapping[tuple[int, int], Correlation], unlike: Collection[tuple[int, int]]
 ) -> list[Likeness]:
-    """Word the comparisons with the labels of the campaign's own log."""
+    """Word the comparisons with the other labels of each context."""
     listed = []
     for column, name in enumerate(history.names):
         labels = [
@@ -111,10 +124,8 @@ def _likeness(name: str, correlation: Correlation, used: bool, lacking: Sequence
         verdict = "has no row that can be used"
     elif lacking:
         verdict = f"is left out, since it lacks what seems to be a cause here: {', '.join(lacking)}"
-    elif correlation.own_rows < 2:
-        verdict = (
-            f"is {'assumed to be somewhat alike' if used else 'left out'}, until there are runs to compare"
-        )
+    elif not correlation.judged:
+        verdict = f"is {'assumed to be somewhat alike' if used else 'left out'}, until there are more results to compare"
     elif not used:
         verdict = "seems too unlike this campaign to learn from, so it is left out"
     elif high < 0:

@@ -21,13 +21,14 @@ from core.belief.likeness import (
     lacking_causes,
     of_campaigns,
     of_contexts,
+    unlike_contexts,
 )
 from core.belief.redundancy.settle import settle
 from core.belief.related import Joined, OwnCampaign, join, own_part
 from core.belief.scales import choose_scales
 from core.belief.scm.model import fit_causal_model
 from core.belief.surrogate import Detail, Inputs, Knobs, Surrogate, knobs_of
-from core.belief.unlike import fit_without
+from core.belief.unlike import among, fit_without
 from core.campaign.advice import Likeness
 from core.history import History, Related
 from core.messages import Message
@@ -146,13 +147,15 @@ def believe(
         inputs, whole = inputs_of(problem, history, context, alike, detail, priors, generator)
         found = correlations_of(inputs) if problem.designed else {}
     contexts = {key: one for key, one in found.items() if problem.designed and key[0] < len(history.names)}
-    unlike = [key for key, one in contexts.items() if one.rows and not is_of_use(one, inputs)]
+    unlike = unlike_contexts(contexts, inputs)
+    fitted = inputs.data.usable(inputs.outputs[0])
+    related_rows = int(((fitted >= len(history)) & ~among(unlike, inputs.data.z[fitted])).sum())
     fit = partial(fit_without, unlike) if problem.designed else fit_causal_model
     formulas = formulas_of(inputs, whole)
     surrogate: Surrogate = (
         with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)
     )
-    likeness = of_campaigns(related, compared, used, lacking) + of_contexts(history, contexts, unlike)
+    likeness = of_campaigns(related, compared, used, lacking) + of_contexts(whole, contexts, unlike)
     if any(used):
         surrogate = OwnCampaign(surrogate, len(history))
         inputs = inputs._replace(data=own_part(inputs.data, history), context=inputs.context[:-1])
@@ -185,7 +188,7 @@ def believe(
         tuple(formulas),
         related,
         frozenset(np.flatnonzero(~np.isnan(whole.values[len(history) :]).all(0)).tolist()),
-        sum(one.rows for one in compress(compared, used)),
+        related_rows,
         tuple(likeness),
     )
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.belief.network.building import fit_network
-from core.belief.surrogate import Inputs, SingleRuns, Surrogate, SurrogateView
+from core.belief.surrogate import Diagnostics, Inputs, SingleRuns, Surrogate, SurrogateView
 
 Labels = Sequence[tuple[int, int]]  # each a column of the data, and one of its labels
 
@@ -23,7 +23,7 @@ def fit_without(unlike: Labels, inputs: Inputs, generator: np.random.Generator) 
         return fit_network(inputs, generator)
     data, target = inputs.data, inputs.outputs[0]
     measured, required = data.measured.copy(), inputs.knowledge.required.copy()
-    measured[_among(unlike, data.z), target] = False
+    measured[among(unlike, data.z), target] = False
     required[[column for column, _ in unlike], target] = True  # That they differ shows that it matters.
     alike = inputs._replace(
         data=replace(data, measured=measured), knowledge=inputs.knowledge._replace(required=required)
@@ -31,9 +31,9 @@ def fit_without(unlike: Labels, inputs: Inputs, generator: np.random.Generator) 
     return _WithUnlike(fit_network(alike, generator), unlike, inputs, int(generator.integers(2**63)))
 
 
-def _among(labels: Labels, z: NDArray) -> NDArray:
+def among(labels: Labels, z: NDArray) -> NDArray:
     """Mark the rows of `z` that have any of the labels."""
-    return np.any([z[:, column] == label for column, label in labels], 0)
+    return np.any([np.zeros(len(z), bool), *(z[:, column] == label for column, label in labels)], 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,17 @@ class _WithUnlike(SurrogateView):
     def _whole(self) -> Surrogate:
         return fit_network(self.inputs, np.random.default_rng(self.seed))
 
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """The model's, with the target's gross outliers in the rows that it has not seen."""
+        found, data, target = self.model.diagnostics, self.inputs.data, self.inputs.outputs[0]
+        unseen = among(self.unlike, data.z)
+        gross = tuple((row, at) for row, at in data.gross_outliers if at == target and unseen[row])
+        return found._replace(outliers=found.outliers + gross)
+
     def runs(self, points: NDArray, given: NDArray, observed: NDArray) -> tuple[NDArray, NDArray]:
         draws, variances = self.model.runs(points, given, observed)
-        if (asked := _among(self.unlike, given)).any():
+        if (asked := among(self.unlike, given)).any():
             draws[:, asked], variances[:, asked] = self._whole.runs(
                 points[asked], given[asked], observed[asked]
             )
@@ -60,7 +68,7 @@ class _WithUnlike(SurrogateView):
         self, points: NDArray, given: NDArray, cuts: NDArray, generator: np.random.Generator | None = None
     ) -> SingleRuns:
         runs = self.model.single_runs(points, given, cuts, generator)
-        if (asked := _among(self.unlike, given)).any():
+        if (asked := among(self.unlike, given)).any():
             others = self._whole.single_runs(points[asked], given[asked], cuts, generator)
             for part, other in zip(runs, others, strict=True):
                 part[..., asked, :] = other

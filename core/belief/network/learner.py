@@ -124,8 +124,10 @@ class Learner:
         groupings = []
         for at, current in self.contexts.items():
             regressor, labels = self.regressors[at], self.labels(at, rows)
-            scale_sd = priors.campaign_scale_sd if at == self.campaigns else priors.task_scale_sd
-            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, scale_sd))
+            sds = (
+                priors.campaign_sds if at == self.campaigns else (priors.task_scale_sd, priors.task_noise_sd)
+            )
+            groupings.append(Grouping(at, regressor.size, labels, current, regressor.similarity, *sds))
         pilots = [pilot._replace(response=warp(child.z[rows])) for warp in child.warps]
         weights = np.array([warp.log_prior + warp.log_jacobian(child.z[rows]) for warp in child.warps])
         return child._replace(tasks=fit_tasks(pilots, weights, groupings, priors))

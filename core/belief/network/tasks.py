@@ -44,6 +44,7 @@ class Grouping(NamedTuple):
     current: int  # the label that forecasts are for
     similarity: NDArray | None  # [labels, labels] from its descriptors
     scale_sd: float  # of the prior on the log of a label's scale
+    noise_sd: float  # and on the log of its noise variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +119,7 @@ class _Context(NamedTuple):
             self.grouping.current,
             np.tanh(angles),
             scales,
-            scales**2 * np.exp(priors.task_noise_sd * own[2]),
+            scales**2 * np.exp(self.grouping.noise_sd * own[2]),
             float(np.exp(priors.task_log_level[0] + priors.task_log_level[1] * common[_LEVEL])),
             float(expit(priors.described_log_odds[0] + priors.described_log_odds[1] * common[_DESCRIBED])),
             self.grouping.similarity,
@@ -152,7 +153,7 @@ class _Context(NamedTuple):
         each = (
             priors.loading_spread * by_angle,
             self.grouping.scale_sd * by_scale,
-            priors.task_noise_sd * by_noise,
+            self.grouping.noise_sd * by_noise,
         )
         return np.concatenate([common, *(np.bincount(labels, part, size)[self.fitted] for part in each)])
 

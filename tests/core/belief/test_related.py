@@ -275,14 +275,54 @@ def test_the_doubt_about_a_new_campaigns_scale_widens_its_intervals():
         return 2.5 * usual(*knobs)
 
     def held(sd):
-        priors = replace(PRIORS, network=replace(PRIORS.network, campaign_scale_sd=sd))
+        priors = replace(PRIORS, network=replace(PRIORS.network, campaign_sds=(sd, 2.5)))
         logs = [log_of(columns_of(steeper, 2, seed)) for seed in range(8)]
         beliefs = [believe(PROBLEM, log, 0, QUICK, priors, related=related(usual)) for log in logs]
         return np.mean([forecasts(belief, steeper)[1] for belief in beliefs])
 
-    assert held(0.01) + 0.1 < held(PRIORS.network.campaign_scale_sd) > 0.7
+    assert held(0.01) + 0.1 < held(PRIORS.network.campaign_sds[0]) > 0.7
 
 
 def test_three_runs_do_not_pass_their_own_spread_off_as_known():
     beliefs = [believe(PROBLEM, log_of(columns_of(usual, 3, seed)), 0) for seed in range(30)]
     assert np.mean([forecasts(belief)[1] for belief in beliefs]) > 0.78
+
+
+@pytest.mark.parametrize("as_context", [False, True])
+def test_tied_results_do_not_show_another_campaign_to_be_unlike(as_context):
+    own, other = columns_of(usual, 4, 0) | {"Y": np.zeros(4)}, columns_of(usual, 60, 50)
+    belief = believe(PROBLEM, log_of(own), 0, QUICK, related=[Related("earlier", log_of(other))])
+    if as_context:
+        belief = believe(
+            replace(PROBLEM, context=("S",)), in_contexts(other, own), 0, QUICK, context={"S": "y"}
+        )
+    assert "assumed to be somewhat alike" in belief.likeness[0].summary
+    assert belief.parents()["B"] > 0.5
+
+
+def test_a_new_context_learns_from_contexts_that_are_unlike_each_other():
+    log = in_contexts(columns_of(usual, 40, 1), columns_of(unrelated, 60, 50))
+    belief = believe(replace(PROBLEM, context=("S",)), log, 0, QUICK, context={"S": "new"})
+    assert min(belief.parents()[name] for name in "BC") > 0.5
+
+
+def test_a_context_that_may_not_matter_is_not_made_a_cause():
+    problem = replace(PROBLEM, context=("S",), forbidden=(("S", "Y"),))
+    log = in_contexts(columns_of(unrelated, 60, 50), columns_of(usual, 16, 0))
+    assert believe(problem, log, 0, QUICK, context={"S": "y"}).parents()["S"] == 0
+
+
+def test_a_slip_in_an_unlike_context_is_still_an_outlier():
+    other = columns_of(unrelated, 60, 50)
+    other["Y"][5] = 999
+    log = in_contexts(other, columns_of(usual, 16, 0))
+    belief = believe(replace(PROBLEM, context=("S",)), log, 0, QUICK, context={"S": "y"})
+    assert (5, belief.outputs[0]) in belief.surrogate.diagnostics.outliers
+
+
+def test_a_related_logs_unlike_context_is_named_and_not_counted():
+    other = in_contexts(columns_of(usual, 60, 51), columns_of(unrelated, 50, 50))
+    problem, own = replace(PROBLEM, context=("S",)), in_contexts(columns_of(usual, 16, 0))
+    belief = believe(problem, own, 0, QUICK, related=[Related("earlier", other)])
+    assert belief.related_rows == 60
+    assert belief.likeness[1].summary.startswith("S = y seems too unlike")

@@ -86,8 +86,8 @@ def test_the_gradient_of_the_tasks_matches_finite_differences():
     grams, kinds = grams_of(regressors, values), np.array([0, hyperparameters.TASKS, 0])
     pilot = hyperparameters.pilot_of(generator.normal(size=30), grams, np.ones(3, bool), kinds, NETWORK)
     groupings = [
-        Grouping(1, 3, values[1].astype(int), 0, FACTORS @ FACTORS.T, 0.6),
-        Grouping(3, 4, generator.integers(3, size=30), 3, None, 0.35),
+        Grouping(1, 3, values[1].astype(int), 0, FACTORS @ FACTORS.T, 0.35, 0.6),
+        Grouping(3, 4, generator.integers(3, size=30), 3, None, 0.7, 2.5),
     ]
     objective = objective_of(pilot, groupings, NETWORK)
     parameters = generator.normal(size=len(objective.gaussian))
