@@ -41,11 +41,8 @@ def correlations_of(inputs: Inputs) -> dict[tuple[int, int], Correlation]:
     if not data.levels[np.isfinite(inputs.context)].any():
         return {}
     variables = variables_of(inputs, [])
-    target, current = (
-        inputs.outputs[0],
-        (data.z == inputs.context) | np.isnan(inputs.context) | (data.levels == 0),
-    )
-    rows = data.usable(target)
+    rows = data.usable(target := inputs.outputs[0])
+    current = (data.z == inputs.context) | np.isnan(inputs.context) | (data.levels == 0)
     for tasks in variables.learner.with_tasks(pilot_child(inputs, variables, target)).tasks:
         column, draws = int(variables.columns[tasks.at]), tasks.correlations
         own = inputs.own(rows) if tasks.at == variables.learner.campaigns else rows[current[rows].all(1)]
