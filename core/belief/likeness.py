@@ -122,7 +122,8 @@ def _likeness(name: str, correlation: Correlation, used: bool, lacking: Sequence
     elif lacking:
         verdict = f"is left out, since it lacks what seems to be a cause here: {', '.join(lacking)}"
     elif not correlation.judged:
-        verdict = f"is {'assumed to be somewhat alike' if used else 'left out'}, until there are more results to compare"
+        treatment = "assumed to be somewhat alike" if used else "left out"
+        verdict = f"is {treatment}, until there are more results to compare"
     elif not used:
         verdict = "seems too unlike this campaign to learn from, so it is left out"
     elif high < 0:
