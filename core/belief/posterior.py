@@ -23,6 +23,7 @@ from core.belief.likeness import (
     of_contexts,
     unlike_contexts,
 )
+from core.belief.network.building import fit_network
 from core.belief.redundancy.settle import settle
 from core.belief.related import Joined, OwnCampaign, join, own_part
 from core.belief.scales import choose_scales
@@ -150,7 +151,7 @@ def believe(
     unlike = unlike_contexts(contexts, inputs)
     fitted = inputs.data.usable(inputs.outputs[0])
     related_rows = int(((fitted >= len(history)) & ~among(unlike, inputs.data.z[fitted])).sum())
-    fit = partial(fit_without, unlike) if problem.designed else fit_causal_model
+    fit = partial(fit_without, unlike) if unlike else fit_network if problem.designed else fit_causal_model
     formulas = formulas_of(inputs, whole)
     surrogate: Surrogate = (
         with_formulas(fit, formulas, inputs, generator) if formulas else fit(inputs, generator)

@@ -19,8 +19,6 @@ Labels = Sequence[tuple[int, int]]  # each a column of the data, and one of its 
 
 def fit_without(unlike: Labels, inputs: Inputs, generator: np.random.Generator) -> Surrogate:
     """Fit a designed campaign's network without the target's results in the `unlike` contexts."""
-    if not unlike:
-        return fit_network(inputs, generator)
     data, target = inputs.data, inputs.outputs[0]
     measured, required = data.measured.copy(), inputs.knowledge.required.copy()
     measured[among(unlike, data.z), target] = False
