@@ -39,6 +39,7 @@ from core.belief.network.warps import identity_warp, warps_of
 from core.belief.surrogate import Inputs
 from core.priors import NetworkPriors
 
+_SURE_PARENT = 0.95  # Below this probability in the chains, a long log's other rows are asked too.
 _PROJECTION_CELLS = 4_000_000  # the most that the samples' projections should hold together
 _EXACT_ROWS = 2000  # the most that are conditioned on exactly, in a network with no intermediates
 _CHEAP_ROWS = 40  # Up to here a step's time is overhead, so more chains cost little.
@@ -349,15 +350,20 @@ def _learn_target(
 
     outliers: list[int] = []
     (trace, learned), discrete = fit(child), data.supports[target].discrete
-    for attempt in range(2):
+    for _ in range(2):
         rows = np.flatnonzero(child.used)
         found, missed = rows[:0], np.zeros(len(child.allowed), bool)
         if len(rows) <= exact_rows and not discrete:
             plain = np.ones(len(rows), bool) if child.censoring is None else child.censoring.sides[rows] == 0
             gross = np.isin(rows, gross_outliers)
             found = rows[find_outliers(learned, gross, plain, _better_side(inputs), priors)]
-        if attempt == 0 and len(rows) > priors.chain_rows:
-            missed = missed_parents(learner, child, learned)
+        if len(rows) > priors.chain_rows:
+            # A parent in doubt is tested on a fit without it, or it would have nothing left to explain.
+            bare, doubtful = learned, (learner.classes == GIVEN) & (trace.inclusion < _SURE_PARENT)
+            if learned.parents[:, doubtful].any():
+                states = trace.states._replace(parents=trace.states.parents & ~doubtful)
+                bare = learner.learn(child, trace._replace(states=states), 1, exact_rows, generator)
+            missed = missed_parents(learner, child, bare)
         if not (len(found) or missed.any()):
             break
         outliers += found.tolist()

@@ -39,6 +39,7 @@ _ROW_FITS = 40_000  # the most samples times rows; a long log gets fewer samples
 _FEWEST_ROWS, _SAMPLES, _CHECKED_ROWS = 12, 8, 5000  # for the checks of a fit
 _MOST_OUTLIERS = 6
 _DECISIVE = 2 * np.log(100)  # the difference of two squared residuals that gives odds of 100
+_MISSED_ODDS = 20  # the Bayes factor that adds a parent, for each one that is tested
 _RATIO_STATES = 48  # over which a likelihood ratio is averaged
 _MAD = 1.4826  # A Gaussian's standard deviation, in median absolute deviations.
 
@@ -464,14 +465,15 @@ def _residuals_of(learner: Learner, child: Child, learned: FittedChild) -> tuple
 
 
 def missed_parents(learner: Learner, child: Child, learned: FittedChild) -> NDArray:
-    """Mark the given regressors that explain a long log's residuals, with a Bayes factor above 1,000."""
+    """Mark the given regressors that explain a long log's residuals, allowing for how many are tested."""
     places, residuals = _residuals_of(learner, child, learned)
     rows = np.flatnonzero(child.used)[places]
     residuals = (residuals - residuals.mean()) / (residuals.std() or 1)
     missed = np.zeros(len(learner.classes), bool)
-    for at in np.flatnonzero(child.allowed & (learner.classes == GIVEN) & ~learned.parents.all(0)).tolist():
+    tested = np.flatnonzero(child.allowed & (learner.classes == GIVEN) & ~learned.parents.all(0)).tolist()
+    for at in tested:
         features = 0.1 * learner.regressors[at].expand(learner.values[at][rows])[1].T
         precision, overlap = np.eye(features.shape[1]) + features.T @ features, residuals @ features
         explained, log_det = overlap @ np.linalg.solve(precision, overlap), np.linalg.slogdet(precision)[1]
-        missed[at] = explained - log_det > 2 * np.log(1e3)
+        missed[at] = explained - log_det > 2 * np.log(_MISSED_ODDS * len(tested))
     return missed
