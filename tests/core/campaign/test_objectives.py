@@ -18,9 +18,9 @@ from tests.support.beliefs import belief_of, normals
 KNOBS = tuple(Knob(name, 0, 1) for name in "abc")
 
 
-def fitted(seed, outputs, goal="maximize", **options):
-    """`outputs(a, b, c)` names y and then the objectives to minimise, over 24 random rows."""
-    knobs = dict(zip("abc", np.random.default_rng(seed).random((3, 24)), strict=True))
+def fitted(seed, outputs, goal="maximize", rows=24, **options):
+    """`outputs(a, b, c)` names y and then the objectives to minimise, over random rows."""
+    knobs = dict(zip("abc", np.random.default_rng(seed).random((3, rows)), strict=True))
     columns = outputs(*knobs.values())
     others = tuple(Objective(name, "minimize") for name in list(columns)[1:])
     problem = Problem("y", goal, KNOBS, designed=True, objectives=others, **options)
@@ -29,14 +29,14 @@ def fitted(seed, outputs, goal="maximize", **options):
 
 @pytest.mark.parametrize("power", [0.6, 1, 2], ids=["concave", "straight", "convex"])
 def test_a_batch_spreads_along_the_front(power):
-    """A batch is placed on the expected front, so now and then a run lands at an end of the true one."""
+    """A batch is placed on the expected front, so the log is long enough for that to be near the true one."""
 
     def outputs(seed, a, b, c):
-        off, noise = (b - 0.3) ** 2 + (c - 0.7) ** 2, 0.01 * normals(seed, 2, 24)
+        off, noise = (b - 0.3) ** 2 + (c - 0.7) ** 2, 0.01 * normals(seed, 2, 36)
         warp = (1 - a) ** power * (1 + 2 * off) + 0.1
         return {"y": 2 - a - 2 * a * off + noise[0], "warp": np.abs(warp + noise[1])}
 
-    beliefs, inner = [fitted(seed, partial(outputs, seed)) for seed in range(3)], []
+    beliefs, inner = [fitted(seed, partial(outputs, seed), rows=36) for seed in range(3)], []
     for belief, policy in product(beliefs, (load_policy("pretrained"), RULES["ucb"])):
         a = np.array([option.setting["a"] for option in ask(belief, policy, 0, batch=6).options])
         along = (a + 1 - (1 - a) ** power) / 2  # from 0 at one end of the true front to 1 at the other
