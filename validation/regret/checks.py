@@ -99,6 +99,7 @@ RECORDED_TABLE_REGRETS: PMap[str, float] = pmap(  # Regret during, by task.
         "arylation_cost (pareto)": 0.200,
         "suzuki_selectivity (pareto)": 0.110,
         "amidation (context)": 0.192,
+        "suzuki_perera (context)": 0.127,
     }
 )
 TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret during, on one table.
@@ -107,8 +108,8 @@ TABLE_MARGIN = 0.06  # The 95% half-width of a paired difference in regret durin
 # below. On any others the ratio is held to 1.
 RECORDED_TABLE_RATIOS: PMap[tuple[str, str, str], tuple[float, float]] = pmap(
     {
-        ("target", OURS, BAYBE): (0.89, 0.17),
-        ("transfer", OURS, AFRESH): (0.58, 0.06),
+        ("target", OURS, BAYBE): (0.89, 0.16),
+        ("transfer", OURS, AFRESH): (0.54, 0.05),
         ("transfer", SHUFFLED, AFRESH): (1.0, 0.0),
         ("transfer", OURS, BAYBE): (1.0, 0.0),
         ("transfer", OURS, BAYBE_POOLED): (0.82, 0.3),
