@@ -136,10 +136,8 @@ def believe(
     scaled_by = join(problem, history, context, related, priors.data).history if related else history
     problem = choose_scales(problem, scaled_by, priors.data)
     inputs, whole = inputs_of(problem, history, context, related, detail, priors, generator)
-    space, found = (
-        build_space(problem, history),
-        correlations_of(inputs) if related or problem.designed else {},
-    )
+    space = build_space(problem, history)
+    found = correlations_of(inputs) if related or problem.designed else {}
     compared = [found[len(history.names), 1 + at] for at in range(len(related))]
     lacking = lacking_causes(problem, history, related, priors, seed)
     used = [is_of_use(one, inputs) and not causes for one, causes in zip(compared, lacking, strict=True)]
